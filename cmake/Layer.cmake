@@ -1,0 +1,22 @@
+# Makes the static library opwright_<name> of the sources in src/<name>.
+#
+# src/ itself is on no include path. Each layer exports a folder that holds only a link to its own
+# sources, so an include that runs against the layering does not compile. What else a layer needs
+# (generated sources, flags, libraries) is in src/<name>/layer.cmake.
+function(opwright_layer name)
+  cmake_parse_arguments(PARSE_ARGV 1 layer "" "" USES)
+  set(folder ${PROJECT_SOURCE_DIR}/src/${name})
+  set(exported ${PROJECT_BINARY_DIR}/layers/${name})
+  file(MAKE_DIRECTORY ${exported})
+  file(CREATE_LINK ${folder} ${exported}/${name} SYMBOLIC)
+  file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.cpp)
+  list(TRANSFORM layer_USES PREPEND opwright_)
+
+  add_library(opwright_${name} STATIC ${sources})
+  target_include_directories(opwright_${name} PUBLIC ${exported})
+  target_link_libraries(opwright_${name} PUBLIC ${layer_USES})
+  # Folded constants and the interpreter must round as generated code does: no implicit FMA.
+  target_compile_options(opwright_${name} PRIVATE
+    -Wall -Wextra -Wno-missing-field-initializers -ffp-contract=off)
+  include(${folder}/layer.cmake OPTIONAL)
+endfunction()

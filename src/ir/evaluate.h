@@ -1,0 +1,18 @@
+#pragma once
+
+#include <span>
+
+#include "ir/program.h"
+
+namespace opwright {
+
+ExprMap<Scalar> bind_symbols(const std::vector<Symbol>& symbols, std::span<const Scalar> values);
+
+/// The value of an expression that reads no tensor. `known` has its variables, and gains the values
+/// of its parts.
+Scalar evaluate(const Expr& e, ExprMap<Scalar>& known);
+
+/// The error that `check` raises when its details have these values.
+Error error_of(const Check& check, std::span<const Scalar> details);
+
+}  // namespace opwright

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "ir/program.h"
+
+namespace opwright {
+
+/// The compiler's only view of the sizes of the call that it compiles for.
+///
+/// Each answer is recorded as a condition, and the kernel serves every call that meets them all.
+/// So a kernel is as general as the questions allow, and never depends on which call came first.
+class Specialisation {
+ public:
+  Specialisation(const std::vector<Symbol>& symbols, std::span<const Scalar> values);
+
+  /// Whether `e` uses symbols alone, so that it can be asked about.
+  bool knows(const Expr& e) const;
+  bool decide(const Expr& condition);
+  /// Every other value will compile anew: for what cannot be compiled otherwise.
+  std::int64_t exact(const Expr& e);
+  /// The value, if it lies in [low, high]. All values outside share one kernel.
+  std::optional<std::int64_t> exact_within(const Expr& e, std::int64_t low, std::int64_t high);
+  /// The value, with nothing recorded: only for the text of an error that is about to be thrown.
+  Scalar peek(const Expr& e) const;
+
+  const Exprs& conditions() const { return conditions_; }
+  /// The expressions whose exact value was given, with that value.
+  const std::vector<std::pair<Expr, Expr>>& constants() const { return constants_; }
+
+ private:
+  ExprMap<Scalar> values_;
+  Exprs conditions_;
+  std::vector<std::pair<Expr, Expr>> constants_;
+};
+
+}  // namespace opwright

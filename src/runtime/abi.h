@@ -1,0 +1,94 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <string_view>
+#include <vector>
+
+#include "support/dtype.h"
+
+/// All that generated code calls. To it every argument and result is a 64-bit word, and nothing
+/// here throws. A function that can fail returns 0 for failure and anything else for success.
+namespace opwright::runtime {
+
+/// The state of one run of a kernel. It frees what the kernel has not released.
+class Call {
+ public:
+  Call() = default;
+  Call(const Call&) = delete;
+  Call& operator=(const Call&) = delete;
+  ~Call();
+
+  /// The details of a failed check, as `ow_report` gave them.
+  std::vector<std::int64_t> details;
+  /// What `ow_allocate` gave and `ow_release` has not had back.
+  std::vector<void*> blocks;
+};
+
+constexpr std::int64_t kSucceeded = -1;
+constexpr std::int64_t kOutOfMemory = -2;
+
+/// `words` holds the symbols' values, and then the addresses of the inputs and the results. Returns
+/// one of the above, or the index of the check that failed.
+using Kernel = std::int64_t (*)(Call* call, const std::int64_t* words);
+
+using Task = void (*)(const std::int64_t* closure, std::int64_t task, void* scratch);
+
+extern "C" {
+
+/// Uninitialised and 64-byte aligned; not null for 0 bytes. A negative size fails.
+void* ow_allocate(Call* call, std::int64_t bytes);
+void ow_release(Call* call, void* block);
+
+/// Appends to the call's details.
+void ow_report(Call* call, std::int64_t detail);
+
+std::int64_t ow_thread_count();
+
+/// Runs each task of [0, tasks) once, in any order. Each has the use of `scratch_bytes` of
+/// uninitialised, 64-byte aligned memory; a negative size fails. One task runs on the caller's
+/// thread and wakes no other.
+std::int64_t ow_parallel(Task body, const std::int64_t* closure, std::int64_t tasks,
+                         std::int64_t scratch_bytes);
+
+/// c[m, n] = (accumulate ? c : 0) + a[m, k] @ b[k, n], on the caller's thread, for tiles that fit
+/// the second-level cache. `dtype` is Float32 or Float64. Strides count elements; one of each
+/// operand's two is 1. The rows of `c`, and those of `b` along its unit stride, are 64-byte aligned
+/// and padded to a multiple of 64 bytes: the padding holds anything, and may be read and written.
+/// The sum over k starts from zero and joins `c` at the end, so that long sums are blocked.
+void ow_multiply(std::int64_t dtype, std::int64_t m, std::int64_t n, std::int64_t k, const void* a,
+                 std::int64_t a_row_stride, std::int64_t a_column_stride, void* b,
+                 std::int64_t b_row_stride, std::int64_t b_column_stride, void* c,
+                 std::int64_t c_row_stride, std::int64_t accumulate);
+
+/// Whether c[m, n] holds a NaN.
+std::int64_t ow_any_nan(std::int64_t dtype, std::int64_t m, std::int64_t n, const void* c,
+                        std::int64_t c_row_stride);
+
+/// Sets `count` elements, of any dtype, to the low bytes of `bits`; threaded when that pays.
+void ow_fill(void* destination, std::int64_t dtype, std::int64_t count, std::int64_t bits);
+
+/// destination[i] (combine)= partials[p * stride + i], for p from 0 to `parts` in order; threaded
+/// when that pays. `combine` is 1 for add, 2 for max and 3 for min, which propagate NaN. Float sums
+/// are made in float64 and rounded once. Any dtype but the 16-bit floats.
+void ow_merge(void* destination, const void* partials, std::int64_t dtype, std::int64_t combine,
+              std::int64_t count, std::int64_t parts, std::int64_t stride);
+
+/// positions[row, k] = where the k-th of keys[row, :length] stands, for k below `count`, in stable
+/// order with NaN largest; 0 for k past `length`. Both are row-major, and keys have any dtype.
+/// Threaded over rows; it sorts no more than `count` needs.
+std::int64_t ow_order(std::int64_t* positions, const void* keys, std::int64_t dtype,
+                      std::int64_t rows, std::int64_t length, std::int64_t count,
+                      std::int64_t descending);
+
+}  // extern "C"
+
+struct Export {
+  std::string_view name;
+  void* address;
+};
+
+/// The functions above, for a JIT to link against.
+std::span<const Export> exports();
+
+}  // namespace opwright::runtime
