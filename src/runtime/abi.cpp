@@ -1,0 +1,76 @@
+#include "runtime/abi.h"
+
+#include <algorithm>
+#include <array>
+#include <new>
+
+#include "runtime/blocks.h"
+#include "runtime/parallel.h"
+#include "runtime/threads.h"
+
+namespace opwright::runtime {
+namespace {
+
+void release_temporary(void* block) {
+  count_scratch(-size_of_block(block));
+  release_block(block);
+}
+
+template <typename T>
+bool try_append(std::vector<T>& values, T value) {
+  try {
+    values.push_back(value);
+    return true;
+  } catch (const std::bad_alloc&) {
+    return false;
+  }
+}
+
+template <typename Function>
+Export export_as(std::string_view name, Function* function) {
+  return {name, reinterpret_cast<void*>(function)};
+}
+
+}  // namespace
+
+Call::~Call() {
+  for (void* block : blocks) release_temporary(block);
+}
+
+void* ow_allocate(Call* call, std::int64_t bytes) {
+  Block block(acquire_block(bytes));
+  if (!block || !try_append(call->blocks, block.get())) return nullptr;
+  count_scratch(bytes);
+  return block.release();
+}
+
+void ow_release(Call* call, void* block) {
+  if (std::erase(call->blocks, block) > 0) release_temporary(block);
+}
+
+void ow_report(Call* call, std::int64_t detail) {
+  try_append(call->details, detail);
+}
+
+std::int64_t ow_thread_count() {
+  return thread_count();
+}
+
+std::int64_t ow_parallel(Task body, const std::int64_t* closure, std::int64_t tasks,
+                         std::int64_t scratch_bytes) {
+  return parallel_for(tasks, scratch_bytes,
+                      [=](std::int64_t task, void* scratch) { body(closure, task, scratch); });
+}
+
+std::span<const Export> exports() {
+  static const std::array table = {
+      export_as("ow_allocate", ow_allocate), export_as("ow_release", ow_release),
+      export_as("ow_report", ow_report),     export_as("ow_thread_count", ow_thread_count),
+      export_as("ow_parallel", ow_parallel), export_as("ow_multiply", ow_multiply),
+      export_as("ow_any_nan", ow_any_nan),   export_as("ow_fill", ow_fill),
+      export_as("ow_merge", ow_merge),       export_as("ow_order", ow_order),
+  };
+  return table;
+}
+
+}  // namespace opwright::runtime

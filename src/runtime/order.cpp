@@ -1,0 +1,198 @@
+#include <algorithm>
+#include <array>
+#include <cstring>
+#include <limits>
+#include <numeric>
+#include <utility>
+
+#include "runtime/abi.h"
+#include "runtime/parallel.h"
+
+namespace opwright::runtime {
+namespace {
+
+constexpr std::int64_t kKeysPerTask = 8192;
+/// From this length a radix sort beats comparisons, for each byte of the key.
+constexpr std::int64_t kRadixLengthPerByte = 12;
+/// Keys are tested against the worst candidate this many at a time, which vectorises.
+constexpr std::int64_t kScreen = 32;
+
+/// A codec maps an element's bits to an unsigned key that has the element's order.
+template <typename Unsigned>
+struct UnsignedCodec {
+  using Key = Unsigned;
+  static Key encode(Key bits) { return bits; }
+};
+
+template <typename Key>
+constexpr Key kSignBit = Key{1} << (8 * sizeof(Key) - 1);
+
+template <typename Unsigned>
+struct SignedCodec {
+  using Key = Unsigned;
+  static Key encode(Key bits) { return bits ^ kSignBit<Key>; }
+};
+
+/// The two zeros get one key, and so do all NaNs.
+template <typename Unsigned, Unsigned Infinity>
+struct FloatCodec {
+  using Key = Unsigned;
+  static Key encode(Key bits) {
+    const Key magnitude = bits & static_cast<Key>(~kSignBit<Key>);
+    const Key key = bits == magnitude ? kSignBit<Key> + magnitude : kSignBit<Key> - magnitude;
+    return magnitude > Infinity ? std::numeric_limits<Key>::max() : key;
+  }
+};
+
+template <typename Key>
+struct Entry {
+  Key key;
+  std::int64_t position;
+
+  /// No two entries tie, so any sort by this is stable.
+  bool operator<(const Entry& other) const {
+    return key != other.key ? key < other.key : position < other.position;
+  }
+};
+
+/// Least significant byte first, which is stable. Returns whichever array holds the result.
+template <typename Key>
+Entry<Key>* radix_sort(Entry<Key>* entries, Entry<Key>* spare, std::int64_t length) {
+  std::array<std::array<std::int64_t, 256>, sizeof(Key)> counts{};
+  const auto digit = [](Key key, std::size_t place) { return (key >> 8 * place) & 0xff; };
+  for (std::int64_t i = 0; i < length; ++i) {
+#pragma GCC unroll 8
+    for (std::size_t place = 0; place < sizeof(Key); ++place) {
+      ++counts[place][digit(entries[i].key, place)];
+    }
+  }
+  for (std::size_t place = 0; place < sizeof(Key); ++place) {
+    auto& next = counts[place];
+    if (next[digit(entries[0].key, place)] == length) continue;
+    std::exclusive_scan(next.begin(), next.end(), next.begin(), std::int64_t{0});
+    for (std::int64_t i = 0; i < length; ++i)
+      spare[next[digit(entries[i].key, place)]++] = entries[i];
+    std::swap(entries, spare);
+  }
+  return entries;
+}
+
+/// `spare` has room for `length` entries.
+template <typename Key>
+const Entry<Key>* sort_entries(Entry<Key>* entries, Entry<Key>* spare, std::int64_t length) {
+  if (length >= kRadixLengthPerByte * std::int64_t{sizeof(Key)}) {
+    return radix_sort(entries, spare, length);
+  }
+  // Counting the entries that precede each one has no branch to mispredict.
+  for (std::int64_t i = 0; i < length; ++i) {
+    const Key key = entries[i].key;
+    std::int64_t rank = 0;
+    for (std::int64_t j = 0; j < i; ++j) rank += entries[j].key <= key;
+    for (std::int64_t j = i + 1; j < length; ++j) rank += entries[j].key < key;
+    spare[rank] = entries[i];
+  }
+  return spare;
+}
+
+/// Leaves the `count` first entries in order, in time linear in `length` whatever the input.
+/// Candidates gather in `entries`; when `room` of them have, the better `count` stay and raise the
+/// bar for the rest.
+template <typename Key, typename KeyAt>
+void select_entries(Entry<Key>* entries, std::int64_t room, const KeyAt& key_at,
+                    std::int64_t length, std::int64_t count) {
+  std::int64_t held = 0;
+  const auto cull = [&] {
+    std::nth_element(entries, entries + count - 1, entries + held);
+    held = count;
+    return entries[count - 1].key;
+  };
+  for (; held < room; ++held) entries[held] = {key_at(held), held};
+  Key bar = cull();
+  for (std::int64_t begin = room; begin < length; begin += kScreen) {
+    if (begin + kScreen <= length) {
+      Key passed = 0;
+      for (std::int64_t i = 0; i < kScreen; ++i) passed |= key_at(begin + i) < bar;
+      if (passed == 0) continue;
+    }
+    for (std::int64_t i = begin; i < std::min(begin + kScreen, length); ++i) {
+      entries[held] = {key_at(i), i};
+      held += entries[held].key < bar;
+      if (held == room) bar = cull();
+    }
+  }
+  cull();
+  std::sort(entries, entries + count);
+}
+
+struct Order {
+  std::int64_t* positions;
+  const void* keys;
+  std::int64_t rows, length, count;
+  bool descending;
+
+  /// How many candidates a selection keeps at most.
+  std::int64_t room() const { return 2 * count + 8; }
+  bool selects() const { return count < length && room() <= length / 8; }
+  std::int64_t entries() const { return selects() ? room() : 2 * length; }
+};
+
+template <typename Codec>
+void order_row(const Order& order, std::int64_t row, Entry<typename Codec::Key>* entries) {
+  using Key = Codec::Key;
+  const char* keys = static_cast<const char*>(order.keys) + row * order.length * sizeof(Key);
+  const Key flip = order.descending ? std::numeric_limits<Key>::max() : 0;
+  const auto key_at = [=](std::int64_t i) -> Key {
+    Key bits;
+    std::memcpy(&bits, keys + i * sizeof bits, sizeof bits);
+    return Codec::encode(bits) ^ flip;
+  };
+  const Entry<Key>* sorted = entries;
+  if (order.selects()) {
+    select_entries(entries, order.room(), key_at, order.length, order.count);
+  } else {
+    for (std::int64_t i = 0; i < order.length; ++i) entries[i] = {key_at(i), i};
+    sorted = sort_entries(entries, entries + order.length, order.length);
+  }
+  std::int64_t* positions = order.positions + row * order.count;
+  for (std::int64_t k = 0; k < order.count; ++k)
+    positions[k] = k < order.length ? sorted[k].position : 0;
+}
+
+template <typename Codec>
+bool order_rows(const Order& order) {
+  using Item = Entry<typename Codec::Key>;
+  std::int64_t scratch_bytes = 0;
+  if (__builtin_mul_overflow(order.entries(), sizeof(Item), &scratch_bytes)) return false;
+  const std::int64_t grain = kKeysPerTask / std::max(order.length, order.count) + 1;
+  const std::int64_t tasks = (order.rows - 1) / grain + 1;
+  return parallel_for(tasks, scratch_bytes, [&](std::int64_t task, void* scratch) {
+    for (std::int64_t row = task * grain; row < std::min((task + 1) * grain, order.rows); ++row) {
+      order_row<Codec>(order, row, static_cast<Item*>(scratch));
+    }
+  });
+}
+
+}  // namespace
+
+std::int64_t ow_order(std::int64_t* positions, const void* keys, std::int64_t dtype,
+                      std::int64_t rows, std::int64_t length, std::int64_t count,
+                      std::int64_t descending) {
+  if (rows <= 0 || count <= 0) return 1;
+  const Order order{positions, keys, rows, length, count, descending != 0};
+  switch (static_cast<DType>(dtype)) {
+    case DType::Bool:
+    case DType::UInt8: return order_rows<UnsignedCodec<std::uint8_t>>(order);
+    case DType::UInt32: return order_rows<UnsignedCodec<std::uint32_t>>(order);
+    case DType::Int8: return order_rows<SignedCodec<std::uint8_t>>(order);
+    case DType::Int16: return order_rows<SignedCodec<std::uint16_t>>(order);
+    case DType::Int32: return order_rows<SignedCodec<std::uint32_t>>(order);
+    case DType::Int64: return order_rows<SignedCodec<std::uint64_t>>(order);
+    case DType::Float16: return order_rows<FloatCodec<std::uint16_t, 0x7c00>>(order);
+    case DType::BFloat16: return order_rows<FloatCodec<std::uint16_t, 0x7f80>>(order);
+    case DType::Float32: return order_rows<FloatCodec<std::uint32_t, 0x7f800000>>(order);
+    case DType::Float64: return order_rows<FloatCodec<std::uint64_t, 0x7ff0000000000000>>(order);
+  }
+  return 0;
+}
+
+}  // namespace opwright::runtime
