@@ -1,6 +1,38 @@
 find_package(Threads REQUIRED)
-find_package(fmt REQUIRED)
-find_package(LLVM REQUIRED CONFIG HINTS /usr/lib/llvm-22 /usr/lib/llvm-19)
+find_package(fmt QUIET)
+# LLVM's static libraries need these two.
+find_package(ZLIB QUIET)
+find_library(OPWRIGHT_ZSTD zstd)
+
+# A machine's default LLVM is often too old, so the supported ones are looked for by name first.
+if(NOT LLVM_DIR)
+  find_path(OPWRIGHT_LLVM_PACKAGE LLVMConfig.cmake NO_DEFAULT_PATH
+    PATHS /usr/lib/llvm-22 /usr/lib/llvm-19 PATH_SUFFIXES lib/cmake/llvm)
+  set(LLVM_DIR ${OPWRIGHT_LLVM_PACKAGE})
+endif()
+find_package(LLVM QUIET CONFIG)
+
+set(missing "")
+if(NOT LLVM_FOUND OR LLVM_VERSION_MAJOR LESS 19)
+  list(APPEND missing "LLVM 22 or 19")
+  # Or the next run would return to the one that is too old.
+  unset(LLVM_DIR CACHE)
+endif()
+if(NOT fmt_FOUND)
+  list(APPEND missing fmt)
+endif()
+if(NOT ZLIB_FOUND OR NOT OPWRIGHT_ZSTD)
+  list(APPEND missing "zlib and zstd")
+endif()
+if(missing)
+  list(JOIN missing "; " missing)
+  message(FATAL_ERROR
+    "opwright cannot be built without: ${missing}. On Debian or Ubuntu, run\n"
+    "  sudo apt-get update && sudo apt-get install llvm-22-dev libfmt-dev libzstd-dev zlib1g-dev\n"
+    "Where there is no llvm-22-dev, llvm-19-dev will do. For an LLVM in another place, set\n"
+    "  CMAKE_ARGS=-DLLVM_DIR=<prefix>/lib/cmake/llvm\n")
+endif()
+message(STATUS "Using LLVM ${LLVM_PACKAGE_VERSION}")
 
 find_program(OPWRIGHT_CCACHE ccache)
 if(OPWRIGHT_CCACHE AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
