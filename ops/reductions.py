@@ -1,0 +1,102 @@
+"""Reductions that are easy to get wrong at zero, at infinity or with nothing to reduce."""
+
+import opwright as ow
+from opwright.lang import (
+    Axes,
+    Tensor,
+    cast,
+    exp,
+    float32,
+    float64,
+    inf,
+    isfinite,
+    lgamma,
+    log,
+    sqrt,
+    stop_gradient,
+    where,
+)
+from opwright.ops._dtypes import require_floating
+from opwright.ops.normalisation import moments
+
+
+def _root(squares: Tensor) -> Tensor:
+    """The square root, with a gradient of 0 at 0."""
+    return where(squares == 0, 0, sqrt(squares))
+
+
+@ow.op
+def reduce_euclidean_norm(x: Tensor, *, axis: Axes = None, keepdims: bool = False) -> Tensor:
+    """The root of the sum of squares over `axis`. The gradient at a zero norm is 0.
+
+    >>> ow.ops.reduce_euclidean_norm(np.array([3.0, 4.0])).item()
+    5.0
+    """
+    return cast(_root((x * x).sum(axis, keepdims=keepdims)), x.dtype)
+
+
+@ow.op
+def reduce_variance(x: Tensor, *, axis: Axes = None, keepdims: bool = False) -> Tensor:
+    """The mean square of the centred values over `axis`.
+
+    >>> ow.ops.reduce_variance(np.array([1.0, 5.0])).item()
+    4.0
+    """
+    _, variance = moments(x, axis=axis, keepdims=keepdims)
+    return variance
+
+
+@ow.op
+def reduce_std(x: Tensor, *, axis: Axes = None, keepdims: bool = False) -> Tensor:
+    """The root of `reduce_variance`. For a constant input it is 0, and so is its gradient.
+
+    >>> ow.ops.reduce_std(np.array([1.0, 5.0])).item()
+    2.0
+    """
+    # The mean of equal values may round to another value, but after this shift they are zeros.
+    shifted = x - stop_gradient(x.max(axis, keepdims=True))
+    return _root(reduce_variance(shifted, axis=axis, keepdims=keepdims))
+
+
+def _finite_max(x: Tensor, axis: Axes, keepdims: bool) -> Tensor:
+    """A shift that keeps `exp` in range, and never subtracts one infinity from another."""
+    largest = stop_gradient(x.max(axis, keepdims=keepdims))
+    return where(isfinite(largest), largest, 0)
+
+
+@ow.op
+def reduce_logsumexp(x: Tensor, *, axis: Axes = None, keepdims: bool = False) -> Tensor:
+    """`log(sum(exp(x)))` over `axis`, without overflow.
+
+    Over nothing, or over nothing but `-inf`, it is `-inf`, with a gradient of 0.
+
+    >>> round(ow.ops.reduce_logsumexp(np.array([1000.0, 1000.0])).item(), 4)
+    1000.6931
+    """
+    require_floating(x, "x")
+    total = exp(x - _finite_max(x, axis, True)).sum(axis, keepdims=keepdims)
+    return where(total == 0, -inf, log(total) + _finite_max(x, axis, keepdims))
+
+
+@ow.op
+def lbeta(x: Tensor) -> Tensor:
+    """The logarithm of the absolute value of the beta function, over the last axis.
+
+    An empty last axis gives `-inf`.
+
+    >>> round(ow.ops.lbeta(np.array([2.0, 3.0])).item(), 6)
+    -2.484907
+    """
+    require_floating(x, "x")
+    assert x.ndim >= 1, "x must have at least one axis"
+    return lgamma(x).sum(-1) - lgamma(x.sum(-1))
+
+
+@ow.op
+def zero_fraction(x: Tensor) -> Tensor:
+    """The share of the elements that are zero, as float32. `-0.0` counts, and nothing gives NaN.
+
+    >>> ow.ops.zero_fraction(np.array([0.0, -0.0, 1.0, 2.0])).item()
+    0.5
+    """
+    return cast(cast((x == 0).sum(), float64) / x.size, float32)
