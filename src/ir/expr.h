@@ -73,7 +73,7 @@ enum class Op : std::uint8_t {
   Le,
   Eq,
   Ne,
-  /// (index, size): 0 <= index < size, for a size that is not negative.
+  /// (index, size): 0 <= index < size.
   Inside,
   /// Logical on Bool and bitwise on Int64.
   And,
@@ -102,7 +102,7 @@ class Expr {
  public:
   Expr() = default;
   /// An Int64 constant; implicit, so that index arithmetic reads as it is written.
-  Expr(std::int64_t value);  // NOLINT(google-explicit-constructor)
+  Expr(std::int64_t value);                       // NOLINT(google-explicit-constructor)
   Expr(int value) : Expr(std::int64_t{value}) {}  // NOLINT(google-explicit-constructor)
   Expr(bool) = delete;
   explicit Expr(std::shared_ptr<const Node> node) : node_(std::move(node)) {}
@@ -140,7 +140,9 @@ struct Node {
   int depth = 1;
 };
 
-inline const Expr& Expr::operator[](std::size_t operand) const { return node_->args[operand]; }
+inline const Expr& Expr::operator[](std::size_t operand) const {
+  return node_->args[operand];
+}
 
 inline bool Expr::operator==(const Expr& other) const {
   return node_ == other.node_ ||
@@ -180,27 +182,61 @@ Expr identity_of(Reduction reduction, DType type);
 /// The operation that joins two terms of a Sum, Product, Max or Min.
 Op joining_op(Reduction reduction);
 
-inline Expr operator+(const Expr& a, const Expr& b) { return make(Op::Add, {a, b}); }
-inline Expr operator-(const Expr& a, const Expr& b) { return make(Op::Sub, {a, b}); }
-inline Expr operator*(const Expr& a, const Expr& b) { return make(Op::Mul, {a, b}); }
-inline Expr operator-(const Expr& a) { return make(Op::Neg, {a}); }
+inline Expr operator+(const Expr& a, const Expr& b) {
+  return make(Op::Add, {a, b});
+}
+inline Expr operator-(const Expr& a, const Expr& b) {
+  return make(Op::Sub, {a, b});
+}
+inline Expr operator*(const Expr& a, const Expr& b) {
+  return make(Op::Mul, {a, b});
+}
+inline Expr operator-(const Expr& a) {
+  return make(Op::Neg, {a});
+}
 /// Floor division on integers, and true division on floats.
 inline Expr operator/(const Expr& a, const Expr& b) {
   return make(is_float(a->type) ? Op::Div : Op::FloorDiv, {a, b});
 }
-inline Expr operator%(const Expr& a, const Expr& b) { return make(Op::Mod, {a, b}); }
-inline Expr operator&(const Expr& a, const Expr& b) { return make(Op::And, {a, b}); }
-inline Expr operator|(const Expr& a, const Expr& b) { return make(Op::Or, {a, b}); }
-inline Expr operator~(const Expr& a) { return make(Op::Not, {a}); }
-inline Expr lt(const Expr& a, const Expr& b) { return make(Op::Lt, {a, b}); }
-inline Expr le(const Expr& a, const Expr& b) { return make(Op::Le, {a, b}); }
-inline Expr eq(const Expr& a, const Expr& b) { return make(Op::Eq, {a, b}); }
-inline Expr ne(const Expr& a, const Expr& b) { return make(Op::Ne, {a, b}); }
-inline Expr inside(const Expr& index, const Expr& size) { return make(Op::Inside, {index, size}); }
-inline Expr minimum(const Expr& a, const Expr& b) { return make(Op::Min, {a, b}); }
-inline Expr maximum(const Expr& a, const Expr& b) { return make(Op::Max, {a, b}); }
-inline Expr ceil_div(const Expr& a, const Expr& b) { return (a + b - 1) / b; }
-inline Expr is_nan(const Expr& a) { return ne(a, a); }
+inline Expr operator%(const Expr& a, const Expr& b) {
+  return make(Op::Mod, {a, b});
+}
+inline Expr operator&(const Expr& a, const Expr& b) {
+  return make(Op::And, {a, b});
+}
+inline Expr operator|(const Expr& a, const Expr& b) {
+  return make(Op::Or, {a, b});
+}
+inline Expr operator~(const Expr& a) {
+  return make(Op::Not, {a});
+}
+inline Expr lt(const Expr& a, const Expr& b) {
+  return make(Op::Lt, {a, b});
+}
+inline Expr le(const Expr& a, const Expr& b) {
+  return make(Op::Le, {a, b});
+}
+inline Expr eq(const Expr& a, const Expr& b) {
+  return make(Op::Eq, {a, b});
+}
+inline Expr ne(const Expr& a, const Expr& b) {
+  return make(Op::Ne, {a, b});
+}
+inline Expr inside(const Expr& index, const Expr& size) {
+  return make(Op::Inside, {index, size});
+}
+inline Expr minimum(const Expr& a, const Expr& b) {
+  return make(Op::Min, {a, b});
+}
+inline Expr maximum(const Expr& a, const Expr& b) {
+  return make(Op::Max, {a, b});
+}
+inline Expr ceil_div(const Expr& a, const Expr& b) {
+  return (a + b - 1) / b;
+}
+inline Expr is_nan(const Expr& a) {
+  return ne(a, a);
+}
 inline Expr select(const Expr& condition, const Expr& then, const Expr& otherwise) {
   return make(Op::Select, {condition, then, otherwise});
 }
@@ -209,8 +245,12 @@ inline Expr select(const Expr& condition, const Expr& then, const Expr& otherwis
 std::optional<std::int64_t> as_integer(const Expr& e);
 /// Whether `e` is a constant, of any type, that equals `value`.
 bool is_constant(const Expr& e, double value);
-inline bool is_true(const Expr& e) { return is_constant(e, 1); }
-inline bool is_false(const Expr& e) { return is_constant(e, 0); }
+inline bool is_true(const Expr& e) {
+  return is_constant(e, 1);
+}
+inline bool is_false(const Expr& e) {
+  return is_constant(e, 0);
+}
 
 /// Whether `variable` is free in `e`.
 bool uses(const Expr& e, const Expr& variable);

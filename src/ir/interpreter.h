@@ -20,4 +20,7 @@ struct Interpretation {
 Interpretation interpret(const Program& program, std::span<const Scalar> symbols,
                          std::span<const Array> inputs);
 
+/// The value of an expression that reads no tensor, given its variables among `known`.
+Scalar interpret(const Expr& e, const ExprMap<Scalar>& known);
+
 }  // namespace opwright

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "ir/expr.h"
+#include "support/array.h"
 #include "support/error.h"
 #include "support/source.h"
 
@@ -19,6 +20,8 @@ struct Tensor {
   /// The axes in memory, outermost first. An input's axis that is missing here is broadcast. The
   /// scheduler chooses this for temporaries; results are row-major.
   std::vector<int> layout;
+  /// The row-major elements of a table in the op's text, which is no input and has no stage.
+  std::shared_ptr<const Array> contents;
 };
 
 /// `for variable in range(begin, end)`. The bounds may use outer variables and loads.
@@ -113,7 +116,7 @@ struct Program {
   /// Declares a tensor and appends the pointwise stage that defines it.
   TensorId define(std::string name, DType dtype, Exprs shape, Exprs axes, Expr value, Span span);
   Expr load(TensorId tensor, Exprs index) const;
-  /// Null for an input.
+  /// Null for an input or a table.
   const Stage* stage_of(TensorId tensor) const;
   bool is_result(TensorId tensor) const;
 };

@@ -27,13 +27,11 @@ class Specialisation {
   Scalar peek(const Expr& e) const;
 
   const Exprs& conditions() const { return conditions_; }
-  /// The expressions whose exact value was given, with that value.
-  const std::vector<std::pair<Expr, Expr>>& constants() const { return constants_; }
 
  private:
   ExprMap<Scalar> values_;
+  std::vector<VariableId> symbols_;
   Exprs conditions_;
-  std::vector<std::pair<Expr, Expr>> constants_;
 };
 
 }  // namespace opwright

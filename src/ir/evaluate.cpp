@@ -1,0 +1,42 @@
+#include "ir/evaluate.h"
+
+#include <fmt/args.h>
+#include <fmt/format.h>
+
+#include <array>
+
+#include "ir/interpreter.h"
+#include "ir/operation.h"
+
+namespace opwright {
+
+ExprMap<Scalar> bind_symbols(const std::vector<Symbol>& symbols, std::span<const Scalar> values) {
+  ExprMap<Scalar> known;
+  for (std::size_t i = 0; i < symbols.size(); ++i) known[symbols[i].variable] = values[i];
+  return known;
+}
+
+Scalar evaluate(const Expr& e, ExprMap<Scalar>& known) {
+  if (e->op == Op::Constant) return e->value;
+  if (const auto found = known.find(e); found != known.end()) return found->second;
+  expect(e->op != Op::Variable && !e->reads_memory, "an expression has no value yet");
+  if (e->op == Op::Reduce) return known[e] = interpret(e, known);
+  std::array<Scalar, 3> operands;
+  for (std::size_t i = 0; i < e->args.size(); ++i) operands[i] = evaluate(e[i], known);
+  return known[e] = apply_operation(*e, std::span(operands).first(e->args.size()));
+}
+
+Error error_of(const Check& check, std::span<const Scalar> details) {
+  fmt::dynamic_format_arg_store<fmt::format_context> arguments;
+  for (std::size_t i = 0; i < details.size(); ++i) {
+    switch (check.details[i]->type) {
+      case DType::Bool: arguments.push_back(details[i].integer != 0 ? "True" : "False"); break;
+      case DType::Float32: arguments.push_back(static_cast<float>(details[i].real)); break;
+      case DType::Float64: arguments.push_back(details[i].real); break;
+      default: arguments.push_back(details[i].integer);
+    }
+  }
+  return {check.kind, fmt::vformat(check.message, arguments), check.span};
+}
+
+}  // namespace opwright

@@ -1,0 +1,152 @@
+#include "ir/printer.h"
+
+#include <fmt/core.h>
+
+#include <array>
+#include <cctype>
+
+#include "ir/operation.h"
+#include "ir/traverse.h"
+
+namespace opwright {
+namespace {
+
+/// A shared expression whose text is longer than this gets a name.
+constexpr std::size_t kLongestRepeated = 24;
+
+int precedence_of(const Expr& e) {
+  if (e->op < Op::Select || std::isalpha(operation_of(e->op).name[0]) != 0) return 5;
+  if (e->args.size() == 1) return 4;
+  if (e->op == Op::Add || e->op == Op::Sub) return 2;
+  return e->op >= Op::Mul && e->op <= Op::Mod ? 3 : 1;
+}
+
+class Printer {
+ public:
+  Printer(const Program& program, const Exprs& roots) : program_(program) {
+    for (const Expr& e : nodes_of(roots)) {
+      for (const Expr& operand : e->args) ++uses_[operand];
+    }
+    for (const Expr& root : roots) ++uses_[root];
+  }
+
+  std::string operator()(const Expr& e, int context = 0) {
+    auto found = texts_.find(e);
+    if (found == texts_.end()) {
+      Text text{spell(e), precedence_of(e)};
+      if (uses_[e] > 1 && text.spelling.size() > kLongestRepeated) {
+        const std::string name = fmt::format("%{}", definitions_.size());
+        definitions_.push_back(fmt::format("{} = {}", name, text.spelling));
+        text = {name, 5};
+      }
+      found = texts_.emplace(e, std::move(text)).first;
+    }
+    const Text& text = found->second;
+    return text.precedence < context ? "(" + text.spelling + ")" : text.spelling;
+  }
+
+  std::string list(const Exprs& items) {
+    std::string text;
+    for (const Expr& e : items) text += (text.empty() ? "" : ", ") + (*this)(e);
+    return text;
+  }
+
+  std::string range(const Loop& loop) {
+    const Exprs bounds = is_constant(loop.begin, 0) ? Exprs{loop.end} : Exprs{loop.begin, loop.end};
+    return fmt::format("for {} in range({})", loop.variable->name, list(bounds));
+  }
+
+  std::string header(const Loops& loops) {
+    std::string text;
+    for (const Loop& loop : loops) text += (text.empty() ? "" : " ") + range(loop);
+    return text.empty() ? "once:\n" : text + ":\n";
+  }
+
+  std::string definitions() const {
+    std::string text;
+    for (const std::string& definition : definitions_) text += "    where " + definition + "\n";
+    return text;
+  }
+
+ private:
+  struct Text {
+    std::string spelling;
+    int precedence;
+  };
+
+  std::string condition(const Expr& guard) { return is_true(guard) ? "" : " if " + (*this)(guard); }
+
+  std::string spell(const Expr& e) {
+    constexpr std::array kReductions = {"sum", "prod", "max", "min", "argmax", "argmin"};
+    switch (e->op) {
+      case Op::Constant:
+        if (e->type == DType::Bool) return is_true(e) ? "True" : "False";
+        return is_float(e->type) ? fmt::format("{:#.7g}", e->value.real)
+                                 : std::to_string(e->value.integer);
+      case Op::Variable: return e->name;
+      case Op::Load: return fmt::format("{}[{}]", program_.tensors[e->tensor].name, list(e->args));
+      case Op::Order:
+        return fmt::format("argsort({}{})[{}]", program_.tensors[e->tensor].name,
+                           e->descending ? ", reverse=True" : "", list(e->args));
+      case Op::Reduce:
+        return fmt::format("{}({} {}{})", kReductions[static_cast<std::size_t>(e->reduction)],
+                           (*this)(e[4]), range({e[0], e[1], e[2]}), condition(e[3]));
+      case Op::Read: return fmt::format("read({})", list(e->args));
+      case Op::Cast: return fmt::format("{}({})", name_of(e->type), list(e->args));
+      case Op::Narrow: return fmt::format("{}({})", name_of(e->storage), list(e->args));
+      default: break;
+    }
+    const std::string_view name = operation_of(e->op).name;
+    const int precedence = precedence_of(e);
+    if (precedence == 5) return fmt::format("{}({})", name, list(e->args));
+    if (precedence == 4) return fmt::format("{}{}", name, (*this)(e[0], 5));
+    const std::string left = (*this)(e[0], precedence == 1 && e[0]->op != e->op ? 2 : precedence);
+    return fmt::format("{} {} {}", left, name, (*this)(e[1], precedence + 1));
+  }
+
+  const Program& program_;
+  ExprMap<int> uses_;
+  ExprMap<Text> texts_;
+  std::vector<std::string> definitions_;
+};
+
+}  // namespace
+
+std::string to_string(const Program& program, const Expr& e) {
+  Printer print(program, {e});
+  const std::string text = print(e);
+  return print.definitions().empty() ? text : text + "\n" + print.definitions();
+}
+
+std::string to_string(const Program& program, const Stage& stage) {
+  constexpr std::array kCombines = {"=", "+=", "max=", "min="};
+  const Tensor& tensor = program.tensors[stage.result];
+  Printer print(program, expressions_of(stage));
+  std::string text =
+      fmt::format("{}: {}[{}]\n", tensor.name, name_of(tensor.dtype), print.list(tensor.shape));
+  text += fmt::format("{}[{}] = {}\n", tensor.name, print.list(stage.axes), print(stage.init));
+  if (!stage.is_pointwise()) text += print.header(stage.loops);
+  for (const Update& update : stage.updates) {
+    text += is_true(update.guard) ? "    " : fmt::format("    if {}: ", print(update.guard));
+    text += fmt::format("{}[{}] ", tensor.name, print.list(update.index));
+    text += fmt::format("{} {}\n", kCombines[static_cast<std::size_t>(stage.combine)],
+                        print(update.value));
+  }
+  return text + print.definitions();
+}
+
+std::string to_string(const Program& program) {
+  std::string text;
+  for (const Check& check : program.checks) {
+    Printer print(program, expressions_of(check));
+    if (!check.loops.empty()) text += print.header(check.loops) + "    ";
+    text += fmt::format("if {}: raise \"{}\"\n", print(check.failure), check.message);
+    text += print.definitions();
+  }
+  for (const Stage& stage : program.stages) text += to_string(program, stage);
+  text += "return";
+  for (const TensorId result : program.results) text += " " + program.tensors[result].name;
+  return text + "\n";
+}
+
+}  // namespace opwright

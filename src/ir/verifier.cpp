@@ -1,0 +1,106 @@
+#include "ir/verifier.h"
+
+#include <algorithm>
+#include <set>
+
+#include "ir/traverse.h"
+
+namespace opwright {
+namespace {
+
+using Scope = std::set<VariableId>;
+
+class Verifier {
+ public:
+  explicit Verifier(const Program& program) : program_(program), defined_(program.tensors.size()) {
+    for (const Symbol& symbol : program.symbols) symbols_.insert(symbol.variable->id);
+    for (const TensorId input : program.inputs) defined_[input] = true;
+    for (std::size_t id = 0; id < defined_.size(); ++id) {
+      if (program.tensors[id].contents) defined_[id] = true;
+    }
+  }
+
+  void stage(const Stage& stage) {
+    const Tensor& tensor = program_.tensors.at(stage.result);
+    const DType type = widened(tensor.dtype);
+    expect(!defined_[stage.result], "a tensor is defined twice");
+    expect(stage.axes.size() == tensor.shape.size(), "a stage's axes do not match its rank");
+    for (const Expr& size : tensor.shape) {
+      expression(size, DType::Int64, symbols_);
+      expect(!size->reads_memory || !program_.is_result(stage.result), "a result is sized by data");
+    }
+
+    Scope axes = symbols_;
+    for (const Expr& axis : stage.axes) bind(axis, axes);
+    if (stage.init->op == Op::Order) {
+      expect(stage.is_pointwise() && stage.init->args == stage.axes && defined_[stage.init->tensor],
+             "a malformed sort");
+    } else {
+      expression(stage.init, type, axes);
+    }
+
+    expect(stage.is_pointwise() || !is_float(type) || type == tensor.dtype,
+           "a stage accumulates in 16 bits");
+    const Scope scope = loops(stage.loops);
+    for (const Update& update : stage.updates) {
+      expect(update.index.size() == tensor.shape.size(), "an update does not match its rank");
+      for (const Expr& index : update.index) expression(index, DType::Int64, scope);
+      expression(update.value, type, scope);
+      expression(update.guard, DType::Bool, scope);
+    }
+    defined_[stage.result] = true;
+  }
+
+  void check(const Check& check) const {
+    const Scope scope = loops(check.loops);
+    expression(check.failure, DType::Bool, scope);
+    for (const Expr& detail : check.details) expression(detail, detail->type, scope);
+  }
+
+ private:
+  static void bind(const Expr& variable, Scope& scope) {
+    expect(variable->op == Op::Variable && scope.insert(variable->id).second,
+           "a variable is bound twice");
+  }
+
+  Scope loops(const Loops& loops) const {
+    Scope scope = symbols_;
+    for (const Loop& loop : loops) {
+      expression(loop.begin, DType::Int64, scope);
+      expression(loop.end, DType::Int64, scope);
+      bind(loop.variable, scope);
+    }
+    return scope;
+  }
+
+  void expression(const Expr& root, DType type, const Scope& scope) const {
+    expect(root && root->type == type, "an expression has the wrong type");
+    expect(std::ranges::includes(scope, root->variables), "a variable is not bound");
+    for (const Expr& e : nodes_of(root, [](const Expr& e) { return e->reads_memory; })) {
+      expect(e->op != Op::Order && e->op != Op::Read, "an operation is out of its place");
+      if (e->op != Op::Load) continue;
+      const Tensor& tensor = program_.tensors.at(e->tensor);
+      expect(defined_[e->tensor], "a tensor is read before it is defined");
+      expect(e->args.size() == tensor.shape.size() && e->type == widened(tensor.dtype),
+             "a load does not match its tensor");
+    }
+  }
+
+  const Program& program_;
+  Scope symbols_;
+  std::vector<bool> defined_;
+};
+
+}  // namespace
+
+void verify(const Program& program) {
+  Verifier verifier(program);
+  for (const Stage& stage : program.stages) verifier.stage(stage);
+  for (const Check& check : program.checks) verifier.check(check);
+  for (const TensorId result : program.results) {
+    expect(program.stage_of(result) != nullptr && std::ranges::count(program.results, result) == 1,
+           "a result has no stage of its own");
+  }
+}
+
+}  // namespace opwright
