@@ -84,7 +84,7 @@ def declare(fit: Fit) -> list[str]:
     for dtype, end, terms in zip((np.float32, np.float64), fit.ends, fit.terms):
         coefficients, error = solve(fit, end, terms)
         bits = np.finfo(dtype).bits
-        lines.append(f"inline constexpr std::array k{fit.name}{bits} = {{")
+        lines.append(f"inline constexpr std::array k{fit.name}F{bits} = {{")
         lines.append(f"    // On [{fit.begin}, {end}], with relative error {float(error):.1e}.")
         suffix = "F" if bits == 32 else ""
         lines += [f"    {dtype(c)!s}{suffix}," for c in coefficients]
