@@ -1,0 +1,30 @@
+find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module NumPy)
+execute_process(
+  COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
+  OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
+find_package(nanobind CONFIG REQUIRED)
+
+file(GLOB sources CONFIGURE_DEPENDS extension/*.cpp)
+nanobind_add_module(_core NB_STATIC NOMINSIZE NB_SUPPRESS_WARNINGS ${sources})
+target_link_libraries(_core PRIVATE opwright_driver Python::NumPy)
+target_compile_options(_core PRIVATE -Wall -Wextra -Wno-missing-field-initializers)
+
+# Frameworks bring LLVMs of their own, and neither copy may see the other's symbols.
+set(exports ${CMAKE_CURRENT_SOURCE_DIR}/extension/exports.map)
+target_link_options(_core PRIVATE LINKER:--version-script=${exports} LINKER:--exclude-libs,ALL)
+set_property(TARGET _core APPEND PROPERTY LINK_DEPENDS ${exports})
+
+# With <build>/python on PYTHONPATH, edits to Python files need no build.
+set(staged ${CMAKE_CURRENT_BINARY_DIR}/opwright)
+file(MAKE_DIRECTORY ${staged})
+set_target_properties(_core PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${staged})
+file(GLOB entries CONFIGURE_DEPENDS opwright/*.py opwright/*.pyi opwright/py.typed)
+foreach(entry ${entries} ${CMAKE_CURRENT_SOURCE_DIR}/opwright/_reference ${PROJECT_SOURCE_DIR}/ops)
+  cmake_path(GET entry FILENAME name)
+  file(CREATE_LINK ${entry} ${staged}/${name} SYMBOLIC)
+endforeach()
+
+install(TARGETS _core LIBRARY DESTINATION opwright COMPONENT python)
+install(DIRECTORY opwright/ DESTINATION opwright COMPONENT python PATTERN __pycache__ EXCLUDE)
+install(DIRECTORY ${PROJECT_SOURCE_DIR}/ops DESTINATION opwright COMPONENT python
+        PATTERN __pycache__ EXCLUDE)

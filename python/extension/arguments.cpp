@@ -1,0 +1,188 @@
+#include "arguments.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cstddef>
+#include <string_view>
+
+#include "arrays.h"
+#include "support/error.h"
+
+namespace opwright::python {
+namespace {
+
+/// Ends the descent into a list that holds itself.
+constexpr int kDeepestAttribute = 32;
+
+[[noreturn]] void refuse_call(const Signature& signature, const std::string& cause) {
+  throw Error(ErrorKind::Type, fmt::format("{}() {}", signature.name, cause));
+}
+
+std::string_view text_of(nb::handle string) {
+  Py_ssize_t size = 0;
+  const char* text = PyUnicode_AsUTF8AndSize(string.ptr(), &size);
+  if (text == nullptr) throw nb::python_error();
+  return {text, static_cast<std::size_t>(size)};
+}
+
+bool is_sequence(nb::handle value) {
+  return PyTuple_Check(value.ptr()) || PyList_Check(value.ptr());
+}
+
+/// Converts values for one parameter, which its errors name.
+struct Converter {
+  const Signature& signature;
+  const Parameter& parameter;
+
+  [[noreturn]] void refuse(std::string_view wanted, nb::handle value) const {
+    refuse_call(signature, fmt::format("takes {} for `{}`, not {}", wanted, parameter.name,
+                                       value.is_none() ? "None" : Py_TYPE(value.ptr())->tp_name));
+  }
+
+  Array tensor(nb::handle value) const {
+    if (value.is_none()) refuse("a tensor", value);
+    return view_of(value, "`" + parameter.name + "`");
+  }
+
+  std::vector<Array> tensors(nb::handle value) const {
+    if (!is_sequence(value)) refuse("a list of tensors", value);
+    std::vector<Array> arrays;
+    for (const nb::handle item : value) arrays.push_back(tensor(item));
+    return arrays;
+  }
+
+  std::int64_t integer(nb::handle value) const {
+    int overflow = 0;
+    const std::int64_t result = PyLong_AsLongLongAndOverflow(value.ptr(), &overflow);
+    if (PyErr_Occurred() != nullptr) {
+      PyErr_Clear();
+      refuse("an int", value);
+    }
+    if (overflow != 0) {
+      throw Error(ErrorKind::Value, fmt::format("`{}` does not fit in 64 bits", parameter.name));
+    }
+    return result;
+  }
+
+  double real(nb::handle value) const {
+    const double result = PyFloat_AsDouble(value.ptr());
+    if (PyErr_Occurred() != nullptr) {
+      PyErr_Clear();
+      refuse("a float", value);
+    }
+    return result;
+  }
+
+  Attribute attribute(nb::handle value, int depth = 0) const {
+    if (value.is_none()) return {};
+    if (PyBool_Check(value.ptr())) return {value.ptr() == Py_True};
+    if (PyLong_Check(value.ptr())) return {integer(value)};
+    if (PyFloat_Check(value.ptr())) return {real(value)};
+    if (PyUnicode_Check(value.ptr())) return {std::string(text_of(value))};
+    if ((is_sequence(value) || PyRange_Check(value.ptr())) && depth < kDeepestAttribute) {
+      std::vector<Attribute> items;
+      for (const nb::handle item : value) items.push_back(attribute(item, depth + 1));
+      return {std::move(items)};
+    }
+    if (const auto item = as_item(value)) return attribute(*item, depth);
+    if (const auto dtype = as_dtype(value)) return {*dtype};
+    refuse("None, a bool, an int, a float, a str, a dtype or a tuple of them", value);
+  }
+};
+
+std::size_t find_parameter(const Signature& signature, std::string_view name) {
+  return std::ranges::find(signature.parameters, name, &Parameter::name) -
+         signature.parameters.begin();
+}
+
+/// The value given for each parameter, or a null handle.
+std::vector<nb::handle> match(const Signature& signature, const nb::tuple& positional,
+                              const nb::dict& keywords) {
+  const auto most = static_cast<std::size_t>(std::ranges::count_if(
+      signature.parameters, [](const Parameter& p) { return p.kind != ParameterKind::Attribute; }));
+  if (positional.size() > most) {
+    const std::string hint = most < signature.parameters.size()
+                                 ? fmt::format("; pass attributes by keyword, as in {}=",
+                                               signature.parameters[most].name)
+                                 : "";
+    refuse_call(signature, fmt::format("takes {} positional argument{}, but got {}{}", most,
+                                       most == 1 ? "" : "s", positional.size(), hint));
+  }
+  std::vector<nb::handle> given(signature.parameters.size());
+  for (std::size_t i = 0; i < positional.size(); ++i) given[i] = positional[i];
+  for (const auto [key, value] : keywords) {
+    const std::string_view name = text_of(key);
+    const std::size_t index = find_parameter(signature, name);
+    if (index == given.size()) refuse_call(signature, fmt::format("has no parameter `{}`", name));
+    if (given[index]) refuse_call(signature, fmt::format("got two values for `{}`", name));
+    given[index] = value;
+  }
+  return given;
+}
+
+}  // namespace
+
+Argument to_argument(const Signature& signature, const Parameter& parameter, nb::handle value) {
+  const Converter convert{signature, parameter};
+  switch (parameter.kind) {
+    case ParameterKind::OptionalTensor:
+      if (value.is_none()) return Attribute{};
+      [[fallthrough]];
+    case ParameterKind::Tensor: return convert.tensor(value);
+    case ParameterKind::TensorList: return convert.tensors(value);
+    case ParameterKind::Int: return Attribute{convert.integer(value)};
+    case ParameterKind::Float: return Attribute{convert.real(value)};
+    case ParameterKind::Attribute: break;
+  }
+  return convert.attribute(value);
+}
+
+Arguments bind(const Signature& signature, const nb::tuple& positional, const nb::dict& keywords) {
+  const std::vector<nb::handle> given = match(signature, positional, keywords);
+  Arguments arguments;
+  arguments.reserve(given.size());
+  for (std::size_t i = 0; i < given.size(); ++i) {
+    const Parameter& parameter = signature.parameters[i];
+    if (given[i]) {
+      arguments.push_back(to_argument(signature, parameter, given[i]));
+    } else if (parameter.default_value) {
+      arguments.emplace_back(*parameter.default_value);
+    } else {
+      refuse_call(signature, fmt::format("needs a value for `{}`", parameter.name));
+    }
+  }
+  return arguments;
+}
+
+int parameter_named(const Signature& signature, const std::string& name) {
+  const std::size_t index = find_parameter(signature, name);
+  if (index < signature.parameters.size()) return static_cast<int>(index);
+  std::string names;
+  for (const Parameter& parameter : signature.parameters) {
+    names += fmt::format("{}`{}`", names.empty() ? "" : ", ", parameter.name);
+  }
+  throw Error(ErrorKind::Value,
+              fmt::format("{}() has no parameter `{}`; it has {}", signature.name, name, names));
+}
+
+nb::object to_python(const Attribute& attribute) {
+  const auto& value = attribute.value;
+  if (const auto* flag = std::get_if<bool>(&value)) return nb::bool_(*flag);
+  if (const auto* integer = std::get_if<std::int64_t>(&value)) return nb::int_(*integer);
+  if (const auto* real = std::get_if<double>(&value)) return nb::float_(*real);
+  if (const auto* text = std::get_if<std::string>(&value)) {
+    return nb::str(text->data(), text->size());
+  }
+  if (const auto* dtype = std::get_if<DType>(&value)) {
+    return nb::module_::import_("opwright._dtypes").attr("DTYPES")[name_of(*dtype).data()];
+  }
+  if (const auto* items = std::get_if<std::vector<Attribute>>(&value)) {
+    nb::list list;
+    for (const Attribute& item : *items) list.append(to_python(item));
+    return nb::tuple(list);
+  }
+  return nb::none();
+}
+
+}  // namespace opwright::python

@@ -1,0 +1,25 @@
+#pragma once
+
+#include <nanobind/nanobind.h>
+
+#include <string>
+#include <vector>
+
+#include "driver/operator.h"
+
+namespace opwright::python {
+
+namespace nb = nanobind;
+
+/// Matches a Python call to an op's parameters, by Python's rules, and converts each argument.
+Arguments bind(const Signature& signature, const nb::tuple& positional, const nb::dict& keywords);
+
+/// Converts one value to what `parameter` takes.
+Argument to_argument(const Signature& signature, const Parameter& parameter, nb::handle value);
+
+/// The index of the parameter of that name. Throws a value error that lists the names.
+int parameter_named(const Signature& signature, const std::string& name);
+
+nb::object to_python(const Attribute& attribute);
+
+}  // namespace opwright::python

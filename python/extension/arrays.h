@@ -1,0 +1,33 @@
+#pragma once
+
+#include <nanobind/nanobind.h>
+
+#include <optional>
+#include <string_view>
+
+#include "support/array.h"
+
+/// All that the extension knows of NumPy. Every function here needs the GIL.
+namespace opwright::python {
+
+namespace nb = nanobind;
+
+void import_numpy();
+
+bool is_ndarray(nb::handle value);
+
+/// Views an array without a copy. Anything else that NumPy takes for an array, and an array of
+/// foreign byte order, is converted first. The view's owner may be dropped on any thread. `name`
+/// is for errors.
+Array view_of(nb::handle value, std::string_view name);
+
+/// A writable array that shares the memory, and keeps its owner.
+nb::object to_numpy(Array array);
+
+/// The dtype that a `numpy.dtype`, a NumPy scalar type or one of the language's dtypes stands for.
+std::optional<DType> as_dtype(nb::handle value);
+
+/// The Python number that a NumPy scalar or 0-d array holds.
+std::optional<nb::object> as_item(nb::handle value);
+
+}  // namespace opwright::python

@@ -1,0 +1,44 @@
+"""Write a tensor op as the loops from its paper; get a fast kernel and its gradients."""
+
+from __future__ import annotations
+
+import importlib
+from typing import TYPE_CHECKING
+
+from opwright import lang
+from opwright._derivatives import Pullback, RowSparse, jvp, vjp
+from opwright._errors import CompileError
+from opwright._gradient_check import check_gradients
+from opwright._op import Module, Op, adjoint, op, parse
+from opwright._runtime import Stats, get_num_threads, set_num_threads, stats
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "CompileError",
+    "Module",
+    "Op",
+    "Pullback",
+    "RowSparse",
+    "Stats",
+    "adjoint",
+    "check_gradients",
+    "get_num_threads",
+    "jvp",
+    "lang",
+    "op",
+    "ops",
+    "parse",
+    "set_num_threads",
+    "stats",
+    "vjp",
+]
+
+if TYPE_CHECKING:
+    from opwright import ops
+else:
+
+    def __getattr__(name):
+        if name == "ops":
+            return importlib.import_module("opwright.ops")
+        raise AttributeError(f"module 'opwright' has no attribute {name!r}")

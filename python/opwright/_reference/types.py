@@ -1,0 +1,87 @@
+"""The types of values, and how they promote."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from opwright._dtypes import DTYPES, DType, as_dtype, bool_, float32, float64, int64
+
+LOWEST, HIGHEST = -(2**63), 2**63 - 1
+
+
+class Type(NamedTuple):
+    dtype: DType
+    weak: bool = False
+    """Whether it gives way to a tensor's dtype, as a literal does."""
+
+    @property
+    def wide(self) -> Any:
+        """The NumPy type in which such values are computed."""
+        if self.dtype.is_float:
+            return np.float64 if self.dtype is float64 else np.float32
+        return np.int64 if self.dtype.is_integer else np.bool_
+
+
+BOOL = Type(bool_)
+INT = Type(int64, weak=True)
+FLOAT = Type(float64, weak=True)
+
+
+def promote(a: Type, b: Type) -> Type:
+    if a is b:
+        return a
+    first, second = _standing(a), _standing(b)
+    if first != second:
+        return a if first > second else b
+    if a.dtype is b.dtype:
+        return a
+    if a.dtype.is_float:
+        return Type(float64 if a.dtype is float64 or b.dtype is float64 else float32)
+    return Type(DTYPES[np.promote_types(a.dtype.dtype, b.dtype.dtype).name])
+
+
+def _standing(type: Type) -> tuple[bool, bool, bool]:
+    return type.dtype.is_float, type.dtype.is_integer, not type.weak
+
+
+def numeric(type: Type) -> Type:
+    """In arithmetic, a bool counts as an integer."""
+    return INT if type.dtype is bool_ else type
+
+
+def floating(type: Type) -> Type:
+    return type if type.dtype.is_float else FLOAT
+
+
+def dtype_from(value: object) -> DType:
+    dtype = DTYPES.get(value) if isinstance(value, str) else as_dtype(value)
+    if dtype is None:
+        raise TypeError(f"{value!r} is not a dtype")
+    return dtype
+
+
+def limits_of(dtype: DType) -> tuple[Any, Any]:
+    """The identities of max and min."""
+    if dtype.is_integer:
+        return int(np.iinfo(dtype.dtype).min), int(np.iinfo(dtype.dtype).max)
+    return (-np.inf, np.inf) if dtype.is_float else (False, True)
+
+
+def converted(values: NDArray[Any], dtype: DType) -> NDArray[Any]:
+    """Rounds to `dtype`, and widens again. Integers wrap; floats saturate on becoming integers."""
+    wide = Type(dtype).wide
+    if dtype.is_integer and values.dtype.kind == "f":
+        low, high = limits_of(dtype)
+        real = values.astype(np.float64)
+        inside = np.where((real > low) & (real < high), real, 0).astype(np.int64)
+        return np.where(real >= high, high, np.where(real <= low, low, inside))
+    if dtype.name == "bfloat16":
+        single = values.astype(np.float32)
+        bits = single.view(np.uint32).astype(np.int64)
+        rounded = np.asarray((bits + 0x7FFF + ((bits >> 16) & 1)) & 0xFFFF0000, np.uint32)
+        return np.where(np.isnan(single), single, rounded.view(np.float32))
+    narrow = values.astype(wide) if dtype.is_float else values
+    return narrow.astype(dtype.dtype).astype(wide)
