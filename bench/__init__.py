@@ -1,0 +1,1 @@
+"""Times opwright against PyTorch, JAX and TensorFlow. Run it as `./dev bench`."""
