@@ -13,7 +13,7 @@ namespace {
 
 constexpr std::int64_t kKeysPerTask = 8192;
 /// From this length a radix sort beats comparisons, for each byte of the key.
-constexpr std::int64_t kRadixLengthPerByte = 12;
+constexpr std::int64_t kRadixLengthPerByte = 14;
 /// Keys are tested against the worst candidate this many at a time, which vectorises.
 constexpr std::int64_t kScreen = 32;
 
