@@ -110,7 +110,7 @@ class _FunctionOp(Op):
 
     def __reduce__(self) -> str | tuple[Any, ...]:
         if getattr(sys.modules.get("opwright.ops"), self.__name__, None) is self:
-            return self.__name__
+            return str(self.__name__)
         return super().__reduce__()
 
 
@@ -209,7 +209,7 @@ def adjoint(op: Op, wrt: str | Iterable[str] | None = None) -> Op:
     """The backward pass of `op` as an op, which can be differentiated in turn.
 
     It takes `op`'s positional arguments, then a list with a cotangent for each float result, then
-    `op`'s attributes. It returns a tuple with the gradient of each float tensor, or of each in `wrt`.
+    `op`'s attributes. It returns a tuple: the gradient of each float tensor, or of each in `wrt`.
     """
     return _AdjointOp(checked_op(op), names_in(wrt))
 

@@ -81,7 +81,7 @@ def where(condition: Any, a: Any, b: Any) -> Any:
     return like_operands(chosen, type, condition, a, b)
 
 
-def einsum(spec: str, *operands: Any) -> Any:
+def einsum(spec: str, *operands: Any) -> Tensor:
     """A sum of products, in NumPy's notation."""
     return contract(lambda *arrays: np.einsum(spec, *arrays), *operands)
 

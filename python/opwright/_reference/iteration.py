@@ -43,7 +43,7 @@ class Range:
         return map(computed, [self._range.start] if once else self._range)
 
     def __reversed__(self) -> Iterator[Any]:
-        return reversed(list(self))
+        return iter(list(self)[::-1])
 
     def __len__(self) -> int:
         return len(self._range)
@@ -103,7 +103,10 @@ def sum(iterable: Iterable[Any], /, start: Any = 0) -> Any:
     items, type = _items_and_type(iterable)
     total = start if type is None else promoted(start, numeric(type))
     for item in items:
-        total = operator.iadd(total, item) if isinstance(total, Scalar) else total + item
+        if isinstance(total, Scalar):
+            total += item
+        else:
+            total = total + item
     return total
 
 

@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from opwright import lang
 from opwright._dtypes import bool_, float64, int64
 from opwright._reference import functions, iteration
 from opwright._reference.probe import is_probing
@@ -52,7 +53,8 @@ class _Bool(int):
 
 def _isinstance(value: Any, kind: Any) -> bool:
     if isinstance(kind, tuple | UnionType):
-        return any(_isinstance(value, one) for one in getattr(kind, "__args__", kind))
+        kinds = kind if isinstance(kind, tuple) else kind.__args__
+        return any(_isinstance(value, one) for one in kinds)
     plain = {_Int: int, _Float: float, _Bool: bool}.get(kind, kind)
     return isinstance(value.number if isinstance(value, Scalar) else value, plain)
 
@@ -88,31 +90,14 @@ BUILTINS: dict[str, Any] = {
     "print": _print,
 }
 
-_SHARED = [
-    "sqrt",
-    "exp",
-    "expm1",
-    "log",
-    "log1p",
-    "tanh",
-    "erf",
-    "sin",
-    "cos",
-    "lgamma",
-    "isnan",
-    "isinf",
-    "isfinite",
-]
-
 MATH = SimpleNamespace(
     **{
         **vars(math),
-        **{name: getattr(functions, name) for name in _SHARED},
+        **{name: getattr(lang, name) for name in lang.__all__ if hasattr(math, name)},
         "floor": _whole(functions.floor),
         "ceil": _whole(functions.ceil),
         "trunc": _Int,
         "fabs": abs,
         "pow": lambda base, exponent: operator.pow(base * 1.0, exponent),
-        "prod": iteration.prod,
     }
 )

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -183,44 +183,44 @@ class Tensor(Value):
     def _summed_type(self) -> tuple[Type, Any]:
         return (self.type, np.float64) if self.dtype.is_float else (Type(int64), np.int64)
 
-    def sum(self, axis: Axes = None, keepdims: bool = False) -> Any:
+    def sum(self, axis: Axes = None, keepdims: bool = False) -> Tensor:
         type, exact = self._summed_type()
         return result_of(self.values().sum(_axes(axis), exact, keepdims=keepdims), type)
 
-    def prod(self, axis: Axes = None, keepdims: bool = False) -> Any:
+    def prod(self, axis: Axes = None, keepdims: bool = False) -> Tensor:
         type, _ = self._summed_type()
         return result_of(self.values().prod(_axes(axis), type.wide, keepdims=keepdims), type)
 
-    def mean(self, axis: Axes = None, keepdims: bool = False) -> Any:
+    def mean(self, axis: Axes = None, keepdims: bool = False) -> Tensor:
         total = self.values().sum(_axes(axis), self._summed_type()[1], keepdims=keepdims)
         count = self._data.size // max(total.size, 1)
         return result_of(np.divide(total, count), floating(self.type))
 
-    def max(self, axis: Axes = None, keepdims: bool = False) -> Any:
+    def max(self, axis: Axes = None, keepdims: bool = False) -> Tensor:
         return self._extreme(np.max, limits_of(self.dtype)[0], axis, keepdims)
 
-    def min(self, axis: Axes = None, keepdims: bool = False) -> Any:
+    def min(self, axis: Axes = None, keepdims: bool = False) -> Tensor:
         return self._extreme(np.min, limits_of(self.dtype)[1], axis, keepdims)
 
-    def _extreme(self, reduce: Any, identity: Any, axis: Axes, keepdims: bool) -> Any:
+    def _extreme(self, reduce: Any, identity: Any, axis: Axes, keepdims: bool) -> Tensor:
         initial = {} if self._data.size else {"initial": identity}
         return result_of(
             reduce(self.values(), _axes(axis), keepdims=keepdims, **initial), self.type
         )
 
-    def any(self, axis: Axes = None, keepdims: bool = False) -> Any:
+    def any(self, axis: Axes = None, keepdims: bool = False) -> Tensor:
         return result_of(self.values().any(_axes(axis), keepdims=keepdims), BOOL)
 
-    def all(self, axis: Axes = None, keepdims: bool = False) -> Any:
+    def all(self, axis: Axes = None, keepdims: bool = False) -> Tensor:
         return result_of(self.values().all(_axes(axis), keepdims=keepdims), BOOL)
 
-    def argmax(self, axis: Axes = None, keepdims: bool = False) -> Any:
+    def argmax(self, axis: Axes = None, keepdims: bool = False) -> Tensor:
         return self._position(np.argmax, axis, keepdims)
 
-    def argmin(self, axis: Axes = None, keepdims: bool = False) -> Any:
+    def argmin(self, axis: Axes = None, keepdims: bool = False) -> Tensor:
         return self._position(np.argmin, axis, keepdims)
 
-    def _position(self, find: Any, axis: Axes, keepdims: bool) -> Any:
+    def _position(self, find: Any, axis: Axes, keepdims: bool) -> Tensor:
         """Over several axes, the position is in their row-major order."""
         shape = np.broadcast_to(False, self._data.shape).any(_axes(axis), keepdims=keepdims).shape
         if self._data.size == 0:
@@ -237,7 +237,7 @@ class Tensor(Value):
         from_the_end = np.flip(np.flip(values, axis).argsort(axis, kind="stable"), axis)
         return Tensor(values.shape[axis] - 1 - from_the_end, Type(int64))
 
-    def __matmul__(self, other: Any) -> Any:
+    def __matmul__(self, other: Any) -> Tensor:
         return contract(np.matmul, self, other)
 
 
@@ -260,12 +260,13 @@ def filled(shape: Any, value: Any, dtype: DType) -> Tensor:
     return tensor
 
 
-def result_of(values: Any, type: Type) -> Any:
+def result_of(values: Any, type: Type) -> Tensor:
+    """At rank 0 it is a scalar, which has a tensor's methods."""
     array = np.array(values, type.wide, order="C")
-    return Scalar(array.item(), type) if array.ndim == 0 else Tensor(array, type)
+    return cast(Tensor, Scalar(array.item(), type)) if array.ndim == 0 else Tensor(array, type)
 
 
-def contract(function: Callable[..., Any], *operands: Any) -> Any:
+def contract(function: Callable[..., Any], *operands: Any) -> Tensor:
     """A sum of products, which `function` makes of NumPy arrays."""
     type = common_type(*operands)
     type = Type(numeric(type).dtype) if type.dtype is bool_ else type

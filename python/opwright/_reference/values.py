@@ -6,7 +6,7 @@ import ctypes
 import functools
 import operator
 from collections.abc import Callable
-from typing import Any, ClassVar
+from typing import Any, ClassVar, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,14 +16,15 @@ from opwright._reference import operations as ops
 from opwright._reference.operations import Operation
 from opwright._reference.types import BOOL, FLOAT, HIGHEST, INT, LOWEST, Type, promote
 
+_Self = TypeVar("_Self")
 _NUMBER_TYPES: dict[type, Type] = {bool: BOOL, int: INT, float: FLOAT}
 
 
-def _forward(operation: Operation) -> Callable[[Any, Any], Any]:
+def _forward(operation: Operation) -> Callable[[_Self, Any], _Self]:
     return lambda a, b: combine(operation, a, b) if is_value(b) else NotImplemented
 
 
-def _reflected(operation: Operation) -> Callable[[Any, Any], Any]:
+def _reflected(operation: Operation) -> Callable[[_Self, Any], _Self]:
     return lambda a, b: combine(operation, b, a) if is_value(b) else NotImplemented
 
 
