@@ -2,11 +2,14 @@
 
 #include <algorithm>
 #include <string_view>
+#include <utility>
 
 namespace opwright {
 namespace {
 
-bool starts_character(char byte) { return (static_cast<unsigned char>(byte) & 0xc0) != 0x80; }
+bool starts_character(char byte) {
+  return (static_cast<unsigned char>(byte) & 0xc0) != 0x80;
+}
 
 int count_characters(std::string_view text) {
   return static_cast<int>(std::ranges::count_if(text, starts_character));
@@ -24,13 +27,15 @@ Position position_of(const Span& span) {
   if (!span.source) return {};
   const std::string_view before = std::string_view(span.source->text).substr(0, span.begin);
   const int line = 1 + static_cast<int>(std::ranges::count(before, '\n'));
+  const int column = 1 + count_characters(lead_of(span));
   Origin origin{.file = "<text>"};
   for (const Origin& candidate : span.source->origins) {
-    if (candidate.text_line <= line) origin = candidate;
+    if (std::pair(candidate.text_line, candidate.text_column) <= std::pair(line, column))
+      origin = candidate;
   }
   return {.file = origin.file,
           .line = origin.file_line + line - origin.text_line,
-          .column = 1 + origin.indent + count_characters(lead_of(span))};
+          .column = origin.indent + column};
 }
 
 std::string excerpt_of(const Span& span) {

@@ -14,6 +14,8 @@ struct Origin {
   std::string file;
   int file_line = 1;
   int indent = 0;
+  /// Where on `text_line` this starts to apply, for a line that was edited as it was copied.
+  int text_column = 1;
 };
 
 /// A module's UTF-8 text, and where its parts came from, in order of `text_line`.

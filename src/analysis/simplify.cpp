@@ -1,0 +1,159 @@
+#include "analysis/simplify.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "ir/operation.h"
+#include "ir/traverse.h"
+
+namespace opwright {
+namespace {
+
+/// Simplifies bounds from the outside in. Returns whether the loops may run at all.
+template <typename Part>
+bool simplify_loops(const Facts& outside, Part& part) {
+  Facts facts = outside;
+  for (std::size_t i = 0; i < part.loops.size();) {
+    Simplifier simplify(facts);
+    Loop& loop = part.loops[i];
+    loop.begin = simplify(loop.begin);
+    loop.end = simplify(loop.end);
+    const std::optional<std::int64_t> extent = as_integer(simplify(loop.extent()));
+    if (extent && *extent <= 0) return false;
+    if (extent != 1) {
+      facts = facts.within({loop});
+      ++i;
+      continue;
+    }
+    Substitution only_value({&loop.variable, 1}, {&loop.begin, 1});
+    part.loops.erase(part.loops.begin() + static_cast<std::ptrdiff_t>(i));
+    part = map_expressions(std::move(part), [&](const Expr& e) { return only_value(e); });
+  }
+  return true;
+}
+
+Stage simplify_stage(const Program& program, const Facts& facts, Stage stage) {
+  const Exprs& shape = program.tensors[stage.result].shape;
+  if (stage.init->op != Op::Order) {
+    Loops axes;
+    for (std::size_t axis = 0; axis < shape.size(); ++axis)
+      axes.push_back({stage.axes[axis], 0, shape[axis]});
+    stage.init = Simplifier(facts.within(axes))(stage.init);
+  }
+  if (stage.is_pointwise()) return stage;
+
+  const Expr init = std::exchange(stage.init, 0);
+  if (!simplify_loops(facts, stage)) stage.updates.clear();
+  Simplifier simplify(facts.within(stage.loops));
+  for (Update& update : stage.updates) {
+    for (Expr& index : update.index) index = simplify(index);
+    update.value = simplify(update.value);
+    update.guard = simplify(update.guard);
+  }
+  std::erase_if(stage.updates, [](const Update& update) { return is_false(update.guard); });
+  if (stage.is_pointwise()) stage.loops.clear();
+  stage.init = init;
+  return stage;
+}
+
+}  // namespace
+
+Expr Simplifier::operator()(const Expr& e) {
+  if (e->op == Op::Constant) return e;
+  if (const auto found = done_.find(e); found != done_.end()) return found->second;
+  if (e->op == Op::Reduce) return done_[e] = reduction(e);
+  Exprs args;
+  for (const Expr& operand : e->args) args.push_back((*this)(operand));
+  Expr result = with_args(e, std::move(args));
+  if (result->type == DType::Int64) {
+    result = integer(result);
+  } else if (is_comparison(result->op) && result[0]->type == DType::Int64) {
+    result = comparison(result);
+  }
+  return done_[e] = result;
+}
+
+Expr Simplifier::integer(const Expr& e) {
+  const Range range = facts_.range_of(e);
+  if (range.low == range.high) return range.low;
+  switch (e->op) {
+    case Op::Add:
+    case Op::Sub:
+    case Op::Mul:
+    case Op::Neg: return canonical(e);
+    case Op::FloorDiv:
+    case Op::Mod: return division(e);
+    case Op::Min:
+    case Op::Max:
+      if (facts_.proves(le(e[0], e[1]))) return e[e->op == Op::Min ? 0 : 1];
+      return facts_.proves(le(e[1], e[0])) ? e[e->op == Op::Min ? 1 : 0] : e;
+    case Op::Abs: return facts_.proves(le(0, e[0])) ? e[0] : e;
+    default: return e;
+  }
+}
+
+Expr Simplifier::division(const Expr& e) {
+  const Polynomial divisor = facts_.exact_polynomial(e[1]);
+  if (!facts_.proves(lt(0, e[1]))) return e;
+  Polynomial::Division parts{.rest = facts_.exact_polynomial(e[0])};
+  if (divisor.terms().size() == 1) parts = parts.rest.divide(divisor.terms()[0]);
+  const Expr rest = parts.rest.to_expr();
+  const bool is_remainder = facts_.proves(inside(rest, e[1]));
+  if (e->op == Op::Mod) return is_remainder ? rest : rest % e[1];
+  return canonical(parts.quotient.to_expr() + (is_remainder ? 0 : rest / e[1]));
+}
+
+Expr Simplifier::comparison(const Expr& e) const {
+  if (facts_.proves(e)) return boolean(true);
+  return facts_.proves(~e) ? boolean(false) : e;
+}
+
+Expr Simplifier::reduction(const Expr& e) {
+  const Loop loop{variable(e[0]->name), (*this)(e[1]), (*this)(e[2])};
+  const std::optional<std::int64_t> extent = as_integer((*this)(loop.extent()));
+  if (extent && *extent <= 1 && e->reduction < Reduction::ArgMax)
+    return (*this)(unrolled(e, *extent));
+  // The facts may be about an outer variable that this one shadows, so it is renamed meanwhile.
+  Simplifier inner(facts_.within({loop}));
+  Substitution rename({&e[0], 1}, {&loop.variable, 1});
+  Substitution restore({&loop.variable, 1}, {&e[0], 1});
+  const Expr guard = inner(rename(e[3]));
+  if (is_false(guard))
+    return e->reduction < Reduction::ArgMax ? identity_of(e->reduction, e->type) : loop.begin - 1;
+  return with_args(e, {e[0], loop.begin, loop.end, restore(guard), restore(inner(rename(e[4])))});
+}
+
+Expr unrolled(const Expr& reduction, std::int64_t extent) {
+  const Expr identity = identity_of(reduction->reduction, reduction->type);
+  Expr result = identity;
+  for (std::int64_t k = 0; k < extent; ++k) {
+    const Expr term =
+        substitute(select(reduction[3], reduction[4], identity), reduction[0], reduction[1] + k);
+    result = k == 0 ? term : make(joining_op(reduction->reduction), {result, term});
+  }
+  return result;
+}
+
+Stage simplify(const Program& program, Stage stage) {
+  return simplify_stage(program, Facts(program), std::move(stage));
+}
+
+Check simplify(const Program& program, Check check) {
+  const Facts facts(program);
+  if (!simplify_loops(facts, check)) check.failure = boolean(false);
+  Simplifier simplify(facts.within(check.loops));
+  check.failure = simplify(check.failure);
+  return check;
+}
+
+Program simplify(Program program) {
+  const Facts facts(program);
+  Simplifier simplify_size(facts);
+  for (Tensor& tensor : program.tensors) {
+    for (Expr& size : tensor.shape) size = simplify_size(size);
+  }
+  for (Stage& stage : program.stages) stage = simplify_stage(program, facts, std::move(stage));
+  return prune(std::move(program));
+}
+
+}  // namespace opwright

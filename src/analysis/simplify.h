@@ -1,0 +1,35 @@
+#pragma once
+
+#include "analysis/facts.h"
+
+namespace opwright {
+
+/// Simplifies expressions by what the facts prove. Integer arithmetic becomes canonical
+/// polynomials, from which quotients and remainders shed what they can, and decided conditions
+/// fold. Float arithmetic is never reordered.
+class Simplifier {
+ public:
+  explicit Simplifier(Facts facts) : facts_(std::move(facts)) {}
+
+  Expr operator()(const Expr& e);
+  const Facts& facts() const { return facts_; }
+
+ private:
+  Expr integer(const Expr& e);
+  Expr division(const Expr& e);
+  Expr comparison(const Expr& e) const;
+  Expr reduction(const Expr& e);
+
+  Facts facts_;
+  ExprMap<Expr> done_;
+};
+
+/// The terms of a Sum, Product, Max or Min of known extent, joined one by one.
+Expr unrolled(const Expr& reduction, std::int64_t extent);
+
+/// Also drops loops of one iteration, and updates that never happen.
+Stage simplify(const Program& program, Stage stage);
+Check simplify(const Program& program, Check check);
+Program simplify(Program program);
+
+}  // namespace opwright
