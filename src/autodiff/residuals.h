@@ -1,0 +1,25 @@
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "ir/program.h"
+
+namespace opwright {
+
+// A differentiated program runs in two halves, with the user's code between them. Reductions, sorts
+// and winners cross from one to the other as *residuals*; pointwise values are computed again.
+
+/// The tensors that the backward half should be given. `first_cotangent` is the position among the
+/// inputs at which the cotangents start.
+std::vector<TensorId> choose_residuals(const Program& gradient, std::size_t first_cotangent);
+
+/// Makes the checks, and gives the op's own `results` and then a private copy of each residual.
+Program forward_half(Program gradient, std::size_t first_cotangent,
+                     std::span<const TensorId> results, std::span<const TensorId> residuals);
+
+/// Takes the residuals after its other inputs, and makes only the checks that read a cotangent.
+Program backward_half(Program gradient, std::size_t first_cotangent,
+                      std::span<const TensorId> residuals);
+
+}  // namespace opwright

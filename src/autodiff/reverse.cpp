@@ -1,0 +1,181 @@
+#include "autodiff/reverse.h"
+
+#include <algorithm>
+#include <functional>
+#include <map>
+#include <ranges>
+#include <utility>
+
+#include "analysis/access.h"
+#include "autodiff/adjoint.h"
+#include "autodiff/winners.h"
+#include "ir/traverse.h"
+
+namespace opwright {
+namespace {
+
+/// The stages, each after those that it reads, and a rule's results after its arguments.
+std::vector<Stage> in_order_of_differentiation(Program program) {
+  std::vector<TensorId> roots;
+  for (const GradientRule& rule : std::exchange(program.gradient_rules, {})) {
+    roots.insert(roots.end(), rule.arguments.begin(), rule.arguments.end());
+    roots.insert(roots.end(), rule.results.begin(), rule.results.end());
+  }
+  program.results.insert(program.results.begin(), roots.begin(), roots.end());
+  program.checks.clear();
+  return prune(std::move(program)).stages;
+}
+
+class Reversal {
+ public:
+  Reversal(Program& program, std::span<const TensorId> sources)
+      : program_(program),
+        activity_(program, sources),
+        winners_(find_winners(program, activity_)) {}
+
+  void seed(TensorId result, TensorId cotangent) {
+    const Tensor& tensor = program_.tensors[result];
+    Stage copy{.result = result, .axes = axis_variables(tensor.shape.size())};
+    const Expr value = cast(widened(tensor.dtype), program_.load(cotangent, copy.axes));
+    const Stage* definition = program_.stage_of(result);
+    copy.span = definition == nullptr ? Span{} : definition->span;
+    pending_[result].push_back(
+        {result, axis_loops(program_, copy), {{copy.axes, value}}, copy.span, true});
+  }
+
+  void run() {
+    const std::vector<Stage> stages = in_order_of_differentiation(program_);
+    const std::vector<GradientRule> rules = program_.gradient_rules;
+    for (const Stage& stage : std::views::reverse(stages)) {
+      const auto rule = std::ranges::find_if(rules, [&](const GradientRule& candidate) {
+        return std::ranges::count(candidate.results, stage.result) != 0;
+      });
+      if (rule == rules.end()) {
+        if (activity_.of_tensor(stage.result) && pending_.contains(stage.result)) reverse(stage);
+      } else if (stage.result == rule->results.front()) {
+        follow(*rule);
+      }
+    }
+  }
+
+  /// Sums what has been sent to a tensor, with a stage for each contribution.
+  TensorId collect(TensorId tensor) {
+    const Tensor primal = program_.tensors[tensor];
+    const std::string name = "d_" + primal.name;
+    const DType type = widened(primal.dtype);
+    const Exprs axes = axis_variables(primal.shape.size());
+    std::vector<Contribution>& contributions = pending_[tensor];
+    if (contributions.empty())
+      return program_.define(name, type, primal.shape, axes, number(type, 0), {});
+
+    // Those with fewer loops first: a pointwise one then folds into the start of the next.
+    std::ranges::stable_sort(contributions, {},
+                             [](const Contribution& c) { return c.loops.size(); });
+    Expr so_far = number(type, 0);
+    for (Contribution& part : contributions) {
+      const TensorId sum = program_.declare(name, type, primal.shape);
+      program_.stages.push_back(
+          {sum, axes, so_far, Combine::Add, part.loops, part.updates, part.span});
+      so_far = program_.load(sum, axes);
+    }
+    return so_far->tensor;
+  }
+
+ private:
+  void reverse(const Stage& stage) {
+    const bool may_be_dead =
+        std::ranges::none_of(pending_[stage.result], &Contribution::reaches_all);
+    const TensorId adjoint = collect(stage.result);
+    const Winners& winners = winners_.at(stage.result);
+    send(axis_loops(program_, stage),
+         {{stage.init, {program_.load(adjoint, stage.axes), winners.init, may_be_dead}}},
+         stage.span);
+    std::vector<std::pair<Expr, Adjoint>> seeds;
+    for (std::size_t u = 0; u < stage.updates.size(); ++u) {
+      const Update& update = stage.updates[u];
+      seeds.push_back(
+          {update.value, {program_.load(adjoint, update.index), winners.updates[u], may_be_dead}});
+    }
+    send(stage.loops, seeds, stage.span);
+  }
+
+  void send(const Loops& loops, const std::vector<std::pair<Expr, Adjoint>>& seeds,
+            const Span& span) {
+    for (Contribution& part : propagate(program_, activity_, loops, seeds, span)) {
+      pending_[part.tensor].push_back(std::move(part));
+    }
+  }
+
+  /// Copies the rule's stages onto the real cotangents. The originals stay, for higher orders.
+  void follow(const GradientRule& rule) {
+    if (std::ranges::none_of(rule.results,
+                             [&](TensorId result) { return pending_.contains(result); }))
+      return;
+    std::map<TensorId, TensorId> copies;
+    const std::vector<Stage> stages = program_.stages;
+    for (std::size_t i = 0; i < rule.results.size(); ++i)
+      copies[rule.cotangents[i]] = collect(rule.results[i]);
+    Rewriter redirect([&](const Expr& e) {
+      if (!copies.contains(e->tensor)) return e;
+      const TensorId copy = copies[e->tensor];
+      return e->op == Op::Order ? order(copy, e->descending, e->args)
+                                : program_.load(copy, e->args);
+    });
+    const auto is_affected = [&](const Exprs& expressions) {
+      return std::ranges::any_of(tensors_read(expressions),
+                                 [&](TensorId t) { return copies.contains(t); });
+    };
+    for (const Stage& stage : stages) {
+      if (!is_affected(expressions_of(stage))) continue;
+      Stage copy = map_expressions(stage, std::ref(redirect));
+      const Tensor tensor = program_.tensors[stage.result];
+      copies[stage.result] = copy.result =
+          program_.declare(tensor.name, tensor.dtype, tensor.shape);
+      program_.stages.push_back(std::move(copy));
+    }
+    for (const Check& check : std::vector(program_.checks)) {
+      if (is_affected(expressions_of(check)))
+        program_.checks.push_back(map_expressions(check, std::ref(redirect)));
+    }
+    for (std::size_t i = 0; i < rule.arguments.size(); ++i) {
+      const TensorId gradient = rule.gradients[i];
+      seed(rule.arguments[i], copies.contains(gradient) ? copies[gradient] : gradient);
+    }
+  }
+
+  Program& program_;
+  Activity activity_;
+  std::map<TensorId, Winners> winners_;
+  std::map<TensorId, std::vector<Contribution>> pending_;
+};
+
+}  // namespace
+
+Program differentiate_reverse(Program program, std::span<const TensorId> sources,
+                              std::span<const std::optional<TensorId>> cotangents) {
+  Reversal reversal(program, sources);
+  for (std::size_t i = 0; i < cotangents.size(); ++i) {
+    if (const std::optional<TensorId> cotangent = cotangents[i])
+      reversal.seed(program.results[i], *cotangent);
+  }
+  reversal.run();
+
+  std::vector<TensorId> gradients;
+  for (const TensorId source : sources) {
+    const TensorId sum = reversal.collect(source);
+    const Tensor tensor = program.tensors[sum];
+    const DType dtype = program.tensors[source].dtype;
+    const Exprs axes = axis_variables(tensor.shape.size());
+    gradients.push_back(dtype == tensor.dtype
+                            ? sum
+                            : program.define(tensor.name, dtype, tensor.shape, axes,
+                                             program.load(sum, axes), program.stages.back().span));
+  }
+  // The op's own results keep their stages, for a forward half to be cut from this program.
+  program.results.insert(program.results.end(), gradients.begin(), gradients.end());
+  program = prune(std::move(program));
+  program.results = std::move(gradients);
+  return program;
+}
+
+}  // namespace opwright
