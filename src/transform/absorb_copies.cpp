@@ -1,0 +1,65 @@
+#include "transform/absorb_copies.h"
+
+#include <algorithm>
+
+#include "ir/traverse.h"
+
+namespace opwright {
+namespace {
+
+int count_readers(const Program& program, TensorId tensor) {
+  auto count = static_cast<std::ptrdiff_t>(program.is_result(tensor));
+  for (const Stage& stage : program.stages)
+    count += std::ranges::count(tensors_read(program, stage), tensor);
+  for (const Check& check : program.checks)
+    count += std::ranges::count(tensors_read(expressions_of(check)), tensor);
+  return static_cast<int>(count);
+}
+
+/// The stage that makes `copy` at once, where `copy` is `load`, plus `term` if there is one.
+std::optional<Stage> absorb(const Program& program, const Stage& copy, const Expr& load,
+                            const Expr& term) {
+  if (load->op != Op::Load || !std::ranges::is_permutation(load->args, copy.axes))
+    return std::nullopt;
+  const Stage* source = program.stage_of(load->tensor);
+  const Tensor& from = program.tensors[load->tensor];
+  const Tensor& to = program.tensors[copy.result];
+  if (source == nullptr || source->init->op == Op::Order || from.dtype != to.dtype ||
+      count_readers(program, load->tensor) != 1) {
+    return std::nullopt;
+  }
+  if (term && (source->is_pointwise() || source->combine != Combine::Add ||
+               std::ranges::count(tensors_read({term}), load->tensor) != 0)) {
+    return std::nullopt;
+  }
+
+  Stage merged = *source;
+  merged.result = copy.result;
+  merged.axes = copy.axes;
+  merged.init = Substitution(source->axes, load->args)(source->init);
+  if (term) merged.init = combined(Combine::Add, merged.init, term);
+  for (std::size_t axis = 0; axis < copy.axes.size(); ++axis) {
+    const auto origin = std::ranges::find(load->args, copy.axes[axis]) - load->args.begin();
+    if (from.shape[origin] != to.shape[axis]) return std::nullopt;
+    for (std::size_t u = 0; u < merged.updates.size(); ++u) {
+      merged.updates[u].index[axis] = source->updates[u].index[origin];
+    }
+  }
+  return merged;
+}
+
+}  // namespace
+
+Program absorb_copies(Program program) {
+  for (Stage& stage : program.stages) {
+    if (!stage.is_pointwise()) continue;
+    const Expr value = stage.init;
+    std::optional<Stage> merged = absorb(program, stage, value, {});
+    if (!merged && value->op == Op::Add) merged = absorb(program, stage, value[0], value[1]);
+    if (!merged && value->op == Op::Add) merged = absorb(program, stage, value[1], value[0]);
+    if (merged) stage = std::move(*merged);
+  }
+  return prune(std::move(program));
+}
+
+}  // namespace opwright

@@ -1,0 +1,19 @@
+#pragma once
+
+#include "ir/specialisation.h"
+
+namespace opwright {
+
+/// Takes checks out of their loops. One that the facts rule out is dropped. An index that rises or
+/// falls with its loops is tested at its extremes, once, and the outcome becomes an assumption:
+///
+///     for p, r: check 2 * p + r < H   ->   assume 2 * (P - 1) + (R - 1) < H
+///
+/// What is left depends on data, or is known to fail.
+Program discharge_checks(Program program, Specialisation& sizes);
+
+/// Puts a stage before each check in a loop that finds whether it can fail at all. That stage is
+/// vectorised and threaded like any other, and the search for the first failure seldom runs.
+Program screen_checks(Program program);
+
+}  // namespace opwright

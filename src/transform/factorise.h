@@ -1,0 +1,16 @@
+#pragma once
+
+#include "ir/program.h"
+
+namespace opwright {
+
+/// Gives a costly operand of a matrix product a stage of its own.
+///
+///     y[p, k] += sample(x, p, c) * w[c, k]   ->   t[p, c] = sample(x, p, c)
+///                                                 y[p, k] += t[p, c] * w[c, k]
+///
+/// Runs before differentiation, so that the adjoint scatters once per (p, c), not once per (p, c,
+/// k). A short loop that only one operand uses is summed within that operand.
+Program factorise(Program program);
+
+}  // namespace opwright

@@ -1,0 +1,120 @@
+#include "transform/inline_stages.h"
+
+#include <algorithm>
+
+#include "analysis/access.h"
+#include "analysis/product.h"
+#include "analysis/simplify.h"
+#include "ir/traverse.h"
+
+namespace opwright {
+namespace {
+
+/// An expression this cheap is computed wherever it is used.
+constexpr int kTrivialCost = 3;
+/// Computing this much again, for each element, costs less than storing and loading it.
+constexpr int kRecomputedCost = 24;
+constexpr int kDeepest = 300;
+
+/// How a tensor is read.
+struct Reads {
+  /// Distinct loads, counted in each stage.
+  int sites = 0;
+  /// Whether one of them comes back to an element, or needs the tensor in memory.
+  bool repeats = false;
+};
+
+bool is_pinned(const Program& program, TensorId tensor) {
+  return std::ranges::any_of(program.gradient_rules, [&](const GradientRule& rule) {
+    return std::ranges::count(rule.arguments, tensor) + std::ranges::count(rule.results, tensor) +
+               std::ranges::count(rule.cotangents, tensor) !=
+           0;
+  });
+}
+
+void count_reads(const Facts& outside, const Loops& loops, const Exprs& roots, TensorId tensor,
+                 Reads& reads) {
+  for (const Expr& load : loads_in(roots)) {
+    if (load->tensor != tensor) continue;
+    ++reads.sites;
+    const Exprs determined = determined_variables(outside.within(loops), loops, {&load->args, 1});
+    reads.repeats |= determined.size() < loops.size();
+  }
+  for (const Expr& e : nodes_of(roots, [](const Expr& e) { return e->has_reduce; })) {
+    if (e->op == Op::Reduce) reads.repeats |= std::ranges::count(tensors_read({e}), tensor) != 0;
+  }
+}
+
+Reads reads_of(const Program& program, const std::vector<const Stage*>& readers, TensorId tensor) {
+  const Facts facts(program);
+  Reads reads{.sites = program.is_result(tensor) ? 1 : 0};
+  for (const Stage* stage : readers) {
+    reads.repeats |= stage->init->op == Op::Order;
+    count_reads(facts, axis_loops(program, *stage), {stage->init}, tensor, reads);
+    if (const std::optional<MatrixProduct> product = match_product(program, *stage)) {
+      for (const Operand* operand : {&product->left, &product->right, &product->outer}) {
+        const Expr value = operand->value(stage->init->type);
+        count_reads(facts, loops_used(stage->loops, value), {value}, tensor, reads);
+      }
+    } else {
+      Stage updates = *stage;
+      updates.init = 0;
+      count_reads(facts, stage->loops, expressions_of(updates), tensor, reads);
+    }
+  }
+  return reads;
+}
+
+bool is_worth_inlining(const Program& program, const Stage& stage,
+                       const std::vector<const Stage*>& readers) {
+  if (!stage.is_pointwise() || stage.init->op == Op::Order || stage.init->has_reduce ||
+      stage.init->depth > kDeepest || is_pinned(program, stage.result)) {
+    return false;
+  }
+  const int cost = cost_of(stage.init);
+  if (cost <= kTrivialCost) return true;
+  const Reads reads = reads_of(program, readers, stage.result);
+  return !reads.repeats && cost * (reads.sites - 1) <= kRecomputedCost;
+}
+
+/// What a load of a pointwise stage gives.
+Expr value_at(const Program& program, const Stage& stage, const Exprs& index) {
+  const Tensor& tensor = program.tensors[stage.result];
+  const Expr value = narrow(tensor.dtype, Substitution(stage.axes, index)(stage.init));
+  Expr within = boolean(true);
+  for (std::size_t axis = 0; axis < index.size(); ++axis) {
+    bool is_implied = false;  // A load is zero outside its tensor too.
+    for (std::size_t other = 0; value->op == Op::Load && other < value->args.size(); ++other) {
+      is_implied |= value[other] == index[axis] &&
+                    program.tensors[value->tensor].shape[other] == tensor.shape[axis];
+    }
+    if (!is_implied) within = within & inside(index[axis], tensor.shape[axis]);
+  }
+  return select(within, value, number(value->type, 0));
+}
+
+}  // namespace
+
+Program inline_stages(Program program) {
+  std::vector<std::vector<TensorId>> operands;
+  for (const Stage& stage : program.stages) operands.push_back(tensors_read(expressions_of(stage)));
+
+  for (std::size_t i = 0; i < program.stages.size(); ++i) {
+    const Stage& stage = program.stages[i];
+    std::vector<const Stage*> readers;
+    for (std::size_t j = i + 1; j < program.stages.size(); ++j) {
+      if (std::ranges::count(operands[j], stage.result) != 0) readers.push_back(&program.stages[j]);
+    }
+    if (!is_worth_inlining(program, stage, readers)) continue;
+    Rewriter expand([&](const Expr& e) {
+      return e->op == Op::Load && e->tensor == stage.result ? value_at(program, stage, e->args) : e;
+    });
+    for (const Stage* reader : readers) {
+      program.stages[reader - program.stages.data()] =
+          simplify(program, map_expressions(*reader, std::ref(expand)));
+    }
+  }
+  return prune(std::move(program));
+}
+
+}  // namespace opwright

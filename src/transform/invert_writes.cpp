@@ -1,0 +1,134 @@
+#include "transform/invert_writes.h"
+
+#include <algorithm>
+
+#include "analysis/access.h"
+#include "analysis/runs.h"
+#include "analysis/simplify.h"
+#include "ir/traverse.h"
+
+namespace opwright {
+namespace {
+
+/// Updates that share work lose that once each is solved apart, so their values must be cheap.
+constexpr int kCostliestOfSeveral = 12;
+
+/// Splits a loop by a quotient in the index of `axis`.
+bool split_into_runs(const Program& program, Stage& stage, std::size_t axis) {
+  const Facts facts = Facts(program).within(stage.loops);
+  const Expr index = stage.updates[0].index[axis];
+  for (const Expr& e : nodes_of(index)) {
+    const Loops used = loops_used(stage.loops, e);
+    if (e->op != Op::FloorDiv || used.size() != 1 || !is_static(used[0], stage.loops)) continue;
+    const std::optional<Runs> runs = Runs::of(facts, e, used[0]);
+    if (!runs) continue;
+    stage =
+        map_expressions(std::move(stage), [&](const Expr& part) { return runs->eliminate(part); });
+    Loop quotients = runs->quotients();
+    if (std::ranges::all_of(stage.updates,
+                            [&](const Update& u) { return u.index[axis] == quotients.variable; })) {
+      quotients.begin = 0;
+      quotients.end = program.tensors[stage.result].shape[axis];
+    }
+    const auto place = std::ranges::find(stage.loops, used[0].variable, &Loop::variable);
+    *place = runs->run();
+    stage.loops.insert(place, quotients);
+    return true;
+  }
+  return false;
+}
+
+/// The longest loop that every update's index of `axis` follows with a step of one.
+const Loop* shifted_loop(const Stage& stage, std::size_t axis) {
+  const Loop* best = nullptr;
+  for (const Loop& loop : stage.loops) {
+    const auto is_shift = [&](const Update& update) {
+      const std::optional<Affine> line = as_affine(update.index[axis], loop.variable);
+      const auto names = [&](const Expr& index) { return uses(index, loop.variable); };
+      return line && (line->slope == 1 || line->slope == -1) && !line->offset->reads_memory &&
+             std::ranges::count_if(update.index, names) == 1;
+    };
+    if (is_static(loop, stage.loops) && !bounds_use(stage.loops, loop.variable) &&
+        std::ranges::all_of(stage.updates, is_shift) &&
+        (best == nullptr || likely_extent(loop) > likely_extent(*best))) {
+      best = &loop;
+    }
+  }
+  return best;
+}
+
+/// Whether the loop spans about as much as the axis, so that few iterations are guarded away. It
+/// does not if another loop moves the index by more than a small constant step.
+bool fills_axis(const Stage& stage, const Loop& shifted, std::size_t axis) {
+  const Expr& index = stage.updates[0].index[axis];
+  return std::ranges::all_of(loops_used(stage.loops, index), [&](const Loop& loop) {
+    const std::optional<Affine> line = as_affine(index, loop.variable);
+    const bool is_short = as_integer(canonical(loop.extent())).has_value();
+    return loop.variable == shifted.variable ||
+           (line && as_integer(line->slope) && (is_short || line->slope == 1 || line->slope == -1));
+  });
+}
+
+bool invert_shift(const Program& program, Stage& stage, std::size_t axis) {
+  const Loop* found = shifted_loop(stage, axis);
+  if (found == nullptr || !fills_axis(stage, *found, axis)) return false;
+  const Loop old = *found;
+  const Loop position{variable(old.variable->name), 0, program.tensors[stage.result].shape[axis],
+                      old.span};
+  if (likely_extent(position) > 2 * likely_extent(old)) return false;
+  stage.loops[found - stage.loops.data()] = position;
+  for (Update& update : stage.updates) {
+    const Affine line = as_affine(update.index[axis], old.variable).value_or(Affine{});
+    const Expr source = (position.variable - line.offset) * line.slope;
+    Substitution solve({&old.variable, 1}, {&source, 1});
+    update.index[axis] = position.variable;
+    update.value = solve(update.value);
+    update.guard = solve(update.guard) & inside(source - old.begin, old.extent());
+  }
+  return true;
+}
+
+/// Joins updates of one element into one.
+void merge_updates(Stage& stage) {
+  const Update& first = stage.updates[0];
+  const auto is_same = [&](const Update& update) { return update.index == first.index; };
+  if (stage.updates.size() == 1 || !std::ranges::all_of(stage.updates, is_same)) return;
+  const Expr zero = number(stage.init->type, 0);
+  Expr total = zero;
+  for (const Update& update : stage.updates)
+    total = combined(Combine::Add, total, select(update.guard, update.value, zero));
+  stage.updates = {{first.index, total}};
+}
+
+}  // namespace
+
+Program invert_writes(Program program) {
+  for (Stage& stage : program.stages) {
+    if (stage.combine != Combine::Add || stage.is_pointwise()) continue;
+    merge_updates(stage);
+    for (std::size_t axis = 0; axis < stage.axes.size(); ++axis) {
+      if (split_into_runs(program, stage, axis)) stage = simplify(program, std::move(stage));
+      if (stage.is_pointwise()) break;
+    }
+    const auto is_costly = [](const Update& update) {
+      return cost_of(update.value) > kCostliestOfSeveral;
+    };
+    if (stage.is_pointwise() ||
+        (stage.updates.size() > 1 && std::ranges::any_of(stage.updates, is_costly)))
+      continue;
+
+    const Exprs determined = determined_variables(Facts(program).within(stage.loops), stage);
+    Stage inverted = stage;
+    bool changed = false;
+    for (std::size_t axis = 0; axis < stage.axes.size(); ++axis) {
+      const Loops used = loops_used(stage.loops, stage.updates[0].index[axis]);
+      const auto is_open = [&](const Loop& loop) { return !contains(determined, loop.variable); };
+      if (std::ranges::any_of(used, is_open)) changed |= invert_shift(program, inverted, axis);
+    }
+    merge_updates(inverted);
+    if (changed && is_gather(program, inverted)) stage = std::move(inverted);
+  }
+  return simplify(std::move(program));
+}
+
+}  // namespace opwright

@@ -1,0 +1,140 @@
+#include "transform/lift.h"
+
+#include <algorithm>
+#include <map>
+
+#include "analysis/access.h"
+#include "analysis/simplify.h"
+#include "ir/operation.h"
+#include "ir/traverse.h"
+#include "transform/materialise.h"
+
+namespace opwright {
+namespace {
+
+/// A reduction of so few terms is cheaper written out than stored.
+constexpr double kMostUnrolled = 4;
+/// The cost from which an operation is worth a store and a load, and the repetition that it takes.
+constexpr int kHeavyCost = 8;
+constexpr double kLeastRepetition = 8;
+
+std::optional<Combine> combine_of(const Expr& e) {
+  if (e->op != Op::Reduce) return std::nullopt;
+  switch (e->reduction) {
+    case Reduction::Sum: return Combine::Add;
+    case Reduction::Max: return Combine::Max;
+    case Reduction::Min: return Combine::Min;
+    default: return std::nullopt;
+  }
+}
+
+/// Turns the reductions that head `update`'s value into loops, as long as they match `combine`.
+void peel(Combine combine, Loops& loops, Update& update, const Span& span) {
+  while (combine_of(update.value) == combine) {
+    const Expr reduction = update.value;
+    loops.push_back({variable(reduction[0]->name), reduction[1], reduction[2], span});
+    Substitution rename({&reduction[0], 1}, {&loops.back().variable, 1});
+    update.guard = update.guard & rename(reduction[3]);
+    update.value = rename(reduction[4]);
+  }
+}
+
+bool has_heavy_operation(const Expr& e) {
+  return std::ranges::any_of(
+      nodes_of(e, [](const Expr& node) { return is_float(node->type) && node->op != Op::Load; }),
+      [](const Expr& node) {
+        return node->op >= Op::Select && operation_of(node->op).cost >= kHeavyCost;
+      });
+}
+
+/// Lifts from the expressions that stand within one set of loops.
+class Lifter {
+ public:
+  Lifter(Program& program, std::map<Fingerprint, Expr>& lifted, Loops loops, Span span)
+      : program_(program), lifted_(lifted), loops_(std::move(loops)), span_(std::move(span)) {}
+
+  Expr operator()(const Expr& e) {
+    if (!e->reads_memory && !e->has_reduce) return e;
+    if (const auto found = done_.find(e); found != done_.end()) return found->second;
+    return done_[e] = visit(e);
+  }
+
+  /// Lifts from the operands of `e`, and leaves `e` itself in place.
+  Expr within(const Expr& e) {
+    Exprs args = e->args;
+    if (e->op != Op::Reduce) {
+      for (Expr& operand : args) operand = (*this)(operand);
+      return with_args(e, std::move(args));
+    }
+    Loops deeper = loops_;
+    deeper.push_back({variable(e[0]->name), (*this)(e[1]), (*this)(e[2]), span_});
+    Substitution rename({&e[0], 1}, {&deeper.back().variable, 1});
+    Lifter inner(program_, lifted_, deeper, span_);
+    const Loop& loop = deeper.back();
+    return with_args(
+        e, {loop.variable, loop.begin, loop.end, inner(rename(e[3])), inner(rename(e[4]))});
+  }
+
+ private:
+  Expr visit(const Expr& e) {
+    const Loops own = loops_used(loops_, e);
+    const std::optional<Combine> combine = combine_of(e);
+    Loops inner;
+    Update update{.value = e};
+    if (combine) peel(*combine, inner, update, span_);
+    if (combine && likely_iterations(inner) <= kMostUnrolled) {
+      if (const auto extent = Polynomial::of(e[2] - e[1]).as_constant())
+        return (*this)(unrolled(e, *extent));
+    }
+
+    const bool has_shape =
+        std::ranges::all_of(own, [&](const Loop& loop) { return is_static(loop, loops_); });
+    const bool is_repeated =
+        !own.empty() && likely_iterations(loops_) >= kLeastRepetition * likely_iterations(own);
+    if (!has_shape || (e->op != Op::Reduce && !(is_repeated && has_heavy_operation(e))))
+      return within(e);
+
+    // The same expression over the same loops is one stage, wherever it stands.
+    Fingerprint key = e->fingerprint;
+    for (const Loop& loop : own) key.absorb(lt(loop.variable - loop.begin, loop.end)->fingerprint);
+    Expr& load = lifted_[key];
+    if (!load) {
+      load = combine ? materialise(program_, "reduction", own, *combine, inner, update, span_)
+                     : materialise(program_, "shared", own, e, span_);
+    }
+    return load;
+  }
+
+  Program& program_;
+  std::map<Fingerprint, Expr>& lifted_;
+  Loops loops_;
+  Span span_;
+  ExprMap<Expr> done_;
+};
+
+}  // namespace
+
+Program lift(Program program) {
+  std::map<Fingerprint, Expr> lifted;
+  // The stages that this appends are visited in turn.
+  for (std::size_t i = 0; i < program.stages.size(); ++i) {
+    Stage stage = program.stages[i];
+    Lifter from_init(program, lifted, axis_loops(program, stage), stage.span);
+    const bool is_own_stage =
+        stage.is_pointwise() && !combine_of(stage.init) &&
+        loops_used(axis_loops(program, stage), stage.init).size() == stage.axes.size();
+    const Expr init = is_own_stage ? from_init.within(stage.init) : from_init(stage.init);
+
+    if (stage.updates.size() == 1 && stage.combine == Combine::Add) {
+      peel(stage.combine, stage.loops, stage.updates[0], stage.span);
+    }
+    Lifter from_updates(program, lifted, stage.loops, stage.span);
+    stage.init = 0;
+    stage = map_expressions(std::move(stage), std::ref(from_updates));
+    stage.init = init;
+    program.stages[i] = std::move(stage);
+  }
+  return simplify(std::move(program));
+}
+
+}  // namespace opwright

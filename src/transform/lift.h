@@ -1,0 +1,15 @@
+#pragma once
+
+#include "ir/program.h"
+
+namespace opwright {
+
+/// Gives a stage of its own to each reduction, and to each costly value that ignores a loop.
+///
+///     y[i, j] = x[i, j] / sum(x[i, k] for k)   ->   t[i] += x[i, k];  y[i, j] = x[i, j] / t[i]
+///
+/// A stage can be vectorised along any loop, be a matrix product, and be saved for the backward
+/// pass. What lies within loops that are not rectangular stays where it is, as it has no shape.
+Program lift(Program program);
+
+}  // namespace opwright
