@@ -1,0 +1,35 @@
+#pragma once
+
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "driver/operator.h"
+#include "ir/program.h"
+
+namespace opwright {
+
+using Shapes = std::vector<std::vector<std::int64_t>>;
+
+/// The sizes of some of a program's tensors, for these values of its symbols.
+Shapes shapes_of(const Program& program, std::span<const TensorId> tensors,
+                 std::span<const Scalar> symbols);
+
+/// A program made ready to run by one engine. Immutable, so threads may share it.
+class Executable {
+ public:
+  Executable(Program program, Engine engine);
+  ~Executable();
+
+  const Program& program() const { return program_; }
+
+  /// `shapes` are those of the results.
+  Results run(std::span<const Scalar> symbols, std::span<const Array* const> inputs,
+              const Shapes& shapes) const;
+  Results run(std::span<const Scalar> symbols, std::span<const Array* const> inputs) const;
+
+ private:
+  Program program_;
+};
+
+}  // namespace opwright

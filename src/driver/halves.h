@@ -1,0 +1,35 @@
+#pragma once
+
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "driver/invocation.h"
+
+namespace opwright {
+
+/// An op's reverse mode, as two programs. The forward one has the op's inputs, and gives its
+/// results and then the residuals.
+class Halves {
+ public:
+  Halves(Program program, std::vector<TensorId> sources);
+
+  Program forward() const;
+
+  /// Takes the op's inputs, the cotangents that are present, and the residuals; gives the
+  /// gradients.
+  Program backward(std::span<const std::optional<Input>> cotangents) const;
+  /// The same, for a row-major cotangent of each float result.
+  Program backward() const { return backward(dense_cotangents()); }
+
+ private:
+  std::vector<std::optional<Input>> dense_cotangents() const;
+  Program differentiate(std::span<const std::optional<Input>> cotangents) const;
+
+  Program program_;
+  std::vector<TensorId> sources_;
+  Program gradient_;
+  std::vector<TensorId> residuals_;
+};
+
+}  // namespace opwright

@@ -1,0 +1,34 @@
+#include "driver/operator.h"
+
+#include "driver/variant.h"
+
+namespace opwright {
+
+const Signature& Operator::signature() const {
+  return state_->signature();
+}
+
+Results Operator::call(const Arguments& arguments, Engine engine) const {
+  const Invocation invocation(signature(), arguments);
+  const std::shared_ptr<const Dispatch> dispatch = state_->find(arguments, invocation);
+  Variant& variant = *dispatch->variant;
+  const Executable& executable =
+      variant.executable(key_for(Purpose::Call), engine, [&] { return variant.program(engine); });
+  Results results = executable.run(invocation.symbols, invocation.arrays(), dispatch->shapes);
+  results.is_tuple = variant.returns_tuple();
+  return results;
+}
+
+std::vector<Operator> parse_operators(Source source) {
+  const std::shared_ptr<const Module> module = load_module(std::move(source));
+  std::vector<Operator> operators;
+  for (const Signature& signature : ops_of(*module)) {
+    const Tracer trace = [module, name = signature.name](Header header, Specialisation& sizes) {
+      return elaborate(*module, name, std::move(header.program), header.bindings, sizes);
+    };
+    operators.emplace_back(std::make_shared<Operator::State>(signature, trace));
+  }
+  return operators;
+}
+
+}  // namespace opwright

@@ -1,0 +1,72 @@
+#include "driver/pipeline.h"
+
+#include <initializer_list>
+
+#include "analysis/simplify.h"
+#include "ir/verifier.h"
+#include "transform/absorb_copies.h"
+#include "transform/checks.h"
+#include "transform/factorise.h"
+#include "transform/inline_stages.h"
+#include "transform/invert_writes.h"
+#include "transform/isolate_products.h"
+#include "transform/lift.h"
+#include "transform/make_pointwise.h"
+#include "transform/specialise.h"
+
+namespace opwright {
+namespace {
+
+Program run_passes(Program program, std::initializer_list<Program (*)(Program)> passes) {
+  for (const auto pass : passes) {
+    program = pass(std::move(program));
+    verify(program);
+  }
+  return program;
+}
+
+}  // namespace
+
+Program prepare(Program program, Specialisation& sizes) {
+  verify(program);
+  program = discharge_checks(specialise(std::move(program), sizes), sizes);
+  return run_passes(std::move(program),
+                    {
+                        // First, while stages from one loop still share its variables, and so their
+                        // reductions. And
+                        // before differentiation, so that a maximum and the search for its winner
+                        // read the same sums.
+                        lift,
+                        make_pointwise,
+                        // Products hide behind temporaries until these are inlined.
+                        inline_stages,
+                        separate_products,
+                        // Last, as inlining would undo it.
+                        factorise,
+                    });
+}
+
+Program optimise(Program program) {
+  program.gradient_rules.clear();
+  return run_passes(
+      std::move(program),
+      {
+          simplify,
+          // Differentiation leaves every adjoint as a scatter, with copies between them.
+          make_pointwise,
+          inline_stages,
+          separate_products,
+          // A product that can be made a gather needs no temporary, so inversion has the first try.
+          invert_writes,
+          split_scattered_products,
+          // Inversion and differentiation both expose new pointwise stages and new invariants.
+          make_pointwise,
+          lift,
+          inline_stages,
+          absorb_copies,
+          // Last, as nothing may move a check away from its screen.
+          screen_checks,
+      });
+}
+
+}  // namespace opwright

@@ -1,0 +1,76 @@
+#pragma once
+
+#include <functional>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <span>
+
+#include "driver/executable.h"
+#include "driver/invocation.h"
+
+namespace opwright {
+
+/// Held while anything compiles. It also keeps `fork` from copying a compilation half done.
+std::unique_lock<std::recursive_mutex> lock_compiler();
+
+/// Elaborates an op, or an op derived from one, for a call.
+using Tracer = std::function<Elaboration(Header header, Specialisation& sizes)>;
+
+enum class Purpose : std::uint8_t { Call, Forward, Backward, Tangent, Rows };
+
+/// The start of the key of an executable.
+inline Words key_for(Purpose purpose) {
+  return {static_cast<std::int64_t>(purpose)};
+}
+
+/// An op elaborated for one key, and for the sizes that meet its conditions.
+class Variant {
+ public:
+  Variant(const Tracer& trace, Header header, std::span<const Scalar> symbols);
+
+  bool serves(std::span<const Scalar> symbols) const;
+  bool returns_tuple() const { return returns_tuple_; }
+  /// What `engine` starts from.
+  const Program& program(Engine engine) const;
+
+  /// The executable that `key` names, made from `derive` the first time.
+  const Executable& executable(Words key, Engine engine, const std::function<Program()>& derive);
+
+ private:
+  Program elaborated_;
+  Program prepared_;
+  Exprs conditions_;
+  bool returns_tuple_ = false;
+  std::map<Words, Executable> executables_;
+};
+
+/// What a call with certain sizes needs.
+struct Dispatch {
+  std::shared_ptr<Variant> variant;
+  /// Of the op's results.
+  Shapes shapes;
+};
+
+/// An op's variants, and a memory of which one served recent sizes.
+class Dispatcher {
+ public:
+  Dispatcher(Signature signature, Tracer trace)
+      : signature_(std::move(signature)), trace_(std::move(trace)) {}
+
+  const Signature& signature() const { return signature_; }
+  const Tracer& tracer() const { return trace_; }
+  std::shared_ptr<const Dispatch> find(const Arguments& arguments, const Invocation& invocation);
+
+ private:
+  Signature signature_;
+  Tracer trace_;
+  std::multimap<Words, std::shared_ptr<Variant>> variants_;
+  std::map<Words, std::shared_ptr<const Dispatch>> recent_;
+};
+
+struct Operator::State : Dispatcher {
+  using Dispatcher::Dispatcher;
+};
+
+}  // namespace opwright
