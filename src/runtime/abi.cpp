@@ -7,6 +7,7 @@
 #include "runtime/blocks.h"
 #include "runtime/parallel.h"
 #include "runtime/threads.h"
+#include "support/special_functions.h"
 
 namespace opwright::runtime {
 namespace {
@@ -62,6 +63,14 @@ std::int64_t ow_parallel(Task body, const std::int64_t* closure, std::int64_t ta
                       [=](std::int64_t task, void* scratch) { body(closure, task, scratch); });
 }
 
+double ow_lgamma(double x) {
+  return log_gamma(x);
+}
+
+double ow_polygamma(double order, double x) {
+  return polygamma(order, x);
+}
+
 std::span<const Export> exports() {
   static const std::array table = {
       export_as("ow_allocate", ow_allocate), export_as("ow_release", ow_release),
@@ -69,6 +78,7 @@ std::span<const Export> exports() {
       export_as("ow_parallel", ow_parallel), export_as("ow_multiply", ow_multiply),
       export_as("ow_any_nan", ow_any_nan),   export_as("ow_fill", ow_fill),
       export_as("ow_merge", ow_merge),       export_as("ow_order", ow_order),
+      export_as("ow_lgamma", ow_lgamma),     export_as("ow_polygamma", ow_polygamma),
   };
   return table;
 }

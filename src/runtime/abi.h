@@ -7,8 +7,8 @@
 
 #include "support/dtype.h"
 
-/// All that generated code calls. To it every argument and result is a 64-bit word, and nothing
-/// here throws. A function that can fail returns 0 for failure and anything else for success.
+/// All that generated code calls. To it every argument and result is a 64-bit word or a double, and
+/// nothing here throws. A function that can fail returns 0 if it does, and only then.
 namespace opwright::runtime {
 
 /// The state of one run of a kernel. It frees what the kernel has not released.
@@ -80,6 +80,10 @@ void ow_merge(void* destination, const void* partials, std::int64_t dtype, std::
 std::int64_t ow_order(std::int64_t* positions, const void* keys, std::int64_t dtype,
                       std::int64_t rows, std::int64_t length, std::int64_t count,
                       std::int64_t descending);
+
+/// See support/special_functions.h.
+double ow_lgamma(double x);
+double ow_polygamma(double order, double x);
 
 }  // extern "C"
 
