@@ -10,3 +10,11 @@ foreach(layer IN LISTS layers)
   target_link_libraries(${layer}_test PRIVATE opwright_${layer} GTest::gtest_main)
   add_test(NAME ${layer} COMMAND ${layer}_test)
 endforeach()
+
+target_link_libraries(llvm_test PRIVATE opwright_llvm_headers)
+
+# Generated code differs on the narrower vector units.
+foreach(unit avx2 baseline)
+  add_test(NAME llvm_${unit} COMMAND llvm_test)
+  set_tests_properties(llvm_${unit} PROPERTIES ENVIRONMENT OPWRIGHT_CPU=${unit})
+endforeach()
