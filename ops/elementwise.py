@@ -40,6 +40,8 @@ def polyval(coeffs: list[Tensor], x: Tensor) -> Tensor:
     """
     if len(coeffs) == 0:
         return zeros_like(x)
+    if len(coeffs) == 1:
+        return coeffs[0] + 0 * x  # A constant broadcasts against x too.
     y = coeffs[0]
     for coefficient in coeffs[1:]:
         y = y * x + coefficient

@@ -111,7 +111,8 @@ def unsorted_segment_sqrt_n(data: Tensor, segment_ids: Tensor, num_segments: int
 def unsorted_segment_max(data: Tensor, segment_ids: Tensor, num_segments: int) -> Tensor:
     """The largest value of each segment, with ids as for `unsorted_segment_sum`.
 
-    An empty segment holds the dtype's lowest finite value. NaN propagates.
+    An empty segment holds the dtype's lowest finite value. NaN propagates. At a tie, the gradient
+    goes to the first winner, where TensorFlow's is split evenly.
 
     >>> ow.ops.unsorted_segment_max(np.array([7.0, 9.0, 2.0]), np.array([1, 0, 1]), 2).tolist()
     [9.0, 7.0]
