@@ -1,0 +1,89 @@
+"""Compares an op with an oracle, in value and gradient. It imports no framework."""
+
+import inspect
+
+import numpy as np
+
+import opwright as ow
+
+TOLERANCES = {np.dtype(np.float16): 2e-3, np.dtype(np.float32): 2e-5, np.dtype(np.float64): 1e-11}
+
+
+def normal(rng, *shape, dtype=np.float32):
+    return rng.normal(size=shape).astype(dtype)
+
+
+def draw(rng, low, high, count):
+    """`count` Python ints from `low` to `high`, both included."""
+    return tuple(rng.integers(low, high + 1, count).tolist())
+
+
+def random_shapes(seed, *ranks):
+    """A shape of each rank, with at most some thousands of elements."""
+    rng = np.random.default_rng(seed)
+    return [draw(rng, 2, round(6000 ** (1 / max(rank, 2))) + 4, rank) for rank in ranks]
+
+
+def as_tuple(results):
+    return tuple(results) if isinstance(results, tuple | list) else (results,)
+
+
+def is_float(value):
+    return isinstance(value, np.ndarray) and value.dtype.kind == "f"
+
+
+def assert_close(actual, expected, label=""):
+    """Floats may differ by a share of the largest value, as sums in another order do."""
+    expected = np.asarray(expected)
+    assert actual.shape == expected.shape, label
+    if not is_float(actual):
+        np.testing.assert_array_equal(actual, expected, err_msg=label)
+        return
+    tolerance = TOLERANCES[actual.dtype]
+    scale = max(np.abs(expected[np.isfinite(expected)]).max(initial=0), 1e-2)
+    np.testing.assert_allclose(actual, expected, rtol=0, atol=tolerance * scale, err_msg=label)
+
+
+def assert_matches(op, differentiate, *arguments, **attributes):
+    """Holds `op` to an oracle, which gets the positional arguments with every float as float64.
+
+    `differentiate(arguments, cotangents)` gives the oracle's results, and for each argument its
+    gradient, a list of them, or None for zero.
+    """
+    rng = np.random.default_rng(0)
+    results, pullback = ow.vjp(op, *arguments, **attributes)
+    results = as_tuple(results)
+    cotangents = [normal(rng, *r.shape, dtype=r.dtype) if is_float(r) else None for r in results]
+    gradients = pullback(*cotangents)
+    expected, expected_gradients = differentiate(_widened(list(arguments)), _widened(cotangents))
+
+    # A plain call saves nothing for a backward pass, so it is another kernel.
+    for actual in (results, as_tuple(op(*arguments, **attributes))):
+        for position, (ours, theirs) in enumerate(zip(actual, expected, strict=True)):
+            assert_close(ours, theirs, f"result {position}")
+    names = inspect.signature(op).parameters
+    for name, argument, gradient in zip(names, arguments, expected_gradients, strict=False):
+        if isinstance(argument, list) and argument:
+            for triple in zip(gradients[name], gradient, argument, strict=True):
+                _assert_gradient(name, *triple)
+        elif is_float(argument):
+            _assert_gradient(name, gradients[name], gradient, argument)
+
+
+def assert_fast(op, *arguments, **attributes):
+    """Every stage of the call and of its gradients is vectorised and threaded."""
+    text = op.explain(*arguments, **attributes)
+    assert "vector" in text and "parallel" in text and "backward" in text, text
+    assert "scalar" not in text and "serial" not in text, text
+
+
+def _assert_gradient(name, actual, expected, argument):
+    assert actual.dtype == argument.dtype, name
+    expected = np.zeros(argument.shape) if expected is None else expected
+    assert_close(actual, expected, f"gradient of {name}")
+
+
+def _widened(value):
+    if isinstance(value, list):
+        return [_widened(item) for item in value]
+    return value.astype(np.float64) if is_float(value) else value
