@@ -1,0 +1,58 @@
+"""Runs the code in the docs, and holds the generated files to their sources."""
+
+import doctest
+import re
+import runpy
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import opwright as ow
+
+ROOT = Path(__file__).parents[2]
+BLOCK = re.compile(r"^```python\n(.*?)^```$", re.DOTALL | re.MULTILINE)
+PAGES = sorted([*ROOT.glob("README.md"), *ROOT.glob("docs/*.md")])
+
+
+def script_of(page):
+    """A page's python blocks as one script, with each line where it is on the page."""
+    text, script = page.read_text(), ""
+    for block in BLOCK.finditer(text):
+        script += "\n" * (text.count("\n", 0, block.start(1)) - script.count("\n")) + block[1]
+    return script
+
+
+@pytest.mark.parametrize("page", [*filter(script_of, PAGES)], ids=lambda page: page.name)
+def test_the_python_blocks_run(page, tmp_path, monkeypatch):
+    script = tmp_path / f"{page.stem}.py"
+    script.write_text(script_of(page))
+    monkeypatch.chdir(tmp_path)
+    runpy.run_path(str(script), run_name="__main__")
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_to_files(page):
+    prose = re.sub(r"```.*?```|`[^`\n]*`", "", page.read_text(), flags=re.DOTALL)
+    targets = re.findall(r"\]\((?!\w+:)([^)#]+)", prose)
+    assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+@pytest.mark.parametrize("name", ow.ops.__all__)
+def test_the_docstring_example_holds(name):
+    docstring = getattr(ow.ops, name).__doc__
+    example = doctest.DocTestParser().get_doctest(docstring, {"np": np, "ow": ow}, name, None, 0)
+    failed, attempted = doctest.DocTestRunner().run(example)
+    assert attempted and not failed
+
+
+def test_the_op_reference_is_current():
+    text = runpy.run_path(str(ROOT / "tools/write_op_reference.py"))["page_text"]()
+    assert sorted(re.findall("^### (.*)", text, re.MULTILINE)) == sorted(ow.ops.__all__)
+    assert text == (ROOT / "docs/ops.md").read_text(), "run tools/write_op_reference.py"
+
+
+def test_the_sobol_table_is_current():
+    text = runpy.run_path(str(ROOT / "tools/write_sobol_table.py"))["table_text"]()
+    is_current = text == (ROOT / "ops/_sobol_table.py").read_text()
+    assert is_current, "run tools/write_sobol_table.py"
