@@ -81,9 +81,9 @@ def solve(fit: Fit, end: float, terms: int) -> tuple[list[mp.mpf], mp.mpf]:
 
 def declare(fit: Fit) -> list[str]:
     lines = [f"/// {fit.formula}"]
-    for dtype, end, terms in zip((np.float32, np.float64), fit.ends, fit.terms):
+    for bits, end, terms in zip((32, 64), fit.ends, fit.terms):
         coefficients, error = solve(fit, end, terms)
-        bits = np.finfo(dtype).bits
+        dtype = np.float32 if bits == 32 else np.float64
         lines.append(f"inline constexpr std::array k{fit.name}F{bits} = {{")
         lines.append(f"    // On [{fit.begin}, {end}], with relative error {float(error):.1e}.")
         suffix = "F" if bits == 32 else ""
