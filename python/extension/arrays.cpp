@@ -86,6 +86,12 @@ bool is_ndarray(nb::handle value) {
 }
 
 Array view_of(nb::handle value, std::string_view name) {
+  if (is_ndarray(value) && !PyArray_CheckExact(value.ptr()) && nb::hasattr(value, "_mask")) {
+    throw Error(ErrorKind::Type,
+                fmt::format("{} is a masked array, and an op would ignore the mask; pass "
+                            "`.filled(value)`",
+                            name));
+  }
   nb::object object = nb::borrow(value);
   if (!is_ndarray(value) || !PyArray_ISNOTSWAPPED(as_ndarray(value))) {
     object =

@@ -83,7 +83,7 @@ std::vector<Operator> parse(
     std::string text, const std::vector<std::tuple<int, int, std::string, int, int>>& origins) {
   Source source{.text = std::move(text)};
   for (const auto& [text_line, text_column, file, file_line, indent] : origins) {
-    if (text_column == 1) source.origins.push_back({text_line, file, file_line, indent});
+    source.origins.push_back({text_line, file, file_line, indent, text_column});
   }
   return without_gil([&] { return parse_operators(std::move(source)); });
 }
@@ -171,7 +171,7 @@ std::string explain(const Operator& op, const nb::tuple& positional, const nb::d
                     const std::optional<Names>& wrt) {
   const Arguments arguments = bind(op.signature(), positional, keywords);
   std::optional<GradientRequest> request;
-  if (wrt) request = {.parameters = indices_of(op, wrt)};
+  if (!wrt || !wrt->empty()) request = {.parameters = indices_of(op, wrt)};
   return without_gil([&] { return op.explain(arguments, request); });
 }
 

@@ -56,8 +56,10 @@ class Pullback:
             name, argument = arguments[parameter]
             if rows is not None:
                 gradients[name] = RowSparse(rows, values[0], argument.shape)
+            elif isinstance(argument, list):
+                gradients[name] = [values.pop(0) if is_float_array(a) else None for a in argument]
             else:
-                gradients[name] = values if isinstance(argument, list) else values[0]
+                gradients[name] = values[0]
         return gradients, arithmetic
 
 

@@ -37,9 +37,10 @@ def check_gradients(
     results, pullback = vjp(op, **arguments, wrt=wrt)
     loss = _Loss(op, arguments, as_tuple(results))
     gradients = pullback(*loss.cotangents)
-    if not gradients or all(cotangent is None for cotangent in loss.cotangents):
+    if not gradients or loss.is_void:
         raise ValueError(
-            f"{op.__name__} has no gradient to check: it needs float tensors and results"
+            f"{op.__name__} has no gradient to check: it needs float tensors, and a float result "
+            "that is finite"
         )
 
     mismatches = []
@@ -103,6 +104,13 @@ class _Loss:
         self._epsilon, self._step = {2: (2**-8, 0.1), 4: (2**-24, 3e-3), 8: (2**-53, 1e-6)}[
             narrowest
         ]
+
+    @property
+    def is_void(self) -> bool:
+        """Whether any gradient at all would pass. Empty results do not count as void."""
+        if all(cotangent is None for cotangent in self.cotangents):
+            return True
+        return self._weights.size > 0 and not self._weights.any()
 
     def _flatten(self, arrays: Iterable[Any]) -> NDArray[np.float64]:
         parts = [np.ravel(array).astype(np.float64) for array in arrays if is_float_array(array)]

@@ -46,9 +46,9 @@ class Op:
     ) -> str:
         """How this call is compiled, and its gradients: all, or those in `wrt`, which may be ()."""
         names = names_in(wrt)
-        if names is None:
-            names = float_parameters(self._operator.bind(tensors, attributes))
-        return self._operator.explain(tensors, attributes, names or None)
+        if names is None and not _holds_float_tensor(self._operator.bind(tensors, attributes)):
+            names = []
+        return self._operator.explain(tensors, attributes, names)
 
     @functools.cached_property
     def _reference(self) -> Any:
@@ -234,10 +234,9 @@ def names_in(names: str | Iterable[str] | None) -> list[str] | None:
     return list(dict.fromkeys(listed))
 
 
-def float_parameters(arguments: dict[str, Any]) -> list[str]:
-    """The names of those that hold a float tensor."""
-    return [
-        name
-        for name, value in arguments.items()
-        if any(map(is_float_array, value if isinstance(value, list) else [value]))
-    ]
+def _holds_float_tensor(arguments: dict[str, Any]) -> bool:
+    return any(
+        is_float_array(item)
+        for value in arguments.values()
+        for item in (value if isinstance(value, list) else [value])
+    )

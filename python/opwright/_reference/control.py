@@ -7,10 +7,21 @@ from typing import Any
 
 from opwright._reference.iteration import Generated, Listed
 from opwright._reference.probe import is_probing, probe
+from opwright._reference.tensor import UNNAMED, Tensor
 from opwright._reference.types import BOOL
 from opwright._reference.values import Scalar, Value, is_scalar, promoted, type_of
 
-__all__ = ["Generated", "Listed", "choose", "invert", "is_probing", "negate", "passes", "settle"]
+__all__ = [
+    "Generated",
+    "Listed",
+    "choose",
+    "invert",
+    "is_probing",
+    "named",
+    "negate",
+    "passes",
+    "settle",
+]
 
 
 def _may_widen(value: Any) -> bool:
@@ -27,6 +38,13 @@ def choose(condition: Any, then: Callable[[], Any], otherwise: Callable[[], Any]
     value = taken()
     if isinstance(condition, Value) and _may_widen(value):
         return join(value, probe(untaken))
+    return value
+
+
+def named(value: Any, name: str) -> Any:
+    """Errors call an array by the first variable that held it."""
+    if isinstance(value, Tensor) and value._name == UNNAMED:
+        value._name = f"`{name}`"
     return value
 
 

@@ -34,9 +34,9 @@ class Reference:
         given = self.signature.bind(tensors, attributes)
         parameters = self.signature.parameters(None)
         arguments = {name: _argument(given[name], name, kind) for name, kind, _ in parameters}
-        by_position = [name for name, kind, _ in parameters if kind is not _ATTRIBUTE]
+        positional = [arguments.pop(name) for name, kind, _ in parameters if kind is not _ATTRIBUTE]
         with np.errstate(all="ignore"):
-            results = self.function(*map(arguments.pop, by_position), **arguments)
+            results = self.function(*positional, **arguments)
             if isinstance(results, tuple | list):
                 return tuple(map(_result, results))
             return _result(results)

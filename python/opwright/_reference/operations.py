@@ -38,10 +38,23 @@ def _bits(type: Type) -> Type:
     return type
 
 
-def _power(base: Any, exponent: Any) -> Any:
-    if base.dtype.kind == "f":
-        return np.power(base, exponent)
-    return np.where(exponent < 0, 0, np.power(base, np.maximum(exponent, 0)))
+def _counted(function: Callable[[Any, Any], Any], what: str) -> Callable[[Any, Any], Any]:
+    """For an operator whose second operand, if an integer, cannot be negative."""
+
+    def apply(value: Any, count: Any) -> Any:
+        if count.dtype.kind == "f":
+            return function(value, count)
+        counts = np.broadcast_arrays(value, count)[1]
+        if np.any(counts < 0) and not is_probing():
+            raise ValueError(f"an integer is {what} {counts[counts < 0].flat[0]}")
+        return function(value, np.maximum(count, 0))
+
+    return apply
+
+
+def _shift(function: Callable[[Any, Any], Any]) -> Operation:
+    shift = _counted(function, "shifted by the negative count")
+    return Operation(shift, lambda type: numeric(_bits(type)))
 
 
 def _maximum(a: Any, b: Any) -> Any:
@@ -62,7 +75,7 @@ MULTIPLY = Operation(np.multiply, on_numbers=operator.mul)
 DIVIDE = Operation(np.divide, floating, divides=True)
 FLOOR_DIVIDE = Operation(np.floor_divide, divides=True)
 MODULO = Operation(np.mod, divides=True)
-POWER = Operation(_power)
+POWER = Operation(_counted(np.power, "raised to the negative power"))
 NEGATE = Operation(np.negative)
 ABSOLUTE = Operation(np.abs)
 MAXIMUM = Operation(_maximum, unchanged, on_numbers=lambda a, b: a if a >= b or a != a else b)
@@ -75,5 +88,5 @@ AND = Operation(np.bitwise_and, _bits)
 OR = Operation(np.bitwise_or, _bits)
 XOR = Operation(np.bitwise_xor, _bits)
 INVERT = Operation(np.invert, _bits)
-SHIFT_LEFT = Operation(np.left_shift, lambda type: numeric(_bits(type)))
-SHIFT_RIGHT = Operation(np.right_shift, lambda type: numeric(_bits(type)))
+SHIFT_LEFT = _shift(np.left_shift)
+SHIFT_RIGHT = _shift(np.right_shift)

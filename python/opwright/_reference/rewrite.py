@@ -54,6 +54,13 @@ class _Expressions(ast.NodeTransformer):
         holds = ast.BoolOp(ast.Or(), [_call("is_probing"), node.test])
         return _at(ast.If(ast.UnaryOp(ast.Not(), holds), [failure], []), node)
 
+    def visit_Assign(self, node: ast.Assign) -> ast.AST:
+        self.generic_visit(node)
+        if isinstance(node.targets[0], ast.Name) and isinstance(node.value, ast.Call):
+            name = ast.Constant(node.targets[0].id)
+            node.value = _at(_call("named", node.value, name), node.value)
+        return node
+
     def visit_IfExp(self, node: ast.IfExp) -> ast.AST:
         self.generic_visit(node)
         return _at(_call("choose", node.test, _delayed(node.body), _delayed(node.orelse)), node)

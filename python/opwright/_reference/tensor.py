@@ -35,6 +35,7 @@ from opwright._reference.values import (
 )
 
 Axes: TypeAlias = int | tuple[int, ...] | None
+UNNAMED = "an array"
 
 
 def _in_place(operation: ops.Operation) -> Callable[[Tensor, Any], Any]:
@@ -51,7 +52,7 @@ class Tensor(Value):
     __slots__ = ("_data", "_name")
     __module__ = "opwright.lang"
 
-    def __init__(self, data: NDArray[Any], type: Type, name: str = "an array") -> None:
+    def __init__(self, data: NDArray[Any], type: Type, name: str = UNNAMED) -> None:
         """`data` may be narrower than `type` computes in, for an input, or wider, for a sum."""
         self._data = data
         self.type = type

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from opwright._dtypes import DType, float64
 from opwright._reference import operations as ops
 from opwright._reference.operations import Operation
-from opwright._reference.types import BOOL, FLOAT, HIGHEST, INT, LOWEST, Type, promote
+from opwright._reference.types import BOOL, FLOAT, HIGHEST, INT, LOWEST, Type, floating, promote
 
 _Self = TypeVar("_Self")
 _NUMBER_TYPES: dict[type, Type] = {bool: BOOL, int: INT, float: FLOAT}
@@ -209,6 +209,8 @@ def like_operands(values: Any, type: Type, *operands: object) -> Any:
 
 def elementwise(operation: Operation, *operands: Any) -> Any:
     given = common_type(*operands)
+    if operation is ops.POWER and isinstance(operands[1], int) and operands[1] < 0:
+        given = floating(given)
     type = operation.operand_type(given)
     arrays = [values_of(operand, type) for operand in operands]
     if operation.divides and not given.dtype.is_float:
