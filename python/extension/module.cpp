@@ -29,7 +29,7 @@ auto without_gil(const Work& work) {
 
 /// An excerpt may cut a character in two, which must not hide the error that it is part of.
 nb::object decode(std::string_view text) {
-  return nb::steal(PyUnicode_DecodeUTF8(text.data(), std::ssize(text), "replace"));
+  return nb::bytes(text.data(), text.size()).attr("decode")("utf-8", "replace");
 }
 
 nb::object exception_for(const Error& error) {
