@@ -1,0 +1,33 @@
+#include "support/source.h"
+
+#include <gtest/gtest.h>
+
+#include <string_view>
+#include <tuple>
+
+namespace opwright {
+namespace {
+
+Span span_of(std::string_view part, const Source& source) {
+  const std::size_t begin = source.text.find(part);
+  return {std::make_shared<Source>(source), begin, begin + part.size()};
+}
+
+TEST(Span, IsPlacedInTheFileThatItsLineCameFrom) {
+  const Source source{"a = 1\nb = 2\nc = 3\n", {{1, "first.py", 10}, {2, "second.py", 40, 4}}};
+  const Position early = position_of(span_of("1", source));
+  EXPECT_EQ(std::tuple(early.file, early.line, early.column), std::tuple("first.py", 10, 5));
+  const Position late = position_of(span_of("3", source));
+  EXPECT_EQ(std::tuple(late.file, late.line, late.column), std::tuple("second.py", 41, 9));
+}
+
+TEST(Span, CountsCharactersAndNotBytes) {
+  const Span span = span_of("w[κ]", {"αβ = w[κ] + 1\n"});
+  EXPECT_EQ(position_of(span).column, 6);
+  const std::string excerpt = excerpt_of(span);
+  const std::size_t indent = excerpt.find("α");
+  EXPECT_EQ(excerpt.substr(excerpt.find('\n') + 1 + indent), "     ^~~~");
+}
+
+}  // namespace
+}  // namespace opwright
