@@ -34,7 +34,7 @@ struct Elaboration {
 ///
 /// `program` holds the call's symbols and inputs, where every size of every input is a symbol of
 /// its own. `bindings` has one entry for each of the op's parameters.
-Elaboration elaborate(const Module& module, std::string_view op, Program program,
+Elaboration elaborate(const Module& module, std::string_view op, const Program& program,
                       const std::vector<Binding>& bindings, Specialisation& sizes);
 
 }  // namespace opwright

@@ -1,0 +1,122 @@
+#include "elaborate/accumulation.h"
+
+#include "elaborate/proofs.h"
+#include "ir/traverse.h"
+
+namespace opwright::elaboration {
+namespace {
+
+/// What one iteration brings: `value`, if `guard` holds.
+struct Contribution {
+  Expr guard;
+  Expr value;
+};
+
+/// Reads an expression as `carry` joined with a contribution. With no reduction, the contribution
+/// takes the place of `carry`.
+class Decomposer {
+ public:
+  Decomposer(Expr carry, std::optional<Reduction> reduction)
+      : carry_(std::move(carry)), reduction_(reduction) {}
+
+  std::optional<Contribution> operator()(const Expr& e) {
+    if (const auto found = done_.find(e); found != done_.end()) return found->second;
+    return done_[e] = decompose(e);
+  }
+
+ private:
+  std::optional<Contribution> decompose(const Expr& e) {
+    if (e == carry_) return Contribution{boolean(false), number(e->type, 0)};
+    if (!uses(e, carry_)) {
+      return reduction_ ? std::nullopt : std::optional(Contribution{boolean(true), e});
+    }
+    if (e->op == Op::Cast) return through_cast(e);
+    if (e->op == Op::Select) return through_select(e);
+    if (!reduction_ || e->args.size() != 2 || uses(e[0], carry_) == uses(e[1], carry_)) return {};
+
+    const bool first = uses(e[0], carry_);
+    const bool subtracts = e->op == Op::Sub && first && reduction_ == Reduction::Sum;
+    if (e->op != joining_op(*reduction_) && !subtracts) return {};
+    const std::optional<Contribution> before = (*this)(e[first ? 0 : 1]);
+    if (!before) return {};
+    const Expr term = subtracts ? -e[1] : e[first ? 1 : 0];
+    const Expr earlier = select(before->guard, before->value, identity_of(*reduction_, e->type));
+    return Contribution{boolean(true), join_terms(*reduction_, earlier, term)};
+  }
+
+  /// A literal start takes the type of the first term that it meets. Casts that truncate are real.
+  std::optional<Contribution> through_cast(const Expr& e) {
+    if (!is_float(e->type) && e[0] != carry_) return {};
+    if (!is_float(e->type) && (e->type == DType::Bool || carry_->type != DType::Bool)) return {};
+    std::optional<Contribution> inner = (*this)(e[0]);
+    if (inner) inner->value = cast(e->type, inner->value);
+    return inner;
+  }
+
+  std::optional<Contribution> through_select(const Expr& e) {
+    if (uses(e[0], carry_)) return {};
+    const std::optional<Contribution> a = (*this)(e[1]);
+    const std::optional<Contribution> b = (*this)(e[2]);
+    if (!a || !b) return {};
+    const Expr value = is_false(a->guard)   ? b->value
+                       : is_false(b->guard) ? a->value
+                                            : select(e[0], a->value, b->value);
+    return Contribution{select(e[0], a->guard, b->guard), value};
+  }
+
+  Expr carry_;
+  std::optional<Reduction> reduction_;
+  ExprMap<std::optional<Contribution>> done_;
+};
+
+Expr last_written(const Expr& initial, const Contribution& write, const Loop& loop) {
+  const Expr last = is_true(write.guard)
+                        ? loop.end - 1
+                        : reduce_over(Reduction::Max, loop, write.guard, loop.variable);
+  return select(le(loop.begin, last), substitute(write.value, loop.variable, last), initial);
+}
+
+/// A bool has two values, so what an iteration does to it can be read off.
+std::optional<Expr> accumulated_flag(const Expr& initial, const Expr& carry, const Expr& next,
+                                     const Loop& loop) {
+  const Expr always = boolean(true);
+  const Expr if_clear = substitute(next, carry, boolean(false));
+  const Expr if_set = substitute(next, carry, always);
+  if (implies(always, if_set)) return initial | reduce_over(Reduction::Max, loop, always, if_clear);
+  if (implies(always, ~if_clear))
+    return initial & reduce_over(Reduction::Min, loop, always, if_set);
+  if (!implies(if_clear, if_set)) return {};
+  return last_written(initial, {if_clear | ~if_set, if_clear}, loop);
+}
+
+}  // namespace
+
+Expr reduce_over(Reduction reduction, const Loop& loop, const Expr& guard, const Expr& body) {
+  if (is_false(guard)) return identity_of(reduction, body->type);
+  return reduce(reduction, loop.variable, loop.begin, loop.end, guard, body);
+}
+
+Expr join_terms(Reduction reduction, const Expr& a, const Expr& b) {
+  if (a == identity_of(reduction, a->type)) return b;
+  if (a->type == DType::Bool) return reduction == Reduction::Max ? a | b : a & b;
+  return make(joining_op(reduction), {a, b});
+}
+
+std::optional<Expr> accumulated(const Expr& initial, const Expr& carry, const Expr& next,
+                                const Loop& loop) {
+  if (next == carry) return initial;
+  if (next->type == DType::Bool && carry->type == DType::Bool) {
+    return accumulated_flag(initial, carry, next, loop);
+  }
+  const Expr start = cast(next->type, initial);
+  for (const Reduction reduction :
+       {Reduction::Sum, Reduction::Product, Reduction::Max, Reduction::Min}) {
+    if (const std::optional<Contribution> each = Decomposer(carry, reduction)(next)) {
+      return join_terms(reduction, start, reduce_over(reduction, loop, each->guard, each->value));
+    }
+  }
+  const std::optional<Contribution> write = Decomposer(carry, std::nullopt)(next);
+  return write ? std::optional(last_written(start, *write, loop)) : std::nullopt;
+}
+
+}  // namespace opwright::elaboration

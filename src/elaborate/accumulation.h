@@ -1,0 +1,27 @@
+#pragma once
+
+#include <optional>
+
+#include "ir/program.h"
+
+namespace opwright::elaboration {
+
+/// What a scalar holds after `loop`, if it starts as `initial` and each iteration changes it from
+/// the variable `carry` to `next`:
+///
+///     acc = 0.0
+///     for j in range(n):                ->   sum(x[j] for j in range(n) if x[j] > 0)
+///         if x[j] > 0: acc += x[j]
+///
+/// Gives nothing for a scan: where the change is not a sum, product, maximum, minimum, `or` or
+/// `and` with terms that ignore `carry`, nor an overwriting by such a term.
+std::optional<Expr> accumulated(const Expr& initial, const Expr& carry, const Expr& next,
+                                const Loop& loop);
+
+/// A Sum, Product, Max or Min over `loop`.
+Expr reduce_over(Reduction reduction, const Loop& loop, const Expr& guard, const Expr& body);
+
+/// Joins two terms of a Sum, Product, Max or Min. A constant identity drops out.
+Expr join_terms(Reduction reduction, const Expr& a, const Expr& b);
+
+}  // namespace opwright::elaboration

@@ -1,0 +1,241 @@
+#include "elaborate/arrays.h"
+
+#include <algorithm>
+
+#include "ir/traverse.h"
+
+namespace opwright::elaboration {
+namespace {
+
+/// Shifted reads of shifted reads grow exponentially, so a larger element gets a stage.
+constexpr std::size_t kMaxLazyNodes = 400;
+constexpr std::size_t kMaxNodes = 100000;
+
+Exprs leading_index(const Loops& loops) {
+  Exprs index;
+  for (const Loop& loop : loops) index.push_back(loop.variable - loop.begin);
+  return index;
+}
+
+Exprs joined(Exprs first, const Exprs& second) {
+  first.insert(first.end(), second.begin(), second.end());
+  return first;
+}
+
+Expr fitted(const Builder& builder, const Expr& e, DType dtype) {
+  const bool fits =
+      e->op == Op::Load && e->tensor >= 0 && builder.program.tensors[e->tensor].dtype == dtype;
+  return is_integer(dtype) && !fits ? narrow(dtype, e) : e;
+}
+
+Expr load_version(const Builder& builder, const Buffer& buffer, const Exprs& index) {
+  return fitted(builder, builder.program.load(buffer.tensor, index),
+                buffer.field.element.type.dtype);
+}
+
+void set_version(const Builder& builder, Buffer& buffer, TensorId tensor) {
+  buffer.tensor = tensor;
+  buffer.field.element.expr = load_version(
+      builder, buffer, joined(leading_index(buffer.loops), axes(buffer.field.shape.size())));
+}
+
+/// Floats are held wide. So are sums of integers, which wrap when they are read.
+DType held_dtype(DType dtype, Combine combine) {
+  return is_float(dtype) || combine == Combine::Add ? widened(dtype) : dtype;
+}
+
+/// Starts the stage of a buffer's next version, which holds what the current one does.
+Stage next_version(Builder& builder, const Buffer& buffer, Combine combine) {
+  Storage storage;
+  if (buffer.tensor >= 0) {
+    storage.shape = builder.program.tensors[buffer.tensor].shape;
+    storage.init = load_version(builder, buffer, axes(storage.shape.size()));
+  } else {
+    storage = storage_for(builder, buffer.field, buffer.loops, buffer.conditions);
+  }
+  const DType dtype = held_dtype(buffer.field.element.type.dtype, combine);
+  return {.result = builder.program.declare(buffer.name.empty() ? "t" : buffer.name, dtype,
+                                            storage.shape),
+          .axes = axes(storage.shape.size()),
+          .init = storage.init,
+          .combine = combine};
+}
+
+void bound_growth(Builder& builder, Buffer& buffer) {
+  const std::size_t nodes = nodes_of(buffer.field.element.expr).size();
+  if (nodes > kMaxNodes) {
+    builder.give_up("this array's expression is too large; store a part of it in an array first");
+  }
+  if (nodes > kMaxLazyNodes && buffer.loops.empty()) {
+    // Held wide, as arithmetic on small integers may have left their range.
+    Expr& element = buffer.field.element.expr;
+    const TensorId held = materialise(builder, buffer.field, element->type, "t");
+    element = builder.program.load(held, axes(buffer.field.shape.size()));
+  }
+}
+
+void record(Builder& builder, const View& view, std::optional<Combine> combine, std::size_t stage) {
+  Buffer& buffer = *view.buffer;
+  const std::size_t depth = buffer.loops.size();
+  if (builder.loops.size() <= depth) return;
+  std::erase_if(buffer.accesses, [&](const Access& access) {
+    return access.loops[depth].variable != builder.loops[depth].variable;
+  });
+  Access access{combine, builder.loops, {}, stage, builder.span()};
+  const Exprs own = axis_variables(view.rank());
+  for (std::size_t k = 0; k < view.rank(); ++k) access.loops.push_back({own[k], 0, view.shape[k]});
+  for (const Expr& e : view.index) access.index.push_back(at_index(e, own));
+  for (const Access& earlier : buffer.accesses) {
+    require_fission(builder, earlier, access, depth, buffer.name.empty() ? "array" : buffer.name);
+  }
+  buffer.accesses.push_back(std::move(access));
+}
+
+/// How many of a sort's first elements a view may touch. Nothing, if that is not known.
+Expr ranked_prefix(const Builder& builder, const View& view) {
+  const Expr& index = view.index[view.buffer->ranking->axis];
+  Expr length = index + 1;
+  for (const Loops& loops : {builder.loops, builder.loops_over(view.shape)}) {
+    const auto found = std::ranges::find(loops, index, &Loop::variable);
+    if (found != loops.end()) length = found->end;
+  }
+  return builder.sizes.knows(length) ? length : Expr();
+}
+
+void extend_ranking(Builder& builder, const Ranking& ranking, const Expr& prefix) {
+  Expr& length = builder.program.tensors[ranking.order].shape.back();
+  const Expr& full = ranking.full_length;
+  if (!prefix || prefix == full || length == full) {
+    length = full;
+    return;
+  }
+  const Expr wanted = minimum(builder.greatest(prefix, {}, boolean(true)), full);
+  length = is_constant(length, 0) ? wanted : maximum(length, wanted);
+}
+
+bool can_join(const Builder& builder, const View& view, Combine combine) {
+  if (!view.buffer->open_stage || view.rank() > 0) return false;
+  const Stage& stage = builder.program.stages[*view.buffer->open_stage];
+  return stage.combine == combine && variables_of(stage.loops) == variables_of(builder.loops);
+}
+
+void replace_contents(Builder& builder, Buffer& buffer, Combine combine, const Expr& value) {
+  Number& element = buffer.field.element;
+  const Expr changed = fitted(builder, combined(combine, element.expr, value), element.type.dtype);
+  element.expr = select(builder.path_since(buffer.conditions), changed, element.expr);
+  buffer.tensor = -1;
+  buffer.open_stage.reset();
+  bound_growth(builder, buffer);
+}
+
+}  // namespace
+
+View View::mapped(Exprs new_shape, const Exprs& at) const {
+  return {buffer, std::move(new_shape), Substitution(axes(rank()), at)(index), false};
+}
+
+View view_of_tensor(const Builder& builder, TensorId tensor, std::string name) {
+  const Tensor& declared = builder.program.tensors[tensor];
+  const Exprs index = axes(declared.shape.size());
+  const Number element{builder.program.load(tensor, index), {declared.dtype}, true};
+  auto buffer = std::make_shared<Buffer>(
+      Buffer{.name = std::move(name), .field = {declared.shape, element}, .tensor = tensor});
+  buffer->read_only =
+      "it is an input, which an op never changes. Store to a copy (`.copy()`) and return that";
+  return {buffer, declared.shape, index};
+}
+
+View new_array(Builder& builder, Field field) {
+  if (field.shape.size() > kMaxRank) {
+    builder.refuse("an array has at most " + std::to_string(kMaxRank) + " axes");
+  }
+  field.element.computed = true;
+  auto buffer = std::make_shared<Buffer>(
+      Buffer{.field = field, .loops = builder.loops, .conditions = builder.conditions});
+  bound_growth(builder, *buffer);
+  return {buffer, field.shape, axes(field.shape.size())};
+}
+
+View ambiguous_copy(Builder& builder, Field field, const std::vector<View>& sources,
+                    const std::string& why) {
+  View copy = new_array(builder, std::move(field));
+  copy.buffer->read_only = why;
+  for (const View& source : sources) {
+    if (source.buffer->read_only.empty()) source.buffer->read_only = why;
+  }
+  return copy;
+}
+
+Field read_array(Builder& builder, const View& view) {
+  Buffer& buffer = *view.buffer;
+  // An array that has turned read-only may still have been written earlier in this loop.
+  if (buffer.read_only.empty() || !buffer.accesses.empty()) record(builder, view, std::nullopt, 0);
+  if (buffer.ranking) extend_ranking(builder, *buffer.ranking, ranked_prefix(builder, view));
+  buffer.open_stage.reset();
+  Number element = buffer.field.element;
+  element.expr = at_index(element.expr, view.index);
+  return {view.shape, element};
+}
+
+void store(Builder& builder, const View& view, Combine combine, const Number& value) {
+  Buffer& buffer = *view.buffer;
+  const DType dtype = view.type().dtype;
+  const std::string name = buffer.name.empty() ? "this array" : quoted(buffer.name);
+  if (!buffer.read_only.empty())
+    builder.refuse("cannot store to " + name + ": " + buffer.read_only);
+  if (is_float(value.type.dtype) && !is_float(dtype)) {
+    builder.fail(ErrorKind::Type, "cannot store a float in " + name + ", which is " + shown(dtype) +
+                                      "; convert it with `cast`, or make the array a float one");
+  }
+  if (buffer.ranking) extend_ranking(builder, *buffer.ranking, {});
+  Expr stored = dtype == DType::Bool ? truth_of(value) : converted(value, view.type()).expr;
+  if (combine != Combine::Add) stored = fitted(builder, stored, dtype);
+
+  if (builder.loops.size() == buffer.loops.size() && view.shape == buffer.field.shape &&
+      view.index == axes(view.rank())) {
+    replace_contents(builder, buffer, combine, stored);
+    return;
+  }
+  Update update{joined(leading_index(buffer.loops), view.index), stored, builder.path()};
+  if (can_join(builder, view, combine)) {
+    builder.refuse_carried(joined(update.index, {update.value, update.guard}));
+    builder.program.stages[*buffer.open_stage].updates.push_back(std::move(update));
+  } else {
+    Stage stage = next_version(builder, buffer, combine);
+    stage.loops = builder.loops;
+    for (const Loop& loop : builder.loops_over(view.shape)) stage.loops.push_back(loop);
+    stage.updates = {std::move(update)};
+    buffer.open_stage = builder.add(stage);
+    set_version(builder, buffer, stage.result);
+  }
+  record(builder, view, combine, *buffer.open_stage);
+}
+
+Storage storage_for(Builder& builder, const Field& field, const Loops& loops,
+                    const Exprs& conditions) {
+  Storage storage{.leading = leading_index(loops)};
+  Exprs from;
+  Exprs to;
+  for (const Loop& loop : loops) {
+    const Loops outer(loops.begin(), loops.begin() + std::ssize(from));
+    storage.shape.push_back(builder.greatest(loop.extent(), outer, boolean(true)));
+    to.push_back(Substitution(from, to)(loop.begin) + axis(from.size()));
+    from.push_back(loop.variable);
+  }
+  for (std::size_t k = 0; k < field.shape.size(); ++k) {
+    storage.shape.push_back(builder.greatest(field.shape[k], loops, conjunction(conditions)));
+    from.push_back(axis(k));
+    to.push_back(axis(loops.size() + k));
+  }
+  storage.init = Substitution(from, to)(field.element.expr);
+  return storage;
+}
+
+TensorId materialise(Builder& builder, const Field& field, DType dtype, std::string name) {
+  const Storage storage = storage_for(builder, field, {}, builder.conditions);
+  const TensorId tensor = builder.program.declare(std::move(name), dtype, storage.shape);
+  builder.add({.result = tensor, .axes = axes(field.shape.size()), .init = storage.init});
+  return tensor;
+}
+
+}  // namespace opwright::elaboration

@@ -1,0 +1,89 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "elaborate/fission.h"
+#include "elaborate/number.h"
+
+namespace opwright::elaboration {
+
+/// What an array holds at one moment: its element, in terms of the shared axes.
+struct Field {
+  Exprs shape;
+  Number element;
+};
+
+/// Ties a sort's result to its Order stage, which ranks only as many elements as are read.
+struct Ranking {
+  TensorId order = -1;
+  std::size_t axis = 0;
+  Expr full_length;
+};
+
+/// What NumPy would allocate. Nothing is computed for it until something is stored in it, and each
+/// store then defines a new version.
+struct Buffer {
+  std::string name;
+  Field field;
+  /// Where it was made. Its tensors have a leading axis for each of these loops.
+  Loops loops;
+  Exprs conditions;
+  /// Why it takes no stores, if it does not.
+  std::string read_only;
+
+  /// The tensor that the current version is a load of, if it is one.
+  TensorId tensor = -1;
+  /// The last store's stage, while nothing has read it: the next store may join it.
+  std::optional<std::size_t> open_stage;
+  /// Those in the loops that are still open.
+  std::vector<Access> accesses;
+
+  std::optional<Ranking> ranking;
+  /// Stands for a Python list of run-time length.
+  bool is_list = false;
+};
+
+/// An array value of the language. Views of one buffer see each other's stores.
+struct View {
+  std::shared_ptr<Buffer> buffer;
+  Exprs shape;
+  /// The buffer's index, in terms of the shared axes.
+  Exprs index;
+  /// Whether NumPy's `reshape` of it is sure to be a view.
+  bool contiguous = true;
+
+  std::size_t rank() const { return shape.size(); }
+  Type type() const { return buffer->field.element.type; }
+  /// The view whose element at the shared axes is this one's at `at`.
+  View mapped(Exprs new_shape, const Exprs& at) const;
+};
+
+View view_of_tensor(const Builder& builder, TensorId tensor, std::string name);
+View new_array(Builder& builder, Field field);
+/// A copy of what NumPy may or may not have copied. Neither it nor `sources` take stores from now
+/// on, so that the difference cannot show.
+View ambiguous_copy(Builder& builder, Field field, const std::vector<View>& sources,
+                    const std::string& why);
+
+Field read_array(Builder& builder, const View& view);
+/// `view (combine)= value`, where `value` has the view's shape.
+void store(Builder& builder, const View& view, Combine combine, const Number& value);
+
+/// A field's storage within the open loops: a leading axis for each, and then its own.
+struct Storage {
+  Exprs shape;
+  /// The loops' own part of an index.
+  Exprs leading;
+  /// The field's element, in terms of the storage's axes.
+  Expr init;
+};
+Storage storage_for(Builder& builder, const Field& field, const Loops& loops,
+                    const Exprs& conditions);
+
+/// Computes a field outside all loops into a new tensor.
+TensorId materialise(Builder& builder, const Field& field, DType dtype, std::string name);
+
+}  // namespace opwright::elaboration

@@ -1,0 +1,241 @@
+#include "elaborate/builder.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <ranges>
+
+#include "elaborate/proofs.h"
+#include "ir/evaluate.h"
+#include "ir/traverse.h"
+
+namespace opwright::elaboration {
+namespace {
+
+constexpr std::size_t kMaxStages = 4000;
+constexpr std::size_t kMaxChecks = 50000;
+
+const Exprs& all_axes() {
+  static const Exprs kAxes = axis_variables(kMaxRank);
+  return kAxes;
+}
+
+/// Renames a binder that is one of the shared axes.
+void freshen(Expr& binder, Substitution& renaming) {
+  if (!contains(all_axes(), binder)) return;
+  const Expr fresh = variable(binder->name);
+  renaming.add(binder, fresh);
+  binder = fresh;
+}
+
+/// For a comparison of integers, what is not negative when it holds.
+Expr slack_of(const Expr& condition) {
+  const bool negated = condition->op == Op::Not;
+  const Expr test = negated ? condition[0] : condition;
+  if ((test->op != Op::Lt && test->op != Op::Le) || test[0]->type != DType::Int64) return {};
+  const bool strict = (test->op == Op::Lt) != negated;
+  return (negated ? test[0] - test[1] : test[1] - test[0]) - (strict ? 1 : 0);
+}
+
+}  // namespace
+
+const Expr& axis(std::size_t k) {
+  if (k >= kMaxRank) {
+    throw Error(ErrorKind::Compile, fmt::format("an array has more than {} axes", kMaxRank));
+  }
+  return all_axes()[k];
+}
+
+Exprs axes(std::size_t rank) {
+  Exprs list;
+  for (std::size_t k = 0; k < rank; ++k) list.push_back(axis(k));
+  return list;
+}
+
+Expr at_index(const Expr& e, const Exprs& index) {
+  return Substitution(axes(index.size()), index)(e);
+}
+
+Builder::Builder(Program start, Specialisation& specialisation, Plan& plan)
+    : program(std::move(start)), sizes(specialisation), plan_(plan) {
+  for (const Symbol& symbol : program.symbols) {
+    if (symbol.is_size) facts.push_back(symbol.variable);
+  }
+}
+
+Span Builder::span() const {
+  return place.caller != nullptr ? *place.caller : place.span != nullptr ? *place.span : Span();
+}
+
+Expr Builder::path_since(const Exprs& earlier) const {
+  return conjunction({std::ranges::mismatch(conditions, earlier).in1, conditions.end()});
+}
+
+Loops Builder::loops_over(const Exprs& shape) const {
+  Loops nest;
+  for (std::size_t k = 0; k < shape.size(); ++k) nest.push_back({axis(k), 0, shape[k], span()});
+  return nest;
+}
+
+Text Builder::in_context(const Text& cause) const {
+  if (place.caller == nullptr) return cause;
+  const Position inner = position_of(*place.span);
+  return cause + fmt::format(" (in `{}`, at {}:{})", place.callee, inner.file, inner.line);
+}
+
+void Builder::fail(ErrorKind kind, const Text& cause) const {
+  const auto known = [&](const Expr& e) { return sizes.knows(e); };
+  for (const Check& earlier : program.checks) {
+    if (earlier.loops.empty() && known(earlier.failure) &&
+        std::ranges::all_of(earlier.details, known) && sizes.peek(earlier.failure).integer != 0) {
+      std::vector<Scalar> details;
+      for (const Expr& detail : earlier.details) details.push_back(sizes.peek(detail));
+      throw error_of(earlier, details);
+    }
+  }
+  const Text text = in_context(cause);
+  std::string message;
+  auto detail = text.details.begin();
+  for (const char c : text.characters) {
+    if (c != Text::kDetail || detail == text.details.end()) {
+      message += c;
+      continue;
+    }
+    const Expr& e = *detail++;
+    message += known(e) ? shown(constant(e->type, sizes.peek(e))).characters : "?";
+  }
+  throw Error(kind, message, span());
+}
+
+void Builder::give_up(const std::string& cause) const {
+  throw Error(ErrorKind::Compile, cause, span());
+}
+
+void Builder::check(const Expr& failure, ErrorKind kind, const Text& cause) {
+  Check check{.loops = loops, .failure = path() & failure, .kind = kind, .span = span()};
+  if (is_false(check.failure)) return;
+  if (is_true(check.failure) && loops.empty() &&
+      std::ranges::all_of(cause.details, [&](const Expr& e) { return sizes.knows(e); })) {
+    fail(kind, cause);
+  }
+  if (program.checks.size() >= kMaxChecks) give_up("the op unrolls to too many accesses");
+  check.message = format_string_of(in_context(cause));
+  check.details = cause.details;
+  refuse_carried(expressions_of(check));
+
+  if (loops.empty() && sizes.knows(check.failure)) {
+    if (const Expr slack = slack_of(~check.failure)) facts.push_back(slack);
+  }
+  Substitution renaming;
+  for (Loop& loop : check.loops) freshen(loop.variable, renaming);
+  program.checks.push_back(map_expressions(std::move(check), std::ref(renaming)));
+}
+
+void Builder::raise(ErrorKind kind, const Text& cause) {
+  if (loops.empty() && is_true(path()) &&
+      std::ranges::all_of(cause.details, [&](const Expr& e) { return sizes.knows(e); })) {
+    fail(kind, cause);
+  }
+  check(boolean(true), kind, cause);
+  throw Unreachable();
+}
+
+std::size_t Builder::add(Stage stage) {
+  if (program.stages.size() >= kMaxStages) {
+    give_up(fmt::format("the op unrolls to more than {} array statements", kMaxStages));
+  }
+  refuse_carried(expressions_of(stage));
+  stage.span = span();
+  Substitution of_axes;
+  for (Expr& binder : stage.axes) freshen(binder, of_axes);
+  const Expr init = of_axes(stage.init);
+  Substitution of_loops;
+  for (Loop& loop : stage.loops) freshen(loop.variable, of_loops);
+  stage = map_expressions(std::move(stage), std::ref(of_loops));
+  stage.init = init;
+  program.stages.push_back(std::move(stage));
+  return program.stages.size() - 1;
+}
+
+void Builder::refuse_carried(const Exprs& expressions) const {
+  for (const Carry& carry : carries) {
+    if (std::ranges::any_of(expressions, [&](const Expr& e) { return uses(e, carry.variable); })) {
+      try_unrolling(carry.loop);
+      refuse(quoted(carry.name) +
+             " is used here with the value that earlier iterations left in it. That is a scan, "
+             "which is not supported: use it after its loop, or compute it afresh in each "
+             "iteration, as in `sum(x[j] for j in range(i))`");
+    }
+  }
+}
+
+std::optional<std::set<LoopSite>> Builder::sites_in(const Expr& e) const {
+  if (e->reads_memory) return std::nullopt;
+  std::set<LoopSite> sites;
+  for (const Expr& part : nodes_of(e)) {
+    if (part->op != Op::Variable) continue;
+    const auto carry = std::ranges::find(carries, part, &Carry::variable);
+    const auto found = unrollable_.find(carry == carries.end() ? part->id : carry->loop->id);
+    if (found == unrollable_.end()) return std::nullopt;
+    sites.insert(found->second.begin(), found->second.end());
+  }
+  return sites;
+}
+
+void Builder::introduce(const Loop& loop, const LoopSite& site) {
+  const std::optional<std::int64_t> count = as_integer(loop.extent());
+  std::optional<std::set<LoopSite>> sites = sites_in(loop.extent());
+  if (!sites || count.value_or(0) > kMaxUnrolled) return;
+  sites->insert(site);
+  unrollable_[loop.variable->id] = *std::move(sites);
+}
+
+void Builder::try_unrolling(const Expr& e) const {
+  const std::size_t before = plan_.unrolled.size();
+  plan_.unrolled.merge(sites_in(e).value_or(std::set<LoopSite>()));
+  if (plan_.unrolled.size() > before) throw Replan();
+}
+
+void Builder::try_unrolling_from(std::size_t depth) const {
+  Expr all = 0;
+  for (std::size_t k = depth; k < loops.size(); ++k) all = all + loops[k].variable;
+  try_unrolling(all);
+}
+
+void Builder::try_deciding(const Expr& condition) const {
+  try_unrolling(condition);
+  // A reduction's variable is new in each attempt, so such a condition would never be recognised.
+  if (!sizes.knows(condition) || condition->op == Op::Constant || condition->has_reduce) return;
+  if (plan_.decided.insert(condition->op == Op::Not ? condition[0] : condition).second) {
+    throw Replan();
+  }
+}
+
+Expr Builder::planned(const Expr& condition) {
+  const bool decided = plan_.decided.contains(condition->op == Op::Not ? condition[0] : condition);
+  return decided ? boolean(sizes.decide(condition)) : condition;
+}
+
+bool Builder::non_negative(const Expr& e) const {
+  return proves_non_negative(Polynomial(e), loops, facts);
+}
+
+Expr Builder::greatest(const Expr& size, const Loops& over, const Expr& guard) {
+  if (sizes.knows(size)) {
+    return proves_non_negative(Polynomial(size), {}, facts) ? size : maximum(size, 0);
+  }
+  Stage stage{.result = program.declare("extent", DType::Int64, {}),
+              .init = 0,
+              .combine = Combine::Max,
+              .updates = {{{}, size, guard}}};
+  Exprs users = {size, guard};
+  for (const Loop& loop : std::views::reverse(over)) {
+    if (std::ranges::none_of(users, [&](const Expr& e) { return uses(e, loop.variable); }))
+      continue;
+    stage.loops.insert(stage.loops.begin(), loop);
+    users.insert(users.end(), {loop.begin, loop.end});
+  }
+  return program.load(program.stages[add(std::move(stage))].result, {});
+}
+
+}  // namespace opwright::elaboration

@@ -1,0 +1,153 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <set>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "elaborate/text.h"
+#include "ir/program.h"
+#include "ir/specialisation.h"
+
+namespace opwright::elaboration {
+
+inline constexpr std::size_t kMaxRank = 32;
+/// The most iterations of one loop, and the most items of one list, that are spelled out.
+inline constexpr std::int64_t kMaxUnrolled = 1024;
+
+/// The variable that stands for an array's index along axis `k`. All arrays share these, and none
+/// of them is left in the program.
+const Expr& axis(std::size_t k);
+Exprs axes(std::size_t rank);
+/// `e`, which is in terms of the axes, at `index`.
+Expr at_index(const Expr& e, const Exprs& index);
+
+/// Gives a variable another value for as long as it lives.
+template <typename T>
+class Override {
+ public:
+  Override(T& place, T value) : place_(place), old_(std::exchange(place, std::move(value))) {}
+  Override(const Override&) = delete;
+  Override& operator=(const Override&) = delete;
+  ~Override() { place_ = std::move(old_); }
+
+ private:
+  T& place_;
+  T old_;
+};
+
+/// Extends a stack for as long as it lives.
+template <typename T>
+class Pushed {
+ public:
+  Pushed(std::vector<T>& stack, const std::vector<T>& more) : stack_(stack), size_(stack.size()) {
+    stack.insert(stack.end(), more.begin(), more.end());
+  }
+  Pushed(const Pushed&) = delete;
+  Pushed& operator=(const Pushed&) = delete;
+  ~Pushed() { stack_.resize(size_); }
+
+ private:
+  std::vector<T>& stack_;
+  std::size_t size_;
+};
+
+/// A loop of the text, and which axis of it if it is over a grid.
+using LoopSite = std::pair<const Span*, std::size_t>;
+
+/// Loops stay loops and conditions on sizes stay open, until something turns out to need more: a
+/// tuple indexed by a loop's variable, say. That goes into the plan, and elaboration starts again.
+struct Plan {
+  std::set<LoopSite> unrolled;
+  ExprSet decided;
+};
+
+/// Thrown when the plan has grown.
+struct Replan {};
+
+/// Thrown past text that no call reaches, because a check just before it always fails.
+struct Unreachable {};
+
+/// A stand-in for what a local held when this iteration began. It may be accumulated into, and must
+/// reach nothing else.
+struct Carry {
+  Expr variable;
+  std::string name;
+  Expr loop;
+};
+
+/// The place in the text that is being run.
+struct Place {
+  const Span* span = nullptr;
+  /// In the library's code, the user's call that led there, and the function that it called.
+  const Span* caller = nullptr;
+  std::string_view callee;
+};
+
+/// The program so far, and the loops and conditions under which the next part of it runs.
+class Builder {
+ public:
+  Builder(Program start, Specialisation& specialisation, Plan& plan);
+
+  Program program;
+  Specialisation& sizes;
+  Loops loops;
+  Exprs conditions;
+  std::vector<Carry> carries;
+  /// Integers that are not negative in any call that passes its checks.
+  Exprs facts;
+  Place place;
+  /// For a value that is costly only for its gradient's sake, a cheaper one that equals it.
+  ExprMap<Expr> without_gradient;
+
+  Span span() const;
+  /// The conditions, less those that this stack shares with `earlier`.
+  Expr path_since(const Exprs& earlier) const;
+  Expr path() const { return path_since({}); }
+  /// One loop for each axis of an array.
+  Loops loops_over(const Exprs& shape) const;
+
+  /// Throws, unless the call's sizes fail an earlier check: that is the better explanation.
+  [[noreturn]] void fail(ErrorKind kind, const Text& cause) const;
+  [[noreturn]] void refuse(const Text& cause) const { fail(ErrorKind::Compile, cause); }
+  [[noreturn]] void give_up(const std::string& cause) const;
+
+  /// Raises at run time if `failure` holds here. What is sure to fail raises at once.
+  void check(const Expr& failure, ErrorKind kind, const Text& cause);
+  /// Raises at run time if this place is reached.
+  [[noreturn]] void raise(ErrorKind kind, const Text& cause);
+  /// Takes a stage whose variables may be the shared axes, and gives its place in the program.
+  std::size_t add(Stage stage);
+  void refuse_carried(const Exprs& expressions) const;
+
+  bool is_unrolled(const LoopSite& site) const { return plan_.unrolled.contains(site); }
+  /// Notes that `loop` comes from `site`, in case it has to be unrolled.
+  void introduce(const Loop& loop, const LoopSite& site);
+  /// Throws Replan if unrolling loops could make `e` a constant.
+  void try_unrolling(const Expr& e) const;
+  /// The same for all open loops but the first `depth`.
+  void try_unrolling_from(std::size_t depth) const;
+  /// Throws Replan if the call's sizes, or unrolling, could make `condition` a constant.
+  void try_deciding(const Expr& condition) const;
+  /// A constant, if the plan has the condition decided.
+  Expr planned(const Expr& condition);
+
+  bool non_negative(const Expr& e) const;
+  Expr at_least_zero(const Expr& e) const { return non_negative(e) ? e : maximum(e, 0); }
+  /// A size for storage that holds `size` elements in each iteration where `guard` holds.
+  Expr greatest(const Expr& size, const Loops& over, const Expr& guard);
+
+ private:
+  Text in_context(const Text& cause) const;
+  /// The loops that stand between `e` and a constant. Nothing, if anything else does.
+  std::optional<std::set<LoopSite>> sites_in(const Expr& e) const;
+
+  Plan& plan_;
+  /// For each loop whose bounds could be constants, the loops to unroll for it: itself too.
+  std::map<VariableId, std::set<LoopSite>> unrollable_;
+};
+
+}  // namespace opwright::elaboration

@@ -1,0 +1,135 @@
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "elaborate/builtins.h"
+#include "elaborate/evaluator.h"
+#include "elaborate/gradient_rule.h"
+#include "elaborate/merging.h"
+
+namespace opwright::elaboration {
+namespace {
+
+using syntax::Kind;
+using syntax::Tree;
+
+bool is_op_decorator(const Value& value) {
+  return value.is<Primitive>() && value.as<Primitive>()->builtin == &op_decorator();
+}
+
+}  // namespace
+
+Value Evaluator::define(const Tree& tree) {
+  Function function{&tree, frame_};
+  for (const Tree& parameter : tree[0].parts) {
+    if (parameter.is(Kind::Unsupported)) evaluate(parameter);
+    function.defaults.push_back(parameter[1].is(Kind::Absent) ? Value() : evaluate(parameter[1]));
+  }
+  for (const Tree& decorator : tree[2].parts) {
+    const auto place = at(decorator);
+    const bool has_options = decorator.is(Kind::Call);
+    if (!is_op_decorator(evaluate(has_options ? decorator[0] : decorator))) {
+      context.refuse("the only decorator in the language is `ow.op`");
+    }
+    function.is_op = true;
+    if (!has_options) continue;
+    for (const Tree& option : std::span(decorator.parts).subspan(1)) {
+      if (!option.is(Kind::Keyword) || option.text != "gradient")
+        context.refuse("the only option of `ow.op` is `gradient=`");
+      const Value gradient = evaluate(option[0]);
+      if (gradient.is<None>()) continue;
+      if (!gradient.is<const Function*>())
+        context.mismatch("`gradient`", "a function written in the language", gradient);
+      function.gradient = *gradient.as<const Function*>();
+    }
+  }
+  const Function* kept = context.keep(std::move(function));
+  return {kept};
+}
+
+Value Evaluator::call(const Tree& tree) {
+  const Value callee = evaluate(tree[0]);
+  Arguments arguments;
+  for (const Tree& argument : std::span(tree.parts).subspan(1)) {
+    if (argument.is(Kind::Keyword)) {
+      arguments.keywords.emplace_back(argument.text, evaluate(argument[0]));
+      continue;
+    }
+    for (Value& value : evaluate_items({&argument, 1}))
+      arguments.positional.push_back(std::move(value));
+  }
+  return call(callee, std::move(arguments));
+}
+
+Value Evaluator::call(const Value& callee, Arguments arguments) {
+  if (const Primitive* primitive = callee.as<Primitive>())
+    return call_primitive(*this, *primitive, std::move(arguments));
+  if (!callee.is<const Function*>()) context.mismatch("what is called", "a function", callee);
+  const Function& function = **callee.as<const Function*>();
+  return apply(function, bind(function, std::move(arguments)));
+}
+
+Values Evaluator::bind(const Function& function, Arguments arguments) {
+  std::vector<Formal> formals;
+  for (const Tree& parameter : (*function.tree)[0].parts) {
+    const bool is_optional = !function.defaults[formals.size()].is<Absent>();
+    formals.push_back({parameter.text, parameter.kind, is_optional});
+  }
+  Values values = bind_arguments(context, function.tree->text, formals, std::move(arguments));
+  for (std::size_t i = 0; i < values.size(); ++i) {
+    if (values[i].is<Absent>()) values[i] = function.defaults[i];
+  }
+  return values;
+}
+
+Value Evaluator::apply(const Function& function, const Values& values) {
+  if (function.gradient == nullptr || std::ranges::count(differentiating_, &function) > 0)
+    return inline_call(function, values);
+
+  const std::vector<Tree>& parameters = (*function.tree)[0].parts;
+  const auto count =
+      std::ranges::find(parameters, Kind::KeywordParameter, &Tree::kind) - parameters.begin();
+  const auto forward = [&](Values positional) {
+    positional.insert(positional.end(), values.begin() + count, values.end());
+    return inline_call(function, positional);
+  };
+  const auto backward = [&](Values positional) {
+    const Pushed<const Function*> within(differentiating_, {&function});
+    Arguments arguments{std::move(positional)};
+    for (std::size_t i = count; i < values.size(); ++i)
+      arguments.keywords.emplace_back(parameters[i].text, values[i]);
+    return call({function.gradient}, std::move(arguments));
+  };
+  return with_gradient_rule(context, function.tree->text, {values.begin(), values.begin() + count},
+                            forward, backward);
+}
+
+Value Evaluator::inline_call(const Function& function, const Values& values) {
+  const Tree& tree = *function.tree;
+  if (std::ranges::count(running_, &tree) > 0) {
+    context.refuse(
+        quoted(tree.text) +
+        " calls itself, and recursion is not supported, as every call is inlined; write a loop");
+  }
+  Frame frame{function.scope, function.scope->in_library};
+  if (frame.in_library && frame_ != nullptr) {
+    const bool enters = !frame_->in_library;
+    frame.caller = enters ? context.place.span : frame_->caller;
+    frame.callee = enters ? tree.text : frame_->callee;
+  }
+  const Effects& locals = effects(tree[1]);
+  for (const auto* names : {&locals.bound, &locals.augmented}) {
+    for (const std::string& name : *names) frame.variables[name] = {Unusable{"has no value yet"}};
+  }
+  for (std::size_t i = 0; i < values.size(); ++i) frame.variables[tree[0][i].text] = values[i];
+
+  const Pushed<const Tree*> running(running_, {&tree});
+  const Override<Frame*> within(frame_, context.keep(std::move(frame)));
+  const Exit exit = run(tree[1]);
+  if (exit.variables_at_continue)
+    context.refuse(quoted(tree.text) + " has a `continue` outside any loop");
+  if (!exit.returned) return {None()};
+  return merged(context, context.planned(exit.goes_on), {None()}, *exit.returned);
+}
+
+}  // namespace opwright::elaboration

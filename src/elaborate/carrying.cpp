@@ -1,0 +1,187 @@
+#include "elaborate/carrying.h"
+
+#include <algorithm>
+#include <deque>
+
+#include "elaborate/accumulation.h"
+#include "elaborate/merging.h"
+#include "elaborate/operands.h"
+#include "ir/traverse.h"
+
+namespace opwright::elaboration {
+namespace {
+
+constexpr const char* kScan =
+    "is carried from one iteration to the next other than by `+=`, `-=`, `*=`, `max` or `min`. "
+    "That is a scan, which is not supported: use a reduction such as `sum`, `max` or `argmax`, or "
+    "compute it afresh in each iteration";
+constexpr const char* kLocal =
+    "is set only inside a loop, which may not run at all; give it a value before the loop";
+/// The tensor that an array's stand-in loads from. It never reaches the program.
+constexpr TensorId kNoTensor = -1;
+
+/// A variable, or an item of a list.
+struct Slot {
+  std::string name;
+  Sequence* list = nullptr;
+  std::size_t item = 0;
+
+  Value before;
+  Value stand_in;
+  /// For a number or an array: its value on entry, and the variable that marks its stand-in.
+  Field initial;
+  Expr mark;
+  /// An array's whole element on entry, to tell whether the loop stores to it by another name.
+  Expr contents;
+};
+
+class Carrier {
+ public:
+  Carrier(Context& context, const Loop& loop, Variables& variables)
+      : context_(context), loop_(loop), variables_(variables) {}
+
+  void add_variable(const std::string& name) { add({name}); }
+
+  void add_items(const std::string& name, Sequence& list) {
+    if (!list.is_list || list.carried_depth + 1 != context_.loops.size() ||
+        !std::ranges::all_of(list.items, &Value::is<Number>))
+      return;
+    depths_.emplace_back(list.carried_depth, context_.loops.size());
+    for (std::size_t i = 0; i < list.items.size(); ++i)
+      add({name + "[" + std::to_string(i) + "]", &list, i});
+  }
+
+  void run(const std::function<void()>& iteration) {
+    bool ends = true;
+    try {
+      const Pushed<Carry> carried(context_.carries, carries_);
+      iteration();
+    } catch (const Unreachable&) {
+      ends = false;
+    }
+    for (const Slot& slot : slots_)
+      place_of(slot) = ends ? outcome(slot, place_of(slot)) : slot.before;
+  }
+
+ private:
+  Value& place_of(const Slot& slot) {
+    return slot.list != nullptr ? slot.list->items[slot.item] : variables_[slot.name];
+  }
+
+  Value unusable(const char* why) const { return {Unusable{why, loop_.variable}}; }
+
+  void add(Slot slot) {
+    Value& place = place_of(slot);
+    slot.before = place;
+    if (const Number* scalar = place.as<Number>()) {
+      slot.initial = {{}, as_operand(*scalar)};
+      slot.mark = variable(slot.name, scalar->expr->type);
+      place = {Number{slot.mark, scalar->type, true}};
+    } else if (const View* array = place.array()) {
+      slot.initial = read_array(context_, *array);
+      slot.contents = array->buffer->field.element.expr;
+      slot.mark = variable(slot.name);
+      const View view = new_array(context_, {array->shape, {element_of(slot), array->type()}});
+      view.buffer->name = slot.name;
+      view.buffer->read_only =
+          "this loop also binds its name anew. Use only `=` on the name, or only stores";
+      place = {view};
+    } else if (!place.is<Unusable>()) {
+      place = unusable(kScan);
+    }
+    slot.stand_in = place;
+    if (slot.mark) carries_.push_back({slot.mark, slot.name, loop_.variable});
+    slots_.push_back(std::move(slot));
+  }
+
+  /// An array's stand-in is a load, so that reading it at any other index gives another expression.
+  static Expr element_of(const Slot& slot) {
+    Exprs index = axes(slot.initial.shape.size());
+    index.push_back(slot.mark);
+    return load(kNoTensor, slot.initial.element.type.dtype, std::move(index));
+  }
+
+  bool is_uniform(const Expr& size) const {
+    return !uses(size, loop_.variable) && std::ranges::none_of(carries_, [&](const Carry& carry) {
+      return uses(size, carry.variable);
+    });
+  }
+
+  bool is_same_size(const Expr& a, const Expr& b) const {
+    return a == b || (context_.sizes.knows(eq(a, b)) && context_.sizes.decide(eq(a, b)));
+  }
+
+  /// Whether the loop made an array of its own, of a shape that the first iteration gives too.
+  bool is_fresh(const Slot& slot, const View& next) const {
+    if (next.buffer->loops.size() < context_.loops.size() ||
+        !std::ranges::all_of(next.shape, [&](const Expr& size) { return is_uniform(size); }))
+      return false;
+    const View* before = slot.before.array();
+    return before == nullptr ||
+           (before->buffer->field.element.expr == slot.contents &&
+            std::ranges::equal(before->shape, next.shape,
+                               [&](const Expr& a, const Expr& b) { return is_same_size(a, b); }));
+  }
+
+  Value outcome(const Slot& slot, const Value& last) {
+    if (identical(last, slot.stand_in)) return slot.before;
+    if (slot.before.is<Unusable>()) return unusable(kLocal);
+    if (!slot.mark || !last.is_numeric()) return last.is<Unusable>() ? last : unusable(kScan);
+    const View* array = last.array();
+    const bool is_array = array != nullptr && array->rank() > 0;
+    if (is_array ? !is_fresh(slot, *array) : !slot.initial.shape.empty()) return unusable(kScan);
+
+    Field next = field_of(context_, last, slot.name);
+    const Type type = promote(slot.initial.element.type, next.element.type);
+    Expr change = converted(next.element, type).expr;
+    Expr carry = slot.mark;
+    if (slot.contents) {
+      carry = variable(slot.name, slot.initial.element.expr->type);
+      change = substitute(change, element_of(slot), carry);
+    }
+    const auto interferes = [&](const Carry& other) {
+      return other.variable != carry && uses(change, other.variable);
+    };
+    const std::optional<Expr> total =
+        std::ranges::any_of(carries_, interferes)
+            ? std::nullopt
+            : accumulated(slot.initial.element.expr, carry, change, loop_);
+    if (!total) return unusable(kScan);
+
+    next.element = {cast(change->type, *total), type, true};
+    const Override<Loops> closed(context_.loops,
+                                 {context_.loops.begin(), context_.loops.end() - 1});
+    return value_of(context_, next);
+  }
+
+  Context& context_;
+  const Loop& loop_;
+  Variables& variables_;
+  std::vector<Slot> slots_;
+  std::vector<Carry> carries_;
+  std::deque<Override<std::size_t>> depths_;
+};
+
+bool changes_in_place(const Value& value) {
+  return value.array() != nullptr || (value.sequence() != nullptr && value.sequence()->is_list);
+}
+
+}  // namespace
+
+void carry_through(Context& context, const Loop& loop, const Effects& effects, Variables& variables,
+                   const std::function<void()>& iteration) {
+  Carrier carrier(context, loop, variables);
+  for (const std::string& name : effects.bound)
+    variables.try_emplace(name, Value{Unusable{"has no value yet"}});
+  for (auto& [name, value] : variables) {
+    if (effects.bound.contains(name) ||
+        (effects.augmented.contains(name) && !changes_in_place(value))) {
+      carrier.add_variable(name);
+    } else if (effects.indexed.contains(name) && value.sequence() != nullptr) {
+      carrier.add_items(name, *value.sequence());
+    }
+  }
+  carrier.run(iteration);
+}
+
+}  // namespace opwright::elaboration

@@ -1,0 +1,167 @@
+#include "elaborate/fission.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "elaborate/proofs.h"
+#include "ir/traverse.h"
+
+namespace opwright::elaboration {
+namespace {
+
+/// Supposes that an iteration of one access and an iteration of another touch the same element, and
+/// works out which loop variables must then be equal in the two.
+class Meeting {
+ public:
+  Meeting(const Access& first, const Access& second, Exprs equal, const Exprs& facts)
+      : first_(first), second_(second), equal_(std::move(equal)), facts_(facts) {
+    rename();
+  }
+
+  bool is_equal(const Expr& variable) const { return contains(equal_, variable); }
+
+  void set_equal(const Expr& variable) {
+    equal_.push_back(variable);
+    rename();
+  }
+
+  bool is_impossible() const {
+    return std::ranges::any_of(gaps_, [&](const Polynomial& gap) {
+      return positive(gap) || positive(Polynomial() - gap);
+    });
+  }
+
+  /// Whether a step of `variable` moves some index further than all else can move it back.
+  bool is_selected(const Expr& variable) {
+    const Expr twin = renaming_(variable);
+    return std::ranges::any_of(gaps_, [&](const Polynomial& gap) {
+      const auto [stride, without] = gap.split(variable);
+      const auto [twin_stride, rest] = without.split(twin);
+      if (stride.is_zero() || !(stride + twin_stride).is_zero()) return false;
+      const Polynomial backward = Polynomial() - stride;
+      return (positive(stride - rest) && positive(stride + rest)) ||
+             (positive(backward - rest) && positive(backward + rest));
+    });
+  }
+
+  /// Finds an index that runs over `range(f(variable), f(variable + 1))` in both. Such ranges are
+  /// disjoint if `f` never decreases, which only the data can tell.
+  std::optional<Loop> ragged_range(const Expr& variable) {
+    for (std::size_t k = 0; k < gaps_.size(); ++k) {
+      const std::optional<Loop> a = range_of(first_, k);
+      const std::optional<Loop> b = range_of(second_, k);
+      if (!a || !b || a->begin != b->begin || a->end != b->end) continue;
+      const bool uses_no_other =
+          renaming_(a->begin) == substitute(a->begin, variable, renaming_(variable));
+      if (uses_no_other && substitute(a->begin, variable, variable + 1) == a->end) return a;
+    }
+    return std::nullopt;
+  }
+
+ private:
+  static std::optional<Loop> range_of(const Access& access, std::size_t k) {
+    const auto found = std::ranges::find(access.loops, access.index[k], &Loop::variable);
+    if (found == access.loops.end()) return std::nullopt;
+    Loop loop = *found;
+    if (loop.end->op == Op::Select && loop.end[2] == loop.begin) loop.end = Expr(loop.end[1]);
+    return loop;
+  }
+
+  bool positive(const Polynomial& p) const {
+    return proves_non_negative(p - Polynomial(1), loops_, facts_);
+  }
+
+  /// Gives the second access its own twin of each variable that may differ.
+  void rename() {
+    renaming_ = {};
+    for (const Loop& loop : second_.loops) {
+      if (!is_equal(loop.variable)) renaming_.add(loop.variable, variable(loop.variable->name));
+    }
+    loops_ = first_.loops;
+    for (const Loop& loop : second_.loops) {
+      if (is_equal(loop.variable)) continue;
+      loops_.push_back({renaming_(loop.variable), renaming_(loop.begin), renaming_(loop.end)});
+    }
+    gaps_.clear();
+    for (std::size_t k = 0; k < first_.index.size(); ++k) {
+      gaps_.push_back(Polynomial(first_.index[k]) - Polynomial(renaming_(second_.index[k])));
+    }
+  }
+
+  const Access& first_;
+  const Access& second_;
+  Exprs equal_;
+  const Exprs& facts_;
+  Substitution renaming_;
+  Loops loops_;
+  /// For each axis, the difference of the two indices.
+  std::vector<Polynomial> gaps_;
+};
+
+bool commute(const Access& a, const Access& b) {
+  return a.combine == b.combine && (a.combine != Combine::Assign || a.stage == b.stage);
+}
+
+[[noreturn]] void refuse_order(const Builder& builder, const Access& earlier, const Access& later,
+                               const Loop& loop, const std::string& array) {
+  builder.try_unrolling(loop.variable);
+  const auto verb = [](const Access& access) { return access.combine ? "written" : "read"; };
+  const std::string both = fmt::format(
+      "`{}` is {} here and {} on line {}, and different iterations of the loop over "
+      "`{}` may touch the same element",
+      array, verb(later), verb(earlier), position_of(earlier.span).line, loop.variable->name);
+  builder.refuse(both + (earlier.combine && later.combine
+                             ? ", so the result would depend on their order. Give each of the two "
+                               "statements a loop of its own"
+                             : ". That is a scan, which is not supported: accumulate with `+=`, "
+                               "`-=`, `max` or `min`, and read the array after that loop"));
+}
+
+void check_rising(Builder& builder, Loops loops, const Loop& range, const std::string& array) {
+  const Override<Loops> over(builder.loops, std::move(loops));
+  const Override<Exprs> always(builder.conditions, {});
+  builder.check(lt(range.end, range.begin), ErrorKind::Value,
+                "the ranges of " + quoted(range.variable->name) + " select slices of " +
+                    quoted(array) + ", so they must not run backwards, but one goes from " +
+                    shown(range.begin) + " to " + shown(range.end));
+}
+
+}  // namespace
+
+void require_fission(Builder& builder, const Access& earlier, const Access& later,
+                     std::size_t private_loops, const std::string& array) {
+  if (commute(earlier, later)) return;
+  const auto end =
+      std::ranges::mismatch(earlier.loops, later.loops, {}, &Loop::variable, &Loop::variable).in1;
+  const Loops shared(earlier.loops.begin(), end);
+  Exprs equal;
+  for (std::size_t k = 0; k < shared.size(); ++k) {
+    if (k < private_loops || (is_constant(shared[k].begin, 0) && is_constant(shared[k].end, 1))) {
+      equal.push_back(shared[k].variable);
+    }
+  }
+  if (equal.size() == shared.size()) return;
+
+  Meeting meeting(earlier, later, std::move(equal), builder.facts);
+  const auto is_open = [&](const Loop& loop) { return !meeting.is_equal(loop.variable); };
+  for (;;) {
+    const auto open = std::ranges::find_if(shared, is_open);
+    if (open == shared.end() || meeting.is_impossible()) return;
+    const auto selected = std::ranges::find_if(shared, [&](const Loop& loop) {
+      return is_open(loop) && meeting.is_selected(loop.variable);
+    });
+    if (selected != shared.end()) {
+      meeting.set_equal(selected->variable);
+      continue;
+    }
+    const std::optional<Loop> range = meeting.ragged_range(open->variable);
+    const Exprs inner = variables_of(Loops(open + 1, shared.end()));
+    if (!range || uses_any(range->begin, inner))
+      refuse_order(builder, earlier, later, *open, array);
+    check_rising(builder, Loops(shared.begin(), open + 1), *range, array);
+    meeting.set_equal(open->variable);
+  }
+}
+
+}  // namespace opwright::elaboration

@@ -1,0 +1,85 @@
+#include "elaborate/indexing.h"
+
+#include <algorithm>
+
+#include "elaborate/operands.h"
+#include "elaborate/operators.h"
+
+namespace opwright::elaboration {
+namespace {
+
+IndexItem item_of(Context& context, const Value& value, const std::string& name) {
+  if (const Slice* slice = value.as<Slice>()) return *slice;
+  if (value.is<None>()) return NewAxis();
+  if (value.is<Ellipsis>()) return OtherAxes();
+  const std::string what = "an index into " + quoted(name);
+  if (!value.is_numeric())
+    context.mismatch(what, "an integer, a slice, None, `...` or an array", value);
+  Field field = field_of(context, value, what);
+  if (field.shape.empty()) return field.element;
+  return field;
+}
+
+std::vector<IndexItem> items_of(Context& context, const Value& index, const std::string& name) {
+  const Sequence* tuple = index.sequence();
+  if (tuple == nullptr || tuple->is_list) return {item_of(context, index, name)};
+  std::vector<IndexItem> items;
+  for (const Value& item : tuple->items) items.push_back(item_of(context, item, name));
+  return items;
+}
+
+template <typename T>
+bool has(const std::vector<IndexItem>& items) {
+  return std::ranges::any_of(items,
+                             [](const IndexItem& item) { return std::holds_alternative<T>(item); });
+}
+
+bool is_bool(const Value& value) {
+  const Number* scalar = value.as<Number>();
+  return value.is_numeric() &&
+         (scalar != nullptr ? scalar->type : value.array()->type()).dtype == DType::Bool;
+}
+
+}  // namespace
+
+Value index_array(Context& context, const View& array, const Value& index,
+                  const std::string& name) {
+  const std::vector<IndexItem> items = items_of(context, index, name);
+  const View part = subscript(context, array, items, name);
+  if (has<Field>(items)) return {new_array(context, read_array(context, part))};
+  if (part.rank() > 0 || has<OtherAxes>(items)) return {part};
+  return {as_operand(read_array(context, part).element)};
+}
+
+View place_in(Context& context, const View& array, const Value& index, const std::string& name) {
+  const std::vector<IndexItem> items = items_of(context, index, name);
+  if (has<Field>(items)) {
+    context.refuse(
+        "cannot store through an array of indices, as NumPy would drop repeated ones; "
+        "write the loop: `for j in range(n): y[ids[j]] += x[j]`");
+  }
+  return subscript(context, array, items, name);
+}
+
+void store_value(Context& context, const View& place, Combine combine, const Value& value) {
+  const Field field = field_of(context, value, "what is stored");
+  store(context, place, combine, broadcast_element(context, field, place.shape));
+}
+
+void update_place(Context& context, const View& place, std::string_view operation,
+                  const Value& value) {
+  if (place.type().dtype != DType::Bool) {
+    if (operation == "+") return store_value(context, place, Combine::Add, value);
+    if (operation == "-")
+      return store_value(context, place, Combine::Add, unary(context, "-", value));
+  } else if (is_bool(value)) {
+    if (operation == "|" || operation == "+")
+      return store_value(context, place, Combine::Max, value);
+    if (operation == "&" || operation == "*")
+      return store_value(context, place, Combine::Min, value);
+  }
+  store_value(context, place, Combine::Assign,
+              binary(context, operation, element_or_view(context, place), value));
+}
+
+}  // namespace opwright::elaboration

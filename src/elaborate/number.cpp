@@ -1,0 +1,188 @@
+#include "elaborate/number.h"
+
+#include <array>
+#include <cmath>
+#include <limits>
+
+namespace opwright::elaboration {
+namespace {
+
+constexpr Type kPythonInt{DType::Int64, true};
+constexpr Type kPythonFloat{DType::Float64, true};
+
+bool is_unsigned(DType dtype) {
+  return dtype == DType::UInt8 || dtype == DType::UInt32;
+}
+
+int kind_of(DType dtype) {
+  return is_float(dtype) ? 2 : is_integer(dtype) ? 1 : 0;
+}
+
+DType promote_within_kind(DType a, DType b) {
+  if (a == b) return a;
+  if (bytes_of(a) < bytes_of(b)) std::swap(a, b);
+  if (is_float(a)) return bytes_of(a) == bytes_of(b) ? DType::Float32 : a;
+  if (is_unsigned(a) == is_unsigned(b) || (!is_unsigned(a) && bytes_of(a) > bytes_of(b))) return a;
+  return bytes_of(a) == 1 ? DType::Int16 : DType::Int64;
+}
+
+Expr compare(std::string_view operation, const Expr& a, const Expr& b) {
+  if (operation == "<") return lt(a, b);
+  if (operation == "<=") return le(a, b);
+  if (operation == ">") return lt(b, a);
+  if (operation == ">=") return le(b, a);
+  if (operation == "==") return eq(a, b);
+  return operation == "!=" ? ne(a, b) : Expr();
+}
+
+Op op_of(std::string_view operation) {
+  static constexpr auto kOps =
+      std::to_array<std::pair<std::string_view, Op>>({{"+", Op::Add},
+                                                      {"-", Op::Sub},
+                                                      {"*", Op::Mul},
+                                                      {"/", Op::Div},
+                                                      {"//", Op::FloorDiv},
+                                                      {"%", Op::Mod},
+                                                      {"**", Op::Pow},
+                                                      {"&", Op::And},
+                                                      {"|", Op::Or},
+                                                      {"^", Op::Xor},
+                                                      {"<<", Op::ShiftLeft},
+                                                      {">>", Op::ShiftRight}});
+  for (const auto& [spelling, op] : kOps) {
+    if (spelling == operation) return op;
+  }
+  internal_error("an unknown operator");
+}
+
+void check_integer_operand(Builder& builder, Op op, const Expr& right) {
+  if (op == Op::Div || op == Op::FloorDiv || op == Op::Mod) {
+    builder.check(eq(right, 0), ErrorKind::ZeroDivision, "an integer is divided by zero");
+  }
+  if ((op == Op::Pow || op == Op::ShiftLeft || op == Op::ShiftRight) &&
+      !builder.non_negative(right)) {
+    builder.check(lt(right, 0), ErrorKind::Value,
+                  op == Op::Pow ? "an integer is raised to the negative power " + shown(right) +
+                                      "; make the base a float"
+                                : "an integer is shifted by the negative count " + shown(right));
+  }
+}
+
+/// CPython would go on to a long integer, so a wrapped constant would be silently wrong.
+void refuse_overflow(const Builder& builder, Op op, const Number& a, const Number& b) {
+  if (a.computed || b.computed || !as_integer(a.expr) || !as_integer(b.expr)) return;
+  const auto x = static_cast<long double>(*as_integer(a.expr));
+  const auto y = static_cast<long double>(*as_integer(b.expr));
+  const long double exact = op == Op::Mul         ? x * y
+                            : op == Op::Pow       ? std::pow(x, y)
+                            : op == Op::ShiftLeft ? x * std::exp2(y)
+                                                  : 0;
+  // 2**63 itself is let through, for `2**63 - 1` and `-2**63`, which wrap back into range.
+  if (std::abs(exact) > 0x1p63L) {
+    builder.refuse("this integer does not fit in 64 bits; write it as a float");
+  }
+}
+
+}  // namespace
+
+Number python_number(const Expr& e) {
+  return {e, {e->type, true}, e->op != Op::Constant};
+}
+
+Number computed_integer(const Expr& e) {
+  return {e, kPythonInt, true};
+}
+
+Number as_operand(const Number& scalar) {
+  return is_integer(scalar.type.dtype) ? converted(scalar, kPythonInt) : scalar;
+}
+
+Type promote(Type a, Type b) {
+  if (kind_of(a.dtype) != kind_of(b.dtype)) return kind_of(a.dtype) > kind_of(b.dtype) ? a : b;
+  if (a.weak || b.weak) return a.weak ? b : a;
+  return {promote_within_kind(a.dtype, b.dtype)};
+}
+
+Number converted(const Number& value, Type type) {
+  return {cast(widened(type.dtype), value.expr), type, value.computed};
+}
+
+Number cast_to(const Number& value, DType dtype) {
+  Expr e = dtype == DType::Bool ? truth_of(value) : cast(widened(dtype), value.expr);
+  if (is_float(value.type.dtype) && is_integer(dtype) && dtype != DType::Int64) {
+    const auto [lowest, highest] = limits_of(dtype);
+    e = minimum(maximum(e, lowest), highest);
+  }
+  return {narrow(dtype, e), {dtype}, value.computed};
+}
+
+Number as_float(const Number& value) {
+  return is_float(value.type.dtype) ? value : converted(value, kPythonFloat);
+}
+
+Expr truth_of(const Number& value) {
+  const Expr& e = value.expr;
+  return e->type == DType::Bool ? e : ne(e, number(e->type, 0));
+}
+
+std::pair<std::int64_t, std::int64_t> limits_of(DType dtype) {
+  const int unused = 64 - 8 * bytes_of(dtype) - (is_unsigned(dtype) ? 1 : 0);
+  const std::int64_t highest = std::numeric_limits<std::int64_t>::max() >> unused;
+  return {is_unsigned(dtype) ? 0 : -highest - 1, highest};
+}
+
+Number apply_unary(const Builder& builder, std::string_view operation, const Number& operand) {
+  if (operation == "~" && is_float(operand.type.dtype)) {
+    builder.fail(ErrorKind::Type,
+                 "`~` needs an integer or a bool, not " + shown(operand.type.dtype));
+  }
+  const bool counts = operand.type.dtype == DType::Bool && operation != "~";
+  Number result = counts ? converted(operand, kPythonInt) : operand;
+  if (operation == "+") return result;
+  result.expr = operation == "~" ? ~result.expr : -result.expr;
+  return result;
+}
+
+Number apply_binary(Builder& builder, std::string_view operation, const Number& a,
+                    const Number& b) {
+  const bool computed = a.computed || b.computed;
+  Type type = promote(a.type, b.type);
+  const Type compared = type.dtype == DType::Bool ? kPythonInt : type;
+  if (Expr test = compare(operation, converted(a, compared).expr, converted(b, compared).expr)) {
+    return {test, {DType::Bool, true}, computed};
+  }
+
+  const Op op = op_of(operation);
+  const bool logical = op == Op::And || op == Op::Or || op == Op::Xor;
+  if (is_float(type.dtype) && (logical || op == Op::ShiftLeft || op == Op::ShiftRight)) {
+    builder.fail(ErrorKind::Type,
+                 quoted(operation) + " needs integers or bools, not " + shown(type.dtype));
+  }
+  if (type.dtype == DType::Bool && !logical) type = kPythonInt;
+  if (op == Op::Pow && is_integer(type.dtype) && as_integer(b.expr).value_or(0) < 0) {
+    type = kPythonFloat;
+  }
+  if (is_integer(type.dtype)) {
+    check_integer_operand(builder, op, converted(b, type).expr);
+    refuse_overflow(builder, op, a, b);
+    if (op == Op::Div) type = kPythonFloat;
+  }
+  const Expr result = make(op, {converted(a, type).expr, converted(b, type).expr});
+  return {result, type, computed};
+}
+
+Number extremum(Op op, const Number& a, const Number& b) {
+  const Type type = promote(a.type, b.type);
+  if (type.dtype == DType::Bool) op = op == Op::Max ? Op::Or : Op::And;
+  const Expr result = make(op, {converted(a, type).expr, converted(b, type).expr});
+  return {result, type, a.computed || b.computed};
+}
+
+Number choose(const Expr& condition, const Number& then, const Number& otherwise) {
+  const Type type = promote(then.type, otherwise.type);
+  const Expr result =
+      select(condition, converted(then, type).expr, converted(otherwise, type).expr);
+  return {result, type, then.computed || otherwise.computed || condition->op != Op::Constant};
+}
+
+}  // namespace opwright::elaboration

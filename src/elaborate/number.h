@@ -1,0 +1,54 @@
+#pragma once
+
+#include <string_view>
+
+#include "elaborate/builder.h"
+
+namespace opwright::elaboration {
+
+/// A dtype, and whether it yields to a tensor's as a Python number's does. A weak one is Bool,
+/// Int64 or Float64.
+struct Type {
+  DType dtype = DType::Float64;
+  bool weak = false;
+
+  bool operator==(const Type&) const = default;
+};
+
+/// A scalar, or an array's element. `expr` has the widened dtype. A compile-time number is one
+/// whose `expr` is a constant.
+struct Number {
+  Expr expr;
+  Type type;
+  /// Comes from a loop's variable, a size or data, even if it has folded to a constant. Such an
+  /// index never wraps.
+  bool computed = false;
+};
+
+/// A Python bool, int or float.
+Number python_number(const Expr& e);
+Number computed_integer(const Expr& e);
+
+/// Loads widen, so an integer scalar is an int64, and gives way to an array's dtype.
+Number as_operand(const Number& scalar);
+
+Type promote(Type a, Type b);
+/// Changes the widened type, and does not narrow.
+Number converted(const Number& value, Type type);
+/// `cast(value, dtype)` of the language.
+Number cast_to(const Number& value, DType dtype);
+/// An integer or a bool becomes a weak float.
+Number as_float(const Number& value);
+Expr truth_of(const Number& value);
+
+/// The least finite value of an integer dtype, and the greatest.
+std::pair<std::int64_t, std::int64_t> limits_of(DType dtype);
+
+/// Python's operators, by their spelling. Comparisons are binary ones.
+Number apply_unary(const Builder& builder, std::string_view operation, const Number& operand);
+Number apply_binary(Builder& builder, std::string_view operation, const Number& a, const Number& b);
+/// Op::Max or Op::Min.
+Number extremum(Op op, const Number& a, const Number& b);
+Number choose(const Expr& condition, const Number& then, const Number& otherwise);
+
+}  // namespace opwright::elaboration

@@ -1,0 +1,136 @@
+#include <array>
+#include <cmath>
+
+#include "elaborate/builtins.h"
+#include "elaborate/operands.h"
+
+namespace opwright::elaboration {
+namespace {
+
+template <Number (*kFunction)(Number)>
+Value mapped(const Call& call) {
+  return elementwise(call.context, {call[0]}, call.what(0),
+                     [](std::span<const Number> x) { return kFunction(x[0]); });
+}
+
+template <Op kOp>
+Number real(Number x) {
+  x = as_float(x);
+  x.expr = make(kOp, {x.expr});
+  return x;
+}
+
+/// An integer is whole already.
+template <Op kOp>
+Number whole(Number x) {
+  if (is_float(x.type.dtype)) return real<kOp>(std::move(x));
+  return x.type.dtype == DType::Bool ? converted(x, {DType::Int64, true}) : x;
+}
+
+template <Op kOp>
+Number whole_integer(Number x) {
+  return converted(whole<kOp>(std::move(x)), {DType::Int64, true});
+}
+
+Number truncated(Number x) {
+  x = converted(x, {DType::Int64, true});
+  return x;
+}
+
+Number reciprocal_root(Number x) {
+  x = real<Op::Sqrt>(std::move(x));
+  x.expr = number(x.expr->type, 1) / x.expr;
+  return x;
+}
+
+Number tested(Number x, Expr (*test)(const Expr& magnitude, const Expr& infinity)) {
+  x = real<Op::Abs>(std::move(x));
+  return {test(x.expr, number(x.expr->type, INFINITY)), {DType::Bool}, x.computed};
+}
+
+Number is_infinite(Number x) {
+  return tested(std::move(x), eq);
+}
+
+Number is_finite(Number x) {
+  return tested(std::move(x), lt);
+}
+
+Number is_not_a_number(Number x) {
+  x = as_float(x);
+  return {is_nan(x.expr), {DType::Bool}, x.computed};
+}
+
+template <Op kOp>
+Value extreme(const Call& call) {
+  return elementwise(call.context, call.values, "an argument of " + quoted(call.name),
+                     [](std::span<const Number> x) { return extremum(kOp, x[0], x[1]); });
+}
+
+Value where(const Call& call) {
+  return elementwise(call.context, call.values, "an argument of `where`",
+                     [](std::span<const Number> x) { return choose(truth_of(x[0]), x[1], x[2]); });
+}
+
+Value convert(const Call& call) {
+  const DType dtype = call.dtype(1);
+  return elementwise(call.context, {call[0]}, call.what(0), [&](std::span<const Number> x) {
+    Number result = cast_to(x[0], dtype);
+    result.computed = true;
+    return result;
+  });
+}
+
+Value stop_gradient(const Call& call) {
+  const ExprMap<Expr>& cheaper = call.context.without_gradient;
+  return elementwise(call.context, {call[0]}, call.what(0), [&](std::span<const Number> x) {
+    Number result = x[0];
+    if (const auto found = cheaper.find(result.expr); found != cheaper.end()) {
+      result.expr = found->second;
+    } else if (is_float(result.type.dtype)) {
+      result.expr = make(Op::StopGradient, {result.expr});
+    }
+    return result;
+  });
+}
+
+Value real_power(const Call& call) {
+  return elementwise(call.context, call.values, "an argument of `pow`",
+                     [&](std::span<const Number> x) {
+                       return apply_binary(call.context, "**", as_float(x[0]), x[1]);
+                     });
+}
+
+constexpr auto kScalarFunctions = std::to_array<Builtin>({
+    {"floor", "x", mapped<whole<Op::Floor>>}, {"ceil", "x", mapped<whole<Op::Ceil>>},
+    {"sqrt", "x", mapped<real<Op::Sqrt>>},    {"rsqrt", "x", mapped<reciprocal_root>},
+    {"exp", "x", mapped<real<Op::Exp>>},      {"expm1", "x", mapped<real<Op::Expm1>>},
+    {"log", "x", mapped<real<Op::Log>>},      {"log1p", "x", mapped<real<Op::Log1p>>},
+    {"tanh", "x", mapped<real<Op::Tanh>>},    {"sigmoid", "x", mapped<real<Op::Sigmoid>>},
+    {"erf", "x", mapped<real<Op::Erf>>},      {"sin", "x", mapped<real<Op::Sin>>},
+    {"cos", "x", mapped<real<Op::Cos>>},      {"lgamma", "x", mapped<real<Op::Lgamma>>},
+    {"isnan", "x", mapped<is_not_a_number>},  {"isinf", "x", mapped<is_infinite>},
+    {"isfinite", "x", mapped<is_finite>},     {"maximum", "a b", extreme<Op::Max>},
+    {"minimum", "a b", extreme<Op::Min>},     {"where", "condition a b", where},
+    {"cast", "value dtype", convert},         {"stop_gradient", "value", stop_gradient},
+});
+
+constexpr auto kMathFunctions = std::to_array<Builtin>({
+    {"floor", "x", mapped<whole_integer<Op::Floor>>},
+    {"ceil", "x", mapped<whole_integer<Op::Ceil>>},
+    {"trunc", "x", mapped<truncated>},
+    {"fabs", "x", mapped<real<Op::Abs>>},
+    {"pow", "x y", real_power},
+});
+
+}  // namespace
+
+std::span<const Builtin> scalar_functions() {
+  return kScalarFunctions;
+}
+
+std::span<const Builtin> math_functions() {
+  return kMathFunctions;
+}
+
+}  // namespace opwright::elaboration

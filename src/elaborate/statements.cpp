@@ -1,0 +1,134 @@
+#include "elaborate/evaluator.h"
+#include "elaborate/merging.h"
+#include "elaborate/operands.h"
+#include "ir/traverse.h"
+
+namespace opwright::elaboration {
+namespace {
+
+using syntax::Kind;
+using syntax::Tree;
+
+template <typename T>
+std::optional<T> merged_if_both(Context& context, const Expr& condition, const std::optional<T>& a,
+                                const std::optional<T>& b) {
+  if (a && b) return merged(context, condition, *a, *b);
+  return a ? a : b;
+}
+
+Exit merged_exits(Context& context, const Expr& condition, const Exit& a, const Exit& b) {
+  return {select(condition, a.goes_on, b.goes_on), select(condition, a.continued, b.continued),
+          merged_if_both(context, condition, a.returned, b.returned),
+          merged_if_both(context, condition, a.variables_at_continue, b.variables_at_continue)};
+}
+
+/// " (`n` is 3, `x.shape` is (2, 4))", for the operands of a comparison that are not literals.
+Text actual_values(Context& context, const Tree& comparison, const Values& operands) {
+  Text text;
+  for (std::size_t i = 0; i < operands.size(); ++i) {
+    const std::string spelling = spelling_of(i == 0 ? comparison[0] : comparison[i][0]);
+    const Text value = text_of(context, operands[i], true);
+    const bool is_literal =
+        spelling.find_first_of("\"'") != std::string::npos || value.characters == spelling;
+    if (!is_literal)
+      text = text + (text.characters.empty() ? " (" : ", ") + quoted(spelling) + " is " + value;
+  }
+  return text.characters.empty() ? text : text + ")";
+}
+
+}  // namespace
+
+Exit Evaluator::run(const Tree& statement) {
+  const auto place = at(statement);
+  const auto nested = context.descend();
+  Exit exit;
+  switch (statement.kind) {
+    case Kind::Block:
+      for (const Tree& part : statement.parts)
+        exit = after(std::move(exit), [&] { return run(part); });
+      break;
+    case Kind::If:
+      return branch(
+          test(statement[0]), [&] { return run(statement[1]); }, [&] { return run(statement[2]); });
+    case Kind::For: return run_for(statement);
+    case Kind::Return: return {.goes_on = boolean(false), .returned = evaluate(statement[0])};
+    case Kind::Continue: return {boolean(false), boolean(true), std::nullopt, frame_->variables};
+    case Kind::Evaluate: evaluate_loosely(statement[0]); break;
+    case Kind::Assign: run_assign(statement); break;
+    case Kind::Augment: run_augment(statement); break;
+    case Kind::Assert: run_assert(statement[0], statement[1]); break;
+    case Kind::Raise: run_raise(statement);
+    case Kind::Function: frame_->variables[statement.text] = define(statement); break;
+    case Kind::Import:
+    case Kind::ImportFrom: run_import(statement); break;
+    case Kind::Unsupported: context.refuse(statement.text);
+    default: internal_error("an expression stands for a statement");
+  }
+  return exit;
+}
+
+Exit Evaluator::branch(const Expr& condition, const Step& then, const Step& otherwise) {
+  if (condition->op == Op::Constant) return is_true(condition) ? then() : otherwise();
+  Variables& variables = frame_->variables;
+  Variables before = variables;
+  Exit a;
+  Exit b;
+  const bool has_a = under(condition, [&] { a = then(); });
+  Variables after_a = std::exchange(variables, std::move(before));
+  const bool has_b = under(~condition, [&] { b = otherwise(); });
+  if (!has_a && !has_b) throw Unreachable();
+
+  // A side that raises ends the op, so what follows needs no condition for it.
+  if (!has_b || (has_a && is_false(b.goes_on))) {
+    variables = std::move(after_a);
+  } else if (has_a && !is_false(a.goes_on)) {
+    variables = merged(context, condition, std::move(after_a), variables);
+  }
+  return has_a && has_b ? merged_exits(context, condition, a, b) : has_a ? a : b;
+}
+
+Exit Evaluator::after(Exit first, const Step& next) {
+  const Expr reached = context.planned(first.goes_on);
+  if (is_true(reached)) return next();
+  first.goes_on = boolean(false);
+  Exit second;
+  if (is_false(reached) || !under(reached, [&] { second = next(); })) return first;
+  return merged_exits(context, reached, second, first);
+}
+
+void Evaluator::run_assert(const Tree& condition, const Tree& message) {
+  const auto place = at(condition);
+  if (condition.is(Kind::Logical) && condition.text == "and") {
+    const auto nested = context.descend();
+    run_assert(condition[0], message);
+    run_assert(condition[1], message);
+    return;
+  }
+  Values operands;
+  if (condition.is(Kind::Comparison)) operands.push_back(evaluate(condition[0]));
+  const Expr holds = operands.empty()
+                         ? test(condition)
+                         : truth(context, compare(condition, Value(operands[0]), 1, &operands));
+  if (is_true(holds)) return;
+
+  Text cause = "the assertion " + quoted(spelling_of(condition)) + " failed";
+  if (!message.is(Kind::Absent))
+    under(~holds, [&] { cause = text_of(context, evaluate(message), false); });
+  cause = cause + actual_values(context, condition, operands);
+  if (is_false(holds)) context.raise(ErrorKind::Value, cause);
+  // One check to a term, so that later passes can take each equality of sizes as a fact.
+  for (const Expr& term : flatten(Op::And, holds)) {
+    context.check(term->op == Op::Eq ? ne(term[0], term[1]) : ~term, ErrorKind::Value, cause);
+  }
+}
+
+void Evaluator::run_raise(const Tree& statement) {
+  Value raised = evaluate(statement[0]);
+  if (raised.is<Primitive>()) raised = call(raised, {});
+  const Exception* exception = raised.as<Exception>();
+  if (exception == nullptr)
+    context.mismatch("what is raised", "an exception, such as ValueError(...)", raised);
+  context.raise(exception->kind, exception->message);
+}
+
+}  // namespace opwright::elaboration

@@ -1,0 +1,156 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "elaborate/views.h"
+#include "syntax/tree.h"
+
+namespace opwright::elaboration {
+
+struct Builtin;
+struct Frame;
+struct Function;
+struct Iterator;
+struct Sequence;
+struct Value;
+
+/// An argument that was left out.
+struct Absent {};
+struct None {};
+struct Ellipsis {};
+
+/// A builtin, or a method with its object.
+struct Primitive {
+  const Builtin* builtin = nullptr;
+  const Value* self = nullptr;
+};
+
+struct Namespace {
+  std::string name;
+};
+
+/// A library module's import, which is resolved at its first use.
+struct Imported {
+  std::string module;
+  std::string name;
+};
+
+/// What `finfo` and `iinfo` give.
+struct Limits {
+  DType dtype;
+};
+
+/// A union of types, by their spellings: "Tensor", "None", "list[Tensor]".
+struct Annotation {
+  std::vector<std::string> types;
+};
+
+struct Exception {
+  ErrorKind kind;
+  Text message;
+};
+
+/// A `bytes` literal.
+struct Table {
+  const std::string* bytes;
+};
+
+/// Stands for a value that cannot be compiled. It is an error only if it is used.
+struct Unusable {
+  /// Completes a sentence that starts with the value's name.
+  std::string why;
+  /// A loop's variable or a condition, which would not be in the way if it were a constant.
+  Expr obstacle;
+  /// What went wrong in the statement that was to define it.
+  std::shared_ptr<const Error> error;
+};
+
+/// What an expression of the language gives at compile time. Pointers are into the Context.
+struct Value {
+  std::variant<Absent, None, Ellipsis, Number, View, Text, DType, Slice, Progression, Sequence*,
+               Iterator*, const Function*, Primitive, Namespace, Imported, Limits, Annotation,
+               Exception, Table, Unusable>
+      held;
+
+  template <typename T>
+  const T* as() const {
+    return std::get_if<T>(&held);
+  }
+  template <typename T>
+  bool is() const {
+    return std::holds_alternative<T>(held);
+  }
+  /// Null unless it is a tuple, or a list whose length is fixed.
+  Sequence* sequence() const { return is<Sequence*>() ? *as<Sequence*>() : nullptr; }
+  /// Null unless it is an array proper.
+  const View* array() const {
+    return is<View>() && !as<View>()->buffer->is_list ? as<View>() : nullptr;
+  }
+  /// Whether it is a list whose length is known only at run time, or is too great to spell out.
+  bool is_long_list() const { return is<View>() && as<View>()->buffer->is_list; }
+  bool is_numeric() const { return is<Number>() || array() != nullptr; }
+};
+
+using Values = std::vector<Value>;
+using Variables = std::map<std::string, Value, std::less<>>;
+
+/// A tuple or a list.
+struct Sequence {
+  Values items;
+  bool is_list = false;
+  /// How many loops were open, and which conditions held, where it was made.
+  std::size_t depth = 0;
+  Exprs conditions;
+  /// How many loops may be open when an item is replaced: more than `depth`, if they carry it.
+  std::size_t carried_depth = 0;
+  /// Why a list takes no changes, if it does not.
+  std::string read_only;
+};
+
+/// What Python can iterate over only once.
+struct Iterator {
+  enum class Kind : std::uint8_t { Generator, Grid, Zip, Enumerate, Reversed };
+
+  Kind kind;
+  /// The arguments. A generator has its first iterable, which Python evaluates at once.
+  Values parts;
+  const syntax::Tree* generator = nullptr;
+  Frame* scope = nullptr;
+  /// How many loops were open where it was made.
+  std::size_t depth = 0;
+  bool is_used = false;
+};
+
+struct Function {
+  const syntax::Tree* tree = nullptr;
+  Frame* scope = nullptr;
+  /// One for each parameter.
+  Values defaults;
+  bool is_op = false;
+  const Function* gradient = nullptr;
+};
+
+/// The variables of a module, a call or a comprehension.
+struct Frame {
+  Frame* parent = nullptr;
+  bool in_library = false;
+  Variables variables;
+  /// As in Place.
+  const Span* caller = nullptr;
+  std::string_view callee;
+};
+
+Value integer_value(std::int64_t integer);
+Value real_value(double real);
+Value bool_value(const Expr& condition);
+
+/// "a tuple", "None", "an array of shape (2, 3)": for errors.
+Text describe(const Value& value);
+
+}  // namespace opwright::elaboration
