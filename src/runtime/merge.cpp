@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <array>
+#include <cmath>
 #include <type_traits>
 
 #include "runtime/abi.h"
@@ -48,9 +49,9 @@ void merge_as(const Merge& merge, Combine combine) {
       return merge_with<T, Sum>(merge, [](Sum x, T y) { return x + static_cast<Sum>(y); });
     // A tie keeps the earlier value, and so does a NaN in it.
     case Combine::Max:
-      return merge_with<T, T>(merge, [](T x, T y) { return y != y ? y : std::max(x, y); });
+      return merge_with<T, T>(merge, [](T x, T y) { return std::isnan(y) ? y : std::max(x, y); });
     case Combine::Min:
-      return merge_with<T, T>(merge, [](T x, T y) { return y != y ? y : std::min(x, y); });
+      return merge_with<T, T>(merge, [](T x, T y) { return std::isnan(y) ? y : std::min(x, y); });
   }
 }
 

@@ -37,6 +37,7 @@ class Blocked {
     bool found = false;
     for (std::int64_t i = 0; i < m; ++i, c += row_stride) {
       std::int64_t j = 0;
+      // NOLINTNEXTLINE(misc-redundant-expression): only a NaN differs from itself.
       for (; j + kLanes <= n; j += kLanes) lanes |= load(c + j) != load(c + j);
       for (; j < n; ++j) found |= __builtin_isnan(c[j]);
     }

@@ -18,3 +18,9 @@ foreach(unit avx2 baseline)
   add_test(NAME llvm_${unit} COMMAND llvm_test)
   set_tests_properties(llvm_${unit} PROPERTIES ENVIRONMENT OPWRIGHT_CPU=${unit})
 endforeach()
+
+add_test(NAME advice_without_llvm
+  COMMAND ${CMAKE_COMMAND} -G ${CMAKE_GENERATOR} -S ${PROJECT_SOURCE_DIR} -B without_llvm
+          -DCMAKE_DISABLE_FIND_PACKAGE_LLVM=ON)
+set_tests_properties(advice_without_llvm PROPERTIES
+  PASS_REGULAR_EXPRESSION "without: LLVM.*apt-get install llvm-22-dev")
