@@ -106,12 +106,15 @@ bool is_gather(const Program& program, const Stage& stage) {
   Exprs counted;
   for (std::size_t axis = 0; axis < index.size(); ++axis) {
     Expr points = 1;
+    // Two negative extents would multiply to points that do not exist.
+    int may_be_negative = 0;
     for (const Loop& loop : stage.loops) {
       if (!uses(index[axis], loop.variable)) continue;
       if (!contains(determined, loop.variable) || contains(counted, loop.variable) ||
           !is_rectangular(loop, stage.loops)) {
         return false;
       }
+      if (!Facts(program).proves(le(0, loop.extent())) && ++may_be_negative > 1) return false;
       counted.push_back(loop.variable);
       points = points * loop.extent();
     }

@@ -90,12 +90,14 @@ class Facts::Proof {
   explicit Proof(const Facts& facts) : facts_(facts) {}
 
   bool nonnegative(const Polynomial& p, int detours = 2) {
+    if (p.has_wrapped()) return false;
     if (const auto constant = p.as_constant()) return *constant >= 0;
     if (--steps_ < 0 || !is_modest(p - p.constant_term())) return false;
     if (follows_from_ranges(p)) return true;
     for (const Polynomial& fact : facts_.nonnegative_) {
-      if (fact.terms().size() <= p.terms().size() + 1 && (p - fact).as_constant().value_or(-1) >= 0)
-        return true;
+      if (fact.terms().size() > p.terms().size() + 1) continue;
+      const Polynomial excess = p - fact;
+      if (!excess.has_wrapped() && excess.as_constant().value_or(-1) >= 0) return true;
     }
 
     const Expr atom = innermost_atom(p);
@@ -228,7 +230,8 @@ void Facts::assume(const Expr& condition) {
 
 void Facts::assume_nonnegative(const Polynomial& p) {
   const std::int64_t constant = p.constant_term();
-  if (p.as_constant() || std::abs(constant / 2) > kModest * (kModest / 2)) return;
+  if (p.has_wrapped() || p.as_constant() || std::abs(constant / 2) > kModest * (kModest / 2))
+    return;
   const Polynomial varying = p - constant;
   const Polynomial::Term& term = varying.terms()[0];
   if (varying.terms().size() > 1 || term.atoms.size() > 1 || !is_modest(varying) ||
@@ -275,7 +278,8 @@ Range Facts::range_of(const Expr& e) const {
 
 Polynomial Facts::exact_polynomial(const Expr& e) const {
   Polynomial p = Polynomial::of(e);
-  const bool trusted = !strict_ && !e->reads_memory && is_modest(p);
+  if (p.has_wrapped()) return Polynomial::atom(e);
+  const bool trusted = !strict_ && !e->reads_memory && !e->has_reduce && is_modest(p);
   return trusted || !range_of(e).may_wrap ? p : Polynomial::atom(e);
 }
 

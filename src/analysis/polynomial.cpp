@@ -78,7 +78,7 @@ void Polynomial::add(Term term) {
     terms_.insert(place, std::move(term));
     return;
   }
-  __builtin_add_overflow(place->coefficient, term.coefficient, &place->coefficient);
+  wrapped_ |= __builtin_add_overflow(place->coefficient, term.coefficient, &place->coefficient);
   if (place->coefficient == 0) terms_.erase(place);
 }
 
@@ -108,6 +108,7 @@ Expr Polynomial::to_expr() const {
 
 Polynomial::Division Polynomial::divide(const Term& divisor) const {
   Division division;
+  division.quotient.wrapped_ = division.rest.wrapped_ = wrapped_;
   for (const Term& term : terms_) {
     if (divisor.coefficient > 0 && term.coefficient % divisor.coefficient == 0 &&
         std::ranges::includes(term.atoms, divisor.atoms, precedes)) {
@@ -124,17 +125,20 @@ Polynomial::Division Polynomial::divide(const Term& divisor) const {
 
 Polynomial operator+(const Polynomial& a, const Polynomial& b) {
   Polynomial sum = a;
+  sum.wrapped_ |= b.wrapped_;
   for (const Polynomial::Term& term : b.terms_) sum.add(term);
   return sum;
 }
 
 Polynomial operator*(const Polynomial& a, const Polynomial& b) {
   Polynomial product;
+  product.wrapped_ = a.wrapped_ || b.wrapped_;
   for (const Polynomial::Term& left : a.terms_) {
     for (const Polynomial::Term& right : b.terms_) {
       Polynomial::Term term;
       std::ranges::merge(left.atoms, right.atoms, std::back_inserter(term.atoms), precedes);
-      __builtin_mul_overflow(left.coefficient, right.coefficient, &term.coefficient);
+      product.wrapped_ |=
+          __builtin_mul_overflow(left.coefficient, right.coefficient, &term.coefficient);
       product.add(std::move(term));
     }
   }

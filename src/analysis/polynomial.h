@@ -32,6 +32,9 @@ class Polynomial {
   std::optional<std::int64_t> as_constant() const;
   std::int64_t constant_term() const;
   Expr to_expr() const;
+  /// Whether a coefficient overflowed on the way here. The polynomial is then right only modulo
+  /// 2^64, and says nothing about order.
+  bool has_wrapped() const { return wrapped_; }
 
   /// The `quotient` and `rest` with `*this == quotient * divisor + rest`, where `rest` has the
   /// terms that `divisor` does not divide.
@@ -46,6 +49,7 @@ class Polynomial {
   void add(Term term);
 
   std::vector<Term> terms_;
+  bool wrapped_ = false;
 };
 
 struct Polynomial::Division {
