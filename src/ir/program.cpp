@@ -143,6 +143,14 @@ std::vector<TensorId> tensors_read(const Program& program, const Stage& stage) {
   return tensors_read(roots);
 }
 
+std::vector<TensorId> tables_of(const Program& program) {
+  std::vector<TensorId> tables;
+  for (TensorId tensor = 0; tensor < std::ssize(program.tensors); ++tensor) {
+    if (program.tensors[tensor].contents) tables.push_back(tensor);
+  }
+  return tables;
+}
+
 Program prune(Program program) {
   std::vector<TensorId> roots;
   const auto add_roots = [&](const std::vector<TensorId>& more) {

@@ -145,6 +145,9 @@ std::vector<TensorId> tensors_read(const Exprs& roots);
 /// The tensors that a stage needs, those in its result's shape included.
 std::vector<TensorId> tensors_read(const Program& program, const Stage& stage);
 
+/// The tensors that have `contents`.
+std::vector<TensorId> tables_of(const Program& program);
+
 /// Keeps the stages that checks, results and gradient rules need, each after those that it reads.
 Program prune(Program program);
 

@@ -1,0 +1,66 @@
+#pragma once
+
+#include <cstdint>
+
+/// Every constant that the choice of a schedule rests on. The unit of cost is one addition, of
+/// scalars or of whole vectors.
+namespace opwright::costs {
+
+// Vectors.
+
+/// Up to this many elements apart, lanes are loaded together and shuffled.
+constexpr std::int64_t kLongestShuffledStride = 4;
+constexpr double kShuffledAccess = 4;
+/// These are for each lane, or element.
+constexpr double kGatheredLane = 1.5;
+constexpr double kScatteredLane = 3;
+constexpr double kDividedLane = 10;
+constexpr double kTransposedElement = 2;
+/// Combining the lanes of one vector.
+constexpr double kHorizontal = 10;
+constexpr double kLoopEntry = 4;
+/// How many vectors one iteration takes, and the cost of a body from which it takes only one.
+constexpr int kUnroll = 4;
+constexpr double kCostliestUnrolled = 48;
+/// With a smaller divisor, the runs of a quotient are too short to fill vectors.
+constexpr std::int64_t kShortestRun = 8;
+
+// Sums.
+
+/// The most terms that are added in float32 before they join a float64 total.
+constexpr std::int64_t kSumBlock = 64;
+/// A sum of no more terms than this needs no such total.
+constexpr std::int64_t kShortSum = 256;
+
+// Threads.
+
+/// The least work that pays for a task.
+constexpr double kGrain = 40000;
+constexpr std::int64_t kTasksPerThread = 8;
+/// A loop of so few iterations is not cut.
+constexpr std::int64_t kLongestUncutLoop = 4;
+/// A slice of the vector loop that is this long loses nothing by being one.
+constexpr std::int64_t kLongVectorSlice = 2048;
+/// The fewest iterations that a loop with bounds from data is expected to have.
+constexpr double kShortestTypicalRun = 8;
+constexpr std::int64_t kMostParts = 32;
+/// The work that a part must have, for each element of its partial result.
+constexpr double kPartialElement = 1;
+/// Partial results take no more than this together, unless too little else can be divided: with
+/// fewer than `kFewSlices` slices to own, there may be `kPartsOfLastResort` of any size.
+constexpr std::int64_t kPartialBytes = std::int64_t{2} << 20;
+constexpr std::int64_t kFewSlices = 8;
+constexpr std::int64_t kPartsOfLastResort = 4;
+
+// Matrix products.
+
+/// The bytes along each side of a tile, so that three tiles share the second-level cache.
+constexpr std::int64_t kTileSideBytes = 1024;
+/// A product is cut into this many tasks if it can be, down to tiles of `kFewestRows`.
+constexpr std::int64_t kProductTasks = 12;
+constexpr std::int64_t kFewestRows = 96;
+constexpr std::int64_t kFewestTilesInPart = 4;
+/// The multiply-adds that pay for a task.
+constexpr double kProductGrain = 2e6;
+
+}  // namespace opwright::costs

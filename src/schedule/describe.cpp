@@ -1,0 +1,125 @@
+#include "schedule/describe.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <set>
+
+#include "ir/evaluate.h"
+#include "ir/printer.h"
+
+namespace opwright {
+namespace {
+
+std::string names_of(const Exprs& variables) {
+  std::vector<std::string> names;
+  for (const Expr& variable : variables) names.push_back(variable->name);
+  return fmt::format("{}", fmt::join(names, ", "));
+}
+
+std::string names_of(const Loops& loops) {
+  return names_of(variables_of(loops));
+}
+
+std::string place_of(const Span& span) {
+  const Position position = position_of(span);
+  return position.line == 0 ? "" : fmt::format(" ({}:{})", position.file, position.line);
+}
+
+std::string indented(const std::string& text) {
+  std::string result;
+  for (const char c : text) {
+    if (result.empty() || result.back() == '\n') result += "    | ";
+    result += c;
+  }
+  return result;
+}
+
+std::string loops_of(const VectorNest& plan) {
+  if (plan.nest.loops.empty()) return "one element";
+  const std::string order = fmt::format("loops {}; ", names_of(plan.nest.loops));
+  if (!plan.axis)
+    return fmt::format("{}scalar, as {}{}", order, plan.why_scalar, place_of(plan.nest.span));
+  return fmt::format("{}vector along {}, {} x {} lanes", order, plan.axis->name, plan.unroll,
+                     plan.lanes);
+}
+
+std::string threads_of(const Sweep& sweep) {
+  std::vector<std::string> ways;
+  if (!sweep.sliced.empty()) ways.push_back("over " + names_of(sweep.sliced));
+  if (!sweep.parted.empty()) ways.push_back("by partial results over " + names_of(sweep.parted));
+  if (sweep.banded) ways.push_back(fmt::format("by bands of axis {}", *sweep.banded));
+  if (!ways.empty()) return fmt::format("parallel {}", fmt::join(ways, ", and "));
+  return "serial, as every iteration may assign the same element" + place_of(sweep.body.nest.span);
+}
+
+std::string details_of(const TiledProduct& product) {
+  std::string text =
+      fmt::format("    matrix product: rows {}; columns {}; summed {}{}\n", names_of(product.rows),
+                  names_of(product.columns), names_of(product.inner),
+                  product.batch.empty() ? "" : "; batch " + names_of(product.batch));
+  text += fmt::format("    left operand, fused per tile: {}\n", loops_of(product.left.pack));
+  text += fmt::format("    right operand, fused per tile: {}\n", loops_of(product.right.pack));
+  text +=
+      fmt::format("    sums, in registers and then written out: {}\n", loops_of(product.unpack));
+  return text + "    parallel over tiles, and by partial results where those are few\n";
+}
+
+std::string details_of(const Step& step) {
+  if (const auto* product = std::get_if<TiledProduct>(&step)) return details_of(*product);
+  if (std::holds_alternative<Fill>(step)) return "    filled, in parallel\n";
+  if (std::holds_alternative<Sort>(step)) return "    sorted by the runtime, parallel over rows\n";
+  const auto& sweep = std::get<Sweep>(step);
+  if (sweep.body.nest.loops.empty()) return "    one element\n";
+  return fmt::format("    {}\n    {}\n", loops_of(sweep.body), threads_of(sweep));
+}
+
+std::string scratch_of(const Schedule& schedule, std::span<const Scalar> symbols) {
+  ExprMap<Scalar> known = bind_symbols(schedule.program.symbols, symbols);
+  std::vector<double> live(schedule.steps.size() + 1);
+  bool depends_on_data = false;
+  for (const auto& [id, lifetime] : temporaries_of(schedule)) {
+    const Tensor& tensor = schedule.program.tensors[id];
+    double bytes = bytes_of(tensor.dtype);
+    for (const Expr& size : tensor.shape) {
+      depends_on_data |= size->reads_memory;
+      bytes *= size->reads_memory
+                   ? 0
+                   : std::max(0.0, static_cast<double>(evaluate(size, known).integer));
+    }
+    for (std::size_t step = lifetime.first; step <= lifetime.last; ++step) live[step] += bytes;
+  }
+  const auto is_product = [](const Step& step) {
+    return std::holds_alternative<TiledProduct>(step);
+  };
+  return fmt::format(
+      "  scratch: {:.0f} bytes of temporaries{}{}\n", std::ranges::max(live),
+      depends_on_data ? ", and some whose sizes come from data" : "",
+      std::ranges::any_of(schedule.steps, is_product) ? ", and three tiles for each thread" : "");
+}
+
+}  // namespace
+
+std::string describe(const Schedule& schedule, std::span<const Scalar> symbols) {
+  const Program& program = schedule.program;
+  std::string text;
+  std::set<TensorId> introduced;
+  for (const Step& step : schedule.steps) {
+    if (const auto* verify = std::get_if<Verify>(&step)) {
+      text += fmt::format("  check{}\n", place_of(program.checks[verify->check].span));
+      continue;
+    }
+    for (const TensorId tensor : tensors_written(step)) {
+      if (!introduced.insert(tensor).second) continue;
+      const Stage* stage = program.stage_of(tensor);
+      text += fmt::format("  stage {}{}{}\n", program.tensors[tensor].name,
+                          stage == nullptr ? "" : place_of(stage->span),
+                          schedule.homes[tensor] == tensor ? "" : ", later updated in place");
+      if (stage != nullptr) text += indented(to_string(program, *stage));
+    }
+    text += details_of(step);
+  }
+  return text + scratch_of(schedule, symbols);
+}
+
+}  // namespace opwright

@@ -1,0 +1,68 @@
+#include "schedule/loop_order.h"
+
+#include <algorithm>
+#include <cmath>
+#include <ranges>
+#include <tuple>
+
+#include "analysis/access.h"
+#include "ir/traverse.h"
+#include "schedule/layouts.h"
+
+namespace opwright {
+namespace {
+
+/// The mean logarithm of the strides that `variable` takes. Large tensors weigh the most.
+double reach_of(const Program& program, const Exprs& accesses, const Expr& variable) {
+  double sum = 0;
+  double weights = 0;
+  for (const Expr& access : accesses) {
+    if (!uses(access, variable)) continue;
+    const Tensor& tensor = program.tensors[access->tensor];
+    double stride = 0;
+    double axis_stride = 1;
+    for (const int axis : std::views::reverse(tensor.layout)) {
+      if (const std::optional<Affine> line = as_affine(access[axis], variable)) {
+        stride += axis_stride * std::abs(static_cast<double>(likely_extent({{}, 0, line->slope})));
+      }
+      axis_stride *= static_cast<double>(likely_extent({{}, 0, tensor.shape[axis]}));
+    }
+    if (stride == 0) continue;
+    sum += likely_elements(tensor) * std::log2(stride);
+    weights += likely_elements(tensor);
+  }
+  return weights == 0 ? INFINITY : sum / weights;
+}
+
+}  // namespace
+
+Nest order_loops(const Program& program, Nest nest, const Expr& vector_axis) {
+  Exprs accesses = loads_in(expressions_of(nest));
+  for (const Write& write : nest.writes)
+    accesses.push_back(program.load(write.tensor, write.index));
+  std::vector<std::tuple<bool, bool, double, std::size_t>> ranks;
+  for (const Loop& loop : nest.loops) {
+    ranks.emplace_back(!nest.names(loop.variable), loop.variable == vector_axis,
+                       -reach_of(program, accesses, loop.variable), ranks.size());
+  }
+  std::ranges::sort(ranks);
+
+  const bool assigns = std::ranges::count(nest.writes, Combine::Assign, &Write::combine) != 0;
+  const Exprs movable = assigns ? owned_variables(Facts(program), nest) : variables_of(nest.loops);
+  Loops ordered;
+  const auto place = [&](const auto& self, std::size_t position) -> void {
+    const Loop& loop = nest.loops[position];
+    if (contains(variables_of(ordered), loop.variable)) return;
+    for (std::size_t earlier = 0; earlier < position; ++earlier) {
+      const Expr& variable = nest.loops[earlier].variable;
+      const bool collide = !contains(movable, variable) && !contains(movable, loop.variable);
+      if (collide || bounds_use({loop}, variable)) self(self, earlier);
+    }
+    ordered.push_back(loop);
+  };
+  for (const auto& rank : ranks) place(place, std::get<std::size_t>(rank));
+  nest.loops = std::move(ordered);
+  return nest;
+}
+
+}  // namespace opwright

@@ -1,0 +1,51 @@
+#pragma once
+
+#include <vector>
+
+#include "analysis/facts.h"
+
+namespace opwright {
+
+/// `if guard: tensor[index] (combine)= value`.
+struct Write {
+  TensorId tensor = -1;
+  Exprs index;
+  Expr value;
+  Expr guard = boolean(true);
+  Combine combine = Combine::Assign;
+  /// If set, the element starts from this rather than from memory, and is stored just once. The
+  /// loops that `index` uses then reach each element once, and enclose all the others.
+  Expr start;
+
+  bool names(const Expr& variable) const;
+};
+
+/// Loops around writes: the unit that is ordered, vectorised and threaded.
+struct Nest {
+  Loops loops;
+  std::vector<Write> writes;
+  Span span;
+
+  /// Whether the index of some write uses `variable`.
+  bool names(const Expr& variable) const;
+  /// The tensors that it writes, each once.
+  std::vector<TensorId> targets() const;
+};
+
+Exprs expressions_of(const Nest& nest);
+Nest map_expressions(Nest nest, const ExprFunction& function);
+
+/// The nest that stores a stage's `init`.
+Nest init_nest(const Program& program, const Stage& stage);
+/// The nest of a stage's updates. For a gather it includes `init`, as each write's `start`.
+Nest update_nest(const Program& program, const Stage& stage);
+
+/// The variables in which two iterations cannot differ and still write the same element.
+Exprs owned_variables(const Facts& outside, const Nest& nest);
+
+/// Splits the loop of `variable` into runs over which its quotients are constant.
+///
+///     for c: x[c // D]   ->   for q: for c in range(q * D, (q + 1) * D): x[q]
+Nest split_runs(const Facts& facts, Nest nest, const Expr& variable);
+
+}  // namespace opwright

@@ -1,0 +1,107 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "schedule/nest.h"
+#include "schedule/target.h"
+
+namespace opwright {
+
+/// A nest with its loops in their final order, and one of them taken in vectors.
+struct VectorNest {
+  Nest nest;
+  /// Null if the nest is scalar, and then `why_scalar` says why.
+  Expr axis;
+  std::string why_scalar;
+  int lanes = 1;
+  /// How many vectors an iteration takes.
+  int unroll = 1;
+  /// Of one iteration of the innermost loop, for one element.
+  double cost = 1;
+};
+
+/// Sets every element of a tensor to a constant.
+struct Fill {
+  TensorId tensor;
+  Expr value;
+};
+
+/// An `Op::Order`, on row-major keys.
+struct Sort {
+  TensorId tensor;
+  TensorId keys;
+  bool descending;
+};
+
+/// A nest, divided among tasks. How far each division goes is decided at run time.
+struct Sweep {
+  VectorNest body;
+  /// Loops whose slices write elements apart from each other's.
+  Exprs sliced;
+  /// Loops whose slices, or *parts*, write to partial results that are then merged in order.
+  Exprs parted;
+  /// An axis of the one target. Each task makes only the writes within its own band of it.
+  std::optional<int> banded;
+};
+
+/// One operand of a matrix product, computed a tile at a time into a plain matrix.
+struct PackedOperand {
+  /// It writes the tile, which has an axis for each of the operand's own loops and inner loops.
+  VectorNest pack;
+  /// Whether the inner loops have unit stride, rather than the operand's own.
+  bool is_inner_adjacent = true;
+};
+
+/// A matrix product, by tiles. Each group of loops is flattened in the order given here.
+struct TiledProduct {
+  Loops batch;
+  Loops rows;
+  Loops columns;
+  Loops inner;
+  PackedOperand left;
+  PackedOperand right;
+  /// The tile of sums, with an axis for each of the rows and columns, and the nest that reads it.
+  TensorId sums = -1;
+  VectorNest unpack;
+  /// The stage as it was written. It takes over a tile where a skipped term may have made a NaN.
+  std::optional<VectorNest> exact;
+};
+
+struct Verify {
+  /// An index into `Program::checks`.
+  int check;
+};
+
+using Step = std::variant<Fill, Sort, Sweep, TiledProduct, Verify>;
+
+/// How a program is to run. It is plain data: `choose_schedule` makes it, `describe` prints it, and
+/// `lower` turns it into loops.
+struct Schedule {
+  /// With layouts chosen, and with the tiles and transposed copies that steps use declared.
+  Program program;
+  Target target;
+  std::vector<Step> steps;
+  /// For each tensor, the one whose memory it is in: itself, or a later one that updates it in
+  /// place.
+  std::vector<TensorId> homes;
+};
+
+std::vector<const VectorNest*> nests_of(const Step& step);
+/// Tiles are in neither of these.
+std::vector<TensorId> tensors_written(const Step& step);
+std::vector<TensorId> tensors_read(const Program& program, const Step& step);
+
+/// The first and the last step that need some memory.
+struct Lifetime {
+  std::size_t first;
+  std::size_t last;
+};
+
+/// The homes that the kernel itself allocates.
+std::map<TensorId, Lifetime> temporaries_of(const Schedule& schedule);
+
+}  // namespace opwright

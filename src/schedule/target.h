@@ -1,0 +1,13 @@
+#pragma once
+
+namespace opwright {
+
+/// What a schedule needs to know of the processor.
+struct Target {
+  int vector_bytes = 16;
+  int registers = 16;
+  /// Whether a masked load or store costs no more than a plain one.
+  bool has_cheap_masks = false;
+};
+
+}  // namespace opwright

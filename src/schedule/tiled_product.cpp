@@ -1,0 +1,173 @@
+#include "schedule/tiled_product.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "analysis/access.h"
+#include "ir/traverse.h"
+#include "schedule/costs.h"
+#include "schedule/loop_order.h"
+
+namespace opwright {
+namespace {
+
+Loops joined(Loops first, const Loops& second) {
+  first.insert(first.end(), second.begin(), second.end());
+  return first;
+}
+
+/// The groups as a nest's loops would be ordered, and then with `last` at the end.
+Loops arranged(Loops group, const Loops& order, const Expr& last) {
+  std::ranges::sort(group, {}, [&](const Loop& loop) {
+    return std::pair(loop.variable == last,
+                     std::ranges::find(order, loop.variable, &Loop::variable));
+  });
+  return group;
+}
+
+/// The three nests around the multiplication, and what each costs along each loop.
+class Sides {
+ public:
+  Sides(Program& program, const Vectoriser& vectoriser, const Nest& nest,
+        const MatrixProduct& product) {
+    const Write& write = nest.writes[0];
+    const DType type = write.value->type;
+    // The tiles are still to be laid out, so these stand in for them, and cost the same along any
+    // loop.
+    const auto pack = [&](const Operand& operand, const Loops& own) {
+      const Loops loops = joined(joined(product.batch, own), product.inner);
+      Exprs shape;
+      for (const Loop& loop : loops) shape.push_back(loop.end);
+      const TensorId tile = program.declare("tile", type, shape);
+      program.tensors[tile].layout.clear();
+      return Nest{loops, {{tile, variables_of(loops), operand.value(type)}}, nest.span};
+    };
+    const auto tiles_along = [&](const Loops& loops) {
+      return std::max(1.0, likely_iterations(loops) * bytes_of(type) / costs::kTileSideBytes);
+    };
+    left = pack(product.left, product.rows);
+    right = pack(product.right, product.columns);
+    unpack = {joined(joined(product.batch, product.rows), product.columns), {write}, nest.span};
+    unpack.writes[0].value = product.outer.product(type);
+    unpack.writes[0].guard = conjunction(product.outer.conditions);
+    for (const Loop& loop : joined(product.rows, product.inner)) {
+      left_along[loop.variable] =
+          vectoriser.weigh(left, loop.variable, tiles_along(product.columns));
+    }
+    for (const Loop& loop : joined(product.columns, product.inner)) {
+      right_along[loop.variable] =
+          vectoriser.weigh(right, loop.variable, tiles_along(product.rows));
+    }
+    for (const Loop& loop : joined(product.rows, product.columns)) {
+      unpack_along[loop.variable] = vectoriser.weigh(unpack, loop.variable);
+    }
+  }
+
+  Nest left;
+  Nest right;
+  Nest unpack;
+  ExprMap<VectorChoice> left_along;
+  ExprMap<VectorChoice> right_along;
+  ExprMap<VectorChoice> unpack_along;
+};
+
+/// The last loop of each group.
+struct Innermost {
+  Expr row;
+  Expr column;
+  Expr inner;
+  /// Whether the rows are to serve as columns, and the columns as rows.
+  bool swaps = false;
+  double cost = INFINITY;
+};
+
+const VectorChoice& cheaper(const ExprMap<VectorChoice>& along, const Expr& first,
+                            const Expr& second) {
+  return along.at(along.at(second).cost < along.at(first).cost ? second : first);
+}
+
+Innermost choose_innermost(const Sides& sides, const MatrixProduct& product, int lanes) {
+  // The multiplication runs in vectors along the columns, so a few of them waste lanes.
+  const double terms = likely_iterations(sides.unpack.loops) * likely_iterations(product.inner);
+  const auto multiplying = [&](const Loops& columns) {
+    const double count = likely_iterations(columns);
+    return terms / count * std::ceil(count / lanes) / 2;
+  };
+  Innermost best;
+  for (const Expr& row : variables_of(product.rows)) {
+    for (const Expr& column : variables_of(product.columns)) {
+      for (const Expr& inner : variables_of(product.inner)) {
+        const double packing = cheaper(sides.left_along, inner, row).cost +
+                               cheaper(sides.right_along, column, inner).cost;
+        for (const bool swaps : {true, false}) {
+          const double cost = packing + sides.unpack_along.at(swaps ? row : column).cost +
+                              multiplying(swaps ? product.rows : product.columns);
+          if (cost <= best.cost) best = {row, column, inner, swaps, cost};
+        }
+      }
+    }
+  }
+  return best;
+}
+
+/// Declares a tile with an axis for each loop, and gives its element.
+Expr declare_tile(Program& program, DType type, const Loops& loops) {
+  Exprs shape;
+  for (const Loop& loop : loops) shape.push_back(loop.end);
+  return program.load(program.declare("tile", type, shape), variables_of(loops));
+}
+
+VectorChoice or_scalar(const VectorChoice& choice) {
+  return std::isfinite(choice.cost) ? choice : VectorChoice{};
+}
+
+PackedOperand pack(Program& program, Vectoriser& vectoriser, Nest nest, const VectorChoice& choice,
+                   const Loops& own, const Loops& inner) {
+  const bool is_inner_adjacent = choice.axis == inner.back().variable;
+  Write& write = nest.writes[0];
+  const Expr element = declare_tile(program, write.value->type,
+                                    is_inner_adjacent ? joined(own, inner) : joined(inner, own));
+  write.tensor = element->tensor;
+  write.index = element->args;
+  return {vectoriser.apply(std::move(nest), or_scalar(choice)), is_inner_adjacent};
+}
+
+}  // namespace
+
+TiledProduct tile_product(Program& program, Vectoriser& vectoriser, const Nest& nest,
+                          MatrixProduct product) {
+  Sides sides(program, vectoriser, nest, product);
+  const Innermost last = choose_innermost(sides, product, vectoriser.lanes_for(nest));
+  const Loops order = order_loops(program, nest, {}).loops;
+  TiledProduct tiled{
+      .batch = arranged(product.batch, order, {}),
+      .rows = arranged(product.rows, order, last.row),
+      .columns = arranged(product.columns, order, last.column),
+      .inner = arranged(product.inner, order, last.inner),
+  };
+  tiled.left = pack(program, vectoriser, sides.left,
+                    cheaper(sides.left_along, last.inner, last.row), tiled.rows, tiled.inner);
+  tiled.right =
+      pack(program, vectoriser, sides.right, cheaper(sides.right_along, last.column, last.inner),
+           tiled.columns, tiled.inner);
+  if (last.swaps) {
+    std::swap(tiled.rows, tiled.columns);
+    std::swap(tiled.left, tiled.right);
+  }
+
+  Write& write = sides.unpack.writes[0];
+  const Expr sum = declare_tile(program, write.value->type, joined(tiled.rows, tiled.columns));
+  tiled.sums = sum->tensor;
+  write.value = write.value * sum;
+  tiled.unpack = vectoriser.apply(sides.unpack,
+                                  or_scalar(sides.unpack_along.at(tiled.columns.back().variable)));
+  if (product.skips_terms) {
+    Nest exact = nest;
+    exact.writes[0].tensor = tiled.unpack.nest.writes[0].tensor;
+    tiled.exact = vectoriser.apply(exact, vectoriser.choose(exact, false));
+    tiled.exact->unroll = 1;  // It seldom runs, and is not worth the time to compile.
+  }
+  return tiled;
+}
+
+}  // namespace opwright

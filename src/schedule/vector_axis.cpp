@@ -1,0 +1,202 @@
+#include "schedule/vector_axis.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "analysis/access.h"
+#include "ir/operation.h"
+#include "ir/traverse.h"
+#include "schedule/costs.h"
+#include "schedule/loop_order.h"
+
+namespace opwright {
+namespace {
+
+/// How many times the reductions around it evaluate `e`.
+double repetitions(const Exprs& reductions, const Expr& e) {
+  double count = 1;
+  for (const Expr& reduction : reductions) {
+    if (uses(e, reduction[0]))
+      count *= static_cast<double>(likely_extent({{}, reduction[1], reduction[2]}));
+  }
+  return count;
+}
+
+Exprs reductions_in(const Exprs& roots) {
+  Exprs nodes = nodes_of(roots, [](const Expr& e) { return e->has_reduce; });
+  ExprSet variables;
+  std::erase_if(
+      nodes, [&](const Expr& e) { return e->op != Op::Reduce || !variables.insert(e[0]).second; });
+  return nodes;
+}
+
+double operation_cost(const Expr& e) {
+  return e->op >= Op::Select ? operation_of(e->op).cost : e->args.empty() ? 0 : 1;
+}
+
+/// Of an operation whose lanes differ.
+double vector_cost(const Expr& e, const Expr& axis, int lanes) {
+  if (e->type != DType::Int64) return operation_cost(e);
+  if (!e->reads_memory && as_affine(e, axis))
+    return 0;  // It only moves an address, or a mask's edge.
+  return e->op == Op::FloorDiv || e->op == Op::Mod ? costs::kDividedLane * lanes
+                                                   : 2 * operation_cost(e);
+}
+
+double access_cost(const Tensor& tensor, const Exprs& index, const Expr& axis, double lane_cost) {
+  const std::optional<std::int64_t> stride = stride_along(tensor, index, axis);
+  if (!stride || *stride < -1 || *stride > costs::kLongestShuffledStride) return lane_cost;
+  return *stride == 0 || *stride == 1 ? 1 : costs::kShuffledAccess;
+}
+
+/// What one tensor's accesses cost in a vector's share of the body.
+struct Accesses {
+  double as_laid_out = 0;
+  double if_transposed = 0;
+  /// The axis that they all follow, or -1.
+  std::optional<int> axis;
+
+  void add(const Tensor& tensor, const Exprs& index, const Expr& variable, double lane_cost,
+           double count) {
+    as_laid_out += count * access_cost(tensor, index, variable, lane_cost);
+    if_transposed += count;
+    const int followed = axis_along(index, variable).value_or(-1);
+    axis = axis.value_or(followed) == followed ? followed : -1;
+  }
+};
+
+}  // namespace
+
+int Vectoriser::lanes_for(const Nest& nest) const {
+  const auto is_narrow = [](const Expr& e) { return e->type == DType::Float32; };
+  const Exprs nodes = nodes_of(expressions_of(nest));
+  const auto is_small = [&](const Expr& e) {
+    return e->op == Op::Load && bytes_of(program_.tensors[e->tensor].dtype) <= 4;
+  };
+  const bool has_doubles = std::ranges::any_of(
+      nest.writes, [](const Write& w) { return w.value->type == DType::Float64; });
+  const bool has_singles =
+      std::ranges::any_of(nodes, is_narrow) || std::ranges::any_of(nodes, is_small);
+  return target_.vector_bytes / (has_singles && !has_doubles ? 4 : 8);
+}
+
+bool Vectoriser::is_legal(const Nest& nest, const Expr& axis) const {
+  if (bounds_use(nest.loops, axis)) return false;
+  for (const Expr& e :
+       nodes_of(expressions_of(nest), [](const Expr& e) { return e->has_reduce; })) {
+    if (e->op == Op::Reduce && (uses(e[1], axis) || uses(e[2], axis))) return false;
+  }
+  if (std::ranges::count(nest.writes, Combine::Assign, &Write::combine) == 0) return true;
+  // Lanes are stored in order, which is all that a lone assignment in the innermost loop needs.
+  const bool is_in_order =
+      nest.writes.size() == 1 && axis == nest.loops.back().variable && nest.names(axis);
+  return is_in_order || contains(owned_variables(facts_, nest), axis);
+}
+
+VectorChoice Vectoriser::weigh(const Nest& nest, const Expr& axis, double runs) const {
+  if (!is_legal(nest, axis)) return {axis, INFINITY};
+  const int lanes = lanes_for(nest);
+  const auto extent =
+      static_cast<double>(likely_extent(*std::ranges::find(nest.loops, axis, &Loop::variable)));
+  const double passes = std::max(runs, 1.0) * likely_iterations(nest.loops) / extent;
+  const double vectors = passes * std::ceil(extent / lanes);
+
+  Nest inward = nest;
+  std::ranges::stable_partition(inward.loops,
+                                [&](const Loop& loop) { return loop.variable != axis; });
+  const Nest split = split_runs(facts_, std::move(inward), axis);
+  const Exprs roots = expressions_of(split);
+  const Exprs reductions = reductions_in(roots);
+  VectorChoice choice{axis, passes * costs::kLoopEntry};
+  std::map<TensorId, Accesses> accesses;
+  for (const Expr& e : nodes_of(roots)) {
+    const double count = repetitions(reductions, e);
+    if (!uses(e, axis)) {
+      choice.cost += count * operation_cost(e) *
+                     std::min(passes, likely_iterations(loops_used(split.loops, e)));
+    } else if (e->op == Op::Load) {
+      accesses[e->tensor].add(program_.tensors[e->tensor], e->args, axis,
+                              lanes * costs::kGatheredLane, count);
+    } else {
+      choice.body_cost += count * vector_cost(e, axis, lanes);
+    }
+  }
+  for (const Write& write : split.writes) {
+    const Expr element = program_.load(write.tensor, write.index);
+    const double share =
+        likely_iterations(loops_used(split.loops, element)) / likely_iterations(split.loops);
+    choice.body_cost += 1;
+    if (write.names(axis)) {
+      accesses[write.tensor].add(program_.tensors[write.tensor], write.index, axis,
+                                 lanes * costs::kScatteredLane, share);
+    } else {
+      choice.cost += share * passes * extent * costs::kHorizontal;
+    }
+  }
+
+  for (const auto& [tensor, uses] : accesses) {
+    const int inner = uses.axis.value_or(-1);
+    double copy = INFINITY;
+    if (inner >= 0 && runs > 0) {
+      copy = layouts_.is_at_hand(tensor, inner)
+                 ? 0
+                 : costs::kTransposedElement * likely_elements(program_.tensors[tensor]);
+    }
+    const bool transposes = copy < vectors * (uses.as_laid_out - uses.if_transposed);
+    if (transposes) choice.transposed[tensor] = inner;
+    choice.cost += transposes ? copy : 0;
+    choice.body_cost += transposes ? uses.if_transposed : uses.as_laid_out;
+  }
+  choice.cost += vectors * choice.body_cost;
+  return choice;
+}
+
+VectorChoice Vectoriser::choose(const Nest& nest, bool may_transpose) const {
+  VectorChoice best{.cost = INFINITY};
+  for (const Loop& loop : nest.loops) {
+    VectorChoice choice = weigh(nest, loop.variable, may_transpose ? 1 : 0);
+    if (choice.cost <= best.cost && std::isfinite(choice.cost)) best = std::move(choice);
+  }
+  return best;
+}
+
+VectorNest Vectoriser::apply(Nest nest, const VectorChoice& choice) {
+  std::map<TensorId, TensorId> stand_ins;
+  for (const auto& [tensor, axis] : choice.transposed)
+    stand_ins[tensor] = layouts_.with_innermost(tensor, axis);
+  Rewriter redirect([&](const Expr& e) {
+    return e->op == Op::Load && stand_ins.contains(e->tensor)
+               ? program_.load(stand_ins[e->tensor], e->args)
+               : e;
+  });
+  nest = map_expressions(std::move(nest), std::ref(redirect));
+  for (Write& write : nest.writes) {
+    if (stand_ins.contains(write.tensor)) write.tensor = stand_ins[write.tensor];
+    layouts_.fix(write.tensor);
+  }
+  double scalar_cost = 1;
+  for (const Expr& e : nodes_of(expressions_of(nest))) {
+    if (e->op == Op::Load && choice.axis && uses(e, choice.axis)) layouts_.fix(e->tensor);
+    scalar_cost += operation_cost(e);
+  }
+
+  VectorNest result{order_loops(program_, std::move(nest), choice.axis), choice.axis};
+  if (!choice.axis) {
+    result.cost = scalar_cost;
+    if (!result.nest.loops.empty()) {
+      result.why_scalar =
+          "each loop either sets the bounds of another, or orders assignments that may collide";
+    }
+    return result;
+  }
+  result.lanes = lanes_for(result.nest);
+  const Loop& loop = *std::ranges::find(result.nest.loops, choice.axis, &Loop::variable);
+  const std::int64_t extent = likely_extent(loop);
+  const bool is_short = as_integer(canonical(loop.extent())) && extent <= result.lanes;
+  if (!is_short && choice.body_cost <= costs::kCostliestUnrolled) result.unroll = costs::kUnroll;
+  result.cost = (choice.body_cost + costs::kLoopEntry) /
+                static_cast<double>(std::min<std::int64_t>(extent, result.lanes));
+  return result;
+}
+
+}  // namespace opwright
