@@ -1,0 +1,54 @@
+#pragma once
+
+#include "loops/lower_nest.h"
+
+namespace opwright::loops {
+
+/// Cuts loops into slices at run time, and numbers the boxes that the slices make.
+class Grid {
+ public:
+  /// What it computes is appended to `block`.
+  explicit Grid(Block& block) : block_(block) {}
+
+  /// Adds a loop, in slices of `size` iterations. Gives their number, which is 0 for an empty loop
+  /// unless `keeps_empty`.
+  Expr cut(const Loop& loop, const Expr& size, bool keeps_empty = false);
+  /// The same, for at most `wanted` slices whose size is a multiple of `granule`.
+  Expr cut_into(const Loop& loop, const Expr& wanted, const Expr& granule,
+                bool keeps_empty = false);
+
+  const Expr& count() const { return count_; }
+  /// Appends to `body` what finds box number `index`. The last loop's slice changes fastest.
+  Box box(Block& body, Expr index) const;
+
+ private:
+  struct Cut {
+    Loop loop;
+    Expr size;
+    Expr count;
+  };
+
+  Block& block_;
+  std::vector<Cut> cuts_;
+  Expr count_ = 1;
+};
+
+inline Expr iterations_of(const Loop& loop) {
+  return maximum(loop.extent(), 0);
+}
+inline Expr clamp(const Expr& value, const Expr& low, const Expr& high) {
+  return maximum(minimum(value, high), low);
+}
+inline Expr real(const Expr& value) {
+  return cast(DType::Float64, value);
+}
+inline Expr real(double value) {
+  return number(DType::Float64, value);
+}
+
+/// How many times a float64 `amount` holds `unit`.
+inline Expr times(const Expr& amount, const Expr& unit) {
+  return cast(DType::Int64, amount / unit);
+}
+
+}  // namespace opwright::loops

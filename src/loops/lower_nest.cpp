@@ -1,0 +1,262 @@
+#include "loops/lower_nest.h"
+
+#include <algorithm>
+
+#include "analysis/access.h"
+#include "ir/traverse.h"
+#include "loops/vectorise.h"
+#include "schedule/costs.h"
+
+namespace opwright::loops {
+namespace {
+
+/// The tests of the reads among a product's factors. Where one fails, the product is a zero fill's.
+Expr factors_exist(const Expr& value, int depth = 0) {
+  if (value->op == Op::Read) return value[2];
+  if ((value->op != Op::Mul && value->op != Op::Scale) || depth > 4) return boolean(true);
+  return factors_exist(value[0], depth + 1) & factors_exist(value[1], depth + 1);
+}
+
+/// The nest with reads for loads, and with each write's index replaced by one offset.
+Nest lower_accesses(const Nest& nest, const Memory& memory) {
+  const Exprs lowered = memory.lower(expressions_of(nest), nest.loops);
+  auto next = lowered.begin();
+  Nest result = map_expressions(nest, [&](const Expr&) { return *next++; });
+  for (std::size_t i = 0; i < nest.writes.size(); ++i) {
+    Write& write = result.writes[i];
+    const Place place = memory.locate(write.tensor, nest.writes[i].index, write.index, nest.loops);
+    // A gather's index is inside by the proof that makes it one, but that proof trusts arithmetic.
+    write.index = {place.offset, place.exists};
+    if (!write.start) write.guard = write.guard & place.exists;
+    if (write.combine == Combine::Add) write.guard = write.guard & factors_exist(write.value);
+  }
+  return result;
+}
+
+/// Shortens a loop to where `term` holds, if it is `inside(slope * variable + offset, size)`.
+bool shorten(const Facts& facts, Loop& loop, const Expr& term) {
+  if (term->op != Op::Inside || uses(term[1], loop.variable)) return false;
+  const auto is_modest = [&](const Expr& e) {
+    constexpr std::int64_t kRoomy = std::int64_t{1} << 48;
+    const Range range = facts.range_of(e);
+    return !range.may_wrap && -kRoomy < range.low && range.high < kRoomy;
+  };
+  const std::optional<Affine> line = as_affine(term[0], loop.variable);
+  const std::int64_t slope = line ? as_integer(line->slope).value_or(0) : 0;
+  if (!line || slope == 0 || !is_modest(slope) || !is_modest(term[0]) || !is_modest(term[1]))
+    return false;
+  // Mirrored, a falling index is inside at the same places.
+  const Expr offset = slope > 0 ? line->offset : term[1] - 1 - line->offset;
+  const std::int64_t step = std::abs(slope);
+  loop.begin = maximum(loop.begin, canonical(step - 1 - offset) / step);
+  loop.end = minimum(loop.end, canonical(term[1] + step - 1 - offset) / step);
+  return true;
+}
+
+/// How the terms of one write reach memory.
+struct Route {
+  /// How many loops enclose its store. With more loops in the nest, it has an accumulator.
+  std::size_t level = 0;
+  Expr total;
+  /// Whether the vector loop runs within the accumulator's life, so that its lanes must be joined.
+  bool joins_lanes = false;
+  /// A float32 accumulator for a block of terms, which then joins the float64 `total`.
+  Expr block;
+};
+
+class NestLowering {
+ public:
+  NestLowering(const VectorNest& plan, const Memory& memory, const Box& box, const Target& target)
+      : plan_(plan),
+        memory_(memory),
+        target_(target),
+        nest_(lower_accesses(plan.nest, memory)),
+        facts_(memory.facts().within(plan.nest.loops)) {
+    for (Loop& loop : nest_.loops) {
+      const auto part = std::ranges::find(box, loop.variable, &Loop::variable);
+      if (part != box.end()) loop = *part;
+    }
+    if (plan.axis) nest_ = split_runs(memory.facts(), std::move(nest_), plan.axis);
+    find_block_level();
+    for (const Write& write : nest_.writes) routes_.push_back(route_of(write));
+    hoist_guards();
+  }
+
+  Block run() { return at_level(0); }
+
+ private:
+  /// How many loops must be open for `e` to be evaluated.
+  std::size_t level_of(const Expr& e) const {
+    std::size_t level = nest_.loops.size();
+    while (level > 0 && !uses(e, nest_.loops[level - 1].variable)) --level;
+    return level;
+  }
+
+  /// The most iterations of a loop, or 0 if they depend on sizes.
+  std::int64_t fixed_extent(const Loop& loop) const {
+    const auto original = std::ranges::find(plan_.nest.loops, loop.variable, &Loop::variable);
+    return original == plan_.nest.loops.end()
+               ? 0
+               : Polynomial::of(original->extent()).as_constant().value_or(0);
+  }
+
+  /// Finds the innermost loop that a block of terms does not span whole.
+  void find_block_level() {
+    std::int64_t terms = 1;
+    for (long_level_ = nest_.loops.size(); long_level_ > 0; --long_level_) {
+      const std::int64_t extent = fixed_extent(nest_.loops[long_level_ - 1]);
+      if (extent <= 0 || extent > costs::kShortSum / terms) break;
+      terms *= extent;
+    }
+    block_steps_ = std::max<std::int64_t>(costs::kSumBlock / terms, 1);
+  }
+
+  Route route_of(const Write& write) const {
+    Route route{std::max(level_of(write.index[0]), level_of(write.index[1]))};
+    if (write.combine == Combine::Assign) route.level = nest_.loops.size();
+
+    if (route.level == nest_.loops.size()) return route;
+    const std::size_t vector_level = plan_.axis ? level_of(plan_.axis) : 0;
+    route.joins_lanes = vector_level > route.level;
+    const DType type = write.value->type;
+    const bool is_long_sum =
+        write.combine == Combine::Add && type == DType::Float32 && long_level_ > route.level;
+    route.total = variable("total", is_long_sum ? DType::Float64 : type);
+    // Other terms cost little more to add in float64 at once, but products would lose their FMA.
+    if (is_long_sum && write.value->op == Op::Mul && vector_level < long_level_)
+      route.block = variable("block", type);
+    return route;
+  }
+
+  /// Takes the terms that all writes' guards share out of those guards.
+  void hoist_guards() {
+    tests_.resize(nest_.loops.size() + 1, boolean(true));
+    std::size_t floor = 0;
+    for (std::size_t i = 0; i < routes_.size(); ++i) {
+      if (nest_.writes[i].start) floor = std::max(floor, routes_[i].level + 1);
+    }
+    for (const Expr& term : flatten(Op::And, nest_.writes[0].guard)) {
+      const auto has_term = [&](const Write& write) {
+        return contains(flatten(Op::And, write.guard), term);
+      };
+      const std::size_t level = std::max(level_of(term), floor);
+      if (term->op == Op::Constant || level > nest_.loops.size() ||
+          !std::ranges::all_of(nest_.writes, has_term))
+        continue;
+      const bool varies = plan_.axis && uses(term, plan_.axis);
+      Loop* loop = level > 0 && level == level_of(term) ? &nest_.loops[level - 1] : nullptr;
+      if (loop != nullptr && (!varies || loop->variable == plan_.axis) &&
+          shorten(facts_, *loop, term)) {
+        forget(term, loop->variable);
+      } else if (!varies) {
+        tests_[level] = tests_[level] & term;
+        forget(term, {});
+      }
+    }
+  }
+
+  /// Removes a term from the guards, and from the reads that only happen in the loop of `variable`.
+  void forget(const Expr& term, const Expr& variable) {
+    const auto without_term = [&](const Expr& condition) {
+      Exprs terms = flatten(Op::And, condition);
+      std::erase(terms, term);
+      return conjunction(terms);
+    };
+    Rewriter untest([&](const Expr& e) {
+      if (e->op != Op::Read || !variable || !uses(e[1], variable)) return e;
+      return read(e->storage, e[0], e[1], without_term(e[2]));
+    });
+    for (Write& write : nest_.writes) {
+      write.guard = without_term(write.guard);
+      write.value = untest(write.value);
+    }
+  }
+
+  Store store(const Write& write, const Expr& value, const Expr& guard) const {
+    const DType dtype = memory_.program().tensors[write.tensor].dtype;
+    const Expr& base = memory_[write.tensor].base;
+    if (!write.start)
+      return {dtype, base, write.index[0], cast(widened(dtype), value), guard, write.combine};
+    const Expr start = cast(value->type, write.start);
+    const Expr element = select(guard, combined(write.combine, start, value), start);
+    return {dtype,          base,           write.index[0], cast(widened(dtype), element),
+            write.index[1], Combine::Assign};
+  }
+
+  Block innermost() const {
+    Block block;
+    for (std::size_t i = 0; i < routes_.size(); ++i) {
+      const Write& write = nest_.writes[i];
+      const Route& route = routes_[i];
+      if (route.total) {
+        block.emplace_back(
+            Accumulate{route.block ? route.block : route.total, write.value, write.guard});
+      } else {
+        block.emplace_back(store(write, write.value, write.guard));
+      }
+    }
+    return block;
+  }
+
+  /// The loop that `level` loops enclose, in blocks if some sum needs them.
+  Block loop_at(std::size_t level) {
+    const Loop& loop = nest_.loops[level];
+    For plain{loop.variable, loop.begin, loop.end, 1, at_level(level + 1)};
+    if (loop.variable == plan_.axis) return vectorise(plain, plan_.lanes, plan_.unroll, target_);
+    const auto is_blocked = [](const Route& route) { return static_cast<bool>(route.block); };
+    if (level + 1 != long_level_ || std::ranges::none_of(routes_, is_blocked))
+      return {std::move(plain)};
+
+    For blocks{variable("block_start"), loop.begin, loop.end, block_steps_};
+    plain.begin = blocks.variable;
+    plain.end = blocks.variable + minimum(loop.end - blocks.variable, block_steps_);
+    blocks.body = {std::move(plain)};
+    for (const Route& route : routes_) {
+      if (!route.block) continue;
+      const Expr sum = variable("block_sum", route.block->type);
+      blocks.body.insert(blocks.body.begin(), Declare{route.block, Combine::Add});
+      append(blocks.body, {Fetch{sum, route.block}, Accumulate{route.total, sum, boolean(true)}});
+    }
+    return {std::move(blocks)};
+  }
+
+  /// All that `level` loops enclose.
+  Block at_level(std::size_t level) {
+    if (level == nest_.loops.size()) return when(tests_[level], innermost());
+    Block block = loop_at(level);
+    for (std::size_t i = 0; i < routes_.size(); ++i) {
+      const Write& write = nest_.writes[i];
+      const Route& route = routes_[i];
+      if (route.level != level) continue;
+      const Expr value = variable("value", route.total->type);
+      block.insert(block.begin(),
+                   Declare{route.total, write.combine, route.joins_lanes ? plan_.lanes : 1});
+      append(block, {Fetch{value, route.total, route.joins_lanes},
+                     store(write, value, write.start ? boolean(true) : write.index[1])});
+    }
+    return when(tests_[level], std::move(block));
+  }
+
+  const VectorNest& plan_;
+  const Memory& memory_;
+  const Target& target_;
+  /// Each write's index is its offset, and then the condition under which that is in its tensor.
+  Nest nest_;
+  Facts facts_;
+  std::vector<Route> routes_;
+  /// For each level, what is tested there.
+  Exprs tests_;
+  std::size_t long_level_ = 0;
+  std::int64_t block_steps_ = 1;
+};
+
+}  // namespace
+
+Block lower_nest(const VectorNest& plan, Memory memory, const Box& box, const Target& target) {
+  Block block;
+  memory.synchronise(block, expressions_of(plan.nest));
+  append(block, NestLowering(plan, memory, box, target).run());
+  return block;
+}
+
+}  // namespace opwright::loops

@@ -1,0 +1,227 @@
+#include "loops/lower_product.h"
+
+#include <algorithm>
+#include <ranges>
+
+#include "loops/grid.h"
+#include "loops/partials.h"
+#include "schedule/costs.h"
+
+namespace opwright::loops {
+namespace {
+
+constexpr std::int64_t kCacheLine = 64;
+
+Expr volume_of(const Loops& loops) {
+  Expr volume = 1;
+  for (const Loop& loop : loops) volume = volume * loop.extent();
+  return volume;
+}
+
+/// The loops of `group` as they are in `box`.
+Loops within(const Box& box, Loops group) {
+  for (Loop& loop : group) loop = *std::ranges::find(box, loop.variable, &Loop::variable);
+  return group;
+}
+
+/// A group of loops, flattened into one side of a tile.
+struct Side {
+  Loops loops;
+  /// The most iterations of each loop in a tile, and their product.
+  Exprs sizes;
+  Expr length = 1;
+  Expr tiles = 1;
+};
+
+/// Makes a side about `wanted` long, and at most half as long again, in tiles of even size.
+Side side_of(Block& block, const Loops& loops, Expr wanted, std::int64_t granule) {
+  Side side{loops};
+  for (const Loop& loop : std::views::reverse(loops)) {
+    const Expr extent = loop.extent();
+    const Expr count = maximum((extent + (wanted - 1) / 2) / wanted, 1);
+    const Expr size = let(block, "tile_size",
+                          minimum(ceil_div(ceil_div(extent, count), granule) * granule, extent));
+    side.sizes.insert(side.sizes.begin(), size);
+    side.length = side.length * size;
+    side.tiles = side.tiles * ceil_div(extent, size);
+    wanted = maximum(wanted / size, 1);
+    granule = 1;
+  }
+  side.length = let(block, "side", side.length);
+  return side;
+}
+
+/// A tile in a task's scratch memory.
+struct Matrix {
+  TensorId tensor;
+  const Side* outer;
+  const Side* adjacent;
+  Expr offset;
+  /// An odd number of cache lines, so that rows spread over the cache's sets.
+  Expr stride;
+
+  Expr stride_of(const Side& side) const { return &side == outer ? stride : Expr(1); }
+};
+
+class ProductLowering {
+ public:
+  ProductLowering(const TiledProduct& product, const Context& context)
+      : product_(product),
+        context_(context),
+        type_(context.memory.program().tensors[product.sums].dtype) {}
+
+  Block run() {
+    Grid parts(block_);
+    const Expr worthwhile = choose_sides(parts);
+    Grid tiles(block_);
+    for (const Loop& loop : product_.batch) tiles.cut(loop, 1);
+    for (const Side* side : {&columns_, &rows_}) {
+      for (std::size_t i = 0; i < side->loops.size(); ++i)
+        tiles.cut(side->loops[i], side->sizes[i]);
+    }
+    left_ = operand(product_.left, rows_);
+    right_ = operand(product_.right, columns_);
+    sums_ = matrix(product_.sums, rows_, columns_);
+
+    const Partials partials(block_, context_, product_.unpack.nest, parts.count());
+    const Loop all{variable("tile"), 0, parts.count() * tiles.count()};
+    Grid tasks(block_);
+    tasks.cut_into(all, worthwhile, 1);
+    Parallel parallel{variable("succeeded"), variable("task"), tasks.count(), scratch_,
+                      scratch_bytes_};
+    parallel.name = context_.memory.program().tensors[product_.unpack.nest.writes[0].tensor].name;
+    const Loop own = tasks.box(parallel.body, parallel.task)[0];
+    For each{own.variable, own.begin, own.end};
+    const Expr part = let(each.body, "part", own.variable / tiles.count());
+    Box box = tiles.box(each.body, own.variable - part * tiles.count());
+    for (const Loop& loop : parts.box(each.body, part)) box.push_back(loop);
+    multiply(each.body, box);
+    unpack(each.body, box, partials, part);
+    parallel.body.emplace_back(std::move(each));
+
+    const Expr succeeded = parallel.succeeded;
+    block_.emplace_back(std::move(parallel));
+    require_memory(block_, succeeded);
+    partials.merge(block_);
+    return std::move(block_);
+  }
+
+ private:
+  /// With too few tiles for the threads, a long sum is cut into parts, and then tiles have fewer
+  /// rows. Gives the number of tasks that the work pays for.
+  Expr choose_sides(Grid& parts) {
+    const std::int64_t full = costs::kTileSideBytes / bytes_of(type_);
+    const std::int64_t lanes = kCacheLine / bytes_of(type_);
+    Expr terms = real(1);
+    for (const Loops* group :
+         {&product_.batch, &product_.rows, &product_.columns, &product_.inner}) {
+      for (const Loop& loop : *group) terms = terms * real(loop.extent());
+    }
+    Expr worthwhile =
+        let(block_, "worthwhile_tasks", maximum(times(terms, real(costs::kProductGrain)), 1));
+    columns_ = side_of(block_, product_.columns, full, lanes);
+    inner_ = side_of(block_, product_.inner, full, lanes);
+    const Expr rows = volume_of(product_.rows);
+    const Expr wanted = ceil_div(minimum(worthwhile, costs::kProductTasks),
+                                 volume_of(product_.batch) * columns_.tiles);
+    const Expr wanted_parts = let(block_, "parts",
+                                  clamp(inner_.tiles / costs::kFewestTilesInPart, 1,
+                                        wanted / maximum(rows / (full * 3 / 2), 1)));
+    for (std::size_t i = 0; i < inner_.loops.size(); ++i) {
+      parts.cut_into(inner_.loops[i], wanted_parts / parts.count(), inner_.sizes[i]);
+    }
+    rows_ = side_of(block_, product_.rows,
+                    clamp(rows / ceil_div(wanted, parts.count()), costs::kFewestRows, full), lanes);
+    return worthwhile;
+  }
+
+  Matrix matrix(TensorId tensor, const Side& outer, const Side& adjacent) {
+    const Expr lines = ceil_div(adjacent.length * bytes_of(type_), kCacheLine) | 1;
+    Matrix matrix{tensor, &outer, &adjacent, scratch_bytes_,
+                  let(block_, "stride", lines * (kCacheLine / bytes_of(type_)))};
+    scratch_bytes_ =
+        let(block_, "scratch_bytes", scratch_bytes_ + outer.length * lines * kCacheLine);
+    return matrix;
+  }
+
+  Matrix operand(const PackedOperand& packed, const Side& own) {
+    const TensorId tile = packed.pack.nest.writes[0].tensor;
+    return packed.is_inner_adjacent ? matrix(tile, own, inner_) : matrix(tile, inner_, own);
+  }
+
+  Expr address_of(const Matrix& matrix) const { return scratch_ + matrix.offset; }
+
+  Memory with_tile(Block& block, Memory memory, const Matrix& matrix, const Box& box) const {
+    Buffer buffer{.base = let(block, "tile", address_of(matrix)), .is_tile = true};
+    for (const Side* side : {matrix.adjacent, matrix.outer}) {
+      Expr stride = matrix.stride_of(*side);
+      const Loops loops = within(box, side->loops);
+      for (const Loop& loop : std::views::reverse(loops)) {
+        buffer.strides.insert(buffer.strides.begin(), stride);
+        buffer.origin.insert(buffer.origin.begin(), loop.begin);
+        stride = let(block, "stride", stride * loop.extent());
+      }
+    }
+    memory.place(matrix.tensor, std::move(buffer));
+    return memory;
+  }
+
+  void multiply(Block& block, const Box& whole) const {
+    Grid steps(block);
+    const Loops inner = within(whole, inner_.loops);
+    for (std::size_t i = 0; i < inner.size(); ++i) steps.cut(inner[i], inner_.sizes[i]);
+    For each{variable("step"), 0, steps.count()};
+    Box box = steps.box(each.body, each.variable);
+    box.insert(box.end(), whole.begin(),
+               whole.end());  // A loop's first entry is the one that counts.
+    for (const auto& [packed, matrix] :
+         {std::pair(&product_.left, &left_), std::pair(&product_.right, &right_)}) {
+      const Memory memory = with_tile(each.body, context_.memory, *matrix, box);
+      append(each.body, lower_nest(packed->pack, memory, box, context_.target));
+    }
+    invoke(each.body, "ow_multiply",
+           {code_of(type_), length_in(box, rows_), length_in(box, columns_), length_in(box, inner_),
+            address_of(left_), left_.stride_of(rows_), left_.stride_of(inner_), address_of(right_),
+            right_.stride_of(inner_), right_.stride_of(columns_), address_of(sums_), sums_.stride,
+            each.variable});
+    block.emplace_back(std::move(each));
+  }
+
+  static Expr length_in(const Box& box, const Side& side) {
+    return volume_of(within(box, side.loops));
+  }
+
+  void unpack(Block& block, const Box& box, const Partials& partials, const Expr& part) const {
+    const Memory memory = with_tile(block, partials.memory_of(block, part), sums_, box);
+    Block unpacking =
+        lower_nest(partials.nest_of(product_.unpack, part), memory, box, context_.target);
+    if (!product_.exact) return append(block, std::move(unpacking));
+    const Expr has_nan = invoke(block, "ow_any_nan",
+                                {code_of(type_), length_in(box, rows_), length_in(box, columns_),
+                                 address_of(sums_), sums_.stride});
+    block.emplace_back(
+        If{eq(has_nan, 0), std::move(unpacking),
+           lower_nest(partials.nest_of(*product_.exact, part), memory, box, context_.target)});
+  }
+
+  const TiledProduct& product_;
+  const Context& context_;
+  DType type_;
+  Block block_;
+  Side rows_;
+  Side columns_;
+  Side inner_;
+  Matrix left_{};
+  Matrix right_{};
+  Matrix sums_{};
+  Expr scratch_ = variable("scratch");
+  Expr scratch_bytes_ = 0;
+};
+
+}  // namespace
+
+Block lower_product(const TiledProduct& product, const Context& context) {
+  return ProductLowering(product, context).run();
+}
+
+}  // namespace opwright::loops

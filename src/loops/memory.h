@@ -1,0 +1,59 @@
+#pragma once
+
+#include <map>
+
+#include "analysis/facts.h"
+#include "loops/statement.h"
+
+namespace opwright::loops {
+
+/// Where a tensor's elements are: at `base`, plus `(index - origin) * strides` elements.
+struct Buffer {
+  Expr base;
+  Exprs strides;
+  Exprs origin;
+  /// Whether it is sized for the very loops that index it, so that no access can miss it.
+  bool is_tile = false;
+};
+
+/// An element's place in its buffer, and the condition under which it has one.
+struct Place {
+  Expr offset;
+  Expr exists;
+};
+
+/// Turns loads into reads. Each axis that is not proved in range is tested, so generated code stays
+/// within its buffers whatever the checks and the passes before have made of a program.
+class Memory {
+ public:
+  explicit Memory(const Program& program);
+
+  const Program& program() const { return *program_; }
+  const Facts& facts() const { return facts_; }
+  const Buffer& operator[](TensorId tensor) const { return buffers_.at(tensor); }
+
+  /// Puts a whole tensor at `base`, in its own layout.
+  void place(TensorId tensor, Expr base);
+  void place(TensorId tensor, Buffer buffer) { buffers_[tensor] = std::move(buffer); }
+  /// Binds the addresses of what `roots` read anew, so that no read moves to before this point.
+  void synchronise(Block& block, const Exprs& roots);
+
+  /// Of expressions that stand within `loops`.
+  Exprs lower(const Exprs& roots, const Loops& loops) const;
+  Expr lower(const Expr& e) const { return lower({e}, {})[0]; }
+  /// `index` has loads, and `lowered` is the same without.
+  Place locate(TensorId tensor, const Exprs& index, const Exprs& lowered, const Loops& loops) const;
+
+  Expr elements_of(TensorId tensor) const;
+  /// For `copies` of a tensor; negative if that overflows.
+  Expr bytes_for(TensorId tensor, const Expr& copies) const;
+
+ private:
+  class Lowering;
+
+  const Program* program_;
+  Facts facts_;
+  std::map<TensorId, Buffer> buffers_;
+};
+
+}  // namespace opwright::loops

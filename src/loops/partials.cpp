@@ -1,0 +1,69 @@
+#include "loops/partials.h"
+
+#include <algorithm>
+
+namespace opwright::loops {
+namespace {
+
+/// The identity among the values that `dtype` can hold.
+Expr identity_in(const Memory& memory, TensorId tensor, Combine combine) {
+  const Tensor& stored = memory.program().tensors[tensor];
+  if (!is_integer(stored.dtype) || combine == Combine::Add)
+    return identity_of(reduction_of(combine), widened(stored.dtype));
+  const Range range = memory.facts().range_of(load(tensor, stored.dtype, {}));
+  return combine == Combine::Max ? range.low : range.high;
+}
+
+}  // namespace
+
+Partials::Partials(Block& block, const Context& context, const Nest& nest, Expr parts)
+    : context_(context), parts_(std::move(parts)) {
+  if (parts_ == 1) return;
+  const Memory& memory = context.memory;
+  for (const TensorId tensor : nest.targets()) {
+    const Write& write = *std::ranges::find(nest.writes, tensor, &Write::tensor);
+    const Expr base = allocate(block, context, memory.bytes_for(tensor, parts_ - 1));
+    if (!write.start) {
+      fill(block, base, memory.program().tensors[tensor].dtype,
+           memory.elements_of(tensor) * (parts_ - 1), identity_in(memory, tensor, write.combine));
+    }
+    copies_.push_back({tensor, write.combine, base});
+  }
+}
+
+Memory Partials::memory_of(Block& body, const Expr& part) const {
+  Memory memory = context_.memory;
+  for (const auto& [tensor, combine, base] : copies_) {
+    const Expr bytes =
+        memory.elements_of(tensor) * bytes_of(memory.program().tensors[tensor].dtype);
+    Buffer buffer = memory[tensor];
+    buffer.base = let(body, "partial", select(eq(part, 0), buffer.base, base + (part - 1) * bytes));
+    memory.place(tensor, std::move(buffer));
+  }
+  return memory;
+}
+
+VectorNest Partials::nest_of(VectorNest plan, const Expr& part) const {
+  if (copies_.empty()) return plan;
+  for (Write& write : plan.nest.writes) {
+    if (write.start)
+      write.start = select(eq(part, 0), write.start,
+                           identity_in(context_.memory, write.tensor, write.combine));
+  }
+  return plan;
+}
+
+void Partials::merge(Block& block) const {
+  const Memory& memory = context_.memory;
+  for (const auto& [tensor, combine, base] : copies_) {
+    const Expr elements = memory.elements_of(tensor);
+    Block merging;
+    invoke(merging, "ow_merge",
+           {memory[tensor].base, base, code_of(memory.program().tensors[tensor].dtype),
+            static_cast<std::int64_t>(combine), elements, parts_ - 1, elements});
+    append(block, when(lt(1, parts_), std::move(merging)));
+    release(block, context_, base);
+  }
+}
+
+}  // namespace opwright::loops

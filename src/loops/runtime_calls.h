@@ -1,0 +1,32 @@
+#pragma once
+
+#include "loops/memory.h"
+#include "schedule/target.h"
+
+namespace opwright::loops {
+
+/// What a kernel returns, if not the index of a failed check.
+constexpr std::int64_t kSucceeded = -1;
+constexpr std::int64_t kOutOfMemory = -2;
+
+/// What all the steps of one kernel are lowered with.
+struct Context {
+  Expr call;
+  Memory memory;
+  Target target;
+};
+
+/// Appends a call, and gives its result.
+Expr invoke(Block& block, std::string function, Exprs arguments);
+/// Returns from the kernel if `succeeded` is 0.
+void require_memory(Block& block, const Expr& succeeded);
+Expr allocate(Block& block, const Context& context, const Expr& bytes);
+void release(Block& block, const Context& context, const Expr& base);
+/// `value` is a constant.
+void fill(Block& block, const Expr& base, DType dtype, const Expr& count, const Expr& value);
+
+inline Expr code_of(DType dtype) {
+  return static_cast<std::int64_t>(dtype);
+}
+
+}  // namespace opwright::loops

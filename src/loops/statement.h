@@ -1,0 +1,133 @@
+#pragma once
+
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "ir/program.h"
+
+/// The loop IR: statements around the same expressions that stages have, with `Read` for `Load`.
+///
+/// An expression may be evaluated as soon as its variables are bound, and only once. So memory must
+/// not change between the binding of a Read's base address and the Read.
+namespace opwright::loops {
+
+struct Statement;
+using Block = std::vector<Statement>;
+
+/// Binds a variable for the rest of the block.
+struct Let {
+  Expr variable;
+  Expr value;
+};
+
+/// Binds a variable to the vector 0, 1, ..., `width - 1`. Whatever uses it is a vector too.
+struct Lanes {
+  Expr variable;
+  int width;
+};
+
+struct For {
+  Expr variable;
+  Expr begin;
+  Expr end;
+  std::int64_t step = 1;
+  Block body;
+};
+
+struct If {
+  Expr condition;
+  Block then;
+  Block otherwise;
+};
+
+/// Makes an accumulator, of the type of `name`, that holds the identity of `combine`.
+struct Declare {
+  Expr name;
+  Combine combine;
+  int width = 1;
+};
+
+/// Combines `width` lanes of `value` into an accumulator, whose own width divides that.
+struct Accumulate {
+  Expr name;
+  Expr value;
+  Expr guard;
+  int width = 1;
+};
+
+/// Binds a variable to an accumulator's value; if `joins_lanes`, to that of its lanes combined.
+struct Fetch {
+  Expr variable;
+  Expr name;
+  bool joins_lanes = false;
+};
+
+/// `if guard: base[offset] (combine)= value`. Lanes that collide take effect in order.
+struct Store {
+  DType dtype;
+  Expr base;
+  Expr offset;
+  Expr value;
+  Expr guard;
+  Combine combine;
+};
+
+/// Calls a function of the runtime. Arguments and the result are words; a float passes as the bits
+/// of its own type.
+struct Invoke {
+  Expr result;
+  std::string function;
+  Exprs arguments;
+};
+
+/// Runs `body` for each `task` below `count`, on any threads. `succeeded` is 0 if there was no
+/// memory for the tasks' `scratch`.
+struct Parallel {
+  Expr succeeded;
+  Expr task;
+  Expr count;
+  Expr scratch;
+  Expr scratch_bytes;
+  Block body;
+  /// For profilers.
+  std::string name;
+};
+
+struct Return {
+  Expr value;
+};
+
+struct Statement : std::variant<Let, Lanes, For, If, Declare, Accumulate, Fetch, Store, Invoke,
+                                Parallel, Return> {
+  using variant::variant;
+};
+
+/// A `runtime::Kernel`. Its words are the symbols' values, and then the addresses of the inputs, of
+/// the results, and of the tables in order of their ids.
+struct Kernel {
+  Expr call;
+  Expr words;
+  Block body;
+};
+
+inline void append(Block& block, Block more) {
+  block.insert(block.end(), std::make_move_iterator(more.begin()),
+               std::make_move_iterator(more.end()));
+}
+
+/// Appends a Let, unless `value` is a constant, and gives what stands for the value.
+inline Expr let(Block& block, std::string name, const Expr& value) {
+  if (value->op == Op::Constant) return value;
+  Expr named = variable(std::move(name), value->type);
+  block.emplace_back(Let{named, value});
+  return named;
+}
+
+/// `body` under an If, unless `condition` is a constant.
+inline Block when(const Expr& condition, Block body) {
+  if (condition->op == Op::Constant) return is_true(condition) ? std::move(body) : Block{};
+  return {If{condition, std::move(body)}};
+}
+
+}  // namespace opwright::loops
