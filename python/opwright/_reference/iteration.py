@@ -117,21 +117,17 @@ def prod(iterable: Iterable[Any], /, start: Any = 1) -> Any:
 
 
 def any(iterable: Iterable[Any], /) -> Any:
-    return _decide(iterable, decisive=True)
+    return _decide(builtins.any, list(iterable))
 
 
 def all(iterable: Iterable[Any], /) -> Any:
-    return _decide(iterable, decisive=False)
+    return _decide(builtins.all, list(iterable))
 
 
-def _decide(iterable: Iterable[Any], decisive: bool) -> Any:
-    answer, is_constant = not decisive, True
-    for item in iterable:
-        is_constant = is_constant and not isinstance(item, Value)
-        if bool(item) is decisive:
-            answer = decisive
-            break
-    return answer if is_constant else Scalar(answer, BOOL)
+def _decide(quantifier: Callable[[list[Any]], bool], items: list[Any]) -> Any:
+    """Every item is evaluated, so one that raises does so even after the answer is known."""
+    is_constant = not builtins.any(isinstance(item, Value) for item in items)
+    return quantifier(items) if is_constant else Scalar(quantifier(items), BOOL)
 
 
 def max(*arguments: Any, key: Any = None, default: Any = _ABSENT) -> Any:

@@ -32,7 +32,7 @@ class Reference:
 
     def call(self, tensors: tuple[Any, ...], attributes: dict[str, Any]) -> Any:
         given = self.signature.bind(tensors, attributes)
-        parameters = self.signature.parameters(None)
+        parameters = self.signature.parameters(...)
         arguments = {name: _argument(given[name], name, kind) for name, kind, _ in parameters}
         positional = [arguments.pop(name) for name, kind, _ in parameters if kind is not _ATTRIBUTE]
         with np.errstate(all="ignore"):
