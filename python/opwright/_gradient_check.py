@@ -43,9 +43,10 @@ def check_gradients(
             "that is finite"
         )
 
-    mismatches = []
+    mismatches, checked = [], 0
     for label, tensor, gradient in _each_tensor(arguments, gradients):
         for index in _entries(gradient):
+            checked += 1
             slopes = loss.slopes(tensor, index)
             excess = slopes.excess(float(gradient[index]), rtol, atol)
             if excess > 1:
@@ -55,8 +56,8 @@ def check_gradients(
         _, entry, derived, measured = max(mismatches)
         raise AssertionError(
             f"the gradient of {op.__name__} differs from finite differences at {len(mismatches)} "
-            f"entries; the worst is {entry}, which is {derived:.9g} where finite differences give "
-            f"{measured:.9g}"
+            f"of {checked} entries; the worst is {entry}, which is {derived:.9g} where finite "
+            f"differences give {measured:.9g}"
         )
 
 
@@ -93,7 +94,7 @@ class _Loss:
         random = np.random.default_rng(0)
         self._op, self._arguments = op, arguments
         self.cotangents = [
-            (random.normal(size=r.shape) * np.isfinite(r)).astype(r.dtype)
+            np.asarray(random.normal(size=r.shape) * np.isfinite(r), r.dtype)
             if is_float_array(r)
             else None
             for r in results
