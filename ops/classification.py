@@ -19,12 +19,12 @@ def sparse_softmax_cross_entropy_with_logits(labels: Tensor, logits: Tensor) -> 
     require_floating(logits, "logits")
     assert logits.ndim == labels.ndim + 1, "logits must have one more axis than labels"
     assert logits.shape[:-1] == labels.shape, "logits must have a row for each label"
-    shifted = logits - stop_gradient(logits.max(-1, keepdims=True))
-    total = exp(shifted).sum(-1)
+    logits = logits - stop_gradient(logits.max(-1, keepdims=True))
+    total = exp(logits).sum(-1)
 
     loss = zeros(labels.shape, logits.dtype)
     for i in grid(*labels.shape):
-        loss[i] = log(total[i]) - shifted[*i, labels[i]]
+        loss[i] = log(total[i]) - logits[*i, labels[i]]
     return loss
 
 

@@ -67,14 +67,17 @@ def concat(values: list[Tensor], *, axis: int) -> Tensor:
     rank = values[0].ndim
     assert -rank <= axis < rank, f"axis {axis} is out of range for tensors of {rank} axes"
     assert all(value.ndim == rank for value in values), "values must all have the same rank"
-    pieces = [value.swapaxes(0, axis) for value in values]
-    others = pieces[0].shape[1:]
+    along = axis % rank
+    before, after = values[0].shape[:along], values[0].shape[along + 1 :]
 
-    y = zeros((sum(piece.shape[0] for piece in pieces), *others), result_type(*values))
+    y = zeros((*before, sum(value.shape[along] for value in values), *after), result_type(*values))
     start = 0
-    for piece in pieces:
-        assert piece.shape[1:] == others, "values must agree in every size but that of axis"
-        for i, *rest in grid(*piece.shape):
-            y[start + i, *rest] = piece[i, *rest]
-        start += piece.shape[0]
-    return y.swapaxes(0, axis)
+    for value in values:
+        length = value.shape[along]
+        assert value.shape == (*before, length, *after), (
+            "values must agree in every size but that of axis"
+        )
+        for i in grid(*value.shape):
+            y[*i[:along], start + i[along], *i[along + 1 :]] = value[i]
+        start += length
+    return y

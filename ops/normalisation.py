@@ -16,8 +16,10 @@ def moments(x: Tensor, *, axis: Axes, keepdims: bool = False) -> tuple[Tensor, T
     ([2.0, 5.0], [1.0, 0.0])
     """
     require_floating(x, "x")
-    centred = x - x.mean(axis, keepdims=True)
-    return x.mean(axis, keepdims=keepdims), (centred * centred).mean(axis, keepdims=keepdims)
+    mean = x.mean(axis, keepdims=True)
+    centred = x - mean
+    variance = (centred * centred).mean(axis, keepdims=keepdims)
+    return mean.reshape(variance.shape), variance
 
 
 @ow.op

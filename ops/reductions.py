@@ -58,12 +58,6 @@ def reduce_std(x: Tensor, *, axis: Axes = None, keepdims: bool = False) -> Tenso
     return _root(reduce_variance(shifted, axis=axis, keepdims=keepdims))
 
 
-def _finite_max(x: Tensor, axis: Axes, keepdims: bool) -> Tensor:
-    """A shift that keeps `exp` in range, and never subtracts one infinity from another."""
-    largest = stop_gradient(x.max(axis, keepdims=keepdims))
-    return where(isfinite(largest), largest, 0)
-
-
 @ow.op
 def reduce_logsumexp(x: Tensor, *, axis: Axes = None, keepdims: bool = False) -> Tensor:
     """`log(sum(exp(x)))` over `axis`, without overflow.
@@ -74,8 +68,10 @@ def reduce_logsumexp(x: Tensor, *, axis: Axes = None, keepdims: bool = False) ->
     1000.6931
     """
     require_floating(x, "x")
-    total = exp(x - _finite_max(x, axis, True)).sum(axis, keepdims=keepdims)
-    return where(total == 0, -inf, log(total) + _finite_max(x, axis, keepdims))
+    largest = stop_gradient(x.max(axis, keepdims=True))
+    shift = where(isfinite(largest), largest, 0)  # Never one infinity minus another.
+    total = exp(x - shift).sum(axis, keepdims=keepdims)
+    return where(total == 0, -inf, log(total) + shift.reshape(total.shape))
 
 
 @ow.op

@@ -151,7 +151,7 @@ def test_cross_entropy_of_extreme_logits():
 
 @pytest.mark.parametrize("label", [-1, 3])
 def test_a_bad_label(label):
-    with pytest.raises(IndexError, match=f"index {label} "):
+    with pytest.raises(IndexError, match=f"index {label} .* of `logits`"):
         ops.sparse_softmax_cross_entropy_with_logits(i32(0, label), np.ones((2, 3), np.float32))
     with pytest.raises(IndexError, match=f"index {label} "):
         ops.confusion_matrix(i32(0, label), i32(0, 0), 3)
