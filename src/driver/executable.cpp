@@ -1,16 +1,41 @@
 #include "driver/executable.h"
 
 #include <atomic>
+#include <bit>
 
+#include "driver/invocation.h"
 #include "driver/pipeline.h"
 #include "ir/evaluate.h"
 #include "ir/interpreter.h"
 #include "ir/verifier.h"
+#include "llvm/compile.h"
+#include "loops/lower.h"
+#include "runtime/abi.h"
+#include "runtime/memory.h"
+#include "schedule/choose.h"
 
 namespace opwright {
 namespace {
 
 std::atomic<std::int64_t> compilations = 0;
+
+Results run_interpreter(const Program& program, std::span<const Scalar> symbols,
+                        std::span<const Array* const> inputs) {
+  std::vector<Array> arrays;
+  for (const Array* input : inputs) arrays.push_back(*input);
+  Interpretation interpretation = interpret(program, symbols, arrays);
+  return {.arrays = std::move(interpretation.results), .arithmetic = interpretation.arithmetic};
+}
+
+Error failure_of(const Program& program, std::int64_t status, const runtime::Call& call) {
+  if (status == runtime::kOutOfMemory)
+    return {ErrorKind::Memory, "there is not enough memory for the op's temporaries"};
+  // A detail's type says which of the two readings counts.
+  std::vector<Scalar> details;
+  for (const std::int64_t word : call.details)
+    details.push_back({word, std::bit_cast<double>(word)});
+  return error_of(program.checks[status], details);
+}
 
 }  // namespace
 
@@ -34,7 +59,10 @@ Shapes shapes_of(const Program& program, std::span<const TensorId> tensors,
 Executable::Executable(Program program, Engine engine) : program_(std::move(program)) {
   verify(program_);
   if (engine != Engine::Interpreter) program_ = optimise(std::move(program_));
-  if (engine == Engine::Compiled) ++compilations;
+  if (engine != Engine::Compiled) return;
+  code_ = compile(loops::lower(choose_schedule(program_, host_target())));
+  tables_ = tables_of(program_);
+  ++compilations;
 }
 
 Executable::~Executable() = default;
@@ -45,11 +73,29 @@ Results Executable::run(std::span<const Scalar> symbols,
 }
 
 Results Executable::run(std::span<const Scalar> symbols, std::span<const Array* const> inputs,
-                        const Shapes&) const {
-  std::vector<Array> arrays;
-  for (const Array* input : inputs) arrays.push_back(*input);
-  Interpretation interpretation = interpret(program_, symbols, arrays);
-  return {.arrays = std::move(interpretation.results), .arithmetic = interpretation.arithmetic};
+                        const Shapes& shapes) const {
+  if (!code_) return run_interpreter(program_, symbols, inputs);
+  Words words;
+  words.reserve(symbols.size() + inputs.size() + shapes.size() + tables_.size());
+  for (const Scalar& symbol : symbols) words.push_back(word_of(symbol));
+  const auto pass = [&](const Array& array) {
+    words.push_back(reinterpret_cast<std::int64_t>(array.data));
+  };
+  for (const Array* input : inputs) pass(*input);
+  Results results;
+  results.arrays.reserve(shapes.size());
+  for (std::size_t i = 0; i < shapes.size(); ++i) {
+    const DType dtype = program_.tensors[program_.results[i]].dtype;
+    pass(results.arrays.emplace_back(
+        dense_array(runtime::allocate_shared(dense_bytes(dtype, shapes[i])), dtype, shapes[i])));
+  }
+  for (const TensorId table : tables_) pass(*program_.tensors[table].contents);
+
+  runtime::Call call;
+  const std::int64_t status =
+      reinterpret_cast<runtime::Kernel>(code_->entry())(&call, words.data());
+  if (status != runtime::kSucceeded) throw failure_of(program_, status, call);
+  return results;
 }
 
 }  // namespace opwright

@@ -9,6 +9,8 @@
 
 namespace opwright {
 
+class MachineCode;
+
 using Shapes = std::vector<std::vector<std::int64_t>>;
 
 /// The sizes of some of a program's tensors, for these values of its symbols.
@@ -30,6 +32,9 @@ class Executable {
 
  private:
   Program program_;
+  /// Null for an interpreter.
+  std::unique_ptr<MachineCode> code_;
+  std::vector<TensorId> tables_;
 };
 
 }  // namespace opwright

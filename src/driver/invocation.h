@@ -1,5 +1,6 @@
 #pragma once
 
+#include <bit>
 #include <cstdint>
 #include <string_view>
 #include <vector>
@@ -10,6 +11,11 @@
 namespace opwright {
 
 using Words = std::vector<std::int64_t>;
+
+/// The bits of a symbol's value. The member that its type does not use is zero.
+inline std::int64_t word_of(const Scalar& symbol) {
+  return symbol.integer | std::bit_cast<std::int64_t>(symbol.real);
+}
 
 /// The tensors that an argument holds: one, a list, or none.
 std::span<const Array> arrays_of(const Argument& argument);

@@ -3,7 +3,6 @@
 #include <pthread.h>
 
 #include <algorithm>
-#include <bit>
 #include <new>
 
 #include "driver/pipeline.h"
@@ -83,8 +82,7 @@ std::shared_ptr<const Dispatch> Dispatcher::find(const Arguments& arguments,
   Words exact;
   exact.reserve(invocation.key.size() + invocation.symbols.size());
   exact = invocation.key;
-  for (const Scalar& symbol : invocation.symbols)
-    exact.push_back(symbol.integer | std::bit_cast<std::int64_t>(symbol.real));
+  for (const Scalar& symbol : invocation.symbols) exact.push_back(word_of(symbol));
 
   std::shared_ptr<Variant> variant;
   const auto search = [&] {

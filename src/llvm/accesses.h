@@ -1,0 +1,29 @@
+#pragma once
+
+#include <optional>
+
+#include "ir/program.h"
+#include "llvm/scopes.h"
+
+namespace opwright {
+
+/// Where the lanes of a load or a store are.
+struct Address {
+  DType dtype;
+  int width = 1;
+  llvm::Value* pointer = nullptr;
+  /// Lane i is `i * stride` elements on from `pointer`; without a stride, `offsets[i]`.
+  std::optional<std::int64_t> stride;
+  llvm::Value* offsets = nullptr;
+};
+
+/// Whether lanes this far apart are best reached by one access and a shuffle.
+bool is_dense_stride(std::int64_t stride);
+
+/// `mask` has the address's width, or is null for all lanes. Idle lanes touch no memory, and read
+/// 0.
+llvm::Value* emit_load(Scopes& scopes, const Address& address, llvm::Value* mask);
+void emit_store(Scopes& scopes, const Address& address, llvm::Value* value, llvm::Value* mask,
+                Combine combine);
+
+}  // namespace opwright

@@ -1,0 +1,50 @@
+#pragma once
+
+#include <functional>
+
+#include "analysis/polynomial.h"
+#include "llvm/accesses.h"
+
+namespace opwright {
+
+/// Emits the expressions of one function, each in the outermost scope where it can stand.
+class Expressions {
+ public:
+  /// Gives the value of a variable that the function does not bind.
+  using Capture = std::function<llvm::Value*(const Expr& variable)>;
+
+  Expressions(Scopes& scopes, Capture capture)
+      : scopes_(scopes), builder_(scopes.builder()), capture_(std::move(capture)) {}
+
+  void bind_lanes(const Expr& variable, int width);
+
+  /// A scalar, unless `e` uses a vector.
+  llvm::Value* operator()(const Expr& e);
+  /// In `width` lanes.
+  llvm::Value* operator()(const Expr& e, int width);
+  /// The same for a condition, and null if it always holds.
+  llvm::Value* mask(const Expr& condition, int width);
+  bool has_lanes(const Expr& e) const { return lanes_of(e) != nullptr; }
+  /// It has the width of the lanes that `offset` or `condition` uses.
+  Address address(DType dtype, const Expr& base, const Expr& offset, const Expr& condition);
+
+ private:
+  struct Lanes {
+    Expr variable;
+    int width;
+  };
+
+  const Lanes* lanes_of(const Expr& e) const;
+  llvm::Value* emit(const Expr& e);
+  llvm::Value* reduction(const Expr& e);
+  llvm::Value* lanes_inside(const Expr& e);
+  /// The sum, nested so that what outer loops can compute of it is apart from the rest.
+  Expr by_level(const Polynomial& sum) const;
+
+  Scopes& scopes_;
+  llvm::IRBuilder<>& builder_;
+  Capture capture_;
+  std::vector<Lanes> lanes_;
+};
+
+}  // namespace opwright
