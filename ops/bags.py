@@ -3,7 +3,7 @@
 from typing import Any
 
 import opwright as ow
-from opwright.lang import Tensor, grid, result_type, rsqrt, zeros
+from opwright.lang import Tensor, grid, result_type, sqrt, where, zeros
 from opwright.ops._dtypes import require_floating, require_integer
 
 
@@ -82,8 +82,8 @@ def embedding_bag(
                     y[b, d] += term(b, j, d)
         if mode == "mean":
             total = sum(_entry(weights, b, j) for j in bag if kept(b, j))
-            y[b] *= 1 / total if total != 0 else 0
+            y[b] = where(total == 0, 0, y[b] / total)
         elif mode == "sqrtn":
             total = sum(_entry(weights, b, j) * _entry(weights, b, j) for j in bag if kept(b, j))
-            y[b] *= rsqrt(total) if total != 0 else 0
+            y[b] = where(total == 0, 0, y[b] / sqrt(total))
     return y

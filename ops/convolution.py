@@ -29,7 +29,8 @@ def _start_from(bias: Tensor | None, shape: tuple[int, ...], dtype: DType) -> Te
     """A channels-last result that holds its bias, or zeros."""
     if bias is None:
         return zeros(shape, dtype)
-    assert bias.shape == (shape[-1],), "bias must have one value for each output channel"
+    K = shape[-1]
+    assert bias.shape == (K,), "bias must have one value for each output channel"
     y = zeros(shape, result_type(dtype, bias))
     for *position, k in grid(*shape):
         y[*position, k] = bias[k]

@@ -34,12 +34,15 @@ def scalar_mul(scalar: Tensor, x: Tensor) -> Tensor:
 def polyval(coeffs: list[Tensor], x: Tensor) -> Tensor:
     """A polynomial in `x`, by Horner's rule. `coeffs` has the highest power first, and broadcasts.
 
-    >>> coeffs = [np.array(1.0), np.array(0.0), np.array(-4.0)]
-    >>> ow.ops.polyval(coeffs, np.array([2.0, 3.0])).tolist()
+    If `x` holds floats, the result has its dtype.
+
+    >>> ow.ops.polyval([1.0, 0.0, -4.0], np.array([2.0, 3.0])).tolist()
     [0.0, 5.0]
     """
     if len(coeffs) == 0:
         return zeros_like(x)
+    if is_floating(x):
+        coeffs = [cast(coefficient, x.dtype) for coefficient in coeffs]
     if len(coeffs) == 1:
         return coeffs[0] + 0 * x  # A constant broadcasts against x too.
     y = coeffs[0]

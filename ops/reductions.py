@@ -25,6 +25,13 @@ def _root(squares: Tensor) -> Tensor:
     return where(squares == 0, 0, sqrt(squares))
 
 
+def _first(x: Tensor, axis: Axes) -> Tensor:
+    """The first element along `axis`, shaped to broadcast against `x`."""
+    axes = range(x.ndim) if axis is None else (axis,) if isinstance(axis, int) else axis
+    is_reduced = [a in axes or a - x.ndim in axes for a in range(x.ndim)]
+    return x[tuple(slice(1) if reduced else slice(None) for reduced in is_reduced)]
+
+
 @ow.op
 def reduce_euclidean_norm(x: Tensor, *, axis: Axes = None, keepdims: bool = False) -> Tensor:
     """The root of the sum of squares over `axis`. The gradient at a zero norm is 0.
@@ -37,12 +44,15 @@ def reduce_euclidean_norm(x: Tensor, *, axis: Axes = None, keepdims: bool = Fals
 
 @ow.op
 def reduce_variance(x: Tensor, *, axis: Axes = None, keepdims: bool = False) -> Tensor:
-    """The mean square of the centred values over `axis`.
+    """The mean square of the centred values over `axis`. For a constant input it is exactly 0.
 
     >>> ow.ops.reduce_variance(np.array([1.0, 5.0])).item()
     4.0
     """
-    _, variance = moments(x, axis=axis, keepdims=keepdims)
+    require_floating(x, "x")
+    # The mean of equal values may round to another value, but after this shift they are zeros.
+    shifted = x - stop_gradient(_first(x, axis))
+    _, variance = moments(shifted, axis=axis, keepdims=keepdims)
     return variance
 
 
@@ -53,9 +63,7 @@ def reduce_std(x: Tensor, *, axis: Axes = None, keepdims: bool = False) -> Tenso
     >>> ow.ops.reduce_std(np.array([1.0, 5.0])).item()
     2.0
     """
-    # The mean of equal values may round to another value, but after this shift they are zeros.
-    shifted = x - stop_gradient(x.max(axis, keepdims=True))
-    return _root(reduce_variance(shifted, axis=axis, keepdims=keepdims))
+    return _root(reduce_variance(x, axis=axis, keepdims=keepdims))
 
 
 @ow.op

@@ -94,6 +94,12 @@ def test_a_zero_divisor_gives_zeros(mode, weights):
     assert not y.any() and not gradients["table"].any() and not gradients["weights"].any()
 
 
+def test_the_mean_of_ones_is_one():
+    lengths = np.arange(1, 100)
+    ids, row_splits = np.zeros(lengths.sum(), np.int64), np.array([0, *lengths.cumsum()])
+    assert (ops.embedding_bag(np.ones((1, 19), "f"), ids, row_splits, mode="mean") == 1).all()
+
+
 def test_the_first_winner_gets_the_gradient():
     y, pullback = ow.vjp(ops.embedding_bag, np.ones((3, 1)), np.array([[2, 0, 1, 2]]), mode="max")
     assert pullback(np.ones_like(y))["table"].ravel().tolist() == [0, 0, 1]

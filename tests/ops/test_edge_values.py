@@ -108,13 +108,19 @@ def test_zero_fraction():
         (ops.reduce_euclidean_norm, 0),
         (ops.reduce_std, 0.1),
         (ops.reduce_std, 0),
-        (ops.reduce_variance, 3),
+        (ops.reduce_variance, 0.1),
     ],
 )
 @pytest.mark.parametrize("length", [1, 7, 1001])
 def test_no_spread_has_no_gradient(op, value, length):
     y, gradient = value_and_gradient(op, np.full(length, value, np.float32))
     assert y == 0 and not gradient.any()
+
+
+@pytest.mark.parametrize("op", [ops.reduce_std, ops.reduce_variance])
+def test_the_spread_of_nothing_is_nan(op):
+    assert_array_equal(op(np.ones((2, 0), np.float32), axis=-1), f32(nan, nan), strict=True)
+    assert op(np.ones((0, 2), np.float32), axis=-1).shape == (0,)
 
 
 @pytest.mark.parametrize("x", [[], [-inf], [-inf] * 20])
@@ -161,6 +167,10 @@ def test_a_bad_label(label):
 
 def test_polyval_of_no_coefficients():
     assert_array_equal(ops.polyval([], f32(1, 2)), f32(0, 0), strict=True)
+
+
+def test_polyval_takes_python_numbers():
+    assert_array_equal(ops.polyval([2.0, 1], f32(1, 2)), f32(3, 5), strict=True)
 
 
 def test_scalar_mul_takes_a_python_number():

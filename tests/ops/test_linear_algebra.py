@@ -67,6 +67,11 @@ def test_concat(rng, shapes, axis):
     assert_matches_torch(ops.concat, lambda values: torch.cat(values, axis), values, axis=axis)
 
 
+def test_concat_of_many_pieces(rng):
+    values = [normal(rng, 9, 10 + i % 3) for i in range(40)]
+    assert_matches_torch(ops.concat, lambda values: torch.cat(values, 1), values, axis=1)
+
+
 @pytest.mark.parametrize(("a", "b"), [((2, 3), (4, 2)), ((2, 1), (4, 2)), ((2, 2, 3), (3, 3, 2))])
 def test_matmul_of_sizes_that_differ(a, b):
     with pytest.raises(ValueError):
