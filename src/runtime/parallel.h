@@ -13,7 +13,33 @@ struct Job {
   std::int64_t scratch_bytes;
 };
 
-/// Runs each task once, on the caller's thread and on the pool's. A caller that finds the pool busy
+/// A framework's threads, `count` of them with the caller's. Exactly one of the functions is set.
+struct HostThreads {
+  using Task = void (*)(void* data);
+
+  int count = 1;
+  void* pool = nullptr;
+  /// Runs the task once, at any later time, or returns false. Nothing waits for it to start.
+  bool (*schedule)(void* pool, Task task, void* data) = nullptr;
+  /// Runs the task on up to `threads` threads, the caller's among them, and waits for them all.
+  void (*team)(void* pool, int threads, Task task, void* data) = nullptr;
+};
+
+/// While it lives, this thread's jobs use a host's threads in place of our own, which would fight
+/// those for the cores. `thread_count()` still caps their number.
+class BorrowedThreads {
+ public:
+  explicit BorrowedThreads(const HostThreads& host);
+  BorrowedThreads(const BorrowedThreads&) = delete;
+  BorrowedThreads& operator=(const BorrowedThreads&) = delete;
+  ~BorrowedThreads();
+
+ private:
+  HostThreads host_;
+  const HostThreads* previous_;
+};
+
+/// Runs each task once, on the caller's thread and on others. A caller that finds our threads busy
 /// runs them all itself. False, with nothing run, if the scratch cannot be had.
 bool run_job(const Job& job);
 

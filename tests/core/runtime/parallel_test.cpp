@@ -130,6 +130,92 @@ TEST_F(Parallel, SurvivesAForkInTheMiddleOfAJob) {
   }
 }
 
+/// Stands for a framework. It starts a thread for each task, and checks that it gets them back as
+/// it lent them.
+struct Host {
+  static void lend(HostThreads::Task task, void* data) {
+    std::fesetround(FE_DOWNWARD);
+    task(data);
+    EXPECT_EQ(std::fegetround(), FE_DOWNWARD);
+  }
+
+  static bool schedule(void* pool, HostThreads::Task task, void* data) {
+    static_cast<Host*>(pool)->threads.emplace_back(lend, task, data);
+    return true;
+  }
+
+  static void team(void* pool, int size, HostThreads::Task task, void* data) {
+    for (int member = 1; member < size; ++member) schedule(pool, task, data);
+    task(data);
+    for (std::jthread& thread : static_cast<Host*>(pool)->threads) {
+      if (thread.joinable()) thread.join();
+    }
+  }
+
+  std::array<HostThreads, 2> both_kinds(int count) {
+    return {{{count, this, schedule, nullptr}, {count, this, nullptr, team}}};
+  }
+
+  std::vector<std::jthread> threads;
+};
+
+TEST_F(Parallel, RunsEachTaskOnceOnAHostsThreads) {
+  set_thread_count(4);
+  Host host;
+  for (const HostThreads& kind : host.both_kinds(3)) {
+    const BorrowedThreads borrowed(kind);
+    for (const std::int64_t tasks : {0, 1, 2, 3, 100, 2001}) EXPECT_TRUE(runs_each_once(tasks));
+  }
+}
+
+TEST_F(Parallel, BorrowsNoMoreThreadsThanEitherSideAllows) {
+  for (const auto& [ours, theirs] : {std::pair(3, 5), std::pair(5, 3)}) {
+    set_thread_count(ours);
+    Host host;
+    for (const HostThreads& kind : host.both_kinds(theirs)) {
+      const BorrowedThreads borrowed(kind);
+      EXPECT_TRUE(runs_each_once(50));
+    }
+    EXPECT_TRUE(runs_each_once(50));
+    EXPECT_EQ(host.threads.size(), 2 + 2);
+  }
+}
+
+TEST_F(Parallel, AHostsThreadsTakeTheCallersFloatModesAndKeepNestedJobs) {
+  set_thread_count(3);
+  Host host;
+  for (const HostThreads& kind : host.both_kinds(3)) {
+    const BorrowedThreads borrowed(kind);
+    on_each_thread(3, [](std::int64_t, void*) {
+      EXPECT_EQ(std::fegetround(), FE_TONEAREST);
+      const std::thread::id outer = std::this_thread::get_id();
+      parallel_for(500, 0, [&](std::int64_t, void*) {
+        std::this_thread::yield();
+        EXPECT_EQ(std::this_thread::get_id(), outer);
+      });
+    });
+  }
+  EXPECT_EQ(host.threads.size(), 2 + 2);
+}
+
+TEST_F(Parallel, WaitsForNoTaskThatAHostDelaysOrRefuses) {
+  using Queue = std::vector<std::pair<HostThreads::Task, void*>>;
+  const auto queue_two = [](void* pool, HostThreads::Task task, void* data) {
+    Queue& queue = *static_cast<Queue*>(pool);
+    if (queue.size() == 2) return false;
+    queue.emplace_back(task, data);
+    return true;
+  };
+  set_thread_count(5);
+  Queue queue;
+  const BorrowedThreads borrowed({.count = 5, .pool = &queue, .schedule = queue_two});
+  int runs = 0;
+  parallel_for(20, 0, [&](std::int64_t, void*) { ++runs; });
+  ASSERT_EQ(queue.size(), 2);
+  for (const auto& [task, data] : queue) task(data);
+  EXPECT_EQ(runs, 20);
+}
+
 TEST_F(Parallel, RefusesUnreasonableCounts) {
   for (const int count : {-1, 0, kMostThreads + 1}) EXPECT_THROW(set_thread_count(count), Error);
 }
