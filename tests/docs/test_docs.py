@@ -3,6 +3,8 @@
 import doctest
 import re
 import runpy
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -24,11 +26,12 @@ def script_of(page):
 
 
 @pytest.mark.parametrize("page", [*filter(script_of, PAGES)], ids=lambda page: page.name)
-def test_the_python_blocks_run(page, tmp_path, monkeypatch):
-    script = tmp_path / f"{page.stem}.py"
+def test_the_python_blocks_run(page, tmp_path):
+    """Each page has a process of its own, since not all frameworks can share one."""
+    script = tmp_path / f"{page.stem}_page.py"
     script.write_text(script_of(page))
-    monkeypatch.chdir(tmp_path)
-    runpy.run_path(str(script), run_name="__main__")
+    done = subprocess.run([sys.executable, script], cwd=tmp_path, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

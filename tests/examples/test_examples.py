@@ -7,9 +7,9 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-import torch
 import torch.nn.functional as F
 
+import torch
 from comparison import assert_fast, normal
 from torch_oracle import assert_matches_torch
 
@@ -101,7 +101,8 @@ def test_deformable_attention(rng):
     assert_fast(op, *arguments)
 
 
-def test_bilateral_filter(rng):
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_bilateral_filter(rng, dtype):
     def oracle(x, sigma_space, sigma_colour):
         def windows(image):
             return F.pad(image, (0, 0, 2, 2, 2, 2)).unfold(1, 5, 1).unfold(2, 5, 1)
@@ -113,7 +114,7 @@ def test_bilateral_filter(rng):
         return (weight * windows(x)).sum((4, 5)) / weight.sum((4, 5))
 
     op = example("bilateral_filter").bilateral_filter
-    arguments = normal(rng, 2, 45, 53, 3), np.array(1.5, np.float32), np.array(1.2, np.float32)
+    arguments = normal(rng, 2, 45, 53, 3, dtype=dtype), np.array(1.5, dtype), np.array(1.2, dtype)
     assert_matches_torch(op, oracle, *arguments)
     assert_fast(op, *arguments)
 

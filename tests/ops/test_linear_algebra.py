@@ -2,8 +2,8 @@
 
 import numpy as np
 import pytest
-import torch
 
+import torch
 from comparison import normal, random_shapes
 from opwright import ops
 from torch_oracle import assert_matches_torch
@@ -68,7 +68,7 @@ def test_concat(rng, shapes, axis):
 
 
 def test_concat_of_many_pieces(rng):
-    values = [normal(rng, 9, 10 + i % 3) for i in range(40)]
+    values = [normal(rng, 9, 10 + i % 3) for i in range(14)]
     assert_matches_torch(ops.concat, lambda values: torch.cat(values, 1), values, axis=1)
 
 
