@@ -32,6 +32,7 @@ opwright_layer(loops USES schedule)
 opwright_layer(llvm USES loops runtime)
 opwright_layer(driver USES elaborate transform autodiff llvm)
 
+add_subdirectory(plugins)
 if(OPWRIGHT_PYTHON)
   add_subdirectory(python)
 endif()

@@ -96,7 +96,8 @@ std::size_t find_parameter(const Signature& signature, std::string_view name) {
          signature.parameters.begin();
 }
 
-/// The value given for each parameter, or a null handle.
+}  // namespace
+
 std::vector<nb::handle> match(const Signature& signature, const nb::tuple& positional,
                               const nb::dict& keywords) {
   const auto most = static_cast<std::size_t>(std::ranges::count_if(
@@ -118,10 +119,14 @@ std::vector<nb::handle> match(const Signature& signature, const nb::tuple& posit
     if (given[index]) refuse_call(signature, fmt::format("got two values for `{}`", name));
     given[index] = value;
   }
+  for (std::size_t i = 0; i < given.size(); ++i) {
+    const Parameter& parameter = signature.parameters[i];
+    if (!given[i] && !parameter.default_value) {
+      refuse_call(signature, fmt::format("needs a value for `{}`", parameter.name));
+    }
+  }
   return given;
 }
-
-}  // namespace
 
 Argument to_argument(const Signature& signature, const Parameter& parameter, nb::handle value) {
   const Converter convert{signature, parameter};
@@ -148,8 +153,6 @@ Arguments bind(const Signature& signature, const nb::tuple& positional, const nb
       arguments.push_back(to_argument(signature, parameter, given[i]));
     } else if (parameter.default_value) {
       arguments.emplace_back(*parameter.default_value);
-    } else {
-      refuse_call(signature, fmt::format("needs a value for `{}`", parameter.name));
     }
   }
   return arguments;

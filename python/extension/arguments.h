@@ -14,6 +14,10 @@ namespace nb = nanobind;
 /// Matches a Python call to an op's parameters, by Python's rules, and converts each argument.
 Arguments bind(const Signature& signature, const nb::tuple& positional, const nb::dict& keywords);
 
+/// The value that such a call gives each parameter, or a null handle where the default serves.
+std::vector<nb::handle> match(const Signature& signature, const nb::tuple& positional,
+                              const nb::dict& keywords);
+
 /// Converts one value to what `parameter` takes.
 Argument to_argument(const Signature& signature, const Parameter& parameter, nb::handle value);
 

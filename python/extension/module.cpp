@@ -12,6 +12,7 @@
 #include "arguments.h"
 #include "arrays.h"
 #include "driver/operator.h"
+#include "host.h"
 #include "runtime/memory.h"
 #include "runtime/threads.h"
 #include "support/error.h"
@@ -20,12 +21,6 @@ namespace opwright::python {
 namespace {
 
 using Names = std::vector<std::string>;
-
-template <typename Work>
-auto without_gil(const Work& work) {
-  const nb::gil_scoped_release released;
-  return work();
-}
 
 /// An excerpt may cut a character in two, which must not hide the error that it is part of.
 nb::object decode(std::string_view text) {
@@ -196,6 +191,7 @@ void define_operators(nb::module_& module) {
       .def_prop_ro("docstring", [](const Operator& op) { return op.signature().docstring; })
       .def("parameters", parameters)
       .def("bind", bound)
+      .def("bind_operands", bind_operands)
       .def("call", call)
       .def("vjp", vjp, nb::arg(), nb::arg(), nb::arg().none(), nb::arg(), nb::arg())
       .def("jvp", jvp)
@@ -226,4 +222,7 @@ NB_MODULE(_core, module) {
   define_enums(module);
   define_operators(module);
   define_runtime(module);
+  define_bound_ops(module);
+  define_jax(module);
+  define_torch(module);
 }

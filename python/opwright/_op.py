@@ -4,21 +4,28 @@ from __future__ import annotations
 
 import functools
 import inspect
+import os
 import sys
 import textwrap
+import weakref
 from collections.abc import Callable, Iterable, Iterator
 from types import FunctionType
-from typing import Any, overload
+from typing import Any, Self, overload
 
 from opwright import _core
 from opwright._definition import OpDefinition, definition_of
 from opwright._dtypes import is_float_array
 from opwright._errors import CompileError
 from opwright._gather import Gathered, gather
+from opwright._hosts import call_on, frameworks_of
 from opwright._reference.loader import load_reference
 from opwright._source import Origin, Source
 
 _COMPILED = _core.Engine.COMPILED
+
+# A traced graph can hold a string where it cannot hold an op. Tokens are random, so that a graph
+# which another process cached never names an op of this one.
+OPS_BY_TOKEN: weakref.WeakValueDictionary[str, Op] = weakref.WeakValueDictionary()
 
 
 class Op:
@@ -28,8 +35,18 @@ class Op:
     __name__: str
     _operator: _core.Operator
     _gathered: Gathered
+    _token: str
+
+    def __new__(cls, *_: Any) -> Self:
+        op = super().__new__(cls)
+        op._token = os.urandom(16).hex()
+        OPS_BY_TOKEN[op._token] = op
+        return op
 
     def __call__(self, /, *tensors: Any, **attributes: Any) -> Any:
+        frameworks = frameworks_of((*tensors, *attributes.values()))
+        if frameworks:
+            return call_on(frameworks, self, tensors, attributes)
         return self._operator.call(tensors, attributes, _COMPILED)[0]
 
     @property

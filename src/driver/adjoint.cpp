@@ -86,7 +86,9 @@ Operator Operator::adjoint(const std::optional<std::vector<int>>& parameters) co
     return Elaboration{
         prune(differentiate_reverse(prepare(std::move(program), sizes), sources, seeds)), true};
   };
-  return Operator(std::make_shared<State>(std::move(derived), trace));
+  Lineage origin = lineage();
+  origin.adjoints.push_back(parameters);
+  return Operator(std::make_shared<State>(std::move(derived), trace, std::move(origin)));
 }
 
 }  // namespace opwright

@@ -73,7 +73,7 @@ Results Executable::run(std::span<const Scalar> symbols,
 }
 
 Results Executable::run(std::span<const Scalar> symbols, std::span<const Array* const> inputs,
-                        const Shapes& shapes) const {
+                        const Shapes& shapes, const Allocate& allocate) const {
   if (!code_) return run_interpreter(program_, symbols, inputs);
   Words words;
   words.reserve(symbols.size() + inputs.size() + shapes.size() + tables_.size());
@@ -86,8 +86,11 @@ Results Executable::run(std::span<const Scalar> symbols, std::span<const Array* 
   results.arrays.reserve(shapes.size());
   for (std::size_t i = 0; i < shapes.size(); ++i) {
     const DType dtype = program_.tensors[program_.results[i]].dtype;
-    pass(results.arrays.emplace_back(
-        dense_array(runtime::allocate_shared(dense_bytes(dtype, shapes[i])), dtype, shapes[i])));
+    const std::int64_t bytes = dense_bytes(dtype, shapes[i]);
+    Array& result = results.arrays.emplace_back(
+        dense_array(allocate ? nullptr : runtime::allocate_shared(bytes), dtype, shapes[i]));
+    if (allocate) result.data = allocate(static_cast<int>(i), dtype, shapes[i]);
+    pass(result);
   }
   for (const TensorId table : tables_) pass(*program_.tensors[table].contents);
 

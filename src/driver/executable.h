@@ -25,9 +25,9 @@ class Executable {
 
   const Program& program() const { return program_; }
 
-  /// `shapes` are those of the results.
+  /// `shapes` are those of the results. Compiled code puts them where `allocate` says, if given.
   Results run(std::span<const Scalar> symbols, std::span<const Array* const> inputs,
-              const Shapes& shapes) const;
+              const Shapes& shapes, const Allocate& allocate = {}) const;
   Results run(std::span<const Scalar> symbols, std::span<const Array* const> inputs) const;
 
  private:

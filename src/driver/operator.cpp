@@ -3,20 +3,36 @@
 #include "driver/variant.h"
 
 namespace opwright {
+namespace {
+
+Results run(Dispatcher& op, const Arguments& arguments, Engine engine, const Allocate& allocate) {
+  const Invocation invocation(op.signature(), arguments);
+  const std::shared_ptr<const Dispatch> dispatch = op.find(arguments, invocation);
+  Variant& variant = *dispatch->variant;
+  const Executable& executable =
+      variant.executable(key_for(Purpose::Call), engine, [&] { return variant.program(engine); });
+  Results results =
+      executable.run(invocation.symbols, invocation.arrays(), dispatch->shapes, allocate);
+  results.is_tuple = variant.returns_tuple();
+  return results;
+}
+
+}  // namespace
 
 const Signature& Operator::signature() const {
   return state_->signature();
 }
 
+const Lineage& Operator::lineage() const {
+  return state_->lineage;
+}
+
 Results Operator::call(const Arguments& arguments, Engine engine) const {
-  const Invocation invocation(signature(), arguments);
-  const std::shared_ptr<const Dispatch> dispatch = state_->find(arguments, invocation);
-  Variant& variant = *dispatch->variant;
-  const Executable& executable =
-      variant.executable(key_for(Purpose::Call), engine, [&] { return variant.program(engine); });
-  Results results = executable.run(invocation.symbols, invocation.arrays(), dispatch->shapes);
-  results.is_tuple = variant.returns_tuple();
-  return results;
+  return run(*state_, arguments, engine, {});
+}
+
+void Operator::call(const Arguments& arguments, const Allocate& allocate) const {
+  run(*state_, arguments, Engine::Compiled, allocate);
 }
 
 std::vector<Operator> parse_operators(Source source) {
@@ -26,7 +42,8 @@ std::vector<Operator> parse_operators(Source source) {
     const Tracer trace = [module, name = signature.name](Header header, Specialisation& sizes) {
       return elaborate(*module, name, std::move(header.program), header.bindings, sizes);
     };
-    operators.emplace_back(std::make_shared<Operator::State>(signature, trace));
+    operators.emplace_back(
+        std::make_shared<Operator::State>(signature, trace, Lineage{signature.name}));
   }
   return operators;
 }

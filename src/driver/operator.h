@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <span>
@@ -8,6 +9,7 @@
 #include <variant>
 #include <vector>
 
+#include "driver/description.h"
 #include "elaborate/signature.h"
 #include "support/array.h"
 
@@ -35,6 +37,9 @@ struct Results {
   /// Float operations, where an interpreter counted them.
   std::int64_t arithmetic = 0;
 };
+
+/// Gives row-major memory for a result, aligned for its dtype. It may throw.
+using Allocate = std::function<void*(int index, DType dtype, std::span<const std::int64_t> shape)>;
 
 /// Which gradients to compute, by index of parameter.
 struct GradientRequest {
@@ -78,11 +83,20 @@ class Operator {
   explicit Operator(std::shared_ptr<State> state) : state_(std::move(state)) {}
 
   const Signature& signature() const;
+  const Lineage& lineage() const;
+  /// For the driver's own use.
+  const State& state() const { return *state_; }
 
   Results call(const Arguments& arguments, Engine engine = Engine::Compiled) const;
+  /// The same, in the caller's memory.
+  void call(const Arguments& arguments, const Allocate& allocate) const;
 
   std::pair<Results, Pullback> vjp(const Arguments& arguments, const GradientRequest& request,
                                    Engine engine = Engine::Compiled) const;
+
+  /// What `vjp` and then its pullback give, without the results that the gradients do not need.
+  Gradients gradients(const Arguments& arguments, std::span<const std::optional<Array>> cotangents,
+                      const GradientRequest& request, Engine engine = Engine::Compiled) const;
 
   /// `tangents` has an entry for each parameter: None, or arrays like the argument's. Gives the
   /// results and their tangents, which are zero for integer and bool results.

@@ -12,6 +12,7 @@ namespace opwright {
 namespace {
 
 constexpr std::size_t kMostRecentSizes = 256;
+constexpr std::size_t kMostShortcuts = 256;
 
 std::recursive_mutex compiler_mutex;
 /// Guards the tables that calls read, and is held only briefly, so a call never waits for another's
@@ -34,12 +35,21 @@ void unlock_in_child() {
       std::recursive_mutex;  // Its owner is known by a thread id that has changed.
 }
 
+void register_for_fork() {
+  static const int registered = pthread_atfork(lock_for_fork, unlock_in_parent, unlock_in_child);
+  expect(registered == 0, "cannot register for fork");
+}
+
 }  // namespace
 
 std::unique_lock<std::recursive_mutex> lock_compiler() {
-  static const int registered = pthread_atfork(lock_for_fork, unlock_in_parent, unlock_in_child);
-  expect(registered == 0, "cannot register for fork");
+  register_for_fork();
   return std::unique_lock(compiler_mutex);
+}
+
+std::unique_lock<std::mutex> lock_tables() {
+  register_for_fork();
+  return std::unique_lock(tables_mutex);
 }
 
 Variant::Variant(const Tracer& trace, Header header, std::span<const Scalar> symbols) {
@@ -108,6 +118,20 @@ std::shared_ptr<const Dispatch> Dispatcher::find(const Arguments& arguments,
   const Program& program = variant->program(Engine::Compiled);
   return recent_[std::move(exact)] = std::make_shared<const Dispatch>(
              Dispatch{variant, shapes_of(program, program.results, invocation.symbols)});
+}
+
+Shortcuts::Target Shortcuts::find(const std::string& key,
+                                  const std::function<Target()>& make) const {
+  auto tables = lock_tables();
+  if (const auto found = targets_.find(key); found != targets_.end()) {
+    if (Target target = found->second.lock()) return target;
+  }
+  tables.unlock();
+  Target target = make();
+  tables.lock();
+  if (targets_.size() >= kMostShortcuts) targets_.clear();
+  targets_[key] = target;
+  return target;
 }
 
 }  // namespace opwright

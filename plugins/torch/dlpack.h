@@ -1,0 +1,37 @@
+#pragma once
+
+#include <cstdint>
+#include <string_view>
+
+#include "support/array.h"
+
+/// Arrays to and from DLPack's unversioned structures, which every PyTorch speaks.
+namespace opwright::dlpack {
+
+struct Tensor {
+  void* data;
+  std::int32_t device_kind;
+  std::int32_t device_index;
+  std::int32_t rank;
+  std::uint8_t type_code;
+  std::uint8_t bits;
+  std::uint16_t lanes;
+  std::int64_t* sizes;
+  /// In elements. Null means row-major.
+  std::int64_t* strides;
+  std::uint64_t byte_offset;
+};
+
+struct ManagedTensor {
+  Tensor tensor;
+  void* context;
+  void (*release)(ManagedTensor* self);
+};
+
+/// A view without an owner. `name` is for errors.
+Array view_of(const Tensor& tensor, std::string_view name);
+
+/// Keeps the array's owner until `release` is called, on any thread.
+ManagedTensor* share(Array array);
+
+}  // namespace opwright::dlpack

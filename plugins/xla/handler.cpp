@@ -1,0 +1,144 @@
+#include "xla/handler.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <new>
+#include <optional>
+#include <string_view>
+#include <vector>
+
+#include "driver/bound_op.h"
+#include "runtime/parallel.h"
+#include "support/error.h"
+
+namespace opwright::xla {
+namespace {
+
+DType dtype_of(int element_type) {
+  switch (element_type) {
+    case 1: return DType::Bool;
+    case 2: return DType::Int8;
+    case 3: return DType::Int16;
+    case 4: return DType::Int32;
+    case 5: return DType::Int64;
+    case 6: return DType::UInt8;
+    case 8: return DType::UInt32;
+    case 10: return DType::Float16;
+    case 11: return DType::Float32;
+    case 12: return DType::Float64;
+    case 16: return DType::BFloat16;
+    default:
+      throw Error(ErrorKind::Type,
+                  fmt::format("XLA's element type {} is not supported", element_type));
+  }
+}
+
+std::vector<Array> arrays_of(const Buffers& buffers) {
+  std::vector<Array> arrays;
+  arrays.reserve(buffers.count);
+  for (std::int64_t i = 0; i < buffers.count; ++i) {
+    if (buffers.kinds[i] != kBufferKind) throw Error(ErrorKind::Type, "expected only buffers");
+    const Buffer& buffer = *buffers.items[i];
+    arrays.push_back(
+        dense_array({}, dtype_of(buffer.element_type), {buffer.sizes, buffer.sizes + buffer.rank}));
+    arrays.back().data = buffer.data;
+  }
+  return arrays;
+}
+
+std::string_view view_of(const Text& text) {
+  return {text.characters, text.length};
+}
+
+BoundOp op_of(const Attributes& attributes) {
+  for (std::int64_t i = 0; i < attributes.count; ++i) {
+    if (attributes.kinds[i] == kStringKind && view_of(*attributes.names[i]) == "op") {
+      return BoundOp::load(view_of(*static_cast<const Text*>(attributes.values[i])));
+    }
+  }
+  throw Error(ErrorKind::Value, "the custom call has no string attribute `op`");
+}
+
+bool succeeded(const Api& api, Failure* failure) {
+  if (failure == nullptr) return true;
+  Disposal disposal{{sizeof(Disposal)}, failure};
+  api.dispose_failure(&disposal);
+  return false;
+}
+
+/// XLA runs some programs without its pool.
+std::optional<runtime::HostThreads> threads_of(CallFrame& frame) {
+  if (frame.api->head.size < sizeof(Api)) return std::nullopt;
+  std::int64_t count = 0;
+  ThreadCountQuery query{{sizeof(ThreadCountQuery)}, frame.context, &count};
+  if (!succeeded(*frame.api, frame.api->count_threads(&query))) return std::nullopt;
+  const auto schedule = [](void* pool, runtime::HostThreads::Task task, void* data) {
+    const auto& call = *static_cast<const CallFrame*>(pool);
+    TaskRequest request{{sizeof(TaskRequest)}, call.context, task, data};
+    return succeeded(*call.api, call.api->schedule(&request));
+  };
+  return runtime::HostThreads{
+      .count = std::max(static_cast<int>(count), 1), .pool = &frame, .schedule = schedule};
+}
+
+void execute(CallFrame& frame) {
+  const BoundOp op = op_of(frame.attributes);
+  const std::vector<Array> results = arrays_of(frame.results);
+  const auto refuse = [&] {
+    throw Error(ErrorKind::Value,
+                fmt::format("the results of `{}` do not have the types that it was traced with",
+                            op.flat().signature().name));
+  };
+  std::optional<runtime::BorrowedThreads> borrowed;
+  if (const auto threads = threads_of(frame)) borrowed.emplace(*threads);
+  std::size_t given = 0;
+  op.run(arrays_of(frame.operands), [&](int, DType dtype, std::span<const std::int64_t> shape) {
+    if (given == results.size()) refuse();
+    const Array& result = results[given++];
+    if (result.dtype != dtype || !std::ranges::equal(result.shape, shape)) refuse();
+    return result.data;
+  });
+  if (given != results.size()) refuse();
+}
+
+Code code_of(ErrorKind kind) {
+  switch (kind) {
+    case ErrorKind::Index: return Code::OutOfRange;
+    case ErrorKind::Memory: return Code::ResourceExhausted;
+    case ErrorKind::Internal: return Code::Internal;
+    default: return Code::InvalidArgument;
+  }
+}
+
+Failure* fail(const Api& api, Code code, const char* message) {
+  FailureRequest request{{sizeof(FailureRequest)}, message, code};
+  return api.create_failure(&request);
+}
+
+}  // namespace
+
+Failure* handle(CallFrame* frame) noexcept {
+  const Api& api = *frame->api;
+  Extension* extension = frame->head.extensions;
+  if (extension != nullptr && extension->kind == kMetadataExtension) {
+    // A runtime refuses a minor version that is newer than its own, and in time an old one too.
+    Metadata& metadata = *reinterpret_cast<MetadataQuery*>(extension)->metadata;
+    metadata.version = {{sizeof(Version)}, kMajorVersion, api.version.minor};
+    metadata.traits = 0;
+    return nullptr;
+  }
+  if (frame->stage != kExecuteStage) return nullptr;
+  try {
+    execute(*frame);
+    return nullptr;
+  } catch (const Error& error) {
+    return fail(api, code_of(error.kind()), error.what());
+  } catch (const std::bad_alloc&) {
+    return fail(api, Code::ResourceExhausted, "there is not enough memory for the op");
+  } catch (const std::exception& error) {
+    return fail(api, Code::Internal, error.what());
+  }
+}
+
+}  // namespace opwright::xla

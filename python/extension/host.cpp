@@ -1,0 +1,178 @@
+#include "host.h"
+
+#include <fmt/core.h>
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/string_view.h>
+#include <nanobind/stl/tuple.h>
+#include <nanobind/stl/vector.h>
+
+#include <algorithm>
+#include <array>
+#include <utility>
+
+#include "arguments.h"
+#include "arrays.h"
+#include "driver/outline.h"
+#include "ir/operation.h"
+
+namespace opwright::python {
+namespace {
+
+using Sizes = std::vector<std::optional<std::int64_t>>;
+/// A dtype's name, a shape, and a scalar's value or None.
+using GivenTypes = std::vector<std::tuple<std::string, Sizes, std::optional<nb::object>>>;
+
+Slot slot_of(const Signature& signature, const Parameter& parameter, nb::handle value,
+             nb::list& operands) {
+  const bool is_list = PyTuple_Check(value.ptr()) || PyList_Check(value.ptr());
+  if (parameter.kind == ParameterKind::TensorList && is_list) {
+    for (const nb::handle item : value) operands.append(item);
+    return {parameter.name, Slot::Kind::List, {}, static_cast<int>(nb::len(value))};
+  }
+  if (parameter.kind != ParameterKind::Attribute && parameter.kind != ParameterKind::TensorList &&
+      !value.is_none()) {
+    operands.append(value);
+    return {parameter.name};
+  }
+  // This refuses what is neither an attribute nor an absent tensor.
+  return {parameter.name, Slot::Kind::Fixed,
+          std::get<Attribute>(to_argument(signature, parameter, value))};
+}
+
+std::vector<TensorType> types_of(const BoundOp& op, const GivenTypes& given) {
+  op.check_count(given.size());
+  std::vector<TensorType> types;
+  for (const auto& [name, sizes, value] : given) {
+    const std::optional<DType> dtype = dtype_named(name);
+    if (!dtype) {
+      throw Error(ErrorKind::Type,
+                  fmt::format("`{}` has dtype {}, which is not supported",
+                              op.flat().signature().parameters[types.size()].name, name));
+    }
+    TensorType& type = types.emplace_back(TensorType{*dtype});
+    for (const auto& size : sizes) type.shape.push_back(size.value_or(kUnknownSize));
+    if (!value) continue;
+    type.value = is_float(*dtype) ? Scalar{.real = nb::cast<double>(nb::float_(*value))}
+                                  : Scalar{.integer = nb::cast<std::int64_t>(nb::int_(*value))};
+  }
+  return types;
+}
+
+ResultTypes infer(const BoundOp& op, const GivenTypes& given) {
+  const std::vector<TensorType> types = types_of(op, given);
+  return without_gil([&] { return op.result_types(types); });
+}
+
+nb::list result_types(const BoundOp& op, const GivenTypes& given) {
+  nb::list results;
+  for (const TensorType& type : infer(op, given).types) {
+    Sizes sizes;
+    for (const std::int64_t size : type.shape) {
+      sizes.push_back(size == kUnknownSize ? std::nullopt : std::optional(size));
+    }
+    results.append(nb::make_tuple(name_of(type.dtype), sizes));
+  }
+  return results;
+}
+
+std::string_view name_in_formula(const Expr& e) {
+  if (e->op == Op::Cast) return name_of(e->type);
+  return e->op == Op::Not && e->type == DType::Bool ? "not" : operation_of(e->op).name;
+}
+
+/// A number; or a tuple of an operation's name and its operands, where ("symbol", i) is a leaf.
+/// None stands for what has no such form.
+nb::object formula_of(const Expr& e, const std::vector<Symbol>& symbols) {
+  if (!e || e->op == Op::Reduce || e->op == Op::Narrow) return nb::none();
+  if (e->op == Op::Constant) {
+    if (e->type == DType::Bool) return nb::bool_(is_true(e));
+    return is_float(e->type) ? nb::cast(e->value.real) : nb::cast(e->value.integer);
+  }
+  if (e->op == Op::Variable) {
+    return nb::make_tuple("symbol",
+                          std::ranges::find(symbols, e, &Symbol::variable) - symbols.begin());
+  }
+  nb::list parts;
+  parts.append(name_in_formula(e));
+  for (const Expr& operand : e->args) parts.append(formula_of(operand, symbols));
+  return nb::tuple(parts);
+}
+
+nb::tuple outline(const BoundOp& op, const GivenTypes& given, bool strict) {
+  const std::vector<TensorType> types = types_of(op, given);
+  const Outline traced = without_gil([&] { return outline_of(op, types, strict); });
+  const auto formulas = [&](const Exprs& expressions) {
+    nb::list list;
+    for (const Expr& e : expressions) list.append(formula_of(e, traced.symbols));
+    return list;
+  };
+  nb::list results;
+  for (const auto& [dtype, shape] : traced.results) {
+    results.append(nb::make_tuple(name_of(dtype), formulas(shape)));
+  }
+  return nb::make_tuple(results, formulas(traced.conditions));
+}
+
+nb::list run(const BoundOp& op, const std::vector<nb::object>& operands) {
+  std::vector<Array> arrays;
+  for (const nb::object& operand : operands) arrays.push_back(view_of(operand, "an operand"));
+  nb::list results;
+  for (Array& result : without_gil([&] { return op.run(arrays); })) {
+    results.append(to_numpy(std::move(result)));
+  }
+  return results;
+}
+
+nb::list parameters(const BoundOp& op) {
+  nb::list list;
+  for (const Parameter& parameter : op.flat().signature().parameters) {
+    list.append(nb::make_tuple(parameter.name, parameter.kind));
+  }
+  return list;
+}
+
+nb::object last_derivation(const BoundOp& op) {
+  constexpr std::array kKinds = {"adjoint", "tangent", "batch"};
+  if (op.description().derivations.empty()) return nb::none();
+  const auto& [kind, operands, results, sparse] = op.description().derivations.back();
+  return nb::make_tuple(kKinds[static_cast<std::size_t>(kind)], operands, results, sparse);
+}
+
+}  // namespace
+
+nb::tuple bind_operands(const Operator& op, const nb::tuple& positional, const nb::dict& keywords) {
+  const Signature& signature = op.signature();
+  const std::vector<nb::handle> given = match(signature, positional, keywords);
+  std::vector<Slot> slots;
+  nb::list operands;
+  for (std::size_t i = 0; i < given.size(); ++i) {
+    const Parameter& parameter = signature.parameters[i];
+    const nb::object value =
+        given[i] ? nb::borrow(given[i]) : to_python(parameter.default_value.value_or(Attribute{}));
+    slots.push_back(slot_of(signature, parameter, value, operands));
+  }
+  return nb::make_tuple(without_gil([&] { return BoundOp::bind(op, std::move(slots)); }), operands);
+}
+
+void define_bound_ops(nb::module_& module) {
+  using Released = nb::call_guard<nb::gil_scoped_release>;
+  nb::class_<BoundOp>(module, "BoundOp")
+      .def_static("load", nb::overload_cast<std::string_view>(BoundOp::load), Released())
+      .def_prop_ro("text", &BoundOp::text)
+      .def_prop_ro("name", [](const BoundOp& op) { return op.flat().signature().name; })
+      .def_prop_ro("parameters", parameters)
+      .def_prop_ro("parent", &BoundOp::parent)
+      .def_prop_ro("derivation", last_derivation)
+      .def("adjoint", &BoundOp::adjoint, nb::arg("operands"), nb::arg("results"),
+           nb::arg("sparse") = std::vector<int>{})
+      .def("tangent", &BoundOp::tangent)
+      .def("batched", &BoundOp::batched)
+      .def("result_types", result_types)
+      .def("returns_tuple",
+           [](const BoundOp& op, const GivenTypes& given) { return infer(op, given).is_tuple; })
+      .def("outline", outline)
+      .def("run", run);
+}
+
+}  // namespace opwright::python

@@ -1,0 +1,27 @@
+#pragma once
+
+#include <nanobind/nanobind.h>
+
+#include "driver/bound_op.h"
+
+/// What the packages for the frameworks need of the core.
+namespace opwright::python {
+
+namespace nb = nanobind;
+
+template <typename Work>
+auto without_gil(const Work& work) {
+  const nb::gil_scoped_release released;
+  return work();
+}
+
+/// Matches a Python call to an op's parameters. Gives the `BoundOp` and a list of its operands,
+/// which are the caller's own objects.
+nb::tuple bind_operands(const Operator& op, const nb::tuple& positional, const nb::dict& keywords);
+
+void define_bound_ops(nb::module_& module);
+void define_jax(nb::module_& module);
+void define_torch(nb::module_& module);
+void define_tensorflow(nb::module_& module);
+
+}  // namespace opwright::python

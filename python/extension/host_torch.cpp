@@ -1,0 +1,72 @@
+#include <nanobind/stl/string_view.h>
+
+#include <utility>
+
+#include "host.h"
+#include "support/error.h"
+#include "torch/dlpack.h"
+#include "torch/openmp.h"
+
+namespace opwright::python {
+namespace {
+
+/// Whoever takes the tensor from a capsule renames it.
+constexpr const char* kCapsuleName = "dltensor";
+
+template <typename Number>
+Array scalar_array(DType dtype, nb::handle value, const std::string& name) {
+  const auto number = std::make_shared<Number>();
+  if (!nb::try_cast(value, *number)) {
+    throw Error(ErrorKind::Value, "`" + name + "` must be a number that fits in 64 bits");
+  }
+  return dense_array(number, dtype, {});
+}
+
+Array array_of(nb::handle operand, const std::string& name) {
+  if (PyCapsule_IsValid(operand.ptr(), kCapsuleName) != 0) {
+    const void* managed = PyCapsule_GetPointer(operand.ptr(), kCapsuleName);
+    return dlpack::view_of(static_cast<const dlpack::ManagedTensor*>(managed)->tensor, name);
+  }
+  return PyLong_Check(operand.ptr()) ? scalar_array<std::int64_t>(DType::Int64, operand, name)
+                                     : scalar_array<double>(DType::Float64, operand, name);
+}
+
+nb::object capsule_of(Array array) {
+  const auto release_if_not_taken = [](PyObject* capsule) {
+    if (PyCapsule_IsValid(capsule, kCapsuleName) == 0) return;
+    auto* managed =
+        static_cast<dlpack::ManagedTensor*>(PyCapsule_GetPointer(capsule, kCapsuleName));
+    managed->release(managed);
+  };
+  PyObject* capsule =
+      PyCapsule_New(dlpack::share(std::move(array)), kCapsuleName, release_if_not_taken);
+  if (capsule == nullptr) throw nb::python_error();
+  return nb::steal(capsule);
+}
+
+/// Takes DLPack capsules and numbers, and gives capsules. The results are in our own pool of
+/// memory, as PyTorch's allocator would pay for fresh pages at each call.
+nb::list run_for_torch(std::string_view text, const nb::list& operands, int threads) {
+  const BoundOp op = without_gil([&] { return BoundOp::load(text); });
+  op.check_count(operands.size());
+  std::vector<Array> arrays;
+  arrays.reserve(operands.size());
+  for (const nb::handle operand : operands) {
+    arrays.push_back(array_of(operand, op.flat().signature().parameters[arrays.size()].name));
+  }
+  std::optional<runtime::BorrowedThreads> borrowed;
+  if (const auto team = torch::openmp_threads(threads)) borrowed.emplace(*team);
+  nb::list results;
+  for (Array& result : without_gil([&] { return op.run(arrays); })) {
+    results.append(capsule_of(std::move(result)));
+  }
+  return results;
+}
+
+}  // namespace
+
+void define_torch(nb::module_& module) {
+  module.def("run_for_torch", run_for_torch);
+}
+
+}  // namespace opwright::python

@@ -1,0 +1,245 @@
+#include "driver/bound_op.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cstring>
+#include <unordered_map>
+#include <utility>
+
+#include "driver/derivations.h"
+
+namespace opwright {
+
+struct BoundOp::State {
+  Description description;
+  std::string text;
+  Operator flat;
+  std::optional<BoundOp> parent;
+};
+
+namespace {
+
+constexpr std::size_t kMostDerivations = 64;
+
+/// The ops that were loaded lately. When the young table is full it becomes the old one, so an op
+/// that stays in use is never forgotten.
+class Recent {
+ public:
+  using Entry = std::shared_ptr<const BoundOp::State>;
+
+  Entry find(std::string_view text) {
+    Table forgotten;
+    const auto lock = lock_tables();
+    if (const auto found = young_.find(text); found != young_.end()) return found->second;
+    const auto found = old_.find(text);
+    return found == old_.end() ? nullptr : keep(found->second, forgotten);
+  }
+
+  /// Gives the entry of another thread that was first.
+  Entry add(Entry entry) {
+    Table forgotten;
+    const auto lock = lock_tables();
+    return keep(std::move(entry), forgotten);
+  }
+
+ private:
+  using Table = std::unordered_map<std::string_view, Entry>;
+  static constexpr std::size_t kGeneration = 2048;
+
+  /// Kernels are freed with `forgotten`, once the lock is released.
+  Entry keep(Entry entry, Table& forgotten) {
+    if (young_.size() >= kGeneration) forgotten = std::exchange(old_, std::exchange(young_, {}));
+    const std::string_view text = entry->text;
+    return young_.try_emplace(text, std::move(entry)).first->second;
+  }
+
+  Table young_;
+  Table old_;
+};
+
+/// Never destroyed, as a host's threads may run kernels while the process exits.
+Recent& recent() {
+  static auto* const table = new Recent;
+  return *table;
+}
+
+Operator operator_of(const Description& description) {
+  for (Operator op : parse_operators(description.source)) {
+    if (op.signature().name != description.lineage.name) continue;
+    for (const auto& parameters : description.lineage.adjoints) {
+      for (const int parameter : parameters.value_or(std::vector<int>{})) {
+        if (parameter >= std::ssize(op.signature().parameters)) {
+          throw Error(ErrorKind::Value, "the stored adjoint does not match its op");
+        }
+      }
+      op = op.adjoint(parameters);
+    }
+    return op;
+  }
+  throw Error(ErrorKind::Value,
+              fmt::format("the stored source has no op `{}`", description.lineage.name));
+}
+
+bool is_sparse(const Description& description) {
+  return !description.derivations.empty() && !description.derivations.back().sparse.empty();
+}
+
+Attribute scalar_of(const Signature& signature, const Parameter& parameter, const Array& array) {
+  const bool is_real = is_float(array.dtype);
+  if (!array.shape.empty() || (is_real && parameter.kind == ParameterKind::Int)) {
+    throw Error(
+        ErrorKind::Type,
+        fmt::format("`{}` of `{}` must be {}, and is a {} tensor of shape {}", parameter.name,
+                    signature.name, parameter.kind == ParameterKind::Int ? "an int" : "a float",
+                    name_of(array.dtype), format_shape(array.shape)),
+        signature.span);
+  }
+  const Scalar value = read_element(array.data, array.dtype);
+  return is_real ? Attribute{value.real} : Attribute{value.integer};
+}
+
+std::vector<Array> run_sparse(const BoundOp& adjoint, std::span<const Array> operands) {
+  const Derivation& step = adjoint.description().derivations.back();
+  const BoundOp primal = adjoint.parent();
+  const std::size_t count = operands.size() - step.results.size();
+  const auto [results, pullback] =
+      primal.flat().vjp(primal.arguments_of(operands.first(count)), {step.operands, step.sparse});
+  std::vector<std::optional<Array>> cotangents(results.arrays.size());
+  for (std::size_t i = 0; i < step.results.size(); ++i) {
+    if (step.results[i] >= std::ssize(cotangents)) cotangents.resize(step.results[i] + 1);
+    cotangents[step.results[i]] = operands[count + i];
+  }
+  std::vector<Array> arrays;
+  for (Gradient& gradient : pullback(cotangents).gradients) {
+    expect(gradient.rows.has_value() == (std::ranges::count(step.sparse, gradient.parameter) != 0),
+           "a gradient is not as sparse as was asked");
+    if (gradient.rows) arrays.push_back(std::move(*gradient.rows));
+    arrays.push_back(std::move(gradient.values.front()));
+  }
+  return arrays;
+}
+
+}  // namespace
+
+BoundOp BoundOp::load(std::string_view text) {
+  if (Recent::Entry known = recent().find(text)) return BoundOp(std::move(known));
+  return build(parse_description(text));
+}
+
+BoundOp BoundOp::bind(const Operator& op, std::vector<Slot> slots) {
+  Description call{.slots = std::move(slots)};
+  return BoundOp(op.state().bound.find(format_description(call), [&] {
+    call.source = *op.signature().span.source;
+    call.lineage = op.lineage();
+    return build(call).state_;
+  }));
+}
+
+BoundOp BoundOp::build(const Description& description) {
+  std::string text = format_description(description);
+  if (Recent::Entry known = recent().find(text)) return BoundOp(std::move(known));
+  if (description.derivations.size() + description.lineage.adjoints.size() > kMostDerivations) {
+    throw Error(ErrorKind::Value,
+                fmt::format("an op can be differentiated and batched {} times in all, and no more",
+                            kMostDerivations));
+  }
+  if (description.derivations.empty()) {
+    return BoundOp(recent().add(std::make_shared<const State>(State{
+        description, std::move(text), flatten(operator_of(description), description.slots)})));
+  }
+  Description earlier = description;
+  earlier.derivations.pop_back();
+  if (is_sparse(earlier)) {
+    throw Error(ErrorKind::Type,
+                "a sparse gradient cannot be differentiated or batched; ask for a dense one");
+  }
+  const BoundOp parent = build(earlier);
+  return BoundOp(recent().add(std::make_shared<const State>(
+      State{description, std::move(text),
+            opwright::derive(parent.flat(), description.derivations.back()), parent})));
+}
+
+const std::string& BoundOp::text() const {
+  return state_->text;
+}
+
+const Description& BoundOp::description() const {
+  return state_->description;
+}
+
+const Operator& BoundOp::flat() const {
+  return state_->flat;
+}
+
+BoundOp BoundOp::parent() const {
+  const std::optional<BoundOp>& parent = state_->parent;
+  if (!parent) throw Error(ErrorKind::Value, "this op was not derived from another");
+  return *parent;
+}
+
+void BoundOp::check_count(std::size_t operands) const {
+  const Signature& signature = flat().signature();
+  if (operands == signature.parameters.size()) return;
+  throw Error(ErrorKind::Type, fmt::format("`{}` takes {} operands, and was given {}",
+                                           signature.name, signature.parameters.size(), operands));
+}
+
+Arguments BoundOp::arguments_of(std::span<const Array> operands) const {
+  check_count(operands.size());
+  const Signature& signature = flat().signature();
+  Arguments arguments;
+  arguments.reserve(operands.size());
+  for (std::size_t i = 0; i < operands.size(); ++i) {
+    if (signature.parameters[i].kind == ParameterKind::Tensor) {
+      arguments.emplace_back(operands[i]);
+    } else {
+      arguments.emplace_back(scalar_of(signature, signature.parameters[i], operands[i]));
+    }
+  }
+  return arguments;
+}
+
+std::vector<Array> BoundOp::run(std::span<const Array> operands) const {
+  check_count(operands.size());
+  if (is_sparse(description())) return run_sparse(*this, operands);
+  return flat().call(arguments_of(operands)).arrays;
+}
+
+void BoundOp::run(std::span<const Array> operands, const Allocate& allocate) const {
+  if (!is_sparse(description())) {
+    flat().call(arguments_of(operands), allocate);
+    return;
+  }
+  int index = 0;
+  for (const Array& result : run(operands)) {
+    void* target = allocate(index++, result.dtype, result.shape);
+    const std::int64_t bytes = dense_bytes(result.dtype, result.shape);
+    if (bytes > 0) std::memcpy(target, result.data, bytes);
+  }
+}
+
+BoundOp BoundOp::derive(Derivation derivation) const {
+  const std::string step = format_description({.derivations = {derivation}});
+  return BoundOp(flat().state().bound.find(step, [&] {
+    Description derived = description();
+    derived.derivations.push_back(std::move(derivation));
+    return build(derived).state_;
+  }));
+}
+
+BoundOp BoundOp::adjoint(std::vector<int> operands, std::vector<int> results,
+                         std::vector<int> sparse) const {
+  return derive(
+      {Derivation::Kind::Adjoint, std::move(operands), std::move(results), std::move(sparse)});
+}
+
+BoundOp BoundOp::tangent(std::vector<int> operands) const {
+  return derive({Derivation::Kind::Tangent, std::move(operands)});
+}
+
+BoundOp BoundOp::batched(std::vector<int> operands) const {
+  return derive({Derivation::Kind::Batch, std::move(operands)});
+}
+
+}  // namespace opwright

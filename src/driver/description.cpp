@@ -1,0 +1,164 @@
+#include "driver/description.h"
+
+#include <fmt/core.h>
+
+#include <utility>
+
+#include "driver/literal.h"
+#include "support/error.h"
+
+namespace opwright {
+namespace {
+
+constexpr int kFormatVersion = 1;
+/// Bounds what a damaged text can ask for: a list's length, or a line or column.
+constexpr std::int64_t kLargestNumber = 1 << 24;
+
+using Items = std::vector<Attribute>;
+
+Attribute number(int value) {
+  return {std::int64_t{value}};
+}
+
+Attribute numbers(const std::vector<int>& values) {
+  Items items;
+  for (const int value : values) items.push_back(number(value));
+  return {std::move(items)};
+}
+
+std::string line_of(std::string_view keyword, const Attribute& value) {
+  return fmt::format("{} {}\n", keyword, format_literal(value));
+}
+
+std::string line_of(const Slot& slot) {
+  const Attribute name{slot.parameter};
+  switch (slot.kind) {
+    case Slot::Kind::Fixed: return line_of("fixed", {Items{name, slot.value}});
+    case Slot::Kind::List: return line_of("list", {Items{name, number(slot.length)}});
+    case Slot::Kind::Operand: break;
+  }
+  return line_of("operand", name);
+}
+
+std::string line_of(const Derivation& step) {
+  switch (step.kind) {
+    case Derivation::Kind::Tangent: return line_of("tangent", numbers(step.operands));
+    case Derivation::Kind::Batch: return line_of("batch", numbers(step.operands));
+    case Derivation::Kind::Adjoint: break;
+  }
+  return line_of("adjoint",
+                 {Items{numbers(step.operands), numbers(step.results), numbers(step.sparse)}});
+}
+
+[[noreturn]] void refuse() {
+  throw Error(ErrorKind::Value, "the stored description of an op is damaged");
+}
+
+template <typename T>
+const T& as(const Attribute& attribute) {
+  const T* value = std::get_if<T>(&attribute.value);
+  if (value == nullptr) refuse();
+  return *value;
+}
+
+const Items& as_items(const Attribute& attribute, std::size_t count) {
+  const auto& items = as<Items>(attribute);
+  if (items.size() != count) refuse();
+  return items;
+}
+
+int as_number(const Attribute& attribute, std::int64_t least = 0) {
+  const auto value = as<std::int64_t>(attribute);
+  if (value < least || value > kLargestNumber) refuse();
+  return static_cast<int>(value);
+}
+
+std::vector<int> as_numbers(const Attribute& attribute) {
+  std::vector<int> values;
+  for (const Attribute& item : as<Items>(attribute)) values.push_back(as_number(item));
+  return values;
+}
+
+void add_fact(Description& to, std::string_view keyword, const Attribute& value) {
+  if (keyword == "op") {
+    to.lineage.name = as<std::string>(value);
+  } else if (keyword == "adjoint_op") {
+    to.lineage.adjoints.emplace_back();
+    if (value.value.index() != 0) to.lineage.adjoints.back() = as_numbers(value);
+  } else if (keyword == "operand") {
+    to.slots.push_back({as<std::string>(value)});
+  } else if (keyword == "fixed") {
+    const Items& items = as_items(value, 2);
+    to.slots.push_back({as<std::string>(items[0]), Slot::Kind::Fixed, items[1]});
+  } else if (keyword == "list") {
+    const Items& items = as_items(value, 2);
+    to.slots.push_back({as<std::string>(items[0]), Slot::Kind::List, {}, as_number(items[1])});
+  } else if (keyword == "adjoint") {
+    const Items& items = as_items(value, 3);
+    to.derivations.push_back({Derivation::Kind::Adjoint, as_numbers(items[0]), as_numbers(items[1]),
+                              as_numbers(items[2])});
+  } else if (keyword == "tangent") {
+    to.derivations.push_back({Derivation::Kind::Tangent, as_numbers(value)});
+  } else if (keyword == "batch") {
+    to.derivations.push_back({Derivation::Kind::Batch, as_numbers(value)});
+  } else if (keyword == "origin") {
+    const Items& items = as_items(value, 5);
+    to.source.origins.push_back({.text_line = as_number(items[0]),
+                                 .file = as<std::string>(items[2]),
+                                 .file_line = as_number(items[3]),
+                                 .indent = as_number(items[4], -kLargestNumber),
+                                 .text_column = as_number(items[1])});
+  } else {
+    refuse();
+  }
+}
+
+std::pair<std::string_view, Attribute> take_fact(std::string_view& text) {
+  const std::size_t end = text.find('\n');
+  const std::size_t space = text.find(' ');
+  if (end == std::string_view::npos || space > end) refuse();
+  const std::string_view keyword = text.substr(0, space);
+  std::optional<Attribute> value = parse_literal(text.substr(space + 1, end - space - 1));
+  if (!value) refuse();
+  text.remove_prefix(end + 1);
+  return {keyword, std::move(*value)};
+}
+
+}  // namespace
+
+std::string format_description(const Description& description) {
+  std::string text = line_of("opwright", number(kFormatVersion));
+  text += line_of("op", {description.lineage.name});
+  for (const auto& parameters : description.lineage.adjoints) {
+    text += line_of("adjoint_op", parameters ? numbers(*parameters) : Attribute{});
+  }
+  for (const Slot& slot : description.slots) text += line_of(slot);
+  for (const Derivation& step : description.derivations) text += line_of(step);
+  for (const Origin& origin : description.source.origins) {
+    text += line_of(
+        "origin", {Items{number(origin.text_line), number(origin.text_column),
+                         Attribute{origin.file}, number(origin.file_line), number(origin.indent)}});
+  }
+  return text + "source\n" + description.source.text;
+}
+
+Description parse_description(std::string_view text) {
+  const auto [product, version] = take_fact(text);
+  if (product != "opwright") refuse();
+  if (as_number(version, 1) > kFormatVersion) {
+    throw Error(ErrorKind::Value,
+                fmt::format("this op was stored in format {}, and this release of opwright reads "
+                            "up to format {}; upgrade opwright",
+                            as_number(version), kFormatVersion));
+  }
+  constexpr std::string_view kLastLine = "source\n";
+  Description description;
+  while (!text.starts_with(kLastLine)) {
+    const auto [keyword, value] = take_fact(text);
+    add_fact(description, keyword, value);
+  }
+  description.source.text = text.substr(kLastLine.size());
+  return description;
+}
+
+}  // namespace opwright

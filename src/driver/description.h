@@ -1,0 +1,64 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "elaborate/signature.h"
+
+namespace opwright {
+
+/// What a call gives one parameter: a value that is fixed, one operand, or a list of operands.
+struct Slot {
+  enum class Kind : std::uint8_t { Fixed, Operand, List };
+
+  std::string parameter;
+  Kind kind = Kind::Operand;
+  Attribute value;  ///< Fixed
+  int length = 0;   ///< List
+};
+
+/// One step from a bound op to another. See the methods of `BoundOp`.
+struct Derivation {
+  enum class Kind : std::uint8_t { Adjoint, Tangent, Batch };
+
+  Kind kind = Kind::Adjoint;
+  std::vector<int> operands;
+  std::vector<int> results;  ///< Adjoint
+  std::vector<int> sparse;   ///< Adjoint
+};
+
+/// Where an `Operator` came from.
+struct Lineage {
+  /// The op's name in its source.
+  std::string name;
+  /// The argument of each `Operator::adjoint` since.
+  std::vector<std::optional<std::vector<int>>> adjoints;
+};
+
+/// Names a `BoundOp` without any IR, so that a later release can read it.
+struct Description {
+  Source source;
+  Lineage lineage;
+  std::vector<Slot> slots;
+  std::vector<Derivation> derivations;
+};
+
+/// A line to each fact, of a keyword and a literal; the source comes last, as it is.
+///
+///     opwright 1
+///     op "scale"
+///     operand "x"
+///     fixed ("factor", 2.0)
+///     adjoint ((0), (0), ())
+///     origin (1, 1, "model.py", 12, 0)
+///     source
+///     ...
+std::string format_description(const Description& description);
+
+/// Throws a value error for a text that is damaged, or of a later version.
+Description parse_description(std::string_view text);
+
+}  // namespace opwright

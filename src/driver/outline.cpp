@@ -1,0 +1,272 @@
+#include "driver/outline.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <exception>
+#include <set>
+#include <utility>
+
+#include "driver/derivations.h"
+#include "ir/evaluate.h"
+#include "ir/traverse.h"
+
+namespace opwright {
+namespace {
+
+/// What an unknown size is taken to be at first: not 0 or 1, and with many divisors.
+constexpr std::int64_t kOrdinarySize = 24;
+constexpr std::size_t kMostTrials = 48;
+
+using Values = std::vector<Scalar>;
+
+/// Derivatives have the types of their primals, so only the op's own text is ever elaborated.
+Outline trace_outline(const BoundOp& op, Header header, Specialisation& sizes) {
+  Outline outline;
+  if (op.description().derivations.empty()) {
+    const auto [program, returns_tuple] = op.flat().state().tracer()(std::move(header), sizes);
+    for (const TensorId result : program.results) {
+      outline.results.push_back({program.tensors[result].dtype, program.tensors[result].shape});
+    }
+    for (const Check& check : program.checks) {
+      const auto is_known = [&](const Expr& e) { return sizes.knows(e); };
+      if (check.loops.empty() && std::ranges::all_of(expressions_of(check), is_known)) {
+        outline.checks.push_back(check);
+      }
+    }
+    outline.returns_tuple = returns_tuple;
+    return outline;
+  }
+  const Derivation& step = op.description().derivations.back();
+  if (step.kind == Derivation::Kind::Adjoint) {
+    for (const int operand : step.operands) {
+      Tensor primal = header.program.tensors[input_of(header, operand)];
+      if (std::ranges::count(step.sparse, operand) != 0 && !primal.shape.empty()) {
+        primal.shape.front() = Expr();
+        outline.results.push_back({DType::Int64, {Expr()}});
+      }
+      outline.results.push_back({primal.dtype, std::move(primal.shape)});
+    }
+    return outline;
+  }
+  header.bindings.resize(op.parent().flat().signature().parameters.size());
+  const Expr batch = step.kind == Derivation::Kind::Batch
+                         ? take_batch_axis(header, step.operands, op.flat().signature().span)
+                         : Expr();
+  outline = trace_outline(op.parent(), std::move(header), sizes);
+  outline.returns_tuple = true;
+  if (batch) {
+    for (Outline::Result& result : outline.results)
+      result.shape.insert(result.shape.begin(), batch);
+  } else {
+    std::erase_if(outline.results, [](const auto& result) { return !is_float(result.dtype); });
+  }
+  return outline;
+}
+
+/// A call without data, some of whose symbols may be unknown.
+class Sketch {
+ public:
+  Sketch(const BoundOp& op, std::span<const TensorType> operands) : op_(op) {
+    op.check_count(operands.size());
+    const Signature& signature = op.flat().signature();
+    std::int64_t zero = 0;
+    std::vector<Array> arrays;
+    for (std::size_t i = 0; i < operands.size(); ++i) {
+      const TensorType& type = operands[i];
+      arrays.push_back(dense_array({}, type.dtype, Words(type.shape.size(), 1)));
+      arrays.back().data = &zero;
+      for (const std::int64_t size : type.shape) {
+        add(size < 0 ? std::nullopt : std::optional(Scalar{size}), true);
+      }
+      if (signature.parameters[i].kind == ParameterKind::Tensor) continue;
+      const bool is_int = signature.parameters[i].kind == ParameterKind::Int;
+      std::optional<Scalar> value = type.value;
+      if (value && !is_int && !is_float(type.dtype)) {
+        value = Scalar{.real = static_cast<double>(value->integer)};
+      }
+      add(value, is_int);
+    }
+    const Arguments arguments = op.arguments_of(arrays);
+    header_ = declare_call(signature, arguments, Invocation(signature, arguments));
+  }
+
+  const Values& first_values() const { return values_; }
+  const std::vector<Symbol>& symbols() const { return header_.program.symbols; }
+
+  /// The positions of the unknown symbols in `e`.
+  std::vector<std::size_t> unknowns_in(const Expr& e) const {
+    std::vector<std::size_t> found = unknown_;
+    std::erase_if(found, [&](std::size_t i) { return !uses(e, symbols()[i].variable); });
+    return found;
+  }
+
+  Scalar value_of(const Expr& e, const Values& values) const {
+    ExprMap<Scalar> known = bind_symbols(symbols(), values);
+    return evaluate(e, known);
+  }
+
+  /// `sizes` keeps its conditions even if this throws.
+  Outline trace(Specialisation& sizes) const {
+    const auto compiling = lock_compiler();
+    Outline outline = trace_outline(op_, header_, sizes);
+    outline.symbols = symbols();
+    outline.conditions = sizes.conditions();
+    return outline;
+  }
+
+  /// Makes the checks that the known symbols decide.
+  void check(const Outline& outline) const {
+    const auto is_known = [&](const Expr& e) { return unknowns_in(e).empty(); };
+    for (const Check& check : outline.checks) {
+      if (!std::ranges::all_of(expressions_of(check), is_known)) continue;
+      if (value_of(check.failure, values_).integer == 0) continue;
+      Values details;
+      for (const Expr& detail : check.details) details.push_back(value_of(detail, values_));
+      throw error_of(check, details);
+    }
+  }
+
+ private:
+  void add(const std::optional<Scalar>& value, bool is_integer) {
+    if (!value) unknown_.push_back(values_.size());
+    values_.push_back(value.value_or(is_integer ? Scalar{kOrdinarySize} : Scalar{.real = 1}));
+  }
+
+  const BoundOp& op_;
+  Header header_;
+  Values values_;
+  std::vector<std::size_t> unknown_;
+};
+
+/// Other values for the unknown symbols, under which the first `kept` conditions hold and the next
+/// does not. It tries those near the values that the condition compares.
+std::optional<Values> turn_aside(const Sketch& sketch, const Values& values,
+                                 const Exprs& conditions, std::size_t kept) {
+  const Expr& target = conditions[kept];
+  std::set<std::int64_t> candidates{0, 1, 2};
+  for (const Expr& part : nodes_of(target, [](const Expr& e) { return !e->has_reduce; })) {
+    if (part->type != DType::Int64) continue;
+    const std::int64_t value = sketch.value_of(part, values).integer;
+    if (value == static_cast<std::int32_t>(value)) {
+      candidates.insert({value - 1, value, value + 1, 2 * value, value * value});
+    }
+  }
+  const auto is_wanted = [&](const Values& tried) {
+    const auto holds = [&](const Expr& e) { return sketch.value_of(e, tried).integer != 0; };
+    return std::ranges::all_of(std::span(conditions).first(kept), holds) && !holds(target);
+  };
+  for (const std::size_t position : sketch.unknowns_in(target)) {
+    const Symbol& symbol = sketch.symbols()[position];
+    for (const std::int64_t candidate : candidates) {
+      if (candidate < 0 && symbol.is_size) continue;
+      Values tried = values;
+      tried[position] = is_float(symbol.variable->type)
+                            ? Scalar{.real = static_cast<double>(candidate)}
+                            : Scalar{candidate};
+      if (is_wanted(tried)) return tried;
+    }
+  }
+  return std::nullopt;
+}
+
+/// Replaces each unknown symbol that must equal something known, for the call to go this way.
+Substitution pinned_symbols(const Sketch& sketch, const Outline& outline) {
+  Exprs facts = outline.conditions;
+  for (const Check& check : outline.checks) {
+    for (const Expr& term : flatten(Op::Or, check.failure)) facts.push_back(~term);
+  }
+  Substitution pinned;
+  for (Expr fact : facts) {
+    if (fact->op == Op::Not && fact[0]->op == Op::Ne) fact = eq(fact[0][0], fact[0][1]);
+    if (fact->op != Op::Eq) continue;
+    for (const int side : {0, 1}) {
+      if (fact[side]->op == Op::Variable && !sketch.unknowns_in(fact[side]).empty() &&
+          sketch.unknowns_in(fact[1 - side]).empty()) {
+        pinned.add(fact[side], fact[1 - side]);
+      }
+    }
+  }
+  return pinned;
+}
+
+ResultTypes types_of(const Sketch& sketch, const Outline& outline) {
+  Substitution pinned = pinned_symbols(sketch, outline);
+  ResultTypes types{.is_tuple = outline.returns_tuple};
+  for (const Outline::Result& result : outline.results) {
+    TensorType& type = types.types.emplace_back(TensorType{result.dtype});
+    for (const Expr& formula : result.shape) {
+      const Expr size = formula ? pinned(formula) : formula;
+      type.shape.push_back(
+          size && sketch.unknowns_in(size).empty()
+              ? std::max<std::int64_t>(sketch.value_of(size, sketch.first_values()).integer, 0)
+              : kUnknownSize);
+    }
+  }
+  return types;
+}
+
+/// Keeps what both say. False if they differ in more than sizes.
+bool merge(ResultTypes& all, const ResultTypes& other) {
+  if (all.is_tuple != other.is_tuple || all.types.size() != other.types.size()) return false;
+  for (std::size_t i = 0; i < all.types.size(); ++i) {
+    TensorType& type = all.types[i];
+    if (type.dtype != other.types[i].dtype || type.shape.size() != other.types[i].shape.size()) {
+      return false;
+    }
+    for (std::size_t axis = 0; axis < type.shape.size(); ++axis) {
+      if (type.shape[axis] != other.types[i].shape[axis]) type.shape[axis] = kUnknownSize;
+    }
+  }
+  return true;
+}
+
+}  // namespace
+
+Outline outline_of(const BoundOp& op, std::span<const TensorType> operands, bool strict) {
+  const Sketch sketch(op, operands);
+  Specialisation sizes(sketch.symbols(), sketch.first_values());
+  Outline outline = sketch.trace(sizes);
+  if (strict) sketch.check(outline);
+  return outline;
+}
+
+// An op's text may branch on a size, as broadcasting does. So it is elaborated for each way that
+// the unknown sizes can send it, and a result's size is known if all ways that succeed agree.
+ResultTypes BoundOp::result_types(std::span<const TensorType> operands) const {
+  const Sketch sketch(*this, operands);
+  // Each trial has its values, and the number of conditions that it is not to turn aside from.
+  std::vector<std::pair<Values, std::size_t>> trials{{sketch.first_values(), 0}};
+  std::optional<ResultTypes> all;
+  std::exception_ptr first_error;
+  for (std::size_t t = 0; t < std::min(trials.size(), kMostTrials); ++t) {
+    const auto [values, settled] = trials[t];
+    Specialisation sizes(sketch.symbols(), values);
+    std::optional<ResultTypes> types;
+    try {
+      const Outline outline = sketch.trace(sizes);
+      sketch.check(outline);
+      types = types_of(sketch, outline);
+    } catch (const Error&) {
+      if (!first_error) first_error = std::current_exception();
+    }
+    if (!all) {
+      all = types;
+    } else if (types && !merge(*all, *types)) {
+      throw Error(ErrorKind::Type,
+                  fmt::format("the number, dtypes or ranks of the results of `{}` depend on a size "
+                              "that is not known yet",
+                              flat().signature().name),
+                  flat().signature().span);
+    }
+    for (std::size_t kept = settled; kept < sizes.conditions().size(); ++kept) {
+      if (auto other = turn_aside(sketch, values, sizes.conditions(), kept)) {
+        trials.emplace_back(std::move(*other), kept + 1);
+      }
+    }
+  }
+  if (!all) std::rethrow_exception(first_error);
+  return *all;
+}
+
+}  // namespace opwright

@@ -1,0 +1,123 @@
+#include "transform/batch.h"
+
+#include <algorithm>
+#include <functional>
+#include <utility>
+
+#include "ir/traverse.h"
+
+namespace opwright {
+namespace {
+
+template <typename T>
+void prepend(std::vector<T>& list, T item) {
+  list.insert(list.begin(), std::move(item));
+}
+
+bool any_marked(const std::vector<TensorId>& tensors, const std::vector<bool>& marks) {
+  return std::ranges::any_of(tensors, [&](TensorId tensor) { return marks[tensor]; });
+}
+
+/// The tensors that get the new axis. Those of a gradient rule all do: each sample has a cotangent
+/// of its own, and so a gradient of its own, even for an argument that the samples share.
+std::vector<bool> batched_tensors(const Program& program, std::span<const TensorId> inputs) {
+  std::vector<bool> marks(program.tensors.size());
+  const auto mark = [&](std::span<const TensorId> tensors) {
+    for (const TensorId tensor : tensors) marks[tensor] = true;
+  };
+  mark(inputs);
+  mark(program.results);
+  for (const GradientRule& rule : program.gradient_rules) {
+    for (const auto* part : {&rule.arguments, &rule.results, &rule.cotangents, &rule.gradients}) {
+      mark(*part);
+    }
+  }
+  for (const Stage& stage : program.stages) {
+    if (any_marked(tensors_read(program, stage), marks)) marks[stage.result] = true;
+  }
+  return marks;
+}
+
+class Batcher {
+ public:
+  Batcher(Program& program, std::span<const TensorId> inputs, Expr size)
+      : program_(program), size_(std::move(size)), marks_(batched_tensors(program, inputs)) {}
+
+  void add_axis(TensorId id) {
+    Tensor& tensor = program_.tensors[id];
+    prepend(tensor.shape, size_);
+    for (int& axis : tensor.layout) ++axis;
+    prepend(tensor.layout, 0);
+  }
+
+  void add_stage(Stage stage) {
+    if (marks_[stage.result]) {
+      widen(stage);
+      add_axis(stage.result);
+      const Expr init = stage.init;
+      const Expr sample = variable("sample");
+      stage = map_expressions(std::move(stage), at(sample));
+      if (!stage.is_pointwise()) prepend(stage.loops, {sample, 0, size_, stage.span});
+      for (Update& update : stage.updates) prepend(update.index, sample);
+      prepend(stage.axes, variable("sample"));
+      stage.init = at(stage.axes.front())(init);
+    }
+    program_.stages.push_back(std::move(stage));
+  }
+
+  void repeat(Check& check) const {
+    if (!any_marked(tensors_read(expressions_of(check)), marks_)) return;
+    const Expr sample = variable("sample");
+    check = map_expressions(std::move(check), at(sample));
+    prepend(check.loops, {sample, 0, size_, check.span});
+  }
+
+ private:
+  ExprFunction at(const Expr& sample) const {
+    return Rewriter([this, sample](const Expr& e) {
+      if ((e->op != Op::Load && e->op != Op::Order) || !marks_[e->tensor]) return e;
+      Exprs index = e->args;
+      prepend(index, sample);
+      return e->op == Op::Order ? order(e->tensor, e->descending, std::move(index))
+                                : program_.load(e->tensor, std::move(index));
+    });
+  }
+
+  /// A size from data is a bound on storage, so the greatest over the samples serves them all.
+  void widen(const Stage& stage) {
+    Exprs shape = program_.tensors[stage.result].shape;
+    for (Expr& extent : shape) {
+      if (!any_marked(tensors_read({extent}), marks_)) continue;
+      Expr& widest = widest_[extent];
+      if (!widest) {
+        const Expr sample = variable("sample");
+        const Expr greatest =
+            reduce(Reduction::Max, sample, 0, size_, boolean(true), at(sample)(extent));
+        const TensorId bound =
+            program_.define("widest", DType::Int64, {}, {}, maximum(greatest, 0), stage.span);
+        widest = program_.load(bound, {});
+        marks_.push_back(false);
+      }
+      extent = widest;
+    }
+    program_.tensors[stage.result].shape = std::move(shape);
+  }
+
+  Program& program_;
+  Expr size_;
+  std::vector<bool> marks_;
+  ExprMap<Expr> widest_;
+};
+
+}  // namespace
+
+Program batch(Program program, std::span<const TensorId> inputs, const Expr& size) {
+  program = prune(std::move(program));
+  Batcher batcher(program, inputs, size);
+  for (const TensorId input : inputs) batcher.add_axis(input);
+  for (Stage& stage : std::exchange(program.stages, {})) batcher.add_stage(std::move(stage));
+  for (Check& check : program.checks) batcher.repeat(check);
+  return program;
+}
+
+}  // namespace opwright
