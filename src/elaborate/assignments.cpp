@@ -113,8 +113,13 @@ void Evaluator::run_augment(const Tree& statement) {
   const Value index = evaluate(target[1]);
   const std::string name = spelling_of(target[0]);
   const Value old = subscript_sequence(context, object, index, name);
-  const Value value = updated(old);
-  if (old.array() == nullptr) replace_item(context, object, index, value, name);
+  if (old.is<Number>()) {
+    const Value operand = evaluate(statement[1]);
+    change_item(context, object, index, name,
+                [&](const Value& item) { return binary(context, operation, item, operand); });
+  } else if (const Value value = updated(old); old.array() == nullptr) {
+    change_item(context, object, index, name, [&](const Value&) { return value; });
+  }
 }
 
 View Evaluator::place_of(const View& array, const Tree& target) {
@@ -138,7 +143,8 @@ void Evaluator::assign(const Tree& target, const Value& value) {
   const Value object = evaluate(target[0]);
   if (const View* array = object.array())
     return store_value(context, place_of(*array, target), Combine::Assign, value);
-  replace_item(context, object, evaluate(target[1]), value, spelling_of(target[0]));
+  change_item(context, object, evaluate(target[1]), spelling_of(target[0]),
+              [&](const Value&) { return value; });
 }
 
 void Evaluator::unpack(const Tree& targets, const Value& value) {

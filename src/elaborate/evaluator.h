@@ -96,6 +96,7 @@ class Evaluator {
 
   // statements.cpp
   Exit run(const Tree& statement);
+  Exit dispatch(const Tree& statement);
   Exit branch(const Expr& condition, const Step& then, const Step& otherwise);
   /// Runs `next` where `first` goes on.
   Exit after(Exit first, const Step& next);

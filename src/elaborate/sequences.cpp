@@ -177,13 +177,14 @@ Value subscript_sequence(Context& context, const Value& object, const Value& ind
   return item_at(context, object, checked_position(context, object, index, name));
 }
 
-void replace_item(Context& context, const Value& list, const Value& index, const Value& value,
-                  const std::string& name) {
+void change_item(Context& context, const Value& list, const Value& index, const std::string& name,
+                 const std::function<Value(const Value&)>& change) {
   if (list.sequence() == nullptr && !list.is_long_list()) {
     context.mismatch(quoted(name), "an array or a list to be stored to", list);
   }
   const Expr position = checked_position(context, list, index, name);
   if (const View* view = list.as<View>()) {
+    const Value value = change(item_at(context, list, position));
     const Number item = number_of(context, value, "an item of " + quoted(name));
     if (promote(view->type(), item.type) != view->type() &&
         !(is_float(item.type.dtype) && is_float(view->type().dtype))) {
@@ -198,8 +199,10 @@ void replace_item(Context& context, const Value& list, const Value& index, const
   context.spend(sequence.items.size() / 16);
   for (std::int64_t k = 0; k < std::ssize(sequence.items); ++k) {
     Value& item = sequence.items[k];
-    if (const Expr here = eq(position, k); !is_false(here))
-      item = merged(context, path & here, value, item);
+    const Expr here = eq(position, k);
+    if (is_false(here)) continue;
+    const Pushed<Expr> chosen(context.conditions, {here});
+    item = merged(context, path & here, change(item), item);
   }
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <string>
 
 #include "elaborate/context.h"
@@ -17,9 +18,10 @@ Value item_at(Context& context, const Value& iterable, const Expr& position);
 /// `object[index]`, for what is not an array: Python's rules apply, so any negative index wraps.
 Value subscript_sequence(Context& context, const Value& object, const Value& index,
                          const std::string& name);
-/// `list[index] = value`.
-void replace_item(Context& context, const Value& list, const Value& index, const Value& value,
-                  const std::string& name);
+/// `list[index] = change(list[index])`. Each item's new value uses no other item, so a list can
+/// hold accumulators.
+void change_item(Context& context, const Value& list, const Value& index, const std::string& name,
+                 const std::function<Value(const Value&)>& change);
 /// The items of a list whose length or order is about to change.
 Values& items_to_change(Context& context, Sequence& list);
 

@@ -39,6 +39,16 @@ Text actual_values(Context& context, const Tree& comparison, const Values& opera
 }  // namespace
 
 Exit Evaluator::run(const Tree& statement) {
+  try {
+    return dispatch(statement);
+  } catch (const Error& error) {
+    // The IR's own limits know no place in the text.
+    if (error.position().line > 0) throw;
+    throw Error(error.kind(), error.cause(), statement.span);
+  }
+}
+
+Exit Evaluator::dispatch(const Tree& statement) {
   const auto place = at(statement);
   const auto nested = context.descend();
   Exit exit;
