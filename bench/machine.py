@@ -1,6 +1,7 @@
 """Measures the machine's two limits: its rate of multiply-adds, and its rate of copying."""
 
 import ctypes
+import os
 import platform
 import re
 import subprocess
@@ -73,3 +74,14 @@ def measure_machine(threads: int) -> Machine:
     model = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
     name = model[1] if model else platform.machine()
     return Machine(name, threads, multiply_add_rate(threads), copy_rate(threads))
+
+
+def busy_seconds() -> float:
+    """The time so far that our CPUs spent on any process, or lost to another virtual machine."""
+    ours = {f"cpu{number}" for number in os.sched_getaffinity(0)}
+    ticks = 0
+    for name, *columns in map(str.split, Path("/proc/stat").read_text().splitlines()):
+        if name in ours:
+            user, nice, system, _idle, _waiting, hard, soft, stolen = map(int, columns[:8])
+            ticks += user + nice + system + hard + soft + stolen
+    return ticks / os.sysconf("SC_CLK_TCK")

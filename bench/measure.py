@@ -1,5 +1,6 @@
 """Checks that the contestants agree, and then times them in alternating rounds."""
 
+import os
 import statistics
 import sys
 import time
@@ -9,6 +10,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from bench import worker
+from bench.machine import busy_seconds
 from bench.worker import OURS, Worker
 from bench.workloads import Array, Workload
 
@@ -31,6 +33,8 @@ class Measurement:
     scratch_bytes: int = 0
     # The peers whose results are not ours.
     disagreeing: list[str] = field(default_factory=list)
+    # The share of the CPUs' time that went to other programs during the rounds.
+    disturbance: float = 0
 
     def fastest_peer(self) -> str | None:
         peers = [name for name in self.seconds if name in worker.PEERS]
@@ -42,6 +46,7 @@ class Contestant:
     name: str
     process: Worker
     index: int
+    mode: str
     turn: Callable[[int, str], float] = worker.take_turn
     times: list[float] = field(default_factory=list)
 
@@ -58,7 +63,7 @@ def admit(peers: list[Contestant], expected: list[Array], into: Measurement) -> 
     admitted = []
     for peer in peers:
         try:
-            results = peer.process.ask(worker.first_call, peer.index, into.mode).results
+            results = peer.process.ask(worker.first_call, peer.index, peer.mode).results
         except Exception as error:
             print(f"  {peer.name} cannot run it: {error!r:.300}", file=sys.stderr)
             continue
@@ -68,15 +73,25 @@ def admit(peers: list[Contestant], expected: list[Array], into: Measurement) -> 
     return admitted
 
 
-def run_rounds(contestants: list[Contestant], mode: str, rounds: int) -> None:
+def seconds_of_others(processes: set[Worker]) -> float:
+    own = time.process_time() + sum(process.ask(time.process_time) for process in processes)
+    return busy_seconds() - own
+
+
+def run_rounds(contestants: list[Contestant], rounds: int) -> float:
+    """Returns the share of the CPUs' time that other programs took meanwhile."""
+    processes = {c.process for c in contestants}
+    start, others = time.perf_counter(), seconds_of_others(processes)
     peers = [c for c in contestants if c.name in worker.PEERS]
     for done in range(rounds):
         if done == HOPELESS_ROUNDS and peers:
             limit = HOPELESS_FACTOR * min(statistics.median(peer.times) for peer in peers)
             contestants = [c for c in contestants if c not in peers or min(c.times) < limit]
-        for contestant in contestants:
-            time.sleep(REST_SECONDS if peers else 0)
-            contestant.times.append(contestant.process.ask(contestant.turn, contestant.index, mode))
+        for c in contestants:
+            time.sleep(REST_SECONDS if len(processes) > 1 else 0)
+            c.times.append(c.process.ask(c.turn, c.index, c.mode))
+    available = (time.perf_counter() - start) * len(os.sched_getaffinity(0))
+    return (seconds_of_others(processes) - others) / available
 
 
 def measure(
@@ -90,11 +105,11 @@ def measure(
         scratch_bytes = ours.ask(worker.peak_scratch_bytes, mode)
         result = Measurement(workload, mode, {}, first.seconds, scratch_bytes)
         contestants = [
-            Contestant(OURS, ours, 0),
-            Contestant(ONE_THREAD, ours, 0, worker.take_turn_on_one_thread),
-            *admit([Contestant(peer.name, peer, i) for peer, i in ways], first.results, result),
+            Contestant(OURS, ours, 0, mode),
+            Contestant(ONE_THREAD, ours, 0, mode, worker.take_turn_on_one_thread),
+            *admit([Contestant(p.name, p, i, mode) for p, i in ways], first.results, result),
         ]
-        run_rounds(contestants, mode, rounds)
+        result.disturbance = run_rounds(contestants, rounds)
         for contestant in contestants:
             median = statistics.median(contestant.times)
             result.seconds[contestant.name] = min(

@@ -7,6 +7,9 @@ from bench.measure import ONE_THREAD, Measurement
 from bench.worker import OURS
 
 PACKAGES = {"torch": "torch", "jax": "jax", "tf": "tensorflow"}
+# Past this share of the CPUs for other programs, threads that spin for each other lose whole time
+# slices, and a ratio can be wrong many times over.
+MOST_DISTURBANCE = 0.1
 
 
 def table(header: list[str], rows: list[list[str]], text_columns: int) -> str:
@@ -17,6 +20,16 @@ def table(header: list[str], rows: list[list[str]], text_columns: int) -> str:
 def figure(value: float) -> str:
     """Three significant digits, and never an exponent."""
     return f"{value:.{0 if value >= 100 else 1 if value >= 10 else 2 if value >= 1 else 3}f}"
+
+
+def warnings(measurements: list[Measurement]) -> list[str]:
+    disturbed = [
+        f"{m.workload.name} {m.mode} ({m.disturbance:.0%})"
+        for m in measurements
+        if m.disturbance > MOST_DISTURBANCE
+    ]
+    warning = "**Unreliable**, since other programs took this much of the CPUs"
+    return [f"{warning}: {', '.join(disturbed)}."] if disturbed else []
 
 
 def speed_row(m: Measurement, peers: list[str]) -> list[str]:
@@ -70,5 +83,6 @@ def report(
         "each array once through memory, so arrays that stay in cache can pass 100%.",
         table(cost, [cost_row(m, machine) for m in measurements], text_columns=3),
         f"A call on 2x2 arrays takes {overhead * 1e6:.1f} µs.",
+        *warnings(measurements),
     ]
     return "\n\n".join(paragraphs)

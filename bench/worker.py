@@ -7,6 +7,7 @@ import time
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
+from types import ModuleType
 from typing import Any, TypeVar
 
 import numpy as np
@@ -52,12 +53,14 @@ class FirstCall:
 entries: list[Entry] = []
 
 
+def runner(name: str) -> ModuleType:
+    return importlib.import_module(f"bench.runners.{RUNNERS[name]}")
+
+
 def load(workload: Workload, name: str) -> int:
     """Returns how many ways the contestant has to compute the workload."""
     entries.clear()
-    entries.extend(
-        importlib.import_module(f"bench.runners.{RUNNERS[name]}").entries(workload, name)
-    )
+    entries.extend(runner(name).entries(workload, name))
     return len(entries)
 
 

@@ -6,6 +6,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 from jax import Array
+from numpy.typing import NDArray
 
 from bench.runners import Entry, Formula, in_layout
 from bench.workloads import Workload
@@ -88,12 +89,10 @@ FORMULAS: dict[str, Formula] = {
 }
 
 
-def entries(workload: Workload, peer: str) -> list[Entry]:
-    if workload.formula not in FORMULAS:
-        return []
-    problem, seed = workload.build()
-    inputs, cotangent = [jnp.asarray(x) for x in problem.inputs.values()], jnp.asarray(seed)
-    function = in_layout(FORMULAS[workload.formula], workload, list(problem.inputs), jnp.transpose)
+def entry_for(
+    function: Formula, arrays: list[NDArray[Any]], seed: NDArray[Any], peer: str
+) -> Entry:
+    inputs, cotangent = [jnp.asarray(x) for x in arrays], jnp.asarray(seed)
     forward = jax.jit(function)
 
     @jax.jit
@@ -105,4 +104,12 @@ def entries(workload: Workload, peer: str) -> list[Entry]:
         "forward": lambda: [forward(*inputs).block_until_ready()],
         "training": lambda: [x.block_until_ready() for x in training(cotangent, *inputs)],
     }
-    return [Entry(calls)]
+    return Entry(calls)
+
+
+def entries(workload: Workload, peer: str) -> list[Entry]:
+    if workload.formula not in FORMULAS:
+        return []
+    problem, cotangent = workload.build()
+    function = in_layout(FORMULAS[workload.formula], workload, list(problem.inputs), jnp.transpose)
+    return [entry_for(function, list(problem.inputs.values()), cotangent, peer)]

@@ -7,7 +7,7 @@ import tensorflow as tf
 from tensorflow import Tensor
 
 from bench.runners import Entry, Formula, in_layout
-from bench.workloads import Workload
+from bench.workloads import Array, Workload
 
 # It warns of retracing, because many workloads pass through one wrapper.
 tf.get_logger().setLevel("ERROR")
@@ -109,9 +109,13 @@ def entry(function: Formula, inputs: list[Tensor], cotangent: Tensor, xla: bool)
     )
 
 
+def entry_for(function: Formula, arrays: list[Array], cotangent: Array, peer: str) -> Entry:
+    inputs = [tf.constant(x) for x in arrays]
+    return entry(function, inputs, tf.constant(cotangent), xla=peer == "tf.xla")
+
+
 def entries(workload: Workload, peer: str) -> list[Entry]:
     problem, cotangent = workload.build()
-    inputs = [tf.constant(x) for x in problem.inputs.values()]
     formulas = FORMULAS.get(workload.formula, [])
     functions = [in_layout(f, workload, list(problem.inputs), tf.transpose) for f in formulas]
-    return [entry(f, inputs, tf.constant(cotangent), peer == "tf.xla") for f in functions]
+    return [entry_for(f, list(problem.inputs.values()), cotangent, peer) for f in functions]

@@ -8,7 +8,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from bench.runners import Entry, Formula, in_layout
-from bench.workloads import Workload
+from bench.workloads import Array, Workload
 
 
 def nchw(x: Tensor) -> Tensor:
@@ -136,3 +136,9 @@ def entries(workload: Workload, peer: str) -> list[Entry]:
         torch.compiler.reset()
         functions = [] if workload.sparse else [torch.compile(f, dynamic=False) for f in functions]
     return [entry(f, list(inputs.values()), torch.tensor(cotangent)) for f in functions]
+
+
+def entry_for(function: Formula, arrays: list[Array], cotangent: Array, peer: str) -> Entry:
+    if peer == "torch.compile":
+        function = torch.compile(function, dynamic=False, fullgraph=True)
+    return entry(function, [torch.tensor(x) for x in arrays], torch.tensor(cotangent))
