@@ -64,6 +64,15 @@ ResultTypes infer(const BoundOp& op, const GivenTypes& given) {
   return without_gil([&] { return op.result_types(types); });
 }
 
+/// The results' dtypes, and whether they are a tuple.
+nb::tuple imminent_dtypes(const BoundOp& op, const GivenTypes& given) {
+  const std::vector<TensorType> types = types_of(op, given);
+  const ResultTypes results = without_gil([&] { return op.imminent_types(types); });
+  nb::list dtypes;
+  for (const TensorType& type : results.types) dtypes.append(name_of(type.dtype));
+  return nb::make_tuple(dtypes, results.is_tuple);
+}
+
 nb::list result_types(const BoundOp& op, const GivenTypes& given) {
   nb::list results;
   for (const TensorType& type : infer(op, given).types) {
@@ -169,6 +178,7 @@ void define_bound_ops(nb::module_& module) {
       .def("tangent", &BoundOp::tangent)
       .def("batched", &BoundOp::batched)
       .def("result_types", result_types)
+      .def("imminent_dtypes", imminent_dtypes)
       .def("returns_tuple",
            [](const BoundOp& op, const GivenTypes& given) { return infer(op, given).is_tuple; })
       .def("outline", outline)

@@ -223,6 +223,7 @@ NB_MODULE(_core, module) {
   define_operators(module);
   define_runtime(module);
   define_bound_ops(module);
+  define_tensorflow(module);
   define_jax(module);
   define_torch(module);
 }

@@ -32,6 +32,8 @@ class Op:
     """A compiled tensor op. `ow.op`, `ow.parse` and `ow.adjoint` make them."""
 
     __module__ = "opwright"
+    # Keeps tf.function from rewriting the Python that a call runs.
+    autograph_info__ = None
     __name__: str
     _operator: _core.Operator
     _gathered: Gathered

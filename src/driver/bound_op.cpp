@@ -200,6 +200,27 @@ Arguments BoundOp::arguments_of(std::span<const Array> operands) const {
   return arguments;
 }
 
+ResultTypes BoundOp::imminent_types(std::span<const TensorType> operands) const {
+  expect(!is_sparse(description()), "the sizes of a sparse gradient depend on data");
+  // Of all the operands, only scalars are read.
+  std::vector<std::int64_t> cells(operands.size());
+  std::vector<Array> arrays;
+  for (std::size_t i = 0; i < operands.size(); ++i) {
+    const TensorType& type = operands[i];
+    write_element(&cells[i], type.dtype, type.value.value_or(Scalar{}));
+    arrays.push_back(dense_array({}, type.dtype, type.shape));
+    arrays.back().data = &cells[i];
+  }
+  const Arguments arguments = arguments_of(arrays);
+  const auto dispatch = flat().state().find(arguments, Invocation(flat().signature(), arguments));
+  const Program& program = dispatch->variant->program(Engine::Compiled);
+  ResultTypes types{.is_tuple = dispatch->variant->returns_tuple()};
+  for (std::size_t i = 0; i < program.results.size(); ++i) {
+    types.types.push_back({program.tensors[program.results[i]].dtype, dispatch->shapes[i]});
+  }
+  return types;
+}
+
 std::vector<Array> BoundOp::run(std::span<const Array> operands) const {
   check_count(operands.size());
   if (is_sparse(description())) return run_sparse(*this, operands);

@@ -60,6 +60,9 @@ class BoundOp {
 
   /// Compiles nothing, and raises the errors that the known sizes alone cause.
   ResultTypes result_types(std::span<const TensorType> operands) const;
+  /// The same for a call that is about to run, so every size and scalar is known. It shares its
+  /// work with `run`, which makes it cheap enough for each call, and leaves the checks to it.
+  ResultTypes imminent_types(std::span<const TensorType> operands) const;
 
   /// Takes the operands and then a cotangent for each of `results`; gives a gradient for each of
   /// `operands`. Both lists are ascending, and name float tensors.

@@ -85,7 +85,7 @@ class Operator {
   const Signature& signature() const;
   const Lineage& lineage() const;
   /// For the driver's own use.
-  const State& state() const { return *state_; }
+  State& state() const { return *state_; }
 
   Results call(const Arguments& arguments, Engine engine = Engine::Compiled) const;
   /// The same, in the caller's memory.
