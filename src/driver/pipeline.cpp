@@ -12,6 +12,7 @@
 #include "transform/isolate_products.h"
 #include "transform/lift.h"
 #include "transform/make_pointwise.h"
+#include "transform/share_stages.h"
 #include "transform/specialise.h"
 
 namespace opwright {
@@ -40,6 +41,7 @@ Program prepare(Program program, Specialisation& sizes) {
                         make_pointwise,
                         // Products hide behind temporaries until these are inlined.
                         inline_stages,
+                        share_stages,
                         separate_products,
                         // Last, as inlining would undo it.
                         factorise,
@@ -63,6 +65,7 @@ Program optimise(Program program) {
           make_pointwise,
           lift,
           inline_stages,
+          share_stages,
           absorb_copies,
           // Last, as nothing may move a check away from its screen.
           screen_checks,

@@ -141,6 +141,20 @@ class Statements {
     scopes_.branch(value_(uniform), write);
   }
 
+  void emit(const Prefetch& prefetch) {
+    const Address address =
+        value_.address(prefetch.dtype, prefetch.base, prefetch.offset, boolean(true));
+    // The lanes may start anywhere in a cache line, and so end in one more.
+    const int bytes = address.width * bytes_of(prefetch.dtype);
+    for (int step = 0; step < bytes + kCacheLine; step += kCacheLine) {
+      Value* line = builder_.CreateConstGEP1_64(builder_.getInt8Ty(), address.pointer,
+                                                std::min(step, bytes - 1));
+      builder_.CreateIntrinsic(
+          llvm::Intrinsic::prefetch, {builder_.getPtrTy()},
+          {line, builder_.getInt32(0), builder_.getInt32(3), builder_.getInt32(1)});
+    }
+  }
+
   Value* to_word(Value* value) {
     const auto bits = static_cast<unsigned>(value->getType()->getPrimitiveSizeInBits());
     return builder_.CreateZExt(builder_.CreateBitCast(value, builder_.getIntNTy(bits)),

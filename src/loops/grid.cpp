@@ -2,6 +2,8 @@
 
 #include <ranges>
 
+#include "schedule/costs.h"
+
 namespace opwright::loops {
 
 Expr Grid::cut(const Loop& loop, const Expr& size, bool keeps_empty) {
@@ -32,6 +34,27 @@ Box Grid::box(Block& body, Expr index) const {
     index = rest;
   }
   return box;
+}
+
+Side side_of(Block& block, const Loops& loops, Expr wanted, std::int64_t granule) {
+  Side side{loops};
+  for (const Loop& loop : std::views::reverse(loops)) {
+    const Expr extent = maximum(loop.extent(), 1);
+    const Expr count = maximum((extent + (wanted - 1) / 2) / wanted, 1);
+    const bool is_short =
+        as_integer(side.length * extent).value_or(INT64_MAX) <= costs::kFewestRows;
+    const Expr size =
+        is_short ? extent
+                 : let(block, "tile_size",
+                       minimum(ceil_div(ceil_div(extent, count), granule) * granule, extent));
+    side.sizes.insert(side.sizes.begin(), size);
+    side.length = side.length * size;
+    side.tiles = side.tiles * ceil_div(extent, size);
+    wanted = maximum(wanted / size, 1);
+    granule = 1;
+  }
+  side.length = let(block, "side", side.length);
+  return side;
 }
 
 }  // namespace opwright::loops

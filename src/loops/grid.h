@@ -33,6 +33,19 @@ class Grid {
   Expr count_ = 1;
 };
 
+/// A group of loops, flattened into one side of a tile or a chunk.
+struct Side {
+  Loops loops;
+  /// The most iterations of each loop in a tile, and their product.
+  Exprs sizes;
+  Expr length = 1;
+  Expr tiles = 1;
+};
+
+/// Makes a side about `wanted` long, and at most half as long again, in tiles of even size. Those
+/// of the last loop are multiples of `granule`, and short last loops of constant extent stay whole.
+Side side_of(Block& block, const Loops& loops, Expr wanted, std::int64_t granule);
+
 inline Expr iterations_of(const Loop& loop) {
   return maximum(loop.extent(), 0);
 }

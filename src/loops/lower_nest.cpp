@@ -4,6 +4,8 @@
 
 #include "analysis/access.h"
 #include "ir/traverse.h"
+#include "loops/prefetch.h"
+#include "loops/unroll.h"
 #include "loops/vectorise.h"
 #include "schedule/costs.h"
 
@@ -72,10 +74,7 @@ class NestLowering {
         target_(target),
         nest_(lower_accesses(plan.nest, memory)),
         facts_(memory.facts().within(plan.nest.loops)) {
-    for (Loop& loop : nest_.loops) {
-      const auto part = std::ranges::find(box, loop.variable, &Loop::variable);
-      if (part != box.end()) loop = *part;
-    }
+    for (Loop& loop : nest_.loops) loop = within(box, loop);
     if (plan.axis) nest_ = split_runs(memory.facts(), std::move(nest_), plan.axis);
     find_block_level();
     for (const Write& write : nest_.writes) routes_.push_back(route_of(write));
@@ -143,12 +142,15 @@ class NestLowering {
       if (term->op == Op::Constant || level > nest_.loops.size() ||
           !std::ranges::all_of(nest_.writes, has_term))
         continue;
-      const bool varies = plan_.axis && uses(term, plan_.axis);
+      // Iterations that run at once share their inner loops and their branches.
+      const auto differs = [&](const Expr& variable, const Expr& shortened) {
+        return variable && variable != shortened && uses(term, variable);
+      };
       Loop* loop = level > 0 && level == level_of(term) ? &nest_.loops[level - 1] : nullptr;
-      if (loop != nullptr && (!varies || loop->variable == plan_.axis) &&
-          shorten(facts_, *loop, term)) {
+      if (loop != nullptr && !differs(plan_.axis, loop->variable) &&
+          !differs(plan_.jammed, loop->variable) && shorten(facts_, *loop, term)) {
         forget(term, loop->variable);
-      } else if (!varies) {
+      } else if (!differs(plan_.axis, {}) && !differs(plan_.jammed, {})) {
         tests_[level] = tests_[level] & term;
         forget(term, {});
       }
@@ -184,7 +186,7 @@ class NestLowering {
   }
 
   Block innermost() const {
-    Block block;
+    Block block = prefetches_for(plan_, memory_);
     for (std::size_t i = 0; i < routes_.size(); ++i) {
       const Write& write = nest_.writes[i];
       const Route& route = routes_[i];
@@ -202,7 +204,12 @@ class NestLowering {
   Block loop_at(std::size_t level) {
     const Loop& loop = nest_.loops[level];
     For plain{loop.variable, loop.begin, loop.end, 1, at_level(level + 1)};
-    if (loop.variable == plan_.axis) return vectorise(plain, plan_.lanes, plan_.unroll, target_);
+    if (loop.variable == plan_.axis) return vectorise(plain, plan_, target_);
+    if (loop.variable == plan_.jammed) return jam(plain, plan_.jam);
+    const std::int64_t count = as_integer(loop.extent()).value_or(0);
+    if (level + 1 == nest_.loops.size() && count > 0 && count <= costs::kLongestUnrolledLoop &&
+        plan_.is_cheap)
+      return unroll(plain, count);
     const auto is_blocked = [](const Route& route) { return static_cast<bool>(route.block); };
     if (level + 1 != long_level_ || std::ranges::none_of(routes_, is_blocked))
       return {std::move(plain)};

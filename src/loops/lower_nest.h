@@ -1,5 +1,7 @@
 #pragma once
 
+#include <algorithm>
+
 #include "loops/memory.h"
 #include "schedule/schedule.h"
 
@@ -7,6 +9,12 @@ namespace opwright::loops {
 
 /// A part of some loops' ranges, in lowered expressions. Loops that it lacks run whole.
 using Box = Loops;
+
+/// The part of `loop` that is in `box`: the box's first entry for it, if it has one.
+inline Loop within(const Box& box, const Loop& loop) {
+  const auto part = std::ranges::find(box, loop.variable, &Loop::variable);
+  return part == box.end() ? loop : *part;
+}
 
 /// The statements that run the part of a nest within `box`.
 ///

@@ -10,8 +10,6 @@
 namespace opwright::loops {
 namespace {
 
-constexpr std::int64_t kCacheLine = 64;
-
 Expr volume_of(const Loops& loops) {
   Expr volume = 1;
   for (const Loop& loop : loops) volume = volume * loop.extent();
@@ -20,35 +18,8 @@ Expr volume_of(const Loops& loops) {
 
 /// The loops of `group` as they are in `box`.
 Loops within(const Box& box, Loops group) {
-  for (Loop& loop : group) loop = *std::ranges::find(box, loop.variable, &Loop::variable);
+  for (Loop& loop : group) loop = loops::within(box, loop);
   return group;
-}
-
-/// A group of loops, flattened into one side of a tile.
-struct Side {
-  Loops loops;
-  /// The most iterations of each loop in a tile, and their product.
-  Exprs sizes;
-  Expr length = 1;
-  Expr tiles = 1;
-};
-
-/// Makes a side about `wanted` long, and at most half as long again, in tiles of even size.
-Side side_of(Block& block, const Loops& loops, Expr wanted, std::int64_t granule) {
-  Side side{loops};
-  for (const Loop& loop : std::views::reverse(loops)) {
-    const Expr extent = loop.extent();
-    const Expr count = maximum((extent + (wanted - 1) / 2) / wanted, 1);
-    const Expr size = let(block, "tile_size",
-                          minimum(ceil_div(ceil_div(extent, count), granule) * granule, extent));
-    side.sizes.insert(side.sizes.begin(), size);
-    side.length = side.length * size;
-    side.tiles = side.tiles * ceil_div(extent, size);
-    wanted = maximum(wanted / size, 1);
-    granule = 1;
-  }
-  side.length = let(block, "side", side.length);
-  return side;
 }
 
 /// A tile in a task's scratch memory.
@@ -68,7 +39,10 @@ class ProductLowering {
   ProductLowering(const TiledProduct& product, const Context& context)
       : product_(product),
         context_(context),
-        type_(context.memory.program().tensors[product.sums].dtype) {}
+        type_(context.memory.program().tensors[product.sums].dtype) {
+    for (Loops* group : {&product_.batch, &product_.rows, &product_.columns, &product_.inner})
+      *group = within(context.box, *group);
+  }
 
   Block run() {
     Grid parts(block_);
@@ -95,6 +69,7 @@ class ProductLowering {
     const Expr part = let(each.body, "part", own.variable / tiles.count());
     Box box = tiles.box(each.body, own.variable - part * tiles.count());
     for (const Loop& loop : parts.box(each.body, part)) box.push_back(loop);
+    box.insert(box.end(), context_.box.begin(), context_.box.end());
     multiply(each.body, box);
     unpack(each.body, box, partials, part);
     parallel.body.emplace_back(std::move(each));
@@ -128,7 +103,8 @@ class ProductLowering {
                                   clamp(inner_.tiles / costs::kFewestTilesInPart, 1,
                                         wanted / maximum(rows / (full * 3 / 2), 1)));
     for (std::size_t i = 0; i < inner_.loops.size(); ++i) {
-      parts.cut_into(inner_.loops[i], wanted_parts / parts.count(), inner_.sizes[i]);
+      const bool is_whole = !product_.has_parts || inner_.sizes[i] == inner_.loops[i].extent();
+      if (!is_whole) parts.cut_into(inner_.loops[i], wanted_parts / parts.count(), inner_.sizes[i]);
     }
     rows_ = side_of(block_, product_.rows,
                     clamp(rows / ceil_div(wanted, parts.count()), costs::kFewestRows, full), lanes);
@@ -172,8 +148,7 @@ class ProductLowering {
     for (std::size_t i = 0; i < inner.size(); ++i) steps.cut(inner[i], inner_.sizes[i]);
     For each{variable("step"), 0, steps.count()};
     Box box = steps.box(each.body, each.variable);
-    box.insert(box.end(), whole.begin(),
-               whole.end());  // A loop's first entry is the one that counts.
+    box.insert(box.end(), whole.begin(), whole.end());
     for (const auto& [packed, matrix] :
          {std::pair(&product_.left, &left_), std::pair(&product_.right, &right_)}) {
       const Memory memory = with_tile(each.body, context_.memory, *matrix, box);
@@ -204,7 +179,7 @@ class ProductLowering {
            lower_nest(partials.nest_of(*product_.exact, part), memory, box, context_.target)});
   }
 
-  const TiledProduct& product_;
+  TiledProduct product_;
   const Context& context_;
   DType type_;
   Block block_;

@@ -1,6 +1,7 @@
 #include "loops/lower_sweep.h"
 
 #include <algorithm>
+#include <ranges>
 
 #include "analysis/access.h"
 #include "ir/traverse.h"
@@ -35,11 +36,7 @@ class SweepLowering {
 
   Block run() {
     Expr work = real(plan_.cost);
-    for (const Loop& loop : plan_.nest.loops) {
-      work = work * (is_rectangular(loop, plan_.nest.loops)
-                         ? real(iterations_of(lowered(loop.variable)))
-                         : typical_iterations(memory_, plan_.nest, loop));
-    }
+    for (const Loop& loop : plan_.nest.loops) work = work * iterations(loop);
     const Expr worthwhile =
         let(block_, "worthwhile_tasks", maximum(times(work, real(costs::kGrain)), 1));
     Grid parts(block_);
@@ -65,6 +62,7 @@ class SweepLowering {
                       inside(write.index[sweep_.banded.value_or(0)] - slice.begin, slice.extent());
       }
     }
+    box.insert(box.end(), context_.box.begin(), context_.box.end());
     const Memory memory = partials.memory_of(body, part);
     append(body, lower_nest(plan, memory, box, context_.target));
 
@@ -78,7 +76,13 @@ class SweepLowering {
  private:
   Loop lowered(const Expr& variable) const {
     const Loop& loop = *std::ranges::find(plan_.nest.loops, variable, &Loop::variable);
-    return {variable, memory_.lower(loop.begin), memory_.lower(loop.end)};
+    return within(context_.box, {variable, memory_.lower(loop.begin), memory_.lower(loop.end)});
+  }
+
+  /// An estimate, in float64.
+  Expr iterations(const Loop& loop) const {
+    return is_rectangular(loop, plan_.nest.loops) ? real(iterations_of(lowered(loop.variable)))
+                                                  : typical_iterations(memory_, plan_.nest, loop);
   }
 
   /// Without this, the long loops of an empty tensor would run for nothing.
@@ -95,9 +99,31 @@ class SweepLowering {
     for (const Expr& variable : variables) {
       const Loop loop = lowered(variable);
       const std::int64_t shortest = variable == plan_.axis ? plan_.lanes : costs::kLongestUncutLoop;
-      if (as_integer(loop.extent()).value_or(shortest + 1) > shortest) loops.push_back(loop);
+      const bool is_whole = variable == plan_.jammed && loop.extent() == plan_.jam;
+      if (!is_whole && as_integer(loop.extent()).value_or(shortest + 1) > shortest)
+        loops.push_back(loop);
     }
     return loops;
+  }
+
+  /// A float32 sum that is kept in memory must be cut into parts, or its error grows with its
+  /// length.
+  Expr parts_for_accuracy() const {
+    const Nest& nest = plan_.nest;
+    Expr parts = 1;
+    for (const Write& write : nest.writes) {
+      if (write.start || write.combine != Combine::Add || write.value->type != DType::Float32)
+        continue;
+      Expr stores = real(1);
+      bool encloses = false;
+      for (const Loop& loop : std::views::reverse(nest.loops)) {
+        encloses |= write.names(loop.variable);
+        if (encloses) stores = stores * iterations(loop);
+      }
+      parts = maximum(parts, times(stores, real(maximum(memory_.elements_of(write.tensor), 1)) *
+                                               real(costs::kShortSum)));
+    }
+    return parts;
   }
 
   void cut_parts(Grid& parts, const Expr& work, const Expr& worthwhile) {
@@ -107,7 +133,7 @@ class SweepLowering {
     Expr bytes = real(1);
     for (const TensorId target : plan_.nest.targets()) {
       elements = elements + real(memory_.elements_of(target));
-      bytes = bytes + real(memory_.bytes_for(target, 1));
+      bytes = bytes + memory_.bytes_for(target);
     }
     Expr slices = real(1);
     for (const Loop& loop : worth_cutting(sweep_.sliced)) {
@@ -118,9 +144,9 @@ class SweepLowering {
         maximum(times(real(costs::kPartialBytes), bytes),
                 select(lt(slices, real(costs::kFewSlices)), costs::kPartsOfLastResort, 1));
     const Expr affordable = times(work, elements * real(costs::kPartialElement));
-    const Expr wanted =
-        let(block_, "parts",
-            clamp(minimum(minimum(worthwhile, affordable), room), 1, costs::kMostParts));
+    const Expr for_threads =
+        clamp(minimum(minimum(worthwhile, affordable), room), 1, costs::kMostParts);
+    const Expr wanted = let(block_, "parts", maximum(for_threads, parts_for_accuracy()));
     for (const Loop& loop : loops) {
       parts.cut_into(loop, wanted / parts.count(),
                      loop.variable == plan_.axis ? plan_.lanes * plan_.unroll : 1, true);
@@ -140,7 +166,7 @@ class SweepLowering {
       if (loop.variable == plan_.axis) {
         vector_loop = loop;
       } else {
-        slices.cut_into(loop, wanted(most), 1);
+        slices.cut_into(loop, wanted(most), loop.variable == plan_.jammed ? plan_.jam : 1);
       }
     }
     // Each further slice of these repeats the scalar work, so there are only enough for the

@@ -115,14 +115,11 @@ Expr Memory::elements_of(TensorId tensor) const {
   return elements;
 }
 
-Expr Memory::bytes_for(TensorId tensor, const Expr& copies) const {
-  const int element = bytes_of(program_->tensors[tensor].dtype);
-  Expr roughly = cast(DType::Float64, copies * element);
-  for (const Expr& size : program_->tensors[tensor].shape) {
-    roughly = roughly * cast(DType::Float64, maximum(lower(size), 0));
-  }
-  return select(le(number(DType::Float64, 0x1p60), roughly), -1,
-                copies * elements_of(tensor) * element);
+Expr Memory::bytes_for(TensorId tensor) const {
+  Expr bytes = number(DType::Float64, bytes_of(program_->tensors[tensor].dtype));
+  for (const Expr& size : program_->tensors[tensor].shape)
+    bytes = bytes * cast(DType::Float64, maximum(lower(size), 0));
+  return bytes;
 }
 
 }  // namespace opwright::loops

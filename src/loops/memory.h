@@ -45,8 +45,8 @@ class Memory {
   Place locate(TensorId tensor, const Exprs& index, const Exprs& lowered, const Loops& loops) const;
 
   Expr elements_of(TensorId tensor) const;
-  /// For `copies` of a tensor; negative if that overflows.
-  Expr bytes_for(TensorId tensor, const Expr& copies) const;
+  /// In float64, which cannot overflow and is exact for whatever can be allocated.
+  Expr bytes_for(TensorId tensor) const;
 
  private:
   class Lowering;

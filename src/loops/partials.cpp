@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "loops/grid.h"
+
 namespace opwright::loops {
 namespace {
 
@@ -22,20 +24,21 @@ Partials::Partials(Block& block, const Context& context, const Nest& nest, Expr 
   const Memory& memory = context.memory;
   for (const TensorId tensor : nest.targets()) {
     const Write& write = *std::ranges::find(nest.writes, tensor, &Write::tensor);
-    const Expr base = allocate(block, context, memory.bytes_for(tensor, parts_ - 1));
-    if (!write.start) {
-      fill(block, base, memory.program().tensors[tensor].dtype,
-           memory.elements_of(tensor) * (parts_ - 1), identity_in(memory, tensor, write.combine));
-    }
-    copies_.push_back({tensor, write.combine, base});
+    const DType dtype = memory.program().tensors[tensor].dtype;
+    const int line = kCacheLine / bytes_of(dtype);
+    const Expr stride = let(block, "stride", ceil_div(memory.elements_of(tensor), line) * line);
+    const Expr count = stride * (parts_ - 1);
+    const Expr base =
+        allocate(block, context, real(stride) * real(parts_ - 1) * real(bytes_of(dtype)));
+    if (!write.start) fill(block, base, dtype, count, identity_in(memory, tensor, write.combine));
+    copies_.push_back({tensor, write.combine, base, stride});
   }
 }
 
 Memory Partials::memory_of(Block& body, const Expr& part) const {
   Memory memory = context_.memory;
-  for (const auto& [tensor, combine, base] : copies_) {
-    const Expr bytes =
-        memory.elements_of(tensor) * bytes_of(memory.program().tensors[tensor].dtype);
+  for (const auto& [tensor, combine, base, stride] : copies_) {
+    const Expr bytes = stride * bytes_of(memory.program().tensors[tensor].dtype);
     Buffer buffer = memory[tensor];
     buffer.base = let(body, "partial", select(eq(part, 0), buffer.base, base + (part - 1) * bytes));
     memory.place(tensor, std::move(buffer));
@@ -55,12 +58,11 @@ VectorNest Partials::nest_of(VectorNest plan, const Expr& part) const {
 
 void Partials::merge(Block& block) const {
   const Memory& memory = context_.memory;
-  for (const auto& [tensor, combine, base] : copies_) {
-    const Expr elements = memory.elements_of(tensor);
+  for (const auto& [tensor, combine, base, stride] : copies_) {
     Block merging;
     invoke(merging, "ow_merge",
            {memory[tensor].base, base, code_of(memory.program().tensors[tensor].dtype),
-            static_cast<std::int64_t>(combine), elements, parts_ - 1, elements});
+            static_cast<std::int64_t>(combine), memory.elements_of(tensor), parts_ - 1, stride});
     append(block, when(lt(1, parts_), std::move(merging)));
     release(block, context_, base);
   }

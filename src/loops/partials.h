@@ -24,6 +24,8 @@ class Partials {
     TensorId tensor;
     Combine combine;
     Expr base;
+    /// In elements. No two copies share a cache line.
+    Expr stride;
   };
 
   const Context& context_;

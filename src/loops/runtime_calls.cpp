@@ -13,7 +13,9 @@ void require_memory(Block& block, const Expr& succeeded) {
 }
 
 Expr allocate(Block& block, const Context& context, const Expr& bytes) {
-  Expr base = invoke(block, "ow_allocate", {context.call, bytes});
+  const Expr is_sane = lt(bytes, number(DType::Float64, 0x1p53));
+  Expr base =
+      invoke(block, "ow_allocate", {context.call, select(is_sane, cast(DType::Int64, bytes), -1)});
   require_memory(block, base);
   return base;
 }

@@ -14,12 +14,15 @@ struct Context {
   Expr call;
   Memory memory;
   Target target;
+  /// The part of its loops that a step is to run.
+  Loops box;
 };
 
 /// Appends a call, and gives its result.
 Expr invoke(Block& block, std::string function, Exprs arguments);
 /// Returns from the kernel if `succeeded` is 0.
 void require_memory(Block& block, const Expr& succeeded);
+/// `bytes` is a float64.
 Expr allocate(Block& block, const Context& context, const Expr& bytes);
 void release(Block& block, const Context& context, const Expr& base);
 /// `value` is a constant.

@@ -73,6 +73,13 @@ struct Store {
   Combine combine;
 };
 
+/// Asks for consecutive lanes to be brought into the cache. Any address will do.
+struct Prefetch {
+  DType dtype;
+  Expr base;
+  Expr offset;
+};
+
 /// Calls a function of the runtime. Arguments and the result are words; a float passes as the bits
 /// of its own type.
 struct Invoke {
@@ -98,8 +105,8 @@ struct Return {
   Expr value;
 };
 
-struct Statement : std::variant<Let, Lanes, For, If, Declare, Accumulate, Fetch, Store, Invoke,
-                                Parallel, Return> {
+struct Statement : std::variant<Let, Lanes, For, If, Declare, Accumulate, Fetch, Store, Prefetch,
+                                Invoke, Parallel, Return> {
   using variant::variant;
 };
 

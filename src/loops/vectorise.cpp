@@ -40,6 +40,8 @@ class Widening {
         const bool is_own = std::ranges::count(own_, accumulate->name) != 0;
         *accumulate = {accumulate->name, rewriter_(accumulate->value),
                        rewriter_(accumulate->guard) & (is_own ? boolean(true) : mask_), width_};
+      } else if (auto* prefetch = std::get_if<Prefetch>(&statement)) {
+        prefetch->offset = rewriter_(prefetch->offset);
       } else if (auto* store = std::get_if<Store>(&statement)) {
         store->offset = rewriter_(store->offset);
         store->value = rewriter_(store->value);
@@ -68,7 +70,9 @@ bool has_loop(const Block& block) {
 
 }  // namespace
 
-Block vectorise(const For& loop, int lanes, int unroll, const Target& target) {
+Block vectorise(const For& loop, const VectorNest& plan, const Target& target) {
+  const int lanes = plan.lanes;
+  const int wide = lanes * plan.unroll;
   Block block;
   Expr done = loop.begin;
   // Takes vectors of `width` while they leave no more than `idle` lanes unused.
@@ -83,9 +87,8 @@ Block vectorise(const For& loop, int lanes, int unroll, const Target& target) {
     done = end;
   };
   // Around another loop, a mask is made once for many uses, and more sums in flight are worth it.
-  if (unroll > 1)
-    take(lanes * unroll,
-         target.has_cheap_masks && has_loop(loop.body) ? lanes * unroll / 2 - 1 : 0);
+  const bool masks_wide = target.has_cheap_masks && !plan.jammed && has_loop(loop.body);
+  if (wide > lanes) take(wide, masks_wide ? (wide / 2) - 1 : 0);
   if (!target.has_cheap_masks) take(lanes, 0);
   take(lanes, lanes - 1);
   return block;

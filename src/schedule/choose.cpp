@@ -1,11 +1,13 @@
 #include "schedule/choose.h"
 
 #include <algorithm>
+#include <iterator>
 #include <numeric>
 #include <ranges>
 
 #include "analysis/access.h"
 #include "ir/traverse.h"
+#include "schedule/clusters.h"
 #include "schedule/tiled_product.h"
 
 namespace opwright {
@@ -40,6 +42,29 @@ Sweep divide(const Program& program, VectorNest body) {
   return sweep;
 }
 
+Nest shared_nest(const Program& program, const Siblings& siblings) {
+  Nest nest = main_nest(program, siblings.stages[0]);
+  for (const Stage& stage : std::span(siblings.stages).subspan(1)) {
+    std::ranges::move(main_nest(program, stage).writes, std::back_inserter(nest.writes));
+  }
+  // A sum that runs across chunks must wait for the next one in memory.
+  for (Write& write : nest.writes) {
+    const auto is_named = [&](const Expr& variable) { return write.names(variable); };
+    if (!std::ranges::all_of(siblings.chunk_variables, is_named)) write.start = {};
+  }
+  return nest;
+}
+
+void forbid_parts(Step& step) {
+  if (auto* sweep = std::get_if<Sweep>(&step)) sweep->parted.clear();
+  if (auto* product = std::get_if<TiledProduct>(&step)) product->has_parts = false;
+}
+
+struct Surroundings {
+  std::vector<Step> before;
+  std::vector<Step> after;
+};
+
 class Scheduler {
  public:
   explicit Scheduler(Schedule& schedule)
@@ -50,14 +75,18 @@ class Scheduler {
 
   void run() {
     // Consumers go first, so that a temporary is laid out for those that read it.
-    std::vector<std::vector<Step>> steps(program_.stages.size());
-    for (std::size_t i = steps.size(); i-- > 0;) steps[i] = plan(program_.stages[i]);
+    const std::vector<Cluster> clusters = cluster_stages(program_);
+    for (const Cluster& cluster : clusters) {
+      if (cluster.chunked) layouts_.forbid_copies(*cluster.chunked);
+    }
+    std::vector<std::vector<Step>> steps(clusters.size());
+    for (std::size_t i = steps.size(); i-- > 0;) steps[i] = plan(clusters[i]);
 
     for (const TensorId input : program_.inputs) ready_.insert(input);
     for (const TensorId table : tables_of(program_)) ready_.insert(table);
     make_checks();
     for (std::size_t i = 0; i < steps.size(); ++i) {
-      for (Step& step : steps[i]) append(std::move(step), program_.stages[i].span);
+      for (Step& step : steps[i]) append(std::move(step), clusters[i].nests[0].stages[0].span);
       make_checks();
     }
     schedule_.homes.resize(program_.tensors.size());
@@ -90,7 +119,9 @@ class Scheduler {
 
   /// Whether the stage starts from a temporary that nothing else needs, and can take over its
   /// memory.
-  bool takes_over(const Stage& stage) {
+  /// `defined` is what it defines in the program, of which its result here may be a transposed
+  /// copy.
+  bool takes_over(const Stage& stage, TensorId defined) {
     const Expr& init = stage.init;
     if (init->op != Op::Load || init->args != stage.axes || !layouts_.is_open(init->tensor))
       return false;
@@ -100,8 +131,7 @@ class Scheduler {
       return std::ranges::count(tensors, init->tensor) != 0;
     };
     for (const Stage& other : program_.stages) {
-      if (reads(tensors_read(program_, other.result == stage.result ? updates : other)))
-        return false;
+      if (reads(tensors_read(program_, other.result == defined ? updates : other))) return false;
     }
     for (const Check& check : program_.checks) {
       if (reads(tensors_read(expressions_of(check)))) return false;
@@ -115,26 +145,46 @@ class Scheduler {
     return true;
   }
 
-  std::vector<Step> plan(Stage stage) {
-    const TensorId result = stage.result;
-    if (stage.init->op == Op::Order) {
-      return {Sort{result, layouts_.row_major(stage.init->tensor), stage.init->descending}};
+  /// The step of some siblings' nest. Those that must come before and after it go to `around`.
+  Step plan(const Siblings& siblings, Surroundings& around) {
+    const Stage& first = siblings.stages[0];
+    if (first.init->op == Op::Order) {
+      return Sort{first.result, layouts_.row_major(first.init->tensor), first.init->descending};
     }
-    std::vector<Step> steps;
-    bool needs_init = true;
-    if (!stage.is_pointwise()) {
-      const Nest nest = update_nest(program_, stage);
-      steps.push_back(update(stage, nest));
-      stage.result = tensors_written(steps[0])[0];
-      needs_init = !nest.writes[0].start && !takes_over(stage);
+    if (first.is_pointwise() && first.init->op == Op::Constant)
+      return Fill{first.result, first.init};
+
+    const Nest nest = shared_nest(program_, siblings);
+    Step step = siblings.stages.size() == 1 ? update(first, nest) : sweep(nest);
+    const std::vector<TensorId> written = tensors_written(step);
+    for (std::size_t i = 0; i < written.size(); ++i) {
+      Stage stage = siblings.stages[i];
+      const bool has_start =
+          static_cast<bool>(std::ranges::find(nest.writes, stage.result, &Write::tensor)->start);
+      if (written[i] != stage.result)
+        around.after.emplace_back(copy(written[i], stage.result, stage.span));
+      stage.result = written[i];
+      if (stage.is_pointwise() || has_start || takes_over(stage, siblings.stages[i].result))
+        continue;
+      around.before.push_back(stage.init->op == Op::Constant
+                                  ? Step(Fill{stage.result, stage.init})
+                                  : Step(sweep(init_nest(program_, stage), false)));
     }
-    if (needs_init && stage.init->op == Op::Constant) {
-      steps.insert(steps.begin(), Fill{stage.result, stage.init});
-    } else if (needs_init) {
-      steps.insert(steps.begin(), sweep(init_nest(program_, stage), stage.is_pointwise()));
+    return step;
+  }
+
+  std::vector<Step> plan(const Cluster& cluster) {
+    Surroundings around;
+    Chunked chunked{cluster.chunked.value_or(-1)};
+    for (const Siblings& siblings : std::views::reverse(cluster.nests)) {
+      chunked.steps.insert(chunked.steps.begin(), plan(siblings, around));
+      chunked.variables.insert(chunked.variables.begin(), siblings.chunk_variables);
     }
-    const TensorId written = tensors_written(steps.back())[0];
-    if (written != result) steps.emplace_back(copy(written, result, stage.span));
+    Step& first = chunked.steps[0];
+    if (cluster.chunked) forbid_parts(first);  // A partial result would be the whole tensor.
+    std::vector<Step> steps = std::move(around.before);
+    steps.push_back(cluster.chunked ? Step(std::move(chunked)) : std::move(first));
+    std::ranges::move(around.after, std::back_inserter(steps));
     return steps;
   }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 
 /// Every constant that the choice of a schedule rests on. The unit of cost is one addition, of
@@ -12,25 +13,45 @@ namespace opwright::costs {
 constexpr std::int64_t kLongestShuffledStride = 4;
 constexpr double kShuffledAccess = 4;
 /// These are for each lane, or element.
-constexpr double kGatheredLane = 1.5;
-constexpr double kScatteredLane = 3;
+constexpr double kGatheredLane = 4;
+constexpr double kScatteredLane = 6;
 constexpr double kDividedLane = 10;
-constexpr double kTransposedElement = 2;
+constexpr double kTransposedElement = 5;
+/// A short loop gets shorter vectors, down to this.
+constexpr int kFewestLanes = 4;
 /// Combining the lanes of one vector.
 constexpr double kHorizontal = 10;
 constexpr double kLoopEntry = 4;
 /// How many vectors one iteration takes, and the cost of a body from which it takes only one.
 constexpr int kUnroll = 4;
 constexpr double kCostliestUnrolled = 48;
+/// A body that costs more than this gains little from sharing loads between iterations.
+constexpr double kCostliestJammed = 12;
+/// A loop of constant extent up to this is written out, if it is innermost or jammed.
+constexpr std::int64_t kLongestUnrolledLoop = 7;
+/// The lanes that the outermost axis of a batch of matrices or images can be trusted to fill.
+constexpr double kLikelyBatch = 2;
 /// With a smaller divisor, the runs of a quotient are too short to fill vectors.
 constexpr std::int64_t kShortestRun = 8;
+
+/// How many indices ahead a row is prefetched.
+constexpr std::int64_t kPrefetchDistance = 12;
 
 // Sums.
 
 /// The most terms that are added in float32 before they join a float64 total.
 constexpr std::int64_t kSumBlock = 64;
-/// A sum of no more terms than this needs no such total.
+/// A sum of no more terms than this needs no such total. A scatter is cut into parts that give an
+/// element about as many.
 constexpr std::int64_t kShortSum = 256;
+
+// Fusion.
+
+constexpr std::size_t kMostSiblings = 4;
+/// A chunk of a temporary should stay in the last-level cache.
+constexpr std::int64_t kChunkBytes = std::int64_t{4} << 20;
+/// Trailing axes are left whole if they are likely to hold no more than this.
+constexpr double kChunkRowElements = 4096;
 
 // Threads.
 

@@ -3,10 +3,10 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <set>
 
 #include "ir/evaluate.h"
 #include "ir/printer.h"
+#include "schedule/costs.h"
 
 namespace opwright {
 namespace {
@@ -26,10 +26,10 @@ std::string place_of(const Span& span) {
   return position.line == 0 ? "" : fmt::format(" ({}:{})", position.file, position.line);
 }
 
-std::string indented(const std::string& text) {
+std::string indented(const std::string& text, std::string_view margin) {
   std::string result;
   for (const char c : text) {
-    if (result.empty() || result.back() == '\n') result += "    | ";
+    if (result.empty() || result.back() == '\n') result += margin;
     result += c;
   }
   return result;
@@ -40,8 +40,9 @@ std::string loops_of(const VectorNest& plan) {
   const std::string order = fmt::format("loops {}; ", names_of(plan.nest.loops));
   if (!plan.axis)
     return fmt::format("{}scalar, as {}{}", order, plan.why_scalar, place_of(plan.nest.span));
-  return fmt::format("{}vector along {}, {} x {} lanes", order, plan.axis->name, plan.unroll,
-                     plan.lanes);
+  return fmt::format(
+      "{}vector along {}, {} x {} lanes{}", order, plan.axis->name, plan.unroll, plan.lanes,
+      plan.jammed ? fmt::format(", for {} of {} at once", plan.jam, plan.jammed->name) : "");
 }
 
 std::string threads_of(const Sweep& sweep) {
@@ -89,36 +90,46 @@ std::string scratch_of(const Schedule& schedule, std::span<const Scalar> symbols
     }
     for (std::size_t step = lifetime.first; step <= lifetime.last; ++step) live[step] += bytes;
   }
-  const auto is_product = [](const Step& step) {
-    return std::holds_alternative<TiledProduct>(step);
-  };
+
   return fmt::format(
-      "  scratch: {:.0f} bytes of temporaries{}{}\n", std::ranges::max(live),
-      depends_on_data ? ", and some whose sizes come from data" : "",
-      std::ranges::any_of(schedule.steps, is_product) ? ", and three tiles for each thread" : "");
+      "  scratch: {:.0f} bytes of whole temporaries{}, besides chunks, tiles and partial results\n",
+      std::ranges::max(live), depends_on_data ? ", and some whose sizes come from data" : "");
+}
+
+/// Whether the step makes only the start of a stage, whose text is shown with its updates.
+bool only_starts(const Stage& stage, const Step& step) {
+  const auto* sweep = std::get_if<Sweep>(&step);
+  if (sweep == nullptr) return std::holds_alternative<Fill>(step) && !stage.is_pointwise();
+  return sweep->body.nest.writes[0].combine != stage.combine && !stage.is_pointwise();
+}
+
+std::string describe(const Schedule& schedule, const Step& step) {
+  const Program& program = schedule.program;
+  if (const auto* verify = std::get_if<Verify>(&step))
+    return fmt::format("  check{}\n", place_of(program.checks[verify->check].span));
+  std::string text;
+  if (const auto* chunked = std::get_if<Chunked>(&step)) {
+    const std::string& name = program.tensors[chunked->tensor].name;
+    for (const Step& inner : chunked->steps) text += describe(schedule, inner);
+    return fmt::format("  fused for each chunk of {}, of about {} bytes:\n{}", name,
+                       costs::kChunkBytes, indented(text, "  "));
+  }
+  for (const TensorId tensor : tensors_written(step)) {
+    const Stage* stage = program.stage_of(tensor);
+    text +=
+        fmt::format("  {} {}{}\n", text.empty() ? "stage" : "fused with",
+                    program.tensors[tensor].name, stage == nullptr ? "" : place_of(stage->span));
+    if (stage != nullptr && !only_starts(*stage, step))
+      text += indented(to_string(program, *stage), "    | ");
+  }
+  return text + details_of(step);
 }
 
 }  // namespace
 
 std::string describe(const Schedule& schedule, std::span<const Scalar> symbols) {
-  const Program& program = schedule.program;
   std::string text;
-  std::set<TensorId> introduced;
-  for (const Step& step : schedule.steps) {
-    if (const auto* verify = std::get_if<Verify>(&step)) {
-      text += fmt::format("  check{}\n", place_of(program.checks[verify->check].span));
-      continue;
-    }
-    for (const TensorId tensor : tensors_written(step)) {
-      if (!introduced.insert(tensor).second) continue;
-      const Stage* stage = program.stage_of(tensor);
-      text += fmt::format("  stage {}{}{}\n", program.tensors[tensor].name,
-                          stage == nullptr ? "" : place_of(stage->span),
-                          schedule.homes[tensor] == tensor ? "" : ", later updated in place");
-      if (stage != nullptr) text += indented(to_string(program, *stage));
-    }
-    text += details_of(step);
-  }
+  for (const Step& step : schedule.steps) text += describe(schedule, step);
   return text + scratch_of(schedule, symbols);
 }
 

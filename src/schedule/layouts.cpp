@@ -75,7 +75,7 @@ TensorId Layouts::row_major(TensorId tensor) {
 
 TensorId Layouts::with_layout(TensorId tensor, const std::vector<int>& layout) {
   if (open_.erase(tensor) != 0) program_.tensors[tensor].layout = layout;
-  if (program_.tensors[tensor].layout == layout) return tensor;
+  if (program_.tensors[tensor].layout == layout || !may_copy(tensor)) return tensor;
   const auto [entry, is_new] = copies_.try_emplace({tensor, layout});
   if (is_new) {
     const Tensor original = program_.tensors[tensor];

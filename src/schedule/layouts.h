@@ -31,6 +31,8 @@ class Layouts {
   TensorId with_innermost(TensorId tensor, int axis);
   /// The tensor itself, or its copy.
   TensorId row_major(TensorId tensor);
+  bool may_copy(TensorId tensor) const { return !uncopied_.contains(tensor); }
+  void forbid_copies(TensorId tensor) { uncopied_.insert(tensor); }
   void fix(TensorId tensor) { open_.erase(tensor); }
   bool is_open(TensorId tensor) const { return open_.contains(tensor); }
   /// What a tensor is the copy of, if it is one.
@@ -42,6 +44,7 @@ class Layouts {
 
   Program& program_;
   std::set<TensorId> open_;
+  std::set<TensorId> uncopied_;
   std::map<std::pair<TensorId, std::vector<int>>, TensorId> copies_;
 };
 

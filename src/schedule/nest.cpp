@@ -49,7 +49,8 @@ Nest init_nest(const Program& program, const Stage& stage) {
   return {axis_loops(program, stage), {{stage.result, stage.axes, stage.init}}, stage.span};
 }
 
-Nest update_nest(const Program& program, const Stage& stage) {
+Nest main_nest(const Program& program, const Stage& stage) {
+  if (stage.is_pointwise()) return init_nest(program, stage);
   Nest nest{.loops = stage.loops, .span = stage.span};
   for (const Update& update : stage.updates) {
     nest.writes.push_back({stage.result, update.index, update.value, update.guard, stage.combine});

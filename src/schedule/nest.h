@@ -37,8 +37,9 @@ Nest map_expressions(Nest nest, const ExprFunction& function);
 
 /// The nest that stores a stage's `init`.
 Nest init_nest(const Program& program, const Stage& stage);
-/// The nest of a stage's updates. For a gather it includes `init`, as each write's `start`.
-Nest update_nest(const Program& program, const Stage& stage);
+/// The nest of a stage's updates, which for a gather includes `init` as the write's `start`; or,
+/// for a pointwise stage, that of its `init`.
+Nest main_nest(const Program& program, const Stage& stage);
 
 /// The variables in which two iterations cannot differ and still write the same element.
 Exprs owned_variables(const Facts& outside, const Nest& nest);

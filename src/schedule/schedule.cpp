@@ -1,6 +1,11 @@
 #include "schedule/schedule.h"
 
+#include <algorithm>
+#include <iterator>
+
 namespace opwright {
+
+namespace {
 
 std::vector<const VectorNest*> nests_of(const Step& step) {
   if (const auto* sweep = std::get_if<Sweep>(&step)) return {&sweep->body};
@@ -11,7 +16,20 @@ std::vector<const VectorNest*> nests_of(const Step& step) {
   return nests;
 }
 
+template <typename Listing>
+std::vector<TensorId> over_steps(const Chunked& chunked, const Listing& tensors_of) {
+  std::vector<TensorId> all;
+  for (const Step& step : chunked.steps)
+    std::ranges::copy(tensors_of(step), std::back_inserter(all));
+  std::erase(all, chunked.tensor);
+  return all;
+}
+
+}  // namespace
+
 std::vector<TensorId> tensors_written(const Step& step) {
+  if (const auto* chunked = std::get_if<Chunked>(&step))
+    return over_steps(*chunked, tensors_written);
   if (const auto* fill = std::get_if<Fill>(&step)) return {fill->tensor};
   if (const auto* sort = std::get_if<Sort>(&step)) return {sort->tensor};
   if (const auto* sweep = std::get_if<Sweep>(&step)) return sweep->body.nest.targets();
@@ -20,6 +38,9 @@ std::vector<TensorId> tensors_written(const Step& step) {
 }
 
 std::vector<TensorId> tensors_read(const Program& program, const Step& step) {
+  if (const auto* chunked = std::get_if<Chunked>(&step)) {
+    return over_steps(*chunked, [&](const Step& inner) { return tensors_read(program, inner); });
+  }
   Exprs roots;
   const auto add = [&](const Exprs& more) { roots.insert(roots.end(), more.begin(), more.end()); };
   for (const VectorNest* nest : nests_of(step)) add(expressions_of(nest->nest));

@@ -20,6 +20,11 @@ struct VectorNest {
   int lanes = 1;
   /// How many vectors an iteration takes.
   int unroll = 1;
+  /// If set, `jam` iterations of this loop run side by side.
+  Expr jammed;
+  int jam = 1;
+  /// Whether the body is small enough to be repeated, for a short innermost loop to be written out.
+  bool is_cheap = false;
   /// Of one iteration of the innermost loop, for one element.
   double cost = 1;
 };
@@ -69,6 +74,8 @@ struct TiledProduct {
   VectorNest unpack;
   /// The stage as it was written. It takes over a tile where a skipped term may have made a NaN.
   std::optional<VectorNest> exact;
+  /// Whether a long sum may be cut into parts.
+  bool has_parts = true;
 };
 
 struct Verify {
@@ -76,7 +83,19 @@ struct Verify {
   int check;
 };
 
-using Step = std::variant<Fill, Sort, Sweep, TiledProduct, Verify>;
+struct Step;
+
+/// Steps that take turns on each chunk of a temporary. The first makes it and the others read it.
+struct Chunked {
+  TensorId tensor;
+  std::vector<Step> steps;
+  /// For each step, its loops along the tensor's leading axes.
+  std::vector<Exprs> variables;
+};
+
+struct Step : std::variant<Fill, Sort, Sweep, TiledProduct, Verify, Chunked> {
+  using variant::variant;
+};
 
 /// How a program is to run. It is plain data: `choose_schedule` makes it, `describe` prints it, and
 /// `lower` turns it into loops.
@@ -90,8 +109,7 @@ struct Schedule {
   std::vector<TensorId> homes;
 };
 
-std::vector<const VectorNest*> nests_of(const Step& step);
-/// Tiles are in neither of these.
+/// Tiles and chunks are in neither of these.
 std::vector<TensorId> tensors_written(const Step& step);
 std::vector<TensorId> tensors_read(const Program& program, const Step& step);
 

@@ -2,6 +2,8 @@
 
 namespace opwright {
 
+constexpr int kCacheLine = 64;
+
 /// What a schedule needs to know of the processor.
 struct Target {
   int vector_bytes = 16;

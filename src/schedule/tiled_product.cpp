@@ -165,7 +165,10 @@ TiledProduct tile_product(Program& program, Vectoriser& vectoriser, const Nest& 
     Nest exact = nest;
     exact.writes[0].tensor = tiled.unpack.nest.writes[0].tensor;
     tiled.exact = vectoriser.apply(exact, vectoriser.choose(exact, false));
-    tiled.exact->unroll = 1;  // It seldom runs, and is not worth the time to compile.
+    // It seldom runs, and is not worth the time to compile.
+    tiled.exact->unroll = 1;
+    tiled.exact->jammed = {};
+    tiled.exact->is_cheap = false;
   }
   return tiled;
 }

@@ -8,6 +8,7 @@
 #include "ir/traverse.h"
 #include "schedule/costs.h"
 #include "schedule/loop_order.h"
+#include "schedule/register_blocks.h"
 
 namespace opwright {
 namespace {
@@ -47,6 +48,15 @@ double access_cost(const Tensor& tensor, const Exprs& index, const Expr& axis, d
   const std::optional<std::int64_t> stride = stride_along(tensor, index, axis);
   if (!stride || *stride < -1 || *stride > costs::kLongestShuffledStride) return lane_cost;
   return *stride == 0 || *stride == 1 ? 1 : costs::kShuffledAccess;
+}
+
+bool is_batch(const Program& program, const Loop& loop) {
+  return std::ranges::any_of(program.inputs, [&](TensorId input) {
+    const Tensor& tensor = program.tensors[input];
+    return tensor.layout.size() > 2 && loop.end->op == Op::Variable &&
+           loop.end == tensor.shape[tensor.layout[0]] &&
+           loop.end != tensor.shape[tensor.layout.back()];
+  });
 }
 
 /// What one tensor's accesses cost in a vector's share of the body.
@@ -96,10 +106,11 @@ bool Vectoriser::is_legal(const Nest& nest, const Expr& axis) const {
 VectorChoice Vectoriser::weigh(const Nest& nest, const Expr& axis, double runs) const {
   if (!is_legal(nest, axis)) return {axis, INFINITY};
   const int lanes = lanes_for(nest);
-  const auto extent =
-      static_cast<double>(likely_extent(*std::ranges::find(nest.loops, axis, &Loop::variable)));
+  const Loop& along = *std::ranges::find(nest.loops, axis, &Loop::variable);
+  const auto extent = static_cast<double>(likely_extent(along));
   const double passes = std::max(runs, 1.0) * likely_iterations(nest.loops) / extent;
-  const double vectors = passes * std::ceil(extent / lanes);
+  const double vectors =
+      passes * std::ceil(extent / (is_batch(program_, along) ? costs::kLikelyBatch : lanes));
 
   Nest inward = nest;
   std::ranges::stable_partition(inward.loops,
@@ -138,9 +149,9 @@ VectorChoice Vectoriser::weigh(const Nest& nest, const Expr& axis, double runs) 
     const int inner = uses.axis.value_or(-1);
     double copy = INFINITY;
     if (inner >= 0 && runs > 0) {
-      copy = layouts_.is_at_hand(tensor, inner)
-                 ? 0
-                 : costs::kTransposedElement * likely_elements(program_.tensors[tensor]);
+      if (layouts_.may_copy(tensor))
+        copy = costs::kTransposedElement * likely_elements(program_.tensors[tensor]);
+      if (layouts_.is_at_hand(tensor, inner)) copy = 0;
     }
     const bool transposes = copy < vectors * (uses.as_laid_out - uses.if_transposed);
     if (transposes) choice.transposed[tensor] = inner;
@@ -192,8 +203,8 @@ VectorNest Vectoriser::apply(Nest nest, const VectorChoice& choice) {
   result.lanes = lanes_for(result.nest);
   const Loop& loop = *std::ranges::find(result.nest.loops, choice.axis, &Loop::variable);
   const std::int64_t extent = likely_extent(loop);
-  const bool is_short = as_integer(canonical(loop.extent())) && extent <= result.lanes;
-  if (!is_short && choice.body_cost <= costs::kCostliestUnrolled) result.unroll = costs::kUnroll;
+  while (result.lanes > costs::kFewestLanes && extent <= result.lanes / 2) result.lanes /= 2;
+  block_registers(result, facts_, choice.body_cost, target_);
   result.cost = (choice.body_cost + costs::kLoopEntry) /
                 static_cast<double>(std::min<std::int64_t>(extent, result.lanes));
   return result;

@@ -45,7 +45,11 @@ Program factorise(Program program) {
     const auto factor = [&](const Operand& operand, const Operand& other) {
       const Expr value = sum_private_loops(stage, product->inner, operand, other);
       if (loads_in({value}).size() < 2) return value;
-      return materialise(program, "operand", loops_used(stage.loops, value), value, stage.span);
+      Exprs index = stage.updates[0].index;
+      for (const Expr& load : loads_in(other.factors))
+        index.insert(index.end(), load->args.begin(), load->args.end());
+      return materialise(program, "operand", in_order_of(index, loops_used(stage.loops, value)),
+                         value, stage.span);
     };
     const Expr left = factor(product->left, product->right);
     const Expr right = factor(product->right, product->left);

@@ -71,6 +71,7 @@ Program split_scattered_products(Program program) {
     const Exprs inner = variables_of(product->inner);
     std::erase_if(stage.loops, [&](const Loop& loop) { return contains(inner, loop.variable); });
     Update& update = stage.updates[0];
+    stage.loops = in_order_of(update.index, stage.loops);
     update.value = materialise(program, "product", stage.loops, Combine::Add, product->inner,
                                update, stage.span);
     update.guard = boolean(true);

@@ -1,9 +1,18 @@
 #include "transform/materialise.h"
 
+#include <algorithm>
+
 #include "analysis/simplify.h"
 #include "ir/traverse.h"
 
 namespace opwright {
+
+Loops in_order_of(const Exprs& index, Loops loops) {
+  std::ranges::stable_sort(loops, {}, [&](const Loop& loop) {
+    return std::ranges::find_if(index, [&](const Expr& e) { return uses(e, loop.variable); });
+  });
+  return loops;
+}
 
 Expr materialise(Program& program, std::string name, const Loops& loops, const Expr& value,
                  const Span& span) {

@@ -6,6 +6,10 @@
 
 namespace opwright {
 
+/// The loops in the order of the axes that `index` uses them for, and then the others. As the axes
+/// of a temporary, they make it independent of the order in which the source has its loops.
+Loops in_order_of(const Exprs& index, Loops loops);
+
 /// Appends a pointwise stage for `value` over `loops`, which are rectangular, and gives its load.
 Expr materialise(Program& program, std::string name, const Loops& loops, const Expr& value,
                  const Span& span);
