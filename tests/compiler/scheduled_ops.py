@@ -1,0 +1,96 @@
+"""Small ops, each of which needs one transformation, and their NumPy counterparts."""
+
+import numpy as np
+
+import opwright as ow
+from opwright.lang import Tensor, grid, zeros
+
+
+@ow.op
+def product(a: Tensor, b: Tensor) -> Tensor:
+    return a @ b
+
+
+@ow.op
+def masked_product(a: Tensor, b: Tensor, keep: Tensor) -> Tensor:
+    y = zeros((a.shape[0], b.shape[1]), a.dtype)
+    for i, k, j in grid(*a.shape, b.shape[1]):
+        if keep[i, k]:
+            y[i, j] += a[i, k] * b[k, j]
+    return y
+
+
+@ow.op
+def strided_filter(x: Tensor, w: Tensor) -> Tensor:
+    N, L, C = x.shape
+    R, _, K = w.shape
+    y = zeros((N, (L - R) // 2 + 1, K), x.dtype)
+    for n, p, k, r, c in grid(*y.shape, R, C):
+        y[n, p, k] += x[n, 2 * p + r, c] * w[r, c, k]
+    return y
+
+
+@ow.op
+def channel_filter(x: Tensor, w: Tensor) -> Tensor:
+    y = zeros(x.shape, x.dtype)
+    for p, c, r in grid(*x.shape, w.shape[0]):
+        y[p, c] += x.get((p + r - 2, c), 0) * w[r, c]
+    return y
+
+
+@ow.op
+def two_sums(x: Tensor, w: Tensor) -> tuple[Tensor, Tensor]:
+    return x.sum(0), (x * w).sum(0)
+
+
+@ow.op
+def scatter_sum(x: Tensor, ids: Tensor, count: int) -> Tensor:
+    y = zeros((count,), x.dtype)
+    for i in range(x.shape[0]):
+        y[ids[i]] += x[i]
+    return y
+
+
+@ow.op
+def scatter_max(x: Tensor, ids: Tensor, start: Tensor) -> Tensor:
+    y = zeros(start.shape, x.dtype)
+    for j in range(start.shape[0]):
+        y[j] = start[j]
+    for i in range(x.shape[0]):
+        y[ids[i]] = max(y[ids[i]], x[i])
+    return y
+
+
+@ow.op
+def scatter_last(x: Tensor, ids: Tensor, count: int) -> Tensor:
+    y = zeros((count,), x.dtype)
+    for i in range(x.shape[0]):
+        y[ids[i]] = x[i]
+    return y
+
+
+@ow.op
+def last_positive(x: Tensor) -> Tensor:
+    y = zeros((), x.dtype)
+    for i in range(x.shape[0]):
+        if x[i] > 0:
+            y[()] = x[i]
+    return y
+
+
+@ow.op
+def scale_groups(x: Tensor, gains: Tensor) -> Tensor:
+    y = zeros(x.shape, x.dtype)
+    for i, c in grid(*x.shape):
+        y[i, c] = x[i, c] * gains[c // (x.shape[1] // gains.shape[0])]
+    return y
+
+
+def strided_filter_gradients(x, w, d_y):
+    x, w, d_y = (array.astype(np.float64) for array in (x, w, d_y))
+    d_x, d_w = np.zeros_like(x), np.zeros_like(w)
+    for r in range(len(w)):
+        taps = slice(r, r + 2 * d_y.shape[1], 2)
+        d_x[:, taps] += d_y @ w[r].T
+        d_w[r] = np.tensordot(x[:, taps], d_y, ((0, 1), (0, 1)))
+    return d_x, d_w

@@ -1,0 +1,110 @@
+"""Each test shows that a transformation is applied, at sizes that need it, and that it is right."""
+
+import numpy as np
+import pytest
+import scheduled_ops as ops
+from comparison import assert_close, normal
+from numpy.testing import assert_array_equal
+
+import opwright as ow
+
+
+def on_threads(op, *arguments):
+    """The result, which must have the same bits on any number of threads."""
+    results = []
+    for count in (1, 2, 7):
+        ow.set_num_threads(count)
+        results.append(op(*arguments))
+        assert_array_equal(results[-1], results[0])
+    return results[0]
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("sizes", [(5, 5, 5), (701, 389, 411), (17, 40_001, 19), (3001, 7, 33)])
+@pytest.mark.parametrize("orders", ["CC", "CF", "FC", "FF"])
+def test_products_by_tiles_and_parts(rng, sizes, orders, dtype):
+    M, K, N = sizes
+    a = np.asarray(normal(rng, M, K, dtype=dtype), order=orders[0])
+    b = np.asarray(normal(rng, K, N, dtype=dtype), order=orders[1])
+    text = ops.product.explain(a, b, wrt=())
+    assert "matrix product" in text and "transposed" not in text
+    assert_close(on_threads(ops.product, a, b), a.astype(np.float64) @ b)
+
+
+@pytest.mark.parametrize("K", [40, 20_000])
+def test_a_skipped_term_of_a_product_makes_no_nan(rng, K):
+    a, b, keep = normal(rng, 300, K), normal(rng, K, 50), rng.random((300, K)) < 0.5
+    keep[:, 7] = False
+    expected = np.where(keep, a, 0).astype(np.float64) @ b
+    b[7, 3] = np.inf
+    assert "matrix product" in ops.masked_product.explain(a, b, keep, wrt=())
+    assert_close(on_threads(ops.masked_product, a, b, keep), expected)
+
+
+def test_a_scattered_product_is_made_a_chunk_at_a_time(rng):
+    x, w = normal(rng, 3, 40_001, 24), normal(rng, 7, 24, 9)
+    assert "for each chunk" in ops.strided_filter.explain(x, w)
+    y, pullback = ow.vjp(ops.strided_filter, x, w)
+    d_y = normal(rng, *y.shape)
+    ow.stats(reset_peak=True)
+    gradients = pullback(d_y)
+    assert ow.stats().peak_scratch_bytes < x.nbytes, "whole, the product is 3.5 times as large as x"
+    for name, expected in zip("xw", ops.strided_filter_gradients(x, w, d_y), strict=True):
+        assert_close(gradients[name], expected, name)
+    on_threads(lambda: pullback(d_y)["x"])
+
+
+@pytest.mark.parametrize("length", [1, 3, 4, 9, 1003])
+@pytest.mark.parametrize("channels", [5, 16, 108])
+def test_jammed_windows_at_their_borders(rng, length, channels):
+    x, w = normal(rng, length, channels), normal(rng, 5, channels)
+    assert "at once" in ops.channel_filter.explain(x, w, wrt=())
+    padded = np.pad(x.astype(np.float64), ((2, 2), (0, 0)))
+    expected = sum(padded[r : r + length] * w[r] for r in range(5))
+    assert_close(on_threads(ops.channel_filter, x, w), expected)
+
+
+def test_siblings_share_one_pass(rng):
+    x, w = normal(rng, 9001, 70), normal(rng, 70)
+    assert ops.two_sums.explain(x, w, wrt=()).count("vector along") == 1
+    total, weighted = on_threads(ops.two_sums, x, w)
+    assert_close(total, x.sum(0, np.float64))
+    assert_close(weighted, x.sum(0, np.float64) * w)
+
+
+def test_a_crowded_scatter_keeps_its_accuracy():
+    count = 3_000_000
+    y = on_threads(ops.scatter_sum, np.full(count, 0.1, np.float32), np.arange(count) % 3, 3)
+    np.testing.assert_allclose(y, 0.1 * count / 3, rtol=1e-5)
+
+
+@pytest.mark.parametrize("dtype", [np.int8, np.uint8, np.int32, np.float32])
+def test_partial_maxima_start_from_the_lowest_of_their_dtype(rng, dtype):
+    x = rng.integers(-120, -3, 400_000).astype(dtype)
+    ids, start = rng.integers(0, 40, len(x)), np.full(50, -125).astype(dtype)
+    expected = start.copy()
+    np.maximum.at(expected, ids, x)
+    assert_array_equal(on_threads(ops.scatter_max, x, ids, start), expected)
+
+
+def test_bands_keep_the_last_of_colliding_assignments(rng):
+    x, ids = normal(rng, 300_000), rng.integers(0, 50_000, 300_000)
+    assert "by bands" in ops.scatter_last.explain(x, ids, 50_000, wrt=())
+    last = np.full(50_000, -1)
+    np.maximum.at(last, ids, np.arange(len(ids)))
+    assert_array_equal(on_threads(ops.scatter_last, x, ids, 50_000), np.where(last < 0, 0, x[last]))
+
+
+def test_explain_gives_the_reason_and_line_of_a_slow_stage(rng):
+    x = normal(rng, 1000)
+    text = ops.last_positive.explain(x, wrt=())
+    for word in ("scalar, as", "serial, as"):
+        assert any(word in line and "scheduled_ops.py:" in line for line in text.splitlines())
+    assert ops.last_positive(x) == x[x > 0][-1]
+
+
+@pytest.mark.parametrize("width", [1, 5, 16, 37])
+def test_runs_of_a_quotient_fill_vectors(rng, width):
+    x, gains = normal(rng, 900, 6 * width), normal(rng, 6)
+    assert "vector along" in ops.scale_groups.explain(x, gains, wrt=())
+    assert_array_equal(on_threads(ops.scale_groups, x, gains), x * np.repeat(gains, width))
