@@ -141,6 +141,20 @@ bool is_collision_free(const Program& program, const Stage& stage) {
   return true;
 }
 
+std::optional<Substitution> invert_index(const Stage& stage, const Exprs& index) {
+  const Exprs variables = variables_of(stage.loops);
+  Substitution inverse;
+  for (const Expr& variable : variables) {
+    const auto axis = std::ranges::find_if(index, [&](const Expr& e) { return uses(e, variable); });
+    if (axis == index.end()) return std::nullopt;
+    const std::optional<Affine> line = as_affine(*axis, variable);
+    if (!line || (line->slope != 1 && line->slope != -1) || uses_any(line->offset, variables))
+      return std::nullopt;
+    inverse.add(variable, (stage.axes[axis - index.begin()] - line->offset) * line->slope);
+  }
+  return inverse;
+}
+
 std::int64_t likely_extent(const Loop& loop) {
   constexpr std::int64_t kTypical = 64;
   return Polynomial::of(loop.extent()).as_constant().value_or(kTypical);

@@ -1,9 +1,11 @@
 #pragma once
 
+#include <optional>
 #include <span>
 #include <vector>
 
 #include "analysis/facts.h"
+#include "ir/traverse.h"
 
 namespace opwright {
 
@@ -26,6 +28,10 @@ bool is_gather(const Program& program, const Stage& stage);
 
 /// Whether no two iterations or updates of a stage touch the same element.
 bool is_collision_free(const Program& program, const Stage& stage);
+
+/// Each loop's variable in terms of the stage's axes, if each is alone on an axis of `index`, with
+/// a step of one.
+std::optional<Substitution> invert_index(const Stage& stage, const Exprs& index);
 
 /// A loop's extent if that is a constant, and else a typical one.
 std::int64_t likely_extent(const Loop& loop);

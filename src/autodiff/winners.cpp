@@ -67,13 +67,29 @@ Winners record_winners(Program& program, const Stage& stage) {
   return winners;
 }
 
+/// Over the stage's axes, whether no update reaches an element; if the indices can be solved.
+std::optional<Expr> untouched(const Stage& stage) {
+  Expr touched = boolean(false);
+  for (const Update& update : stage.updates) {
+    std::optional<Substitution> inverse = invert_index(stage, update.index);
+    if (!inverse) return std::nullopt;
+    Expr reached = update.guard;
+    for (const Loop& loop : stage.loops)
+      reached = reached & le(loop.begin, loop.variable) & lt(loop.variable, loop.end);
+    for (std::size_t axis = 0; axis < stage.axes.size(); ++axis)
+      reached = reached & eq(update.index[axis], stage.axes[axis]);
+    touched = touched | (*inverse)(reached);
+  }
+  return ~touched;
+}
+
 Winners winners_of(Program& program, const Stage& stage) {
   Winners all{.init = boolean(true)};
   for (const Update& update : stage.updates) all.updates.push_back(update.guard);
   if (stage.is_pointwise() || stage.combine == Combine::Add) return all;
-  if (stage.combine == Combine::Assign && !stage.init->reads_memory &&
-      is_collision_free(program, stage)) {
-    return all;  // Nobody asks where a constant `init` stays.
+  if (stage.combine == Combine::Assign && is_collision_free(program, stage)) {
+    if (!stage.init->reads_memory) return all;  // Nobody asks where a constant `init` stays.
+    if (const std::optional<Expr> stays = untouched(stage)) return {*stays, all.updates};
   }
   return record_winners(program, stage);
 }
