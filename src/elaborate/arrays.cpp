@@ -187,6 +187,7 @@ void store(Builder& builder, const View& view, Combine combine, const Number& va
     builder.fail(ErrorKind::Type, "cannot store a float in " + name + ", which is " + shown(dtype) +
                                       "; convert it with `cast`, or make the array a float one");
   }
+  ++buffer.stores;
   if (buffer.ranking) extend_ranking(builder, *buffer.ranking, {});
   Expr stored = dtype == DType::Bool ? truth_of(value) : converted(value, view.type()).expr;
   if (combine != Combine::Add) stored = fitted(builder, stored, dtype);

@@ -41,6 +41,8 @@ struct Buffer {
   /// Those in the loops that are still open.
   std::vector<Access> accesses;
 
+  std::size_t stores = 0;
+
   std::optional<Ranking> ranking;
   /// Stands for a Python list of run-time length.
   bool is_list = false;

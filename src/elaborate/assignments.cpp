@@ -69,9 +69,9 @@ bool Evaluator::run_as_accumulation(const Tree& target, const Tree& value) {
   if (std::vector<Term> terms;
       array->type().dtype != DType::Bool && find_terms(target, value, terms) && !terms.empty()) {
     const View place = place_of(*array, target);
-    Value total = unary(context, terms[0].operation, evaluate(*terms[0].tree));
+    Value total = unary(context, terms[0].operation, evaluate_term(place, *terms[0].tree));
     for (const Term& term : std::span(terms).subspan(1))
-      total = binary(context, term.operation, total, evaluate(*term.tree));
+      total = binary(context, term.operation, total, evaluate_term(place, *term.tree));
     update_place(context, place, "+", total);
     return true;
   }
@@ -83,7 +83,7 @@ bool Evaluator::run_as_accumulation(const Tree& target, const Tree& value) {
       is_first || same_code(target, value[2]) ? combine_of(evaluate(value[0])) : std::nullopt;
   if (!combine) return false;
   const View place = place_of(*array, target);
-  store_value(context, place, *combine, evaluate(value[is_first ? 2 : 1]));
+  store_value(context, place, *combine, evaluate_term(place, value[is_first ? 2 : 1]));
   return true;
 }
 
@@ -108,7 +108,7 @@ void Evaluator::run_augment(const Tree& statement) {
   const Value object = evaluate(target[0]);
   if (const View* array = object.array()) {
     const View place = place_of(*array, target);
-    return update_place(context, place, operation, evaluate(statement[1]));
+    return update_place(context, place, operation, evaluate_term(place, statement[1]));
   }
   const Value index = evaluate(target[1]);
   const std::string name = spelling_of(target[0]);
@@ -120,6 +120,18 @@ void Evaluator::run_augment(const Tree& statement) {
   } else if (const Value value = updated(old); old.array() == nullptr) {
     change_item(context, object, index, name, [&](const Value&) { return value; });
   }
+}
+
+/// Python would have loaded the element before such a store, and an accumulation never loads it.
+Value Evaluator::evaluate_term(const View& place, const Tree& term) {
+  const std::size_t stores = place.buffer->stores;
+  Value value = evaluate(term);
+  if (place.buffer->stores != stores) {
+    context.refuse(
+        "the right side of this statement stores to the array that the statement updates; compute "
+        "it on a line of its own");
+  }
+  return value;
 }
 
 View Evaluator::place_of(const View& array, const Tree& target) {

@@ -41,6 +41,8 @@ struct Consumer {
   /// Runs what gives the items of one iteration of a loop, which is open.
   std::function<void(const Loop&, const std::function<void()>&)> loop;
   Expr guard = boolean(true);
+  /// More than one for a grid.
+  std::size_t axes = 1;
 };
 
 /// Runs a text as CPython would, but on symbols: it does at once what is known at compile time, and
@@ -109,6 +111,7 @@ class Evaluator {
   bool run_as_accumulation(const Tree& target, const Tree& value);
   void assign(const Tree& target, const Value& value);
   void unpack(const Tree& targets, const Value& value);
+  Value evaluate_term(const View& place, const Tree& term);
   View place_of(const View& array, const Tree& target);
 
   // loops.cpp

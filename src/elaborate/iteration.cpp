@@ -27,11 +27,22 @@ bool is_spelled(Context& context, const Value& iterable) {
                              [&](const Value& part) { return is_spelled(context, part); });
 }
 
-std::string name_for(const Tree* target, std::size_t axis) {
-  if (target == nullptr) return "i";
-  const bool has_part = target->is(Kind::Tuple) && axis < target->parts.size();
-  const Tree& part = has_part ? (*target)[axis] : *target;
-  return part.is(Kind::Name) ? part.text : "i";
+/// The name in `target` that one of several axes goes to. Axes that share a name are numbered.
+std::string name_for(const Tree* target, std::size_t axis, std::size_t axes) {
+  const auto numbered = [](const Tree& name, std::size_t number) {
+    return (name.is(Kind::Name) ? name.text : "i") + std::to_string(number);
+  };
+  if (target == nullptr) return numbered({}, axis);
+  if (target->is(Kind::Name) && axes == 1) return target->text;
+  const std::vector<Tree>& parts = target->parts;
+  const std::size_t star = std::ranges::find(parts, Kind::Starred, &Tree::kind) - parts.begin();
+  if (star < parts.size() && axis >= star) {
+    const std::size_t from_end = axes - axis;
+    if (from_end >= parts.size() - star) return numbered(parts[star][0], axis - star);
+    axis = parts.size() - from_end;
+  }
+  return axis < parts.size() && parts[axis].is(Kind::Name) ? parts[axis].text
+                                                           : numbered(*target, axis);
 }
 
 /// A range with step 1 keeps its own bounds, which lets later passes see adjoining ranges.
@@ -95,6 +106,7 @@ void Evaluator::for_each(const Value& iterable, const Consumer& consumer) {
   const std::optional<std::int64_t> count = as_integer(length_of(context, iterable));
   if (!count || *count > consumer.unroll_up_to) adjusted.unroll_up_to = 1;
   if (const Iterator* grid = iterator_in(iterable, Iterator::Kind::Grid)) {
+    adjusted.axes = grid->parts.size();
     Values index;
     return for_each_of_grid(grid->parts, adjusted, index);
   }
@@ -116,7 +128,8 @@ void Evaluator::for_each_of_axis(const Value& iterable, const Consumer& consumer
   }
   const Progression* range = iterable.as<Progression>();
   if (range != nullptr && !is_constant(range->step, 1)) range = nullptr;
-  const Loop loop = loop_over(context, range, count, name_for(consumer.target, axis));
+  const Loop loop =
+      loop_over(context, range, count, name_for(consumer.target, axis, consumer.axes));
   context.introduce(loop, site);
   const Pushed<Loop> open(context.loops, {loop});
   consumer.loop(loop, [&] {
@@ -152,6 +165,7 @@ void Evaluator::for_each_generated(const Iterator& generator, Frame* frame, std:
   }
   Consumer inner = consumer;
   inner.site = &part.span;
+  inner.axes = 1;
   inner.target = &part[0];
   inner.item = [&](const Value& item, const Expr& guard) {
     const Override<Frame*> again(frame_, frame);

@@ -12,21 +12,29 @@ Expr stopped(const Expr& e) {
   return make(Op::StopGradient, {e});
 }
 
-Expr start_of(Reduction reduction, DType dtype) {
-  if (!is_integer(dtype) || reduction < Reduction::Max)
-    return identity_of(reduction, widened(dtype));
-  return reduction == Reduction::Max ? limits_of(dtype).first : limits_of(dtype).second;
+/// With nothing to reduce, an integer's Max or Min is its dtype's limit. Elements may lie beyond
+/// it.
+Expr start_of(Reduction reduction, const Field& field, const std::vector<bool>& removed) {
+  const DType dtype = field.element.type.dtype;
+  Expr identity = identity_of(reduction, widened(dtype));
+  if (!is_integer(dtype) || reduction < Reduction::Max) return identity;
+  Expr is_empty = boolean(false);
+  for (std::size_t k = 0; k < removed.size(); ++k) {
+    if (removed[k]) is_empty = is_empty | le(field.shape[k], 0);
+  }
+  const auto [lowest, highest] = limits_of(dtype);
+  return select(is_empty, reduction == Reduction::Max ? lowest : highest, identity);
 }
 
 /// The plain reduction, with the operand's axes: it does not use those that are removed.
 Expr reduced(Builder& builder, const Field& field, Reduction reduction,
              const std::vector<bool>& removed) {
   const Number& element = field.element;
-  const Expr start = start_of(reduction, element.type.dtype);
+  const Expr start = start_of(reduction, field, removed);
   if (!builder.loops.empty() || reduction == Reduction::Product) {
     Exprs at = axes(removed.size());
     for (std::size_t k = 0; k < at.size(); ++k) {
-      if (removed[k]) at[k] = variable("r");
+      if (removed[k]) at[k] = variable("r" + std::to_string(k));
     }
     Expr e = at_index(element.expr, at);
     for (std::size_t k = at.size(); k-- > 0;) {

@@ -44,6 +44,11 @@ FAULTS = [
     ("t = []\n" + EACH + "t.append(i)  #", Compile, "build it with a comprehension"),
     ("t = []\nif ids[0]:\n    t.append(1)  #", Compile, "under a run-time condition"),
     ("g = (v for v in ids)\nreturn sum(g) + sum(g)  #", Compile, "used more than once"),
+    (
+        "y = x.copy()\ndef g():\n    y[0] = 1\n    return 1\ny[0, 0] += g()  #",
+        Compile,
+        "stores to the array that the statement updates",
+    ),
     ("return 2**64  #", Compile, "does not fit in 64 bits"),
     ("return x[0.5]  #", TypeError, "must be an integer"),
     ("return x[x > 0]  #", TypeError, "use `where`"),
