@@ -23,7 +23,11 @@ std::vector<bool> backward_tensors(const Program& gradient, std::size_t first_co
 void keep_checks(Program& gradient, std::size_t first_cotangent, bool backward) {
   const std::vector<bool> marks = backward_tensors(gradient, first_cotangent);
   std::erase_if(gradient.checks, [&](const Check& check) {
-    return any_marked(tensors_read(expressions_of(check)), marks) != backward;
+    const std::vector<TensorId> read = tensors_read(expressions_of(check));
+    if (any_marked(read, marks)) return !backward;
+    // The caller may have changed an input between the two halves.
+    const auto is_computed = [&](TensorId tensor) { return gradient.stage_of(tensor) != nullptr; };
+    return backward && (read.empty() || std::ranges::any_of(read, is_computed));
   });
 }
 

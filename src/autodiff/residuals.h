@@ -18,7 +18,8 @@ std::vector<TensorId> choose_residuals(const Program& gradient, std::size_t firs
 Program forward_half(Program gradient, std::size_t first_cotangent,
                      std::span<const TensorId> results, std::span<const TensorId> residuals);
 
-/// Takes the residuals after its other inputs, and makes only the checks that read a cotangent.
+/// Takes the residuals after its other inputs, and makes the checks that read a cotangent or only
+/// inputs.
 Program backward_half(Program gradient, std::size_t first_cotangent,
                       std::span<const TensorId> residuals);
 

@@ -38,6 +38,12 @@ Program Halves::differentiate(std::span<const std::optional<Input>> cotangents) 
   return differentiate_reverse(std::move(program), sources_, seeds);
 }
 
+Program Halves::whole(std::span<const std::optional<Input>> cotangents) const {
+  Program program = differentiate(cotangents);
+  program.gradient_rules.clear();
+  return prune(std::move(program));
+}
+
 Program Halves::forward() const {
   return forward_half(gradient_, program_.inputs.size(), program_.results, residuals_);
 }

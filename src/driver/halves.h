@@ -21,6 +21,8 @@ class Halves {
   Program backward(std::span<const std::optional<Input>> cotangents) const;
   /// The same, for a row-major cotangent of each float result.
   Program backward() const { return backward(dense_cotangents()); }
+  /// The backward half with all that it needs of the forward one, so that it takes no residuals.
+  Program whole(std::span<const std::optional<Input>> cotangents) const;
 
  private:
   std::vector<std::optional<Input>> dense_cotangents() const;

@@ -17,7 +17,7 @@ std::pair<Results, Results> Operator::jvp(const Arguments& arguments, const Argu
   for (int p = 0; p < std::ssize(tangents); ++p) {
     const std::span<const Array> arrays = arrays_of(tangents[p]);
     const std::span<const Array> primals = arrays_of(arguments[p]);
-    if (arrays.empty()) continue;
+    if (std::holds_alternative<Attribute>(tangents[p])) continue;
     const std::string what = fmt::format("the tangent of `{}`", signature().parameters[p].name);
     if (arrays.size() != primals.size()) {
       throw Error(

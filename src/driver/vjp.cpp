@@ -1,21 +1,58 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <set>
 
+#include "autodiff/row_sparse.h"
 #include "driver/halves.h"
 #include "driver/sources.h"
+#include "driver/sparse_gradients.h"
 #include "driver/variant.h"
 
 namespace opwright {
 
 struct Pullback::State {
   std::shared_ptr<const Operator::State> op;
-  std::shared_ptr<const Dispatch> dispatch;
   Invocation invocation;
-  std::vector<TensorId> sources;
-  GradientRequest request;
-  std::vector<Array> residuals;
+  std::shared_ptr<const Dispatch> dispatch;
   Engine engine;
+  std::vector<TensorId> sources;
+  /// Positions among `sources`, ascending.
+  std::vector<std::size_t> sparse;
+  /// Unset if no forward half has run.
+  std::optional<std::vector<Array>> residuals;
+
+  State(const std::shared_ptr<Operator::State>& called, const Arguments& arguments,
+        const GradientRequest& request, Engine chosen)
+      : op(called),
+        invocation(op->signature(), arguments),
+        dispatch(called->find(arguments, invocation)),
+        engine(chosen),
+        sources(choose_sources(op->signature(), dispatch->variant->program(engine),
+                               invocation.owners, request.parameters)) {
+    for (const int parameter : std::set(request.sparse.begin(), request.sparse.end()))
+      sparse.push_back(position_of_sparse(parameter));
+  }
+
+  std::size_t position_of_sparse(int parameter) const {
+    const Signature& signature = op->signature();
+    const auto refuse = [&](ErrorKind kind, std::string_view why) {
+      throw Error(kind,
+                  fmt::format("`{}` has no row-sparse gradient: {}",
+                              signature.parameters.at(parameter).name, why),
+                  signature.span);
+    };
+    const auto source =
+        std::ranges::find(sources, parameter, [&](TensorId id) { return invocation.owners[id]; });
+    if (signature.parameters.at(parameter).kind == ParameterKind::TensorList)
+      refuse(ErrorKind::Type, "it is a list");
+    if (source == sources.end())
+      refuse(ErrorKind::Type, "it is not among the float tensors that are differentiated");
+    if (!has_row_sparse_gradient(dispatch->variant->program(Engine::Interpreter), *source)) {
+      refuse(ErrorKind::Value, "the op reads it other than at rows that another tensor names");
+    }
+    return source - sources.begin();
+  }
 
   Words key(Purpose purpose) const {
     Words words = key_for(purpose);
@@ -45,52 +82,65 @@ struct Pullback::State {
     }
     return accepted;
   }
+
+  SparseResults run_backward(const std::vector<std::optional<Input>>& seeds) const {
+    Words words = key(Purpose::Backward);
+    words.push_back(residuals ? 1 : 0);
+    std::vector<const Array*> inputs = invocation.arrays();
+    for (const std::optional<Input>& seed : seeds) {
+      words.push_back(seed ? 1 : 0);
+      if (!seed) continue;
+      seed->describe(words);
+      inputs.push_back(&seed->array);
+    }
+    if (residuals) {
+      for (const Array& residual : *residuals) inputs.push_back(&residual);
+    }
+    const auto derive = [&] {
+      return residuals ? halves().backward(seeds) : halves().whole(seeds);
+    };
+    Variant& variant = *dispatch->variant;
+    if (sparse.empty())
+      return {variant.executable(words, engine, derive).run(invocation.symbols, inputs)};
+    return run_row_sparse(variant, words, engine, derive, sparse, invocation.symbols,
+                          std::move(inputs));
+  }
 };
 
 std::pair<Results, Pullback> Operator::vjp(const Arguments& arguments,
                                            const GradientRequest& request, Engine engine) const {
-  auto state = std::make_shared<Pullback::State>(Pullback::State{
-      .op = state_, .invocation = {signature(), arguments}, .request = request, .engine = engine});
-  const Invocation& invocation = state->invocation;
-  state->dispatch = state_->find(arguments, invocation);
+  auto state = std::make_shared<Pullback::State>(state_, arguments, request, engine);
   Variant& variant = *state->dispatch->variant;
-  state->sources =
-      choose_sources(signature(), variant.program(engine), invocation.owners, request.parameters);
-
   const Executable& forward = variant.executable(state->key(Purpose::Forward), engine,
                                                  [&] { return state->halves().forward(); });
-  Results results = forward.run(invocation.symbols, invocation.arrays());
+  Results results = forward.run(state->invocation.symbols, state->invocation.arrays());
   const auto residuals = results.arrays.begin() + std::ssize(state->dispatch->shapes);
-  state->residuals.assign(residuals, results.arrays.end());
+  state->residuals.emplace(residuals, results.arrays.end());
   results.arrays.erase(residuals, results.arrays.end());
   results.is_tuple = variant.returns_tuple();
   return {std::move(results), Pullback(std::move(state))};
 }
 
+Gradients Operator::gradients(const Arguments& arguments,
+                              std::span<const std::optional<Array>> cotangents,
+                              const GradientRequest& request, Engine engine) const {
+  return Pullback(std::make_shared<Pullback::State>(state_, arguments, request, engine))(
+      cotangents);
+}
+
 Gradients Pullback::operator()(std::span<const std::optional<Array>> cotangents) const {
   const State& state = *state_;
-  const std::vector<std::optional<Input>> seeds = state.accept(cotangents);
-  Words key = state.key(Purpose::Backward);
-  std::vector<const Array*> inputs = state.invocation.arrays();
-  for (const std::optional<Input>& seed : seeds) {
-    key.push_back(seed ? 1 : 0);
-    if (!seed) continue;
-    seed->describe(key);
-    inputs.push_back(&seed->array);
-  }
-  for (const Array& residual : state.residuals) inputs.push_back(&residual);
-
-  const Executable& backward = state.dispatch->variant->executable(
-      key, state.engine, [&] { return state.halves().backward(seeds); });
-  Results results = backward.run(state.invocation.symbols, inputs);
-
+  auto [results, rows] = state.run_backward(state.accept(cotangents));
   Gradients gradients{.arithmetic = results.arithmetic};
+  auto next_rows = rows.begin();
   for (std::size_t i = 0; i < state.sources.size(); ++i) {
     const int parameter = state.invocation.owners[state.sources[i]];
     if (gradients.gradients.empty() || gradients.gradients.back().parameter != parameter) {
       gradients.gradients.push_back({parameter});
     }
     gradients.gradients.back().values.push_back(std::move(results.arrays[i]));
+    if (std::ranges::binary_search(state.sparse, i))
+      gradients.gradients.back().rows = std::move(*next_rows++);
   }
   return gradients;
 }
