@@ -37,6 +37,7 @@ std::int64_t Specialisation::exact(const Expr& e) {
 
 std::optional<std::int64_t> Specialisation::exact_within(const Expr& e, std::int64_t low,
                                                          std::int64_t high) {
+  if (uses_any(e, open_)) return std::nullopt;
   const Expr within = le(low, e) & le(e, high);
   if (peek(within).integer != 0) return exact(e);
   decide(within);

@@ -23,6 +23,8 @@ class Specialisation {
   std::int64_t exact(const Expr& e);
   /// The value, if it lies in [low, high]. All values outside share one kernel.
   std::optional<std::int64_t> exact_within(const Expr& e, std::int64_t low, std::int64_t high);
+  /// Keeps `exact_within` from fixing what uses this symbol, whose value is only an example.
+  void leave_open(const Expr& symbol) { open_.push_back(symbol); }
   /// The value, with nothing recorded: only for the text of an error that is about to be thrown.
   Scalar peek(const Expr& e) const;
 
@@ -32,6 +34,7 @@ class Specialisation {
   ExprMap<Scalar> values_;
   std::vector<VariableId> symbols_;
   Exprs conditions_;
+  Exprs open_;
 };
 
 }  // namespace opwright
