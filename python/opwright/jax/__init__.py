@@ -1,0 +1,8 @@
+"""Ops on JAX arrays. Calling an op on one is enough to import this.
+
+Importing it also registers the XLA custom call, which a deserialised `jax.export` needs to run.
+"""
+
+from opwright.jax._lowering import CUSTOM_CALL_TARGET
+
+__all__ = ["CUSTOM_CALL_TARGET"]

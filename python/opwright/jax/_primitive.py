@@ -1,0 +1,127 @@
+"""The one primitive that stands for every op and every derivative, and its types."""
+
+from __future__ import annotations
+
+import functools
+import operator
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import jax
+from jax.extend.core import Primitive
+from jax.interpreters import xla
+
+from opwright import _core
+from opwright._dtypes import DTYPES
+from opwright._outline import NoFormulaError, OperandType, symbolic_results
+
+primitive = Primitive("opwright")
+primitive.multiple_results = True
+
+_OPERATIONS = {"min": jax.core.min_dim, "max": jax.core.max_dim, "not": operator.not_}
+# Examples for symbolic sizes are multiples of this: not 0 or 1, and with many divisors.
+_ORDINARY_SIZE = 24
+
+Results = list[tuple[str, list[Any]]]
+
+
+@dataclass(frozen=True)
+class Call:
+    """All of a call but its arrays. It is the primitive's parameter.
+
+    `constants` has the value of each run-time scalar that is known while tracing, by operand, as it
+    may decide a shape. The other operands are the primitive's arguments.
+    """
+
+    text: str
+    constants: tuple[tuple[int, Any], ...]
+    bound: _core.BoundOp = field(compare=False)
+
+    def __repr__(self) -> str:
+        return self.bound.name
+
+    def __call__(self, *arrays: Any) -> list[Any]:
+        return list(primitive.bind(*arrays, call=self))
+
+    def moved_to(self, bound: _core.BoundOp) -> Call:
+        """The same constants, for an op that is derived from this one or from its parent."""
+        return Call(bound.text, self.constants, bound)
+
+    def operands(self, arguments: Sequence[int]) -> list[int]:
+        """Where some of the primitive's arguments stand among the op's operands."""
+        fixed = dict(self.constants)
+        positions = [i for i in range(len(self.bound.parameters)) if i not in fixed]
+        return [positions[argument] for argument in arguments]
+
+    def with_constants(self, arguments: Sequence[Any], convert: Any) -> list[Any]:
+        """An item for each operand: one of `arguments`, or a converted constant."""
+        items = list(arguments)
+        for position, value in self.constants:
+            items.insert(position, convert(value))
+        return items
+
+    def operand_types(self, avals: Sequence[Any]) -> tuple[OperandType, ...]:
+        types = [OperandType(aval.dtype.name, aval.shape) for aval in avals]
+        return tuple(self.with_constants(types, _constant_type))
+
+
+def _constant_type(value: Any) -> OperandType:
+    return OperandType("float64" if isinstance(value, float) else "int64", (), value)
+
+
+@functools.lru_cache(maxsize=1024)
+def result_types(call: Call, types: tuple[OperandType, ...]) -> Results:
+    """The types that the kernel gives, which may be wider than JAX allows."""
+    sizes = (size for _, shape, value in types for size in (*shape, value))
+    symbols = list(dict.fromkeys(filter(jax.export.is_symbolic_dim, sizes)))
+    if symbols:
+        return _symbolic_types(call, types, symbols)
+    results = call.bound.result_types(types)
+    if any(size is None for _, shape in results for size in shape):
+        traced = [
+            f"`{name}`"
+            for (name, kind), given in zip(call.bound.parameters, types)
+            if kind is not _core.ParameterKind.TENSOR and given.value is None
+        ]
+        raise TypeError(
+            f"the shape of a result of `{call}` depends on {' or '.join(traced)}, which is traced; "
+            "pass a Python number, or name it in `static_argnames`"
+        )
+    return results
+
+
+def _symbolic_types(call: Call, types: Sequence[OperandType], symbols: list[Any]) -> Results:
+    def example(size: Any) -> Any:
+        is_symbolic = jax.export.is_symbolic_dim(size)
+        return _ORDINARY_SIZE * (symbols.index(size) + 101) if is_symbolic else size
+
+    refusal = f"the shapes of the results of `{call}` cannot be told from the sizes {symbols}"
+    try:
+        results, conditions = symbolic_results(
+            call.bound, types, example, _OPERATIONS, strict=False
+        )
+    except NoFormulaError:
+        raise TypeError(refusal) from None
+    if not all(conditions):
+        raise TypeError(refusal)
+    return results
+
+
+def unsharded(aval: Any, shape: Sequence[Any], dtype: Any) -> Any:
+    """A type that is whole on each device of `aval`'s mesh, and varies over it as `aval` does."""
+    sharding = jax.sharding.NamedSharding(aval.sharding.mesh, jax.sharding.PartitionSpec())
+    return aval.update(shape=tuple(shape), dtype=dtype, weak_type=False, sharding=sharding)
+
+
+def _abstract_results(*avals: Any, call: Call) -> list[Any]:
+    nowhere = jax.core.ShapedArray((), bool)
+    like = next((aval for aval in avals if not aval.sharding.mesh.empty), nowhere)
+    return [
+        unsharded(like, shape, jax.dtypes.canonicalize_dtype(DTYPES[dtype].dtype))
+        for dtype, shape in result_types(call, call.operand_types(avals))
+    ]
+
+
+primitive.def_abstract_eval(_abstract_results)
+primitive.def_impl(functools.partial(xla.apply_primitive, primitive))
