@@ -2,6 +2,7 @@
 
 #include <llvm/IR/Module.h>
 
+#include <cstdlib>
 #include <numeric>
 
 #include "ir/traverse.h"
@@ -221,13 +222,11 @@ class Statements {
 }  // namespace
 
 Target host_target() {
-  switch (runtime::vector_unit()) {
-    case runtime::VectorUnit::Avx512:
-      return {.vector_bytes = 64, .registers = 32, .has_cheap_masks = true};
-    case runtime::VectorUnit::Avx2: return {.vector_bytes = 32};
-    case runtime::VectorUnit::Baseline: break;
-  }
-  return {};
+  static const bool is_minute = std::getenv("OPWRIGHT_MINUTE_GRAINS") != nullptr;
+  Target target{.grains = is_minute ? costs::kMinuteGrains : costs::Grains{}};
+  if (runtime::vector_unit() == runtime::VectorUnit::Avx2) target.vector_bytes = 32;
+  if (runtime::vector_unit() == runtime::VectorUnit::Avx512) target = {64, 32, true, target.grains};
+  return target;
 }
 
 std::unique_ptr<MachineCode> compile(const Kernel& kernel) {

@@ -8,7 +8,8 @@
 
 namespace opwright {
 
-/// The processor that `compile` makes code for.
+/// The processor that `compile` makes code for. If the environment variable OPWRIGHT_MINUTE_GRAINS
+/// is set, it has `kMinuteGrains`.
 Target host_target();
 
 /// The entry of the code is a `runtime::Kernel`.

@@ -42,7 +42,7 @@ Side side_of(Block& block, const Loops& loops, Expr wanted, std::int64_t granule
     const Expr extent = maximum(loop.extent(), 1);
     const Expr count = maximum((extent + (wanted - 1) / 2) / wanted, 1);
     const bool is_short =
-        as_integer(side.length * extent).value_or(INT64_MAX) <= costs::kFewestRows;
+        as_integer(side.length * extent).value_or(INT64_MAX) <= costs::kLongestWholeSide;
     const Expr size =
         is_short ? extent
                  : let(block, "tile_size",

@@ -7,7 +7,6 @@
 #include "loops/grid.h"
 #include "loops/lower_product.h"
 #include "loops/lower_sweep.h"
-#include "schedule/costs.h"
 #include "schedule/layouts.h"
 
 namespace opwright::loops {
@@ -69,7 +68,8 @@ Block lower_chunks(const Chunked& chunked, Context context) {
     row_bytes = row_bytes * real(maximum(size, 1));
 
   Block block;
-  const Side side = side_of(block, axes, maximum(times(real(costs::kChunkBytes), row_bytes), 1), 1);
+  const Side side = side_of(
+      block, axes, maximum(times(real(context.target.grains.chunk_bytes), row_bytes), 1), 1);
   Grid chunks(block);
   for (std::size_t axis = 0; axis < axes.size(); ++axis) {
     chunk.shape[axis] = side.sizes[axis];

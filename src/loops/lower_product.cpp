@@ -85,15 +85,16 @@ class ProductLowering {
   /// With too few tiles for the threads, a long sum is cut into parts, and then tiles have fewer
   /// rows. Gives the number of tasks that the work pays for.
   Expr choose_sides(Grid& parts) {
-    const std::int64_t full = costs::kTileSideBytes / bytes_of(type_);
-    const std::int64_t lanes = kCacheLine / bytes_of(type_);
+    const costs::Grains& grains = context_.target.grains;
+    const std::int64_t full = grains.tile_side_bytes / bytes_of(type_);
+    const std::int64_t lanes = std::min<std::int64_t>(kCacheLine / bytes_of(type_), full);
     Expr terms = real(1);
     for (const Loops* group :
          {&product_.batch, &product_.rows, &product_.columns, &product_.inner}) {
       for (const Loop& loop : *group) terms = terms * real(loop.extent());
     }
     Expr worthwhile =
-        let(block_, "worthwhile_tasks", maximum(times(terms, real(costs::kProductGrain)), 1));
+        let(block_, "worthwhile_tasks", maximum(times(terms, real(grains.product_task)), 1));
     columns_ = side_of(block_, product_.columns, full, lanes);
     inner_ = side_of(block_, product_.inner, full, lanes);
     const Expr rows = volume_of(product_.rows);
@@ -107,7 +108,7 @@ class ProductLowering {
       if (!is_whole) parts.cut_into(inner_.loops[i], wanted_parts / parts.count(), inner_.sizes[i]);
     }
     rows_ = side_of(block_, product_.rows,
-                    clamp(rows / ceil_div(wanted, parts.count()), costs::kFewestRows, full), lanes);
+                    clamp(rows / ceil_div(wanted, parts.count()), grains.fewest_rows, full), lanes);
     return worthwhile;
   }
 

@@ -38,7 +38,7 @@ class SweepLowering {
     Expr work = real(plan_.cost);
     for (const Loop& loop : plan_.nest.loops) work = work * iterations(loop);
     const Expr worthwhile =
-        let(block_, "worthwhile_tasks", maximum(times(work, real(costs::kGrain)), 1));
+        let(block_, "worthwhile_tasks", maximum(times(work, real(context_.target.grains.task)), 1));
     Grid parts(block_);
     cut_parts(parts, work, worthwhile);
     const Partials partials(block_, context_, plan_.nest, parts.count());
@@ -135,17 +135,23 @@ class SweepLowering {
       elements = elements + real(memory_.elements_of(target));
       bytes = bytes + memory_.bytes_for(target);
     }
-    Expr slices = real(1);
+    Expr rows = real(1);
+    Expr vectors = real(1);
     for (const Loop& loop : worth_cutting(sweep_.sliced)) {
-      slices = slices *
-               real(ceil_div(iterations_of(loop), loop.variable == plan_.axis ? plan_.lanes : 1));
+      if (loop.variable == plan_.axis) {
+        vectors = real(ceil_div(iterations_of(loop), plan_.lanes));
+      } else {
+        rows = rows * real(iterations_of(loop));
+      }
     }
+    const Expr slices = rows * vectors;
+    const Expr needed = times(real(costs::kMostParts), rows);
     const Expr room =
         maximum(times(real(costs::kPartialBytes), bytes),
                 select(lt(slices, real(costs::kFewSlices)), costs::kPartsOfLastResort, 1));
-    const Expr affordable = times(work, elements * real(costs::kPartialElement));
-    const Expr for_threads =
-        clamp(minimum(minimum(worthwhile, affordable), room), 1, costs::kMostParts);
+    const Expr affordable = times(work, elements * real(context_.target.grains.partial_element));
+    const Expr for_threads = clamp(minimum(minimum(worthwhile, affordable), room), 1,
+                                   clamp(needed, 1, costs::kMostParts));
     const Expr wanted = let(block_, "parts", maximum(for_threads, parts_for_accuracy()));
     for (const Loop& loop : loops) {
       parts.cut_into(loop, wanted / parts.count(),

@@ -30,7 +30,9 @@ Partials::Partials(Block& block, const Context& context, const Nest& nest, Expr 
     const Expr count = stride * (parts_ - 1);
     const Expr base =
         allocate(block, context, real(stride) * real(parts_ - 1) * real(bytes_of(dtype)));
-    if (!write.start) fill(block, base, dtype, count, identity_in(memory, tensor, write.combine));
+    // A nest with a `start` stores every element, unless it runs on a chunk.
+    if (!write.start || !context.box.empty())
+      fill(block, base, dtype, count, identity_in(memory, tensor, write.combine));
     copies_.push_back({tensor, write.combine, base, stride});
   }
 }

@@ -75,7 +75,7 @@ class Scheduler {
 
   void run() {
     // Consumers go first, so that a temporary is laid out for those that read it.
-    const std::vector<Cluster> clusters = cluster_stages(program_);
+    const std::vector<Cluster> clusters = cluster_stages(program_, schedule_.target.grains);
     for (const Cluster& cluster : clusters) {
       if (cluster.chunked) layouts_.forbid_copies(*cluster.chunked);
     }

@@ -94,8 +94,8 @@ Exprs leading_variables(const Program& program, const Stage& stage, TensorId ten
 
 class Clustering {
  public:
-  explicit Clustering(const Program& program)
-      : program_(program), ancestors_(program.tensors.size()) {
+  Clustering(const Program& program, const costs::Grains& grains)
+      : program_(program), grains_(grains), ancestors_(program.tensors.size()) {
     for (const Stage& stage : program.stages) {
       for (const TensorId operand : operands_[stage.result] = tensors_read(program, stage)) {
         ancestors_[stage.result].insert(operand);
@@ -136,9 +136,11 @@ class Clustering {
   /// How many of its leading axes a temporary should be chunked along.
   std::size_t axes_to_chunk(TensorId id) const {
     Tensor rest = program_.tensors[id];
-    if (program_.is_result(id) || likely_elements(rest) <= largest_given_) return 0;
+    if (program_.is_result(id) || likely_elements(rest) <= grains_.chunked_above * largest_given_)
+      return 0;
     while (likely_elements(rest) > costs::kChunkRowElements) rest.layout.erase(rest.layout.begin());
-    return rest.shape.size() - rest.layout.size();
+    return std::min<std::size_t>(std::max<std::size_t>(rest.shape.size() - rest.layout.size(), 1),
+                                 rest.shape.size());
   }
 
   std::optional<Cluster> chunked_cluster(const Stage& maker) {
@@ -212,6 +214,7 @@ class Clustering {
   }
 
   const Program& program_;
+  const costs::Grains& grains_;
   std::map<TensorId, std::vector<TensorId>> operands_;
   std::vector<std::set<TensorId>> ancestors_;
   /// What checks need. It is made apart from all else, so that they come early.
@@ -225,8 +228,8 @@ class Clustering {
 
 }  // namespace
 
-std::vector<Cluster> cluster_stages(const Program& program) {
-  return Clustering(program).run();
+std::vector<Cluster> cluster_stages(const Program& program, const costs::Grains& grains) {
+  return Clustering(program, grains).run();
 }
 
 }  // namespace opwright

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "ir/program.h"
+#include "schedule/costs.h"
 
 namespace opwright {
 
@@ -23,6 +24,6 @@ struct Cluster {
 };
 
 /// Each cluster comes after those that it reads, and those that checks need come first.
-std::vector<Cluster> cluster_stages(const Program& program);
+std::vector<Cluster> cluster_stages(const Program& program, const costs::Grains& grains);
 
 }  // namespace opwright

@@ -48,15 +48,12 @@ constexpr std::int64_t kShortSum = 256;
 // Fusion.
 
 constexpr std::size_t kMostSiblings = 4;
-/// A chunk of a temporary should stay in the last-level cache.
-constexpr std::int64_t kChunkBytes = std::int64_t{4} << 20;
+
 /// Trailing axes are left whole if they are likely to hold no more than this.
 constexpr double kChunkRowElements = 4096;
 
 // Threads.
 
-/// The least work that pays for a task.
-constexpr double kGrain = 40000;
 constexpr std::int64_t kTasksPerThread = 8;
 /// A loop of so few iterations is not cut.
 constexpr std::int64_t kLongestUncutLoop = 4;
@@ -65,8 +62,7 @@ constexpr std::int64_t kLongVectorSlice = 2048;
 /// The fewest iterations that a loop with bounds from data is expected to have.
 constexpr double kShortestTypicalRun = 8;
 constexpr std::int64_t kMostParts = 32;
-/// The work that a part must have, for each element of its partial result.
-constexpr double kPartialElement = 1;
+
 /// Partial results take no more than this together, unless too little else can be divided: with
 /// fewer than `kFewSlices` slices to own, there may be `kPartsOfLastResort` of any size.
 constexpr std::int64_t kPartialBytes = std::int64_t{2} << 20;
@@ -75,13 +71,29 @@ constexpr std::int64_t kPartsOfLastResort = 4;
 
 // Matrix products.
 
-/// The bytes along each side of a tile, so that three tiles share the second-level cache.
-constexpr std::int64_t kTileSideBytes = 1024;
-/// A product is cut into this many tasks if it can be, down to tiles of `kFewestRows`.
+/// A product is cut into this many tasks if it can be.
 constexpr std::int64_t kProductTasks = 12;
-constexpr std::int64_t kFewestRows = 96;
+/// Loops of constant extent whose product is no more than this are not cut into tiles.
+constexpr std::int64_t kLongestWholeSide = 96;
 constexpr std::int64_t kFewestTilesInPart = 4;
-/// The multiply-adds that pay for a task.
-constexpr double kProductGrain = 2e6;
+/// How finely work is cut.
+struct Grains {
+  /// The least work that pays for a task, and the same for a product, in multiply-adds.
+  double task = 40000;
+  double product_task = 2e6;
+  /// The work that a part must have, for each element of its partial result.
+  double partial_element = 1;
+  /// Along each side of a tile, so that three tiles share the second-level cache.
+  std::int64_t tile_side_bytes = 1024;
+  /// Tiles shrink no further than this to make more tasks.
+  std::int64_t fewest_rows = 96;
+  /// A chunk should stay in the last-level cache.
+  std::int64_t chunk_bytes = std::int64_t{4} << 20;
+  /// A temporary is chunked if it is likely to exceed this many times the largest input or result.
+  double chunked_above = 1;
+};
+
+/// With these, a test on tiny tensors has many tiles, chunks, parts and tasks.
+constexpr Grains kMinuteGrains = {1, 1, 1e-3, 32, 2, 96, 0};
 
 }  // namespace opwright::costs

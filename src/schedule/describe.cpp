@@ -6,7 +6,6 @@
 
 #include "ir/evaluate.h"
 #include "ir/printer.h"
-#include "schedule/costs.h"
 
 namespace opwright {
 namespace {
@@ -112,7 +111,7 @@ std::string describe(const Schedule& schedule, const Step& step) {
     const std::string& name = program.tensors[chunked->tensor].name;
     for (const Step& inner : chunked->steps) text += describe(schedule, inner);
     return fmt::format("  fused for each chunk of {}, of about {} bytes:\n{}", name,
-                       costs::kChunkBytes, indented(text, "  "));
+                       schedule.target.grains.chunk_bytes, indented(text, "  "));
   }
   for (const TensorId tensor : tensors_written(step)) {
     const Stage* stage = program.stage_of(tensor);

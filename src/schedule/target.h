@@ -1,5 +1,7 @@
 #pragma once
 
+#include "schedule/costs.h"
+
 namespace opwright {
 
 constexpr int kCacheLine = 64;
@@ -10,6 +12,7 @@ struct Target {
   int registers = 16;
   /// Whether a masked load or store costs no more than a plain one.
   bool has_cheap_masks = false;
+  costs::Grains grains;
 };
 
 }  // namespace opwright

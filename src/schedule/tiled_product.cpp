@@ -43,7 +43,8 @@ class Sides {
       return Nest{loops, {{tile, variables_of(loops), operand.value(type)}}, nest.span};
     };
     const auto tiles_along = [&](const Loops& loops) {
-      return std::max(1.0, likely_iterations(loops) * bytes_of(type) / costs::kTileSideBytes);
+      return std::max(1.0, likely_iterations(loops) * bytes_of(type) /
+                               vectoriser.target().grains.tile_side_bytes);
     };
     left = pack(product.left, product.rows);
     right = pack(product.right, product.columns);

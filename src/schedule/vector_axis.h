@@ -25,6 +25,7 @@ class Vectoriser {
   Vectoriser(Layouts& layouts, const Target& target)
       : layouts_(layouts), program_(layouts.program()), target_(target), facts_(program_) {}
 
+  const Target& target() const { return target_; }
   int lanes_for(const Nest& nest) const;
   /// `runs` is how often the nest gains from one transposed copy. With 0, none is considered.
   VectorChoice weigh(const Nest& nest, const Expr& axis, double runs = 1) const;

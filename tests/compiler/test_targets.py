@@ -1,4 +1,4 @@
-"""The code for narrower vector units, which has other widths and tails, on this same CPU."""
+"""Runs other tests again, with the compiler set for other targets than this CPU's own."""
 
 import os
 import pathlib
@@ -7,11 +7,20 @@ import sys
 
 import pytest
 
+TESTS = pathlib.Path(__file__).parents[1]
+
+
+def assert_passes(path, **environment):
+    command = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", TESTS / path]
+    done = subprocess.run(command, env=os.environ | environment, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout
+
 
 @pytest.mark.parametrize("unit", ["avx2", "baseline"])
-def test_the_schedules_hold_on(unit):
-    schedules = pathlib.Path(__file__).with_name("test_schedules.py")
-    command = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", schedules]
-    environment = os.environ | {"OPWRIGHT_CPU": unit}
-    done = subprocess.run(command, env=environment, capture_output=True, text=True)
-    assert done.returncode == 0, done.stdout
+def test_narrower_vectors(unit):
+    assert_passes("compiler/test_schedules.py", OPWRIGHT_CPU=unit)
+
+
+@pytest.mark.parametrize("path", ["random_programs", "ops/test_deform_conv.py"])
+def test_small_tensors_cut_into_many_tiles_chunks_and_parts(path):
+    assert_passes(path, OPWRIGHT_MINUTE_GRAINS="1")
