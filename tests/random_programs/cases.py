@@ -1,0 +1,126 @@
+"""Sizes and arguments for a program."""
+
+import math
+import random
+from dataclasses import dataclass
+
+import ml_dtypes
+import numpy as np
+
+from .mixed_types import FLOATS, INTEGERS
+
+SLOW_WORK, LARGE_WORK = 600, 300_000
+"""The most iterations of a nest, for the reference and for the interpreter."""
+
+
+@dataclass(frozen=True)
+class Case:
+    name: str
+    sizes: dict
+    values: str = "lattice"
+    """lattice (with many ties), smooth (float64, with none), nan, inf, or stray (a bad index)."""
+
+
+def cases_of(program):
+    """Each new class of sizes costs compilations, so most share the class of general sizes."""
+    rng = random.Random(program.seed)
+    small = _sizes(program, rng, [2, 3, 4, 5, 6, 7], SLOW_WORK)
+    edge = _sizes(program, rng, [0, 0, 1, 1, 1, 2, 3, 17], SLOW_WORK)
+    tails = _sizes(program, rng, [3, *range(9, 36), 47, 65], LARGE_WORK // 15)
+    cases = [Case("small", small), Case("edge", edge)]
+    cases += [Case("smooth", small, "smooth")] if program.is_smooth else []
+    cases += [Case("tails", tails), Case("large", _large_sizes(program, rng, tails))]
+    if program.takes_specials:
+        cases += [
+            Case("small", small, "nan"),
+            Case("small", small, "inf"),
+            Case("tails", tails, "nan"),
+        ]
+    if any(i.kind in ("index", "splits") for i in program.inputs):
+        cases += [Case("small", small, "stray"), Case("tails", tails, "stray")]
+    return cases
+
+
+def extents(shape, sizes):
+    return tuple(eval(extent, dict(sizes)) for extent in shape)
+
+
+def work(program, sizes):
+    return max(math.prod(max(n, 1) for n in extents(nest, sizes)) for nest in program.nests)
+
+
+def _sizes(program, rng, choices, most_work):
+    sizes = {dimension: rng.choice(choices) for dimension in program.dimensions}
+    while work(program, sizes) > most_work and max(sizes.values()) > 1:
+        dimension = rng.choice([name for name, size in sizes.items() if size > 1])
+        sizes[dimension] = sizes[dimension] * 2 // 3
+    return sizes
+
+
+def _large_sizes(program, rng, start):
+    """Grows some dimensions far more than others, since a schedule depends on which is long."""
+    sizes = dict(start)
+    appetites = [rng.choice([0.05, 1, 1, 4]) for _ in sizes]
+    for dimension in rng.choices(program.dimensions, appetites, k=40):
+        grown = {**sizes, dimension: sizes[dimension] * 3 // 2 + rng.randint(0, 1)}
+        if work(program, grown) <= LARGE_WORK:
+            sizes = grown
+    return sizes
+
+
+def arguments_of(program, case):
+    """By name. An input's values do not depend on which other inputs there are."""
+    arguments = {}
+    main = random.Random(program.seed).choices(
+        [np.float32, np.float64, np.float16, ml_dtypes.bfloat16, None], [12, 4, 1, 1, 1]
+    )[0]
+    for given in program.inputs:
+        habits = random.Random(f"{program.seed} {given.name}")
+        rng = np.random.default_rng(habits.getrandbits(32))
+        dtype = program.dtype or main or habits.choice([np.float32, np.float64, np.float16])
+        if given.kind.startswith("any"):
+            dtype = np.dtype(habits.choice(FLOATS if given.kind == "any float" else INTEGERS))
+        array = _elements(given, case, rng, dtype, habits.choice([np.int32, np.int64]))
+        layout = habits.choice([*["dense"] * 12, "transposed", "transposed", "sliced", "reversed"])
+        arguments[given.name] = _laid_out(array, layout)
+        if given.kind == "reals":
+            arguments[given.name] = [array, _elements(given, case, rng, dtype, None)]
+    return arguments | {name: case.sizes.get(name, -1.5) for name in program.scalars}
+
+
+def lattice(rng, shape, dtype):
+    return np.asarray(rng.integers(-4, 5, shape) / 2).astype(dtype)
+
+
+def _elements(given, case, rng, dtype, integer_type):
+    shape, (bound,) = extents(given.shape, case.sizes), extents([given.bound], case.sizes)
+    if given.kind == "mask":
+        return np.asarray(rng.random(shape) < 0.6)
+    if given.kind == "any integer":
+        return rng.choice([-128, -3, -2, -1, 0, 1, 2, 3, 5, 127], shape).astype(dtype)
+    if given.kind in ("index", "splits"):
+        array = np.asarray(rng.integers(0, max(bound + (given.kind == "splits"), 1), shape))
+        if rng.random() < 0.2:
+            array = np.asarray(array // 8)  # Most of them collide.
+        if given.kind == "splits":
+            array.sort()
+        if case.values == "stray" and array.size and rng.random() < 0.6:
+            array.flat[rng.integers(array.size)] = rng.choice([-1, bound + 1, bound + 40])
+        return array.astype(integer_type)
+    if case.values == "smooth":
+        return np.asarray(rng.normal(size=shape))
+    array = lattice(rng, shape, dtype)
+    if case.values in ("nan", "inf") and array.size and rng.random() < 0.6:
+        special = [np.nan] if case.values == "nan" else [np.inf, -np.inf]
+        array.flat[rng.integers(array.size)] = rng.choice(special)
+    return array
+
+
+def _laid_out(array, layout):
+    if array.ndim == 0 or layout == "dense":
+        return array
+    if layout == "transposed":
+        return np.moveaxis(np.ascontiguousarray(np.moveaxis(array, -1, 0)), 0, -1)
+    if layout == "sliced":
+        return np.repeat(array, 2, -1)[..., ::2]
+    return np.flip(np.flip(array).copy())

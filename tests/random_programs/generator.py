@@ -1,0 +1,93 @@
+"""Makes a whole program of a seed."""
+
+import re
+
+from . import array_stages, loop_stages
+from .mixed_types import generate_mixed_types
+from .program import HEADER, HELPERS, Builder, Program
+from .tangles import generate_tangle
+
+STAGES = {
+    loop_stages.nest: 6,
+    loop_stages.contraction: 5,
+    loop_stages.padded_scatter: 1,
+    loop_stages.accumulators: 1.5,
+    loop_stages.bags: 1.5,
+    loop_stages.ranked: 1.5,
+    loop_stages.scratch: 1.5,
+    loop_stages.revision: 1.5,
+    loop_stages.counts: 1,
+    array_stages.chain: 5,
+    array_stages.slice_stores: 1,
+}
+LONGEST_BODY = 1500
+
+
+def family_of(seed):
+    return {6: "tangle", 7: "types"}.get(seed % 8, "stages")
+
+
+def generate(seed):
+    makers = {"stages": _generate_stages, "tangle": generate_tangle, "types": generate_mixed_types}
+    return makers[family_of(seed)](seed)
+
+
+def _generate_stages(seed):
+    for attempt in range(1000):
+        b = Builder(seed * 1000 + attempt)
+        results = _add_stages(b)
+        if sum(map(len, b.lines)) <= LONGEST_BODY:
+            return _assemble(seed, b, results)
+    raise AssertionError(f"seed {seed} gives no program that is short enough")
+
+
+def _add_stages(b):
+    """Returns the results: whatever no later stage reads, and a few of the rest."""
+    made = {}
+    for _ in range(b.choice([1, 1, 2, 2, 3, 4])):
+        arrays = b.weighted(STAGES)(b)
+        b.arrays += [array for array in arrays if array.bits is not None]
+        made |= {array.name: len(b.lines) for array in arrays}
+    return [
+        name
+        for name, end in made.items()
+        if not _mentions("\n".join(b.lines[end:]), name) or b.chance(0.2)
+    ]
+
+
+def _mentions(text, name):
+    return re.search(rf"\b{re.escape(name)}\b", text) is not None
+
+
+def _assemble(seed, b, results):
+    body = "\n".join([*b.lines, f"    return {', '.join(results)}"])
+    inputs = tuple(i for i in b.inputs if _mentions(body, i.name))
+    tensors = [i for i in inputs if i.kind != "reals"]
+    scalars, preamble = ["alpha"] if _mentions(body, "alpha") else [], []
+    for dimension in b.dimensions:
+        sizes = [
+            f"{i.name}.shape[{axis}]"
+            for i in tensors
+            for axis, extent in enumerate(i.shape)
+            if extent == dimension
+        ]
+        if sizes and _mentions(body, dimension):
+            preamble.append(f"    {dimension} = {sizes[0]}")
+            if sizes[1:] and b.chance(0.5):
+                preamble.append(f"    assert {' == '.join(sizes)}")
+        elif _mentions(body, dimension):
+            scalars.append(dimension)
+    parameters = [f"{i.name}: {'list[Tensor]' if i.kind == 'reals' else 'Tensor'}" for i in inputs]
+    parameters += [f"{name}: {'float' if name == 'alpha' else 'int'}" for name in scalars]
+    function = "\n".join(["@ow.op", f"def f({', '.join(parameters)}):", *preamble, body])
+    helpers = [text for name, text in HELPERS.items() if _mentions(body, name)]
+    return Program(
+        seed=seed,
+        text="\n\n".join([HEADER, *helpers, function]) + "\n",
+        inputs=inputs,
+        dimensions=b.dimensions,
+        scalars=tuple(scalars),
+        nests=tuple(sorted(set(b.nests))),
+        takes_specials=b.takes_specials,
+        is_smooth=not _mentions(body, "stop_gradient"),
+    )

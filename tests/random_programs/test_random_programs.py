@@ -1,0 +1,91 @@
+import dataclasses
+import re
+
+import numpy as np
+import pytest
+
+from opwright import _testing
+from opwright._testing import Engine
+
+from .cases import SLOW_WORK, Case, cases_of, work
+from .checks import ENGINES, Disagreement, check_case
+from .generator import generate
+from .program import Input, Program
+from .shrink import shrink
+
+COMPILED_SEEDS = range(24)
+INTERPRETED_SEEDS = range(24, 200)
+"""With no kernels to build and small sizes only, these cost a small share of the others."""
+
+
+def check_seed(seed, engines, most_work):
+    program = generate(seed)
+    for case in cases_of(program):
+        if work(program, case.sizes) <= most_work:
+            try:
+                check_case(program, case, engines)
+            except Disagreement as failure:
+                failure.add_note(f"{case}\n{program.text}")
+                failure.add_note(f"To shrink it: ./dev python -m tests.random_programs {seed}")
+                raise
+
+
+@pytest.mark.parametrize("seed", COMPILED_SEEDS)
+def test_every_engine_agrees(seed):
+    check_seed(seed, ENGINES, np.inf)
+
+
+@pytest.mark.parametrize("seed", INTERPRETED_SEEDS)
+def test_the_passes_agree_with_the_reference_and_finite_differences(seed):
+    check_seed(seed, [Engine.TRANSFORMED_INTERPRETER], SLOW_WORK)
+
+
+def test_the_compiled_seeds_cover_the_language():
+    text = "".join(generate(seed).text for seed in COMPILED_SEEDS)
+    constructs = ["grid(", "range(splits", "[ids", ".get(", "bilinear(", "sorted(", "continue"]
+    constructs += ["] = max(", "] += ", " if ", ".sum(", ".reshape(", "where(", "einsum("]
+    assert [construct for construct in constructs if construct not in text] == []
+
+
+def test_few_cases_end_in_an_error():
+    programs = map(generate, COMPILED_SEEDS)
+    assert np.mean([check_case(program, cases_of(program)[0], ()) for program in programs]) > 0.8
+
+
+SQUARES = Program(
+    seed=0,
+    text="import opwright as ow\nfrom opwright.lang import *\n@ow.op\ndef f(x0: Tensor):\n"
+    "    y1 = tanh(x0) + 2\n    return y1 * (x0 * x0 - 1)\n",
+    inputs=(Input("x0", ("A",), "real"),),
+    dimensions=("A",),
+    nests=(("A",),),
+    takes_specials=False,
+)
+
+
+def test_one_wrong_element_is_noticed(monkeypatch):
+    def call(engine, *arguments, call=_testing.call, **attributes):
+        result = call(engine, *arguments, **attributes)
+        result[-1] += 0.25 * (engine is Engine.COMPILED)
+        return result
+
+    case = Case("tails", {"A": 33})
+    assert check_case(SQUARES, case)
+    monkeypatch.setattr(_testing, "call", call)
+    with pytest.raises(Disagreement, match=r"forward on COMPILED.* at \(32,\)"):
+        check_case(SQUARES, case)
+
+
+def test_a_gradient_that_every_engine_gets_wrong_is_noticed():
+    wrong = dataclasses.replace(SQUARES, text=SQUARES.text.replace("tanh", "stop_gradient"))
+    with pytest.raises(Disagreement, match="finite differences"):
+        check_case(wrong, Case("smooth", {"A": 3}, "smooth"))
+
+
+def test_shrinking_keeps_only_what_fails():
+    def still_fails(program, case):
+        return "tanh(x0)" in program.text and case.sizes["A"] > 4
+
+    program, case = shrink(SQUARES, Case("tails", {"A": 33}), still_fails)
+    assert re.findall(r"y1 = .*", program.text) == ["y1 = tanh(x0)"]
+    assert case.sizes == {"A": 5}
