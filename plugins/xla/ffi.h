@@ -17,7 +17,6 @@ constexpr int kStringKind = 4;
 enum class Code : std::int32_t {  // NOLINT(performance-enum-size): XLA's size.
   InvalidArgument = 3,
   ResourceExhausted = 8,
-  OutOfRange = 11,
   Internal = 13,
 };
 
@@ -112,7 +111,8 @@ struct Api {
   Failure* (*create_failure)(FailureRequest*);
   void* describe_failure;
   void (*dispose_failure)(Disposal*);
-  std::array<void*, 8> unused;
+  Failure* (*register_handler)(void* registration);
+  std::array<void*, 7> unused;
   Failure* (*schedule)(TaskRequest*);
   Failure* (*count_threads)(ThreadCountQuery*);
 };

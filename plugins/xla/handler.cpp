@@ -102,9 +102,9 @@ void execute(CallFrame& frame) {
   if (given != results.size()) refuse();
 }
 
+/// A bad index is not OutOfRange, which to TensorFlow and Keras means that a dataset has ended.
 Code code_of(ErrorKind kind) {
   switch (kind) {
-    case ErrorKind::Index: return Code::OutOfRange;
     case ErrorKind::Memory: return Code::ResourceExhausted;
     case ErrorKind::Internal: return Code::Internal;
     default: return Code::InvalidArgument;

@@ -181,6 +181,8 @@ void define_bound_ops(nb::module_& module) {
       .def("imminent_dtypes", imminent_dtypes)
       .def("returns_tuple",
            [](const BoundOp& op, const GivenTypes& given) { return infer(op, given).is_tuple; })
+      .def("row_sparse",
+           [](const BoundOp& op, const GivenTypes& given) { return infer(op, given).row_sparse; })
       .def("outline", outline)
       .def("run", run);
 }

@@ -26,6 +26,8 @@ struct ResultTypes {
   std::vector<TensorType> types;
   /// Whether the op returns a tuple, rather than its one result. A derived op always does.
   bool is_tuple = false;
+  /// The operands that the op reads only at rows that data names. A derived op lists none.
+  std::vector<int> row_sparse;
 };
 
 /// An op as a host framework sees it: a function from a flat list of *operands* to a flat list of

@@ -7,6 +7,7 @@
 #include <set>
 #include <utility>
 
+#include "autodiff/row_sparse.h"
 #include "driver/derivations.h"
 #include "ir/evaluate.h"
 #include "ir/traverse.h"
@@ -20,11 +21,25 @@ constexpr std::size_t kMostTrials = 48;
 
 using Values = std::vector<Scalar>;
 
+std::vector<int> row_sparse_operands(const Program& program, const std::vector<Binding>& bindings) {
+  std::vector<int> operands;
+  for (int i = 0; i < std::ssize(bindings); ++i) {
+    const auto* input = std::get_if<TensorId>(&bindings[i]);
+    if (input != nullptr && is_float(program.tensors[*input].dtype) &&
+        has_row_sparse_gradient(program, *input)) {
+      operands.push_back(i);
+    }
+  }
+  return operands;
+}
+
 /// Derivatives have the types of their primals, so only the op's own text is ever elaborated.
 Outline trace_outline(const BoundOp& op, Header header, Specialisation& sizes) {
   Outline outline;
   if (op.description().derivations.empty()) {
+    const std::vector<Binding> bindings = header.bindings;
     const auto [program, returns_tuple] = op.flat().state().tracer()(std::move(header), sizes);
+    outline.row_sparse = row_sparse_operands(program, bindings);
     for (const TensorId result : program.results) {
       outline.results.push_back({program.tensors[result].dtype, program.tensors[result].shape});
     }
@@ -55,6 +70,7 @@ Outline trace_outline(const BoundOp& op, Header header, Specialisation& sizes) {
                          : Expr();
   outline = trace_outline(op.parent(), std::move(header), sizes);
   outline.returns_tuple = true;
+  outline.row_sparse.clear();
   if (batch) {
     for (Outline::Result& result : outline.results)
       result.shape.insert(result.shape.begin(), batch);
@@ -62,6 +78,16 @@ Outline trace_outline(const BoundOp& op, Header header, Specialisation& sizes) {
     std::erase_if(outline.results, [](const auto& result) { return !is_float(result.dtype); });
   }
   return outline;
+}
+
+/// Puts a question mark in the place of one `{}` of a format string.
+void leave_open(std::string& format, std::size_t field) {
+  for (std::size_t at = format.find('{'); at != std::string::npos; at = format.find('{', at + 2)) {
+    if (format.compare(at, 2, "{}") == 0 && field-- == 0) {
+      format.replace(at, 2, "?");
+      return;
+    }
+  }
 }
 
 /// A call without data, some of whose symbols may be unknown.
@@ -117,12 +143,18 @@ class Sketch {
 
   /// Makes the checks that the known symbols decide.
   void check(const Outline& outline) const {
-    const auto is_known = [&](const Expr& e) { return unknowns_in(e).empty(); };
-    for (const Check& check : outline.checks) {
-      if (!std::ranges::all_of(expressions_of(check), is_known)) continue;
+    for (Check check : outline.checks) {
+      if (!unknowns_in(check.failure).empty()) continue;
       if (value_of(check.failure, values_).integer == 0) continue;
       Values details;
-      for (const Expr& detail : check.details) details.push_back(value_of(detail, values_));
+      for (const Expr& detail : std::exchange(check.details, {})) {
+        if (unknowns_in(detail).empty()) {
+          check.details.push_back(detail);
+          details.push_back(value_of(detail, values_));
+        } else {
+          leave_open(check.message, details.size());
+        }
+      }
       throw error_of(check, details);
     }
   }
@@ -192,7 +224,7 @@ Substitution pinned_symbols(const Sketch& sketch, const Outline& outline) {
 
 ResultTypes types_of(const Sketch& sketch, const Outline& outline) {
   Substitution pinned = pinned_symbols(sketch, outline);
-  ResultTypes types{.is_tuple = outline.returns_tuple};
+  ResultTypes types{.is_tuple = outline.returns_tuple, .row_sparse = outline.row_sparse};
   for (const Outline::Result& result : outline.results) {
     TensorType& type = types.types.emplace_back(TensorType{result.dtype});
     for (const Expr& formula : result.shape) {
@@ -209,6 +241,8 @@ ResultTypes types_of(const Sketch& sketch, const Outline& outline) {
 /// Keeps what both say. False if they differ in more than sizes.
 bool merge(ResultTypes& all, const ResultTypes& other) {
   if (all.is_tuple != other.is_tuple || all.types.size() != other.types.size()) return false;
+  std::erase_if(all.row_sparse,
+                [&](int i) { return std::ranges::count(other.row_sparse, i) == 0; });
   for (std::size_t i = 0; i < all.types.size(); ++i) {
     TensorType& type = all.types[i];
     if (type.dtype != other.types[i].dtype || type.shape.size() != other.types[i].shape.size()) {

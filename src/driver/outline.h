@@ -24,6 +24,8 @@ struct Outline {
   std::vector<Check> checks;
   std::vector<Result> results;
   bool returns_tuple = true;
+  /// As in `ResultTypes`.
+  std::vector<int> row_sparse;
 };
 
 /// The outline that holds for these operands, whose sizes must all be known. An unknown scalar is
