@@ -14,6 +14,7 @@
 #include "arguments.h"
 #include "arrays.h"
 #include "driver/outline.h"
+#include "driver/stablehlo.h"
 #include "ir/operation.h"
 
 namespace opwright::python {
@@ -185,6 +186,10 @@ void define_bound_ops(nb::module_& module) {
            [](const BoundOp& op, const GivenTypes& given) { return infer(op, given).row_sparse; })
       .def("outline", outline)
       .def("run", run);
+  module.def("stablehlo", [](const BoundOp& op, const GivenTypes& given) {
+    const std::vector<TensorType> types = types_of(op, given);
+    return without_gil([&] { return to_stablehlo(op, types); });
+  });
 }
 
 }  // namespace opwright::python

@@ -20,6 +20,7 @@ from opwright._gather import Gathered, gather
 from opwright._hosts import call_on, frameworks_of
 from opwright._reference.loader import load_reference
 from opwright._source import Origin, Source
+from opwright._stablehlo import types_of
 
 _COMPILED = _core.Engine.COMPILED
 
@@ -68,6 +69,12 @@ class Op:
         if names is None and not _holds_float_tensor(self._operator.bind(tensors, attributes)):
             names = []
         return self._operator.explain(tensors, attributes, names)
+
+    def stablehlo(self, /, *tensors: Any, **attributes: Any) -> str:
+        """The call as a StableHLO module. A tensor needs only a dtype and a shape, with None for
+        each size that is unknown."""
+        bound, operands = self._operator.bind_operands(tensors, attributes)
+        return _core.stablehlo(bound, types_of(bound, operands))
 
     @functools.cached_property
     def _reference(self) -> Any:

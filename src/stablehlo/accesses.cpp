@@ -1,0 +1,173 @@
+#include <algorithm>
+#include <cstdlib>
+
+#include "ir/traverse.h"
+#include "stablehlo/nest.h"
+
+namespace opwright::stablehlo {
+namespace {
+
+/// The lowest position that a stride names, and the distance to just past the highest.
+std::pair<Expr, Expr> reach_of(const Stride& stride) {
+  const Expr distance = (stride.count - 1) * std::abs(stride.step);
+  return {stride.step < 0 ? stride.offset - distance : stride.offset, maximum(distance + 1, 0)};
+}
+
+}  // namespace
+
+/// An index, split into axes that slices or pads can serve and axes that need a gather or a
+/// scatter. The former are then that op's whole rows.
+struct Nest::Access {
+  std::vector<std::optional<Stride>> strides;
+  /// The other axes, their indices, and the variables that those use.
+  Axes indexed;
+  Exprs indices;
+  Exprs index_variables;
+
+  /// The field's variables, and the shape of the same elements with each stride as one axis.
+  Exprs variables;
+  Exprs shape;
+  /// Where the strides stand in `shape`.
+  Axes whole;
+  Axes backwards;
+};
+
+std::optional<Stride> Nest::stride_of(const Expr& index) const {
+  Exprs pending = variables_in({index});
+  Exprs slopes;
+  Stride stride{.offset = index, .count = 1};
+  for (const Expr& variable : pending) {
+    const std::optional<Affine> line = as_affine(stride.offset, variable);
+    if (!line || !is_size(line->slope, emission_.sizes)) return std::nullopt;
+    slopes.push_back(line->slope);
+    stride.offset = line->offset;
+  }
+  if (!is_size(stride.offset, emission_.sizes)) return std::nullopt;
+  if (pending.empty()) return stride;
+
+  // From the least step outward, each variable must continue where those inside it end.
+  const auto magnitude = [](const Expr& slope) {
+    return as_integer(slope) ? std::llabs(*as_integer(slope)) : INT64_MAX;
+  };
+  stride.step = as_integer(*std::ranges::min_element(slopes, {}, magnitude)).value_or(0);
+  while (!pending.empty()) {
+    const auto next = std::ranges::find_if(slopes, [&](const Expr& slope) {
+      return writer().simplified(slope - stride.count * stride.step) == 0;
+    });
+    if (stride.step == 0 || next == slopes.end()) return std::nullopt;
+    const auto variable = pending.begin() + (next - slopes.begin());
+    stride.variables.insert(stride.variables.begin(), *variable);
+    stride.count = writer().simplified(stride.count * extents_of({*variable})[0]);
+    pending.erase(variable);
+    slopes.erase(next);
+  }
+  return stride;
+}
+
+Nest::Access Nest::classify(const Exprs& index) {
+  Access access;
+  for (std::size_t k = 0; k < index.size(); ++k) {
+    Exprs others = index;
+    others.erase(others.begin() + static_cast<std::ptrdiff_t>(k));
+    const bool is_alone = !uses_any(index[k], variables_in(others));
+    if (access.strides.emplace_back(is_alone ? stride_of(index[k]) : std::nullopt)) continue;
+    access.indexed.push_back(static_cast<std::int64_t>(k));
+    access.indices.push_back(index[k]);
+    const Exprs own = evaluate(index[k]).variables;
+    access.index_variables = own.size() > access.index_variables.size()
+                                 ? united(own, access.index_variables)
+                                 : united(access.index_variables, own);
+  }
+  access.index_variables = united(access.index_variables, variables_in(access.indices));
+  const auto add = [&](const Exprs& variables, const Exprs& sizes) {
+    access.variables.insert(access.variables.end(), variables.begin(), variables.end());
+    access.shape.insert(access.shape.end(), sizes.begin(), sizes.end());
+  };
+  for (std::int64_t k = 0; k < std::ssize(index); ++k) {
+    if (const std::optional<Stride>& stride = access.strides[k]) {
+      access.whole.push_back(std::ssize(access.shape));
+      if (stride->step < 0) access.backwards.push_back(access.whole.back());
+      add(stride->variables, {stride->count});
+    } else if (k == access.indexed.front()) {
+      add(access.index_variables, extents_of(access.index_variables));
+    }
+  }
+  return access;
+}
+
+/// Each index is at most one place outside its axis, so that no back end's arithmetic overflows.
+Value Nest::indices_of(const Access& access, const Exprs& shape) {
+  Values columns;
+  for (std::size_t i = 0; i < access.indices.size(); ++i) {
+    const Expr& index = access.indices[i];
+    const Expr& size = shape[access.indexed[i]];
+    const bool is_inside = simplify_.facts().proves(inside(index, size));
+    columns.push_back(aligned(evaluate(is_inside ? index : minimum(maximum(index, -1), size)),
+                              access.index_variables));
+  }
+  return writer().stack(columns);
+}
+
+Field Nest::load(const Expr& e) {
+  Value source = emission_.tensors.at(e->tensor);
+  const Access access = classify(e->args);
+  const Exprs shape = source.shape;
+  std::vector<Padding> paddings(shape.size());
+  Exprs starts(shape.size(), 0);
+  Exprs counts = shape;
+  Axes steps(shape.size(), 1);
+  Expr within = boolean(true);
+  for (std::size_t k = 0; k < shape.size(); ++k) {
+    const std::optional<Stride>& stride = access.strides[k];
+    if (!stride) {
+      within = within & simplify_(inside(e[k], shape[k]));
+      continue;
+    }
+    const auto [first, length] = reach_of(*stride);
+    const bool is_near = simplify_.facts().proves(le(0, first + length) & le(first, shape[k]));
+    // However far off the stride lies, the padding is no longer than its reach.
+    const Expr start = is_near ? first : minimum(maximum(first, -length), shape[k]);
+    paddings[k] = {maximum(-start, 0), maximum(start + length - shape[k], 0)};
+    starts[k] = maximum(start, 0);
+    counts[k] = stride->count;
+    steps[k] = std::abs(stride->step);
+  }
+  source =
+      writer().slice(writer().pad(source, number(e->type, 0), paddings), starts, counts, steps);
+  if (!access.indexed.empty())
+    source = writer().gather(source, indices_of(access, shape), access.indexed, access.whole,
+                             access.shape);
+  source =
+      writer().reshape(writer().reverse(source, access.backwards), extents_of(access.variables));
+  source = writer().convert(source, e->type);
+  if (!is_true(within)) {
+    source = writer().select(aligned(evaluate(within), access.variables), source,
+                             writer().splat(number(e->type, 0), source.shape));
+  }
+  return {source, access.variables};
+}
+
+Value Nest::combine_into(const Value& tensor, const Exprs& index, Reduction reduction,
+                         const Field& field) {
+  const Access access = classify(index);
+  Value part = writer().reverse(writer().reshape(aligned(field, access.variables), access.shape),
+                                access.backwards);
+  std::vector<Padding> spreading(access.shape.size());
+  std::vector<Padding> placing(access.shape.size());
+  auto axis = access.whole.begin();
+  for (std::size_t k = 0; k < index.size(); ++k) {
+    const std::optional<Stride>& stride = access.strides[k];
+    if (!stride) continue;
+    const auto [first, length] = reach_of(*stride);
+    const Expr start = minimum(maximum(first, -length), tensor.shape[k]);
+    spreading[*axis].interior = std::abs(stride->step) - 1;
+    placing[*axis++] = {start, tensor.shape[k] - start - length};
+  }
+  const Expr identity = identity_of(reduction, tensor.dtype);
+  part = writer().pad(writer().pad(part, identity, spreading), identity, placing);
+  if (access.indexed.empty()) return writer().join(reduction, tensor, part);
+  return writer().scatter(reduction, tensor, indices_of(access, tensor.shape), part, access.indexed,
+                          access.whole);
+}
+
+}  // namespace opwright::stablehlo

@@ -1,0 +1,116 @@
+#include "stablehlo/nest.h"
+
+#include <algorithm>
+#include <numeric>
+
+#include "ir/traverse.h"
+#include "stablehlo/elementwise.h"
+#include "stablehlo/special_functions.h"
+
+namespace opwright::stablehlo {
+
+bool is_size(const Expr& e, const Exprs& sizes) {
+  return !e->reads_memory && !e->has_reduce &&
+         std::ranges::all_of(nodes_of(e), [&](const Expr& part) {
+           const bool is_bitwise = part->op >= Op::And && part->type == DType::Int64;
+           return !is_float(part->type) && !is_bitwise && part->op != Op::Pow &&
+                  part->op != Op::Xor && (part->op != Op::Variable || contains(sizes, part));
+         });
+}
+
+Exprs united(Exprs a, const Exprs& b) {
+  auto place = a.begin();
+  for (const Expr& variable : b) {
+    const auto found = std::ranges::find(a, variable);
+    place = (found != a.end() ? found : a.insert(place, variable)) + 1;
+  }
+  return a;
+}
+
+Axes positions_of(const Exprs& some, const Exprs& all) {
+  Axes positions;
+  for (const Expr& e : some) positions.push_back(std::ranges::find(all, e) - all.begin());
+  return positions;
+}
+
+Expr product_of(const Exprs& sizes) {
+  return std::accumulate(sizes.begin(), sizes.end(), Expr(1), std::multiplies<>());
+}
+
+Nest::Nest(Emission& emission, Loops loops)
+    : emission_(emission),
+      loops_(std::move(loops)),
+      simplify_(Facts(emission.program).within(loops_)) {
+  for (Loop& loop : loops_) loop.end = writer().simplified(loop.end);
+}
+
+Exprs Nest::extents_of(const Exprs& variables) const {
+  Exprs extents;
+  for (const Expr& variable : variables)
+    extents.push_back(std::ranges::find(loops_, variable, &Loop::variable)->end);
+  return extents;
+}
+
+Exprs Nest::variables_in(const Exprs& expressions) const {
+  Exprs variables = variables_of(loops_);
+  std::erase_if(variables, [&](const Expr& variable) {
+    return std::ranges::none_of(expressions, [&](const Expr& e) { return uses(e, variable); });
+  });
+  return variables;
+}
+
+Value Nest::aligned(const Field& field, const Exprs& variables) {
+  Exprs own = variables;
+  std::erase_if(own, [&](const Expr& variable) { return !contains(field.variables, variable); });
+  expect(own.size() == field.variables.size(), "a field loses an axis");
+  return writer().broadcast(writer().transpose(field.value, positions_of(own, field.variables)),
+                            extents_of(variables), positions_of(own, variables));
+}
+
+Field Nest::reduced(Reduction reduction, const Field& field, const Exprs& over) {
+  Exprs variables = united(field.variables, over);
+  Axes axes = positions_of(over, variables);
+  std::ranges::sort(axes);
+  const Value total = writer().reduce(reduction, aligned(field, variables), axes);
+  std::erase_if(variables, [&](const Expr& variable) { return contains(over, variable); });
+  return {total, variables};
+}
+
+Field Nest::evaluate(const Expr& e) {
+  if (const auto found = done_.find(e); found != done_.end()) return found->second;
+  return done_[e] = compute(e);
+}
+
+Field Nest::compute(const Expr& e) {
+  if (e->op == Op::Constant) return {writer().constant(e)};
+  if (e->op == Op::Variable) {
+    const auto symbol = emission_.symbols.find(e);
+    return symbol != emission_.symbols.end() ? Field{symbol->second}
+                                             : Field{writer().iota(extents_of({e}), 0), {e}};
+  }
+  if (e->op == Op::Load) return load(e);
+  if (e->op == Op::Reduce) return reduction(e);
+  if (const Expr expansion = expansion_of(e)) return evaluate(expansion);
+
+  std::vector<Field> fields;
+  Exprs variables;
+  for (const Expr& operand : e->args) {
+    const Exprs& more = fields.emplace_back(evaluate(operand)).variables;
+    variables = more.size() > variables.size() ? united(more, variables) : united(variables, more);
+  }
+  Values operands;
+  for (const Field& field : fields) operands.push_back(aligned(field, variables));
+  return {apply_elementwise(writer(), simplify_.facts(), e, operands), variables};
+}
+
+Field Nest::reduction(const Expr& e) {
+  expect(e[1] == 0 && e->reduction < Reduction::ArgMax, "a reduction is not rectangular");
+  Loops deeper = loops_;
+  deeper.push_back({e[0], 0, e[2]});
+  Nest inner(emission_, std::move(deeper));
+  inner.done_ = done_;
+  const Expr term = select(e[3], e[4], identity_of(e->reduction, e->type));
+  return inner.reduced(e->reduction, inner.evaluate(term), {e[0]});
+}
+
+}  // namespace opwright::stablehlo

@@ -1,0 +1,84 @@
+#pragma once
+
+#include <map>
+#include <optional>
+
+#include "analysis/simplify.h"
+#include "stablehlo/writer.h"
+
+namespace opwright::stablehlo {
+
+/// What is known of a program while it is being written.
+struct Emission {
+  const Program& program;
+  Writer& writer;
+  std::map<TensorId, Value> tensors;
+  ExprMap<Value> symbols;
+  /// The symbols that are known once the shapes are, and so may stand in a size.
+  Exprs sizes;
+};
+
+/// Whether shape refinement can work `e` out: it is integer arithmetic on `sizes`.
+bool is_size(const Expr& e, const Exprs& sizes);
+
+/// An expression's value at every iteration: a tensor with an axis for each variable that it uses.
+struct Field {
+  Value value;
+  Exprs variables;
+};
+
+/// `offset + step * (the row-major number of variables)`: an index that needs no gather.
+struct Stride {
+  Exprs variables;
+  std::int64_t step = 1;
+  Expr offset;
+  Expr count;
+};
+
+/// Loops from zero whose extents are sizes, and whole-tensor ops for the expressions within them.
+/// Only a product of all the loops that one expression uses is ever a tensor.
+class Nest {
+ public:
+  Nest(Emission& emission, Loops loops);
+
+  Emission& emission() const { return emission_; }
+  Writer& writer() const { return emission_.writer; }
+  const Loops& loops() const { return loops_; }
+  Expr simplified(const Expr& e) { return simplify_(e); }
+  Exprs extents_of(const Exprs& variables) const;
+  /// Those of the loops' variables that any of `expressions` uses.
+  Exprs variables_in(const Exprs& expressions) const;
+
+  Field evaluate(const Expr& e);
+  /// The field with an axis for each of `variables`, which include its own.
+  Value aligned(const Field& field, const Exprs& variables);
+  Field reduced(Reduction reduction, const Field& field, const Exprs& over);
+
+  // accesses.cpp
+  std::optional<Stride> stride_of(const Expr& index) const;
+  /// `tensor[index] (reduction)= field`, for a field that uses only the index's variables.
+  Value combine_into(const Value& tensor, const Exprs& index, Reduction reduction,
+                     const Field& field);
+
+ private:
+  struct Access;
+
+  Field compute(const Expr& e);
+  Field reduction(const Expr& e);
+  Access classify(const Exprs& index);
+  Value indices_of(const Access& access, const Exprs& shape);
+  Field load(const Expr& e);
+
+  Emission& emission_;
+  Loops loops_;
+  Simplifier simplify_;
+  ExprMap<Field> done_;
+};
+
+/// `a`, with each of `b` that it lacks placed after its predecessor in `b`.
+Exprs united(Exprs a, const Exprs& b);
+/// Where each of `some` stands in `all`.
+Axes positions_of(const Exprs& some, const Exprs& all);
+Expr product_of(const Exprs& sizes);
+
+}  // namespace opwright::stablehlo

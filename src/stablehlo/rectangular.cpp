@@ -1,0 +1,329 @@
+#include "stablehlo/rectangular.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <bit>
+#include <utility>
+
+#include "analysis/access.h"
+#include "analysis/simplify.h"
+#include "ir/traverse.h"
+#include "stablehlo/nest.h"
+
+namespace opwright::stablehlo {
+namespace {
+
+/// Up to here, a constant bound on an extent is a box worth running over.
+constexpr std::int64_t kLongestConstantBox = 1024;
+
+/// Rewrites the loops and updates of a stage, and not its start.
+void rewrite_updates(Stage& stage, const ExprFunction& function) {
+  const Expr init = std::exchange(stage.init, 0);
+  stage = map_expressions(std::move(stage), function);
+  stage.init = init;
+}
+
+void replace(Stage& stage, const Expr& from, const Expr& to) {
+  Substitution substitution({&from, 1}, {&to, 1});
+  rewrite_updates(stage, [&](const Expr& e) { return substitution(e); });
+}
+
+void require(Stage& stage, const Expr& condition) {
+  for (Update& update : stage.updates) update.guard = condition & update.guard;
+}
+
+/// The first position of the best term, from two plain reductions.
+Expr position_of_best(const Expr& e) {
+  const Expr other = variable(e[0]->name);
+  const Reduction extreme = e->reduction == Reduction::ArgMax ? Reduction::Max : Reduction::Min;
+  const Expr best = reduce(extreme, other, e[1], e[2], substitute(e[3], e[0], other),
+                           substitute(e[4], e[0], other));
+  const Expr first =
+      reduce(Reduction::Min, e[0], e[1], e[2], e[3] & (eq(e[4], best) | is_nan(e[4])), e[0]);
+  return select(lt(first, identity_of(Reduction::Min, DType::Int64)), first, e[1] - 1);
+}
+
+/// An axis that a loop's variable indexes: alone, or else with an offset.
+struct IndexedAxis {
+  Expr size;
+  bool is_direct = false;
+};
+
+class Boxer {
+ public:
+  Boxer(Program program, const Exprs& sizes) : program_(std::move(program)), sizes_(sizes) {
+    for (const Check& check : std::exchange(program_.checks, {}))
+      add_failure(check.loops, check.failure, check.span);
+    originals_ = program_.stages;
+  }
+
+  Rectangular run() && {
+    // Stages that this appends are visited in turn.
+    for (std::size_t i = 0; i < program_.stages.size(); ++i) {
+      Stage stage = program_.stages[i];
+      span_ = stage.span;
+      if (stage.init->op != Op::Order)
+        stage.init = with_plain_reductions(stage.init, axis_loops(program_, stage));
+      if (!stage.is_pointwise()) make_rectangular(stage);
+      program_.stages[i] = std::move(stage);
+    }
+    const std::vector<TensorId> results = program_.results;
+    program_.results.insert(program_.results.end(), failures_.begin(), failures_.end());
+    program_ = prune(std::move(program_));
+    program_.results = results;
+    return {std::move(program_), std::move(failures_)};
+  }
+
+ private:
+  Expr simplified(const Expr& e, const Loops& loops) const {
+    return Simplifier(Facts(program_).within(loops))(e);
+  }
+
+  TensorId add_stage(const std::string& name, const Exprs& shape, Combine combine, Loops loops,
+                     std::vector<Update> updates) {
+    const DType type = updates[0].value->type;
+    const TensorId result = program_.declare(name, type, shape);
+    program_.stages.push_back({result, axis_variables(shape.size()),
+                               identity_of(reduction_of(combine), type), combine, std::move(loops),
+                               std::move(updates), span_});
+    return result;
+  }
+
+  void add_failure(const Loops& loops, const Expr& failure, const Span& span) {
+    if (is_false(failure)) return;
+    failures_.push_back(add_stage("failure", {}, Combine::Max, loops, {{{}, failure}}));
+    program_.stages.back().span = span;
+  }
+
+  void make_rectangular(Stage& stage) {
+    const bool collides = stage.combine == Combine::Assign && !is_collision_free(program_, stage);
+    Expr reached = boolean(true);
+    for (std::size_t k = 0; k < stage.loops.size(); ++k) {
+      if (!flatten_ranges(stage, k, reached, collides)) box(stage, k, reached);
+    }
+    if (stage.combine == Combine::Assign) {
+      replace_assignments(stage, collides);
+    } else {
+      rewrite_updates(stage, [&](const Expr& e) { return with_plain_reductions(e, stage.loops); });
+    }
+  }
+
+  /// Looks in `stage`, and then wherever else a loop's bounds read the same tensors.
+  std::optional<IndexedAxis> indexed_axis(const Stage& stage, const Loop& loop) const {
+    std::optional<IndexedAxis> found;
+    const auto look_in = [&](const Stage& user, const Expr& variable, bool takes_offsets) {
+      const auto consider = [&](const Expr& index, const Expr& size) {
+        if ((found && found->is_direct) || !uses(index, variable) || !is_size(size, sizes_)) return;
+        const std::optional<Affine> line = as_affine(index, variable);
+        if (index == variable || (takes_offsets && line && as_integer(line->slope)))
+          found = {size, index == variable};
+      };
+      for (const Expr& e : nodes_of(expressions_of(user))) {
+        if (e->op == Op::Inside) consider(e[0], e[1]);
+        for (std::size_t k = 0; e->op == Op::Load && k < e->args.size(); ++k)
+          consider(e[k], program_.tensors[e->tensor].shape[k]);
+      }
+      for (const Update& update : user.updates) {
+        for (std::size_t k = 0; k < update.index.size(); ++k)
+          consider(update.index[k], program_.tensors[user.result].shape[k]);
+      }
+    };
+    look_in(stage, loop.variable, true);
+    const std::vector<TensorId> read = tensors_read({loop.begin, loop.end});
+    for (const Stage& other : originals_) {
+      for (const Loop& twin : other.loops) {
+        if (!found && !read.empty() && tensors_read({twin.begin, twin.end}) == read)
+          look_in(other, twin.variable, false);
+      }
+    }
+    return found;
+  }
+
+  /// Merges loop `k` with the outer loop whose iterations its ranges adjoin over, and moves `k`
+  /// back.
+  bool flatten_ranges(Stage& stage, std::size_t& k, Expr& reached, bool keeps_order) {
+    const Loop loop = stage.loops[k];
+    if (!loop.begin->reads_memory) return false;
+    Loops outer(stage.loops.begin(), stage.loops.begin() + static_cast<std::ptrdiff_t>(k));
+    const bool is_conditional = loop.end->op == Op::Select && loop.end[2] == loop.begin;
+    const Expr end = is_conditional ? loop.end[1] : loop.end;
+    const auto segments = std::ranges::find_if(outer, [&](const Loop& candidate) {
+      const Expr& b = candidate.variable;
+      return uses(loop.begin, b) &&
+             simplified(substitute(loop.begin, b, b + 1), outer) == simplified(end, outer);
+    });
+    const std::optional<IndexedAxis> axis = indexed_axis(stage, loop);
+    if (segments == outer.end() || !axis || !axis->is_direct || !is_true(reached) ||
+        (keeps_order && segments + 1 != outer.end()))
+      return false;
+    const Expr runs = is_conditional ? loop.end[0] : boolean(true);
+    add_failure(outer,
+                lt(end, loop.begin) |
+                    (runs & lt(loop.begin, end) & (lt(loop.begin, 0) | lt(axis->size, end))),
+                span_);
+
+    // The last range that begins at or before the variable.
+    const Expr& b = segments->variable;
+    const Expr& count = segments->end;
+    Expr segment = 0;
+    for (auto step = static_cast<std::int64_t>(
+             std::bit_floor<std::uint64_t>(as_integer(count).value_or(INT32_MAX)));
+         step > 0; step /= 2) {
+      const Expr next = segment + step;
+      segment = select(lt(next, count) & le(substitute(loop.begin, b, next), loop.variable), next,
+                       segment);
+    }
+    stage.loops[k] = {loop.variable, 0, axis->size, loop.span};
+    Loops own = loops_used(stage.loops, segment);
+    Exprs place = variables_of(own);
+    Exprs shape;
+    for (const Loop& each : own) shape.push_back(each.end);
+    const Expr held = program_.load(
+        program_.define("segment", DType::Int64, shape, place, segment, span_), place);
+
+    reached = lt(0, count) & le(loop.begin, loop.variable) & lt(loop.variable, loop.end);
+    require(stage, reached);
+    reached = substitute(reached, b, held);
+    stage.loops.erase(stage.loops.begin() + (segments - outer.begin()));
+    replace(stage, b, held);
+    --k;
+    return true;
+  }
+
+  /// Gives loop `k` a fixed range that covers its own, and a guard.
+  void box(Stage& stage, std::size_t k, Expr& reached) {
+    const Loops outer(stage.loops.begin(), stage.loops.begin() + static_cast<std::ptrdiff_t>(k));
+    const Loop loop = stage.loops[k];
+    const auto [start, count] = cover(stage, outer, loop, reached);
+    const Expr fresh = variable(loop.variable->name);
+    stage.loops[k] = {fresh, 0, simplified(maximum(count, 0), {}), loop.span};
+    replace(stage, loop.variable, start + fresh);
+    Loops within = outer;
+    within.push_back(stage.loops[k]);
+    const bool is_exact = start == loop.begin && count == simplified(loop.extent(), outer);
+    const Expr guard =
+        is_exact ? boolean(true)
+                 : simplified(le(loop.begin, start + fresh) & lt(start + fresh, loop.end), within);
+    require(stage, guard);
+    reached = reached & guard;
+  }
+
+  /// Where to start, and a size that is enough iterations from there.
+  std::pair<Expr, Expr> cover(const Stage& stage, const Loops& outer, const Loop& loop,
+                              const Expr& reached) {
+    const Facts facts = Facts(program_).within(outer);
+    const Expr extent = simplified(loop.extent(), outer);
+    if (is_size(extent, sizes_)) return {loop.begin, extent};
+    const auto extreme = [&](const Expr& e, int sign) {
+      const std::optional<Expr> bound = facts.extreme(e, outer, sign);
+      return bound && is_size(*bound, sizes_) ? *bound : Expr();
+    };
+    const Expr low = extreme(loop.begin, -1);
+    const Expr high = extreme(loop.end, 1);
+    const std::int64_t longest = facts.range_of(extent).high;
+    const Expr span = low && high ? simplified(high - low, {}) : Expr();
+    if (longest <= kLongestConstantBox && (!span || longest < as_integer(span).value_or(INT64_MAX)))
+      return {loop.begin, longest};
+    if (span) return {low, span};
+    if (const Expr most = extreme(extent, 1)) return {loop.begin, most};
+
+    const std::optional<IndexedAxis> axis = indexed_axis(stage, loop);
+    if (!axis) {
+      throw Error(
+          ErrorKind::Compile,
+          fmt::format("the loop over `{}` cannot be lowered to StableHLO: its length is not known "
+                      "from the shapes, and its variable indexes no axis that would bound it",
+                      loop.variable->name),
+          loop.span.source ? loop.span : span_);
+    }
+    const Expr overruns =
+        axis->is_direct ? lt(loop.begin, 0) | lt(axis->size, loop.end) : lt(axis->size, extent);
+    add_failure(outer, reached & lt(loop.begin, loop.end) & overruns, span_);
+    return {axis->is_direct ? 0 : loop.begin, axis->size};
+  }
+
+  /// The last write to each element is the one with the greatest rank, and it is alone in a Max.
+  void replace_assignments(Stage& stage, bool collides) {
+    const Exprs shape = program_.tensors[stage.result].shape;
+    Expr iteration = 0;
+    for (const Loop& loop : stage.loops) iteration = iteration * loop.end + loop.variable;
+    std::vector<Update> marks = stage.updates;
+    for (std::int64_t u = 0; u < std::ssize(marks); ++u)
+      marks[u].value = collides ? iteration * std::ssize(marks) + u : boolean(true);
+    const TensorId last = add_stage("last", shape, Combine::Max, stage.loops, marks);
+    for (std::size_t u = 0; collides && u < marks.size(); ++u) {
+      stage.updates[u].guard =
+          stage.updates[u].guard & eq(program_.load(last, marks[u].index), marks[u].value);
+    }
+    const TensorId written =
+        add_stage("written", shape, Combine::Max, std::exchange(stage.loops, {}),
+                  std::exchange(stage.updates, {}));
+    const Expr mark = program_.load(last, stage.axes);
+    stage.init =
+        select(collides ? le(0, mark) : mark, program_.load(written, stage.axes), stage.init);
+  }
+
+  Expr with_plain_reductions(const Expr& root, const Loops& loops) {
+    ExprMap<Expr> done;
+    const auto visit = [&](const auto& self, const Expr& e) -> Expr {
+      if (!e->has_reduce) return e;
+      if (const auto found = done.find(e); found != done.end()) return found->second;
+      if (e->op == Op::Reduce)
+        return done[e] = e->reduction >= Reduction::ArgMax ? self(self, position_of_best(e))
+                                                           : plain_reduction(e, loops);
+      Exprs operands;
+      for (const Expr& operand : e->args) operands.push_back(self(self, operand));
+      return done[e] = with_args(e, std::move(operands));
+    };
+    return visit(visit, root);
+  }
+
+  /// A Sum, Max or Min becomes a stage, where its ranges may be flattened and its products found.
+  Expr plain_reduction(const Expr& e, const Loops& around) {
+    Loops loops = loops_used(around, e);
+    const Exprs place = variables_of(loops);
+    Exprs shape;
+    for (const Loop& loop : loops) shape.push_back(loop.end);
+    const Expr fresh = variable(e[0]->name);
+    loops.push_back({fresh, e[1], e[2], span_});
+    Update update{place, substitute(e[4], e[0], fresh), substitute(e[3], e[0], fresh)};
+    if (e->reduction == Reduction::Sum && !uses_any(e[3], {&e[0], 1}) && !uses(e[4], e[0])) {
+      const Expr terms = maximum(e[2] - e[1], 0);
+      return with_plain_reductions(
+          select(e[3] & lt(0, terms), cast(e->type, terms) * e[4], number(e->type, 0)), around);
+    }
+    if (e->reduction != Reduction::Product) {
+      const Combine combine = e->reduction == Reduction::Sum   ? Combine::Add
+                              : e->reduction == Reduction::Max ? Combine::Max
+                                                               : Combine::Min;
+      return program_.load(
+          add_stage("reduction", shape, combine, std::move(loops), {std::move(update)}), place);
+    }
+    Stage stage{.result = program_.declare("factors", e->type, shape),
+                .init = 0,
+                .loops = std::move(loops),
+                .updates = {std::move(update)}};
+    Expr reached = boolean(true);
+    box(stage, place.size(), reached);
+    const Loop& loop = stage.loops.back();
+    return reduce(Reduction::Product, loop.variable, 0, loop.end,
+                  with_plain_reductions(stage.updates[0].guard, stage.loops),
+                  with_plain_reductions(stage.updates[0].value, stage.loops));
+  }
+
+  Program program_;
+  const Exprs& sizes_;
+  std::vector<Stage> originals_;
+  std::vector<TensorId> failures_;
+  /// Of the stage at hand.
+  Span span_;
+};
+
+}  // namespace
+
+Rectangular make_rectangular(Program program, const Exprs& sizes) {
+  return Boxer(std::move(program), sizes).run();
+}
+
+}  // namespace opwright::stablehlo

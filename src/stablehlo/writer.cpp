@@ -1,0 +1,363 @@
+#include "stablehlo/writer.h"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <numeric>
+#include <utility>
+
+namespace opwright::stablehlo {
+namespace {
+
+std::string_view element_type(DType dtype) {
+  switch (dtype) {
+    case DType::Bool: return "i1";
+    case DType::Int8: return "i8";
+    case DType::Int16: return "i16";
+    case DType::Int32: return "i32";
+    case DType::Int64: return "i64";
+    case DType::UInt8: return "ui8";
+    case DType::UInt32: return "ui32";
+    case DType::Float16: return "f16";
+    case DType::BFloat16: return "bf16";
+    case DType::Float32: return "f32";
+    case DType::Float64: return "f64";
+  }
+  return {};
+}
+
+/// Floats are written as their bits, which covers infinities and NaN.
+std::string literal_of(const Expr& scalar) {
+  const Scalar value = scalar->value;
+  switch (scalar->type) {
+    case DType::Bool: return value.integer != 0 ? "true" : "false";
+    case DType::Float32:
+      return fmt::format("0x{:08X}", std::bit_cast<std::uint32_t>(static_cast<float>(value.real)));
+    case DType::Float64: return fmt::format("0x{:016X}", std::bit_cast<std::uint64_t>(value.real));
+    default: return std::to_string(value.integer);
+  }
+}
+
+Axes values_of(const Exprs& sizes) {
+  Axes values;
+  for (const Expr& size : sizes) values.push_back(*as_integer(size));
+  return values;
+}
+
+bool is_empty(const Exprs& shape) {
+  return std::ranges::count(shape, Expr(0)) > 0;
+}
+
+Expr zero_of(DType dtype) {
+  return number(widened(dtype), 0);
+}
+
+}  // namespace
+
+std::string type_of(const Value& value) {
+  std::string type = "tensor<";
+  for (const Expr& size : value.shape)
+    type += as_integer(size) ? fmt::format("{}x", *as_integer(size)) : "?x";
+  return fmt::format("{}{}>", type, element_type(value.dtype));
+}
+
+std::string names_of(const Values& values) {
+  std::string text;
+  for (const Value& value : values) text += (text.empty() ? "" : ", ") + value.name;
+  return text;
+}
+
+std::string types_of(const Values& values) {
+  std::string text;
+  for (const Value& value : values) text += (text.empty() ? "" : ", ") + type_of(value);
+  return text;
+}
+
+std::string array_of(const Axes& integers) {
+  return integers.empty() ? "array<i64>" : fmt::format("array<i64: {}>", fmt::join(integers, ", "));
+}
+
+std::string list_of(const Axes& integers) {
+  return fmt::format("[{}]", fmt::join(integers, ", "));
+}
+
+Axes first_axes(std::size_t count) {
+  Axes axes(count);
+  std::iota(axes.begin(), axes.end(), 0);
+  return axes;
+}
+
+bool is_fixed(const Exprs& sizes) {
+  return std::ranges::all_of(sizes, [](const Expr& size) { return as_integer(size).has_value(); });
+}
+
+std::string quoted(std::string_view text) {
+  std::string literal = "\"";
+  for (const char c : text) {
+    const bool is_plain = c >= ' ' && c <= '~' && c != '"' && c != '\\';
+    literal +=
+        is_plain ? std::string(1, c) : fmt::format("\\{:02X}", static_cast<unsigned char>(c));
+  }
+  return literal + "\"";
+}
+
+Value Writer::op(std::string_view name, const Values& operands, DType dtype, Exprs shape,
+                 std::string_view attributes, std::string_view region) {
+  for (Expr& size : shape) size = simplify_(size);
+  Value result{{}, dtype, std::move(shape)};
+  const std::string line =
+      fmt::format("\"stablehlo.{}\"({}){}{} : ({}) -> {}", name, names_of(operands), region,
+                  attributes.empty() ? "" : fmt::format(" {{{}}}", attributes), types_of(operands),
+                  type_of(result));
+  const auto [entry, is_new] = written_.try_emplace(line);
+  if (is_new) {
+    entry->second = fresh_name();
+    text_ += fmt::format("    {} = {}\n", entry->second, line);
+  }
+  result.name = entry->second;
+  return result;
+}
+
+Value Writer::map(std::string_view name, const Values& operands) {
+  return op(name, operands, operands[0].dtype, operands[0].shape);
+}
+
+Value Writer::compare(std::string_view direction, const Value& a, const Value& b) {
+  return op("compare", {a, b}, DType::Bool, a.shape,
+            fmt::format("comparison_direction = #stablehlo<comparison_direction {}>", direction));
+}
+
+Value Writer::select(const Value& condition, const Value& then, const Value& otherwise) {
+  return op("select", {condition, then, otherwise}, then.dtype, then.shape);
+}
+
+Value Writer::convert(const Value& value, DType dtype) {
+  return value.dtype == dtype ? value : op("convert", {value}, dtype, value.shape);
+}
+
+Value Writer::constant(const Expr& scalar) {
+  return op("constant", {}, scalar->type, {},
+            fmt::format("value = dense<{}> : tensor<{}>", literal_of(scalar),
+                        element_type(scalar->type)));
+}
+
+Value Writer::table(const Array& bytes) {
+  expect(bytes.dtype == DType::UInt8 && bytes.shape.size() == 1, "a table is not of bytes");
+  const std::span contents(static_cast<const std::uint8_t*>(bytes.data), bytes.shape[0]);
+  const std::string literal =
+      contents.empty() ? "" : fmt::format("\"0x{:02X}\"", fmt::join(contents, ""));
+  return op("constant", {}, DType::UInt8, {bytes.shape[0]},
+            fmt::format("value = dense<{}> : tensor<{}xui8>", literal, contents.size()));
+}
+
+Value Writer::vector_of(const Exprs& sizes) {
+  Values parts;
+  for (const Expr& size : sizes) parts.push_back(reshape(compute_(simplify_(size)), {1}));
+  if (parts.empty())
+    return op("constant", {}, DType::Int64, {0}, "value = dense<> : tensor<0xi64>");
+  return parts.size() == 1
+             ? parts[0]
+             : op("concatenate", parts, DType::Int64, {std::ssize(parts)}, "dimension = 0 : i64");
+}
+
+Value Writer::iota(const Exprs& shape, std::int64_t axis) {
+  const std::string attributes = fmt::format("iota_dimension = {} : i64", axis);
+  return is_fixed(shape) ? op("iota", {}, DType::Int64, shape, attributes)
+                         : op("dynamic_iota", {vector_of(shape)}, DType::Int64, shape, attributes);
+}
+
+Value Writer::size_of(const Value& value, std::int64_t axis) {
+  return convert(op("get_dimension_size", {value}, DType::Int32, {},
+                    fmt::format("dimension = {} : i64", axis)),
+                 DType::Int64);
+}
+
+Value Writer::broadcast(const Value& value, const Exprs& shape, const Axes& axes) {
+  if (shape.size() == axes.size()) return value;
+  const std::string attributes = "broadcast_dimensions = " + array_of(axes);
+  if (is_fixed(shape)) return op("broadcast_in_dim", {value}, value.dtype, shape, attributes);
+  return op("dynamic_broadcast_in_dim", {value, vector_of(shape)}, value.dtype, shape, attributes);
+}
+
+Value Writer::reshape(const Value& value, const Exprs& shape) {
+  Exprs sizes;
+  for (const Expr& size : shape) sizes.push_back(simplify_(size));
+  if (sizes == value.shape) return value;
+  if (is_fixed(sizes) && is_fixed(value.shape)) return op("reshape", {value}, value.dtype, sizes);
+  return op("dynamic_reshape", {value, vector_of(sizes)}, value.dtype, sizes);
+}
+
+Value Writer::transpose(const Value& value, const Axes& order) {
+  if (std::ranges::is_sorted(order)) return value;
+  Exprs shape;
+  for (const std::int64_t axis : order) shape.push_back(value.shape[axis]);
+  return op("transpose", {value}, value.dtype, shape, "permutation = " + array_of(order));
+}
+
+Value Writer::reverse(const Value& value, const Axes& axes) {
+  return axes.empty()
+             ? value
+             : op("reverse", {value}, value.dtype, value.shape, "dimensions = " + array_of(axes));
+}
+
+Value Writer::pad(const Value& value, const Expr& fill, const std::vector<Padding>& paddings) {
+  Exprs low;
+  Exprs high;
+  Exprs interior;
+  Exprs shape;
+  bool changes = false;
+  for (std::size_t k = 0; k < paddings.size(); ++k) {
+    low.push_back(simplify_(paddings[k].low));
+    high.push_back(simplify_(paddings[k].high));
+    interior.push_back(simplify_(paddings[k].interior));
+    shape.push_back(simplify_(low[k] + high[k] + value.shape[k] +
+                              maximum(value.shape[k] - 1, 0) * interior[k]));
+    changes |= low[k] != 0 || high[k] != 0 || interior[k] != 0;
+  }
+  if (!changes) return value;
+  const Value filler = convert(constant(fill), value.dtype);
+  if (is_empty(shape) || is_empty(value.shape)) return broadcast(filler, shape, {});
+  if (!is_fixed(low) || !is_fixed(high) || !is_fixed(interior)) {
+    return op("dynamic_pad", {value, filler, vector_of(low), vector_of(high), vector_of(interior)},
+              value.dtype, shape);
+  }
+  return op("pad", {value, filler}, value.dtype, shape,
+            fmt::format("edge_padding_low = {}, edge_padding_high = {}, interior_padding = {}",
+                        array_of(values_of(low)), array_of(values_of(high)),
+                        array_of(values_of(interior))));
+}
+
+Value Writer::slice(const Value& value, const Exprs& starts, const Exprs& counts,
+                    const Axes& strides) {
+  Exprs first;
+  Exprs limits;
+  Exprs shape;
+  for (std::size_t k = 0; k < starts.size(); ++k) {
+    first.push_back(simplify_(starts[k]));
+    shape.push_back(simplify_(counts[k]));
+    limits.push_back(simplify_(starts[k] + maximum((counts[k] - 1) * strides[k] + 1, 0)));
+  }
+  if (shape == value.shape) return value;
+  if (!is_fixed(first) || !is_fixed(limits) || !is_fixed(value.shape)) {
+    return op(
+        "real_dynamic_slice",
+        {value, vector_of(first), vector_of(limits), vector_of({strides.begin(), strides.end()})},
+        value.dtype, shape);
+  }
+  return op(
+      "slice", {value}, value.dtype, shape,
+      fmt::format("start_indices = {}, limit_indices = {}, strides = {}",
+                  array_of(values_of(first)), array_of(values_of(limits)), array_of(strides)));
+}
+
+Value Writer::stack(const Values& values) {
+  Exprs shape = values[0].shape;
+  const Axes own = first_axes(shape.size());
+  shape.emplace_back(1);
+  Values columns;
+  for (const Value& value : values) columns.push_back(broadcast(value, shape, own));
+  if (columns.size() == 1) return columns[0];
+  shape.back() = std::ssize(columns);
+  return op("concatenate", columns, values[0].dtype, shape,
+            fmt::format("dimension = {} : i64", own.size()));
+}
+
+std::string Writer::region(const std::vector<DType>& dtypes,
+                           const std::function<Value(const Values&)>& body) {
+  std::string outer = std::exchange(text_, {});
+  auto outer_written = std::exchange(written_, {});
+  Values arguments;
+  std::vector<std::string> declarations;
+  for (const DType dtype : dtypes) {
+    arguments.push_back({fresh_name(), dtype});
+    declarations.push_back(arguments.back().name + ": " + type_of(arguments.back()));
+  }
+  const Value result = body(arguments);
+  written_ = std::move(outer_written);
+  return fmt::format(" ({{\n    ^bb0({}):\n{}    \"stablehlo.return\"({}) : ({}) -> ()\n    }})",
+                     fmt::join(declarations, ", "), std::exchange(text_, std::move(outer)),
+                     result.name, type_of(result));
+}
+
+Value Writer::join(Reduction reduction, const Value& a, const Value& b) {
+  constexpr std::array kNames = {"add", "multiply", "maximum", "minimum"};
+  if (a.dtype == DType::Bool)
+    return map(reduction == Reduction::Max || reduction == Reduction::Sum ? "or" : "and", {a, b});
+  return map(kNames.at(static_cast<std::size_t>(reduction)), {a, b});
+}
+
+std::string Writer::joining_region(Reduction reduction, DType dtype) {
+  return region({dtype, dtype}, [&](const Values& x) { return join(reduction, x[0], x[1]); });
+}
+
+Value Writer::reduce(Reduction reduction, const Value& value, const Axes& axes) {
+  if (axes.empty()) return value;
+  Exprs shape;
+  for (std::int64_t k = 0; k < std::ssize(value.shape); ++k) {
+    if (std::ranges::count(axes, k) == 0) shape.push_back(value.shape[k]);
+  }
+  const Value start = constant(identity_of(reduction, value.dtype));
+  return op("reduce", {value, start}, value.dtype, shape, "dimensions = " + array_of(axes),
+            joining_region(reduction, value.dtype));
+}
+
+Value Writer::gather(const Value& operand, const Value& indices, const Axes& indexed,
+                     const Axes& whole, Exprs shape) {
+  if (is_empty(operand.shape) || is_empty(shape))
+    return broadcast(convert(constant(zero_of(operand.dtype)), operand.dtype), shape, {});
+  Exprs sizes = operand.shape;
+  for (const std::int64_t axis : indexed) sizes[axis] = 1;
+  const std::string numbers = fmt::format(
+      "dimension_numbers = #stablehlo.gather<offset_dims = {0}, collapsed_slice_dims = {1}, "
+      "start_index_map = {1}, index_vector_dim = {2}>",
+      list_of(whole), list_of(indexed), indices.shape.size() - 1);
+  if (!is_fixed(sizes))
+    return op("dynamic_gather", {operand, indices, vector_of(sizes)}, operand.dtype,
+              std::move(shape), numbers);
+  return op("gather", {operand, indices}, operand.dtype, std::move(shape),
+            numbers + ", slice_sizes = " + array_of(values_of(sizes)));
+}
+
+Value Writer::scatter(Reduction reduction, const Value& operand, const Value& indices,
+                      const Value& updates, const Axes& indexed, const Axes& whole) {
+  if (is_empty(operand.shape) || is_empty(updates.shape)) return operand;
+  const std::string numbers = fmt::format(
+      "scatter_dimension_numbers = #stablehlo.scatter<update_window_dims = {0}, "
+      "inserted_window_dims = {1}, scatter_dims_to_operand_dims = {1}, index_vector_dim = {2}>",
+      list_of(whole), list_of(indexed), indices.shape.size() - 1);
+  return op("scatter", {operand, indices, updates}, operand.dtype, operand.shape, numbers,
+            joining_region(reduction, operand.dtype));
+}
+
+Value Writer::order(const Value& keys, bool descending) {
+  const std::int64_t last = std::ssize(keys.shape) - 1;
+  Value positions = iota(keys.shape, last);
+  const Values operands = {keys, positions};
+  const std::string precedes =
+      region({keys.dtype, keys.dtype, DType::Int64, DType::Int64}, [&](const Values& x) {
+        const Value& low = x[descending ? 1 : 0];
+        const Value& high = x[descending ? 0 : 1];
+        if (!is_float(keys.dtype)) return compare("LT", low, high);
+        const Value is_below = map("not", {compare("GE", low, high)});
+        return map("and", {is_below, compare("EQ", low, low)});
+      });
+  const std::string name = fresh_name();
+  text_ += fmt::format(
+      "    {0}:2 = \"stablehlo.sort\"({1}){2} {{dimension = {3} : i64, is_stable = true}} : ({4}) "
+      "-> ({4})\n",
+      name, names_of(operands), precedes, last, types_of(operands));
+  positions.name = name + "#1";
+  return positions;
+}
+
+void Writer::assert_of_sizes(const Value& holds, std::string_view message) {
+  text_ += fmt::format(
+      "    \"stablehlo.custom_call\"({}) {{call_target_name = \"shape_assertion\", has_side_effect "
+      "= true, error_message = {}}} : (tensor<i1>) -> ()\n",
+      holds.name, quoted(message));
+}
+
+}  // namespace opwright::stablehlo

@@ -1,0 +1,109 @@
+#pragma once
+
+#include <functional>
+#include <map>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "ir/program.h"
+
+namespace opwright::stablehlo {
+
+/// An SSA value. A size that is not a constant is `?` in its type.
+struct Value {
+  std::string name;
+  DType dtype = DType::Float32;
+  Exprs shape;
+};
+
+using Values = std::vector<Value>;
+using Axes = std::vector<std::int64_t>;
+
+std::string type_of(const Value& value);
+/// "a, b": of names, or of types.
+std::string names_of(const Values& values);
+std::string types_of(const Values& values);
+/// `array<i64: 1, 2>` and `[1, 2]`.
+std::string array_of(const Axes& integers);
+std::string list_of(const Axes& integers);
+Axes first_axes(std::size_t count);
+bool is_fixed(const Exprs& sizes);
+
+/// Elements to add before, after and between those of an axis. A negative count crops.
+struct Padding {
+  Expr low = 0;
+  Expr high = 0;
+  Expr interior = 0;
+};
+
+/// Writes the body of a function in MLIR's generic syntax. It takes an op's static form where the
+/// sizes are constants and its dynamic form elsewhere, and writes equal ops once.
+class Writer {
+ public:
+  /// `simplify` and `compute` take an integer expression of sizes.
+  Writer(ExprFunction simplify, std::function<Value(const Expr&)> compute)
+      : simplify_(std::move(simplify)), compute_(std::move(compute)) {}
+
+  const std::string& text() const { return text_; }
+  Expr simplified(const Expr& size) const { return simplify_(size); }
+
+  Value op(std::string_view name, const Values& operands, DType dtype, Exprs shape,
+           std::string_view attributes = {}, std::string_view region = {});
+  /// An op whose result is like its first operand.
+  Value map(std::string_view name, const Values& operands);
+  Value compare(std::string_view direction, const Value& a, const Value& b);
+  Value select(const Value& condition, const Value& then, const Value& otherwise);
+  Value convert(const Value& value, DType dtype);
+  Value constant(const Expr& scalar);
+  Value splat(const Expr& scalar, const Exprs& shape) {
+    return broadcast(constant(scalar), shape, {});
+  }
+  Value table(const Array& bytes);
+  Value iota(const Exprs& shape, std::int64_t axis);
+  Value size_of(const Value& value, std::int64_t axis);
+
+  /// `axes` are ascending, and say where the value's own go.
+  Value broadcast(const Value& value, const Exprs& shape, const Axes& axes);
+  Value reshape(const Value& value, const Exprs& shape);
+  Value transpose(const Value& value, const Axes& order);
+  Value reverse(const Value& value, const Axes& axes);
+  Value pad(const Value& value, const Expr& fill, const std::vector<Padding>& paddings);
+  /// Takes `counts` elements of each axis, `strides` apart.
+  Value slice(const Value& value, const Exprs& starts, const Exprs& counts, const Axes& strides);
+  /// Joins values of one shape along a new last axis.
+  Value stack(const Values& values);
+
+  /// A Sum, Product, Max or Min.
+  Value reduce(Reduction reduction, const Value& value, const Axes& axes);
+  Value join(Reduction reduction, const Value& a, const Value& b);
+  /// `indices` has a last axis with an index for each of `indexed`. The operand's other axes are
+  /// taken whole, and stand at `whole` in the result.
+  Value gather(const Value& operand, const Value& indices, const Axes& indexed, const Axes& whole,
+               Exprs shape);
+  Value scatter(Reduction reduction, const Value& operand, const Value& indices,
+                const Value& updates, const Axes& indexed, const Axes& whole);
+  /// The positions that sort the last axis: stably, with NaN largest.
+  Value order(const Value& keys, bool descending);
+  /// Stops compilation once sizes are known, unless `holds`.
+  void assert_of_sizes(const Value& holds, std::string_view message);
+
+ private:
+  std::string fresh_name() { return "%" + std::to_string(count_++); }
+  Value vector_of(const Exprs& sizes);
+  /// A region that takes scalars of these dtypes.
+  std::string region(const std::vector<DType>& dtypes,
+                     const std::function<Value(const Values&)>& body);
+  std::string joining_region(Reduction reduction, DType dtype);
+
+  ExprFunction simplify_;
+  std::function<Value(const Expr&)> compute_;
+  std::string text_;
+  std::map<std::string, std::string> written_;
+  int count_ = 0;
+};
+
+/// A string literal of MLIR.
+std::string quoted(std::string_view text);
+
+}  // namespace opwright::stablehlo
