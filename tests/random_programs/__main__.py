@@ -13,7 +13,7 @@ import numpy as np
 
 from .cases import arguments_of, cases_of
 from .checks import ENGINES, Disagreement, check_case
-from .generator import family_of, generate
+from .generator import FAMILIES, family_of, generate
 from .shrink import shrink
 
 SECONDS_FOR_A_CASE = 120
@@ -79,7 +79,7 @@ def parse_options():
     parser.add_argument("first", type=int, nargs="?", default=0, help="the first seed")
     parser.add_argument("stop", type=int, nargs="?", help="the seed after the last")
     parser.add_argument("--interpreted", action="store_true", help="compile nothing: much faster")
-    parser.add_argument("--family", choices=["stages", "tangle", "types"], help="skip the others")
+    parser.add_argument("--family", choices=sorted(set(FAMILIES)), help="skip the others")
     parser.add_argument("--cases", nargs="+", help="of small, smooth, edge, tails and large")
     parser.add_argument("--seconds", type=float, default=math.inf, help="start no seed after this")
     parser.add_argument("--shrink", type=int, default=1, help="how many failures of each check")

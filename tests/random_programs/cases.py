@@ -81,8 +81,8 @@ def arguments_of(program, case):
         if given.kind.startswith("any"):
             dtype = np.dtype(habits.choice(FLOATS if given.kind == "any float" else INTEGERS))
         array = _elements(given, case, rng, dtype, habits.choice([np.int32, np.int64]))
-        layout = habits.choice([*["dense"] * 12, "transposed", "transposed", "sliced", "reversed"])
-        arguments[given.name] = _laid_out(array, layout)
+        layout = habits.choice([*["dense"] * 12, *["permuted"] * 4, "sliced", "reversed"])
+        arguments[given.name] = _laid_out(array, layout, habits)
         if given.kind == "reals":
             arguments[given.name] = [array, _elements(given, case, rng, dtype, None)]
     return arguments | {name: case.sizes.get(name, -1.5) for name in program.scalars}
@@ -116,11 +116,12 @@ def _elements(given, case, rng, dtype, integer_type):
     return array
 
 
-def _laid_out(array, layout):
+def _laid_out(array, layout, habits):
     if array.ndim == 0 or layout == "dense":
         return array
-    if layout == "transposed":
-        return np.moveaxis(np.ascontiguousarray(np.moveaxis(array, -1, 0)), 0, -1)
+    if layout == "permuted":
+        order = habits.sample(range(array.ndim), array.ndim)
+        return np.ascontiguousarray(array.transpose(order)).transpose(np.argsort(order))
     if layout == "sliced":
         return np.repeat(array, 2, -1)[..., ::2]
     return np.flip(np.flip(array).copy())

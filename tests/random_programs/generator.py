@@ -2,7 +2,7 @@
 
 import re
 
-from . import array_stages, loop_stages
+from . import array_stages, fused_stages, loop_stages
 from .mixed_types import generate_mixed_types
 from .program import HEADER, HELPERS, Builder, Program
 from .tangles import generate_tangle
@@ -20,32 +20,41 @@ STAGES = {
     array_stages.chain: 5,
     array_stages.slice_stores: 1,
 }
+LAYERS = {
+    loop_stages.contraction: 3,
+    fused_stages.siblings: 2,
+    fused_stages.normalisation: 2,
+    fused_stages.sampled_product: 3,
+    fused_stages.stencil: 2,
+    array_stages.chain: 1,
+}
+FAMILIES = (*["stages"] * 4, "layers", "layers", "tangle", "types")
 LONGEST_BODY = 1500
 
 
 def family_of(seed):
-    return {6: "tangle", 7: "types"}.get(seed % 8, "stages")
+    return FAMILIES[seed % len(FAMILIES)]
 
 
 def generate(seed):
-    makers = {"stages": _generate_stages, "tangle": generate_tangle, "types": generate_mixed_types}
-    return makers[family_of(seed)](seed)
-
-
-def _generate_stages(seed):
+    family = family_of(seed)
+    if family in ("tangle", "types"):
+        return (generate_tangle if family == "tangle" else generate_mixed_types)(seed)
     for attempt in range(1000):
         b = Builder(seed * 1000 + attempt)
-        results = _add_stages(b)
+        if family == "layers":
+            b.plainness = 0.9
+        results = _add_stages(b, LAYERS if family == "layers" else STAGES)
         if sum(map(len, b.lines)) <= LONGEST_BODY:
             return _assemble(seed, b, results)
     raise AssertionError(f"seed {seed} gives no program that is short enough")
 
 
-def _add_stages(b):
+def _add_stages(b, kinds):
     """Returns the results: whatever no later stage reads, and a few of the rest."""
     made = {}
     for _ in range(b.choice([1, 1, 2, 2, 3, 4])):
-        arrays = b.weighted(STAGES)(b)
+        arrays = b.weighted(kinds)(b)
         b.arrays += [array for array in arrays if array.bits is not None]
         made |= {array.name: len(b.lines) for array in arrays}
     return [
