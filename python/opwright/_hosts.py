@@ -5,6 +5,7 @@
 
 from __future__ import annotations
 
+import sys
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -18,7 +19,6 @@ _FRAMEWORKS = {
     "jaxlib": "jax",
     "keras": "keras",
     "tensorflow": "tensorflow",
-    "torch": "torch",
 }
 
 
@@ -29,13 +29,17 @@ def frameworks_of(values: Any) -> set[str]:
         if type(value) in _PLAIN:
             continue
         for item in value if isinstance(value, (list, tuple)) else (value,):
-            framework = None if type(item) in _PLAIN else _framework_of(type(item))
+            framework = None if type(item) in _PLAIN else _framework_of(item)
             if framework is not None:
                 found.add(framework)
     return found
 
 
-def _framework_of(cls: type) -> str | None:
+def _framework_of(value: Any) -> str | None:
+    torch = sys.modules.get("torch")
+    if torch is not None and isinstance(value, getattr(torch, "Tensor", ())):
+        return "torch"
+    cls = type(value)
     if not hasattr(cls, "dtype") and not hasattr(cls, "shape"):
         return None
     for base in cls.__mro__:

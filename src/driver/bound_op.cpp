@@ -103,15 +103,18 @@ std::vector<Array> run_sparse(const BoundOp& adjoint, std::span<const Array> ope
   const Derivation& step = adjoint.description().derivations.back();
   const BoundOp primal = adjoint.parent();
   const std::size_t count = operands.size() - step.results.size();
-  const auto [results, pullback] =
-      primal.flat().vjp(primal.arguments_of(operands.first(count)), {step.operands, step.sparse});
-  std::vector<std::optional<Array>> cotangents(results.arrays.size());
+  const Arguments arguments = primal.arguments_of(operands.first(count));
+  std::vector<std::optional<Array>> cotangents(primal.flat().result_count(arguments));
   for (std::size_t i = 0; i < step.results.size(); ++i) {
-    if (step.results[i] >= std::ssize(cotangents)) cotangents.resize(step.results[i] + 1);
+    if (step.results[i] >= std::ssize(cotangents)) {
+      throw Error(ErrorKind::Value, fmt::format("`{}` has no result {}",
+                                                primal.flat().signature().name, step.results[i]));
+    }
     cotangents[step.results[i]] = operands[count + i];
   }
+  Gradients computed = primal.flat().gradients(arguments, cotangents, {step.operands, step.sparse});
   std::vector<Array> arrays;
-  for (Gradient& gradient : pullback(cotangents).gradients) {
+  for (Gradient& gradient : computed.gradients) {
     expect(gradient.rows.has_value() == (std::ranges::count(step.sparse, gradient.parameter) != 0),
            "a gradient is not as sparse as was asked");
     if (gradient.rows) arrays.push_back(std::move(*gradient.rows));

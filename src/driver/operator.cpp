@@ -35,6 +35,10 @@ void Operator::call(const Arguments& arguments, const Allocate& allocate) const 
   run(*state_, arguments, Engine::Compiled, allocate);
 }
 
+std::size_t Operator::result_count(const Arguments& arguments) const {
+  return state_->find(arguments, Invocation(signature(), arguments))->shapes.size();
+}
+
 std::vector<Operator> parse_operators(Source source) {
   const std::shared_ptr<const Module> module = load_module(std::move(source));
   std::vector<Operator> operators;

@@ -90,6 +90,7 @@ class Operator {
   Results call(const Arguments& arguments, Engine engine = Engine::Compiled) const;
   /// The same, in the caller's memory.
   void call(const Arguments& arguments, const Allocate& allocate) const;
+  std::size_t result_count(const Arguments& arguments) const;
 
   std::pair<Results, Pullback> vjp(const Arguments& arguments, const GradientRequest& request,
                                    Engine engine = Engine::Compiled) const;

@@ -58,7 +58,7 @@ def test_a_size_is_known_if_the_unknown_ones_cannot_change_it(op, operands, expe
 
 
 def test_known_sizes_raise_their_errors_beside_unknown_ones():
-    with pytest.raises(ValueError, match=r"host_ops\.py"):
+    with pytest.raises(ValueError, match=r"host_ops\.py.*\(\?, 4\) and \(5, 2\)"):
         shapes_of(layer, [None, 4], [5, 2])
 
 
