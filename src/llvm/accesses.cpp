@@ -3,7 +3,6 @@
 #include <llvm/IR/Module.h>
 
 #include "llvm/operations.h"
-#include "schedule/costs.h"
 
 namespace opwright {
 namespace {
@@ -122,10 +121,6 @@ void store_by_lane(Scopes& scopes, const Address& address, Value* value, Value* 
 }
 
 }  // namespace
-
-bool is_dense_stride(std::int64_t stride) {
-  return stride == -1 || (stride > 0 && stride <= costs::kLongestShuffledStride);
-}
 
 Value* emit_load(Scopes& scopes, const Address& address, Value* mask) {
   return emit_widening(scopes.builder(), address.dtype,

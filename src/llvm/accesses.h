@@ -17,9 +17,6 @@ struct Address {
   llvm::Value* offsets = nullptr;
 };
 
-/// Whether lanes this far apart are best reached by one access and a shuffle.
-bool is_dense_stride(std::int64_t stride);
-
 /// `mask` has the address's width, or is null for all lanes. Idle lanes touch no memory, and read
 /// 0.
 llvm::Value* emit_load(Scopes& scopes, const Address& address, llvm::Value* mask);

@@ -126,6 +126,26 @@ class Statements {
     scopes_.bind(fetch.variable, fetch.joins_lanes ? fold(accumulator.op, value, 1) : value);
   }
 
+  /// Each round rotates the bits of (row, lane) by one, so that the last leaves the two swapped.
+  void emit(const Transpose& transpose) {
+    const int width = static_cast<int>(transpose.rows.size());
+    std::vector<Value*> square;
+    for (const Expr& row : transpose.rows) square.push_back(value_(row, width));
+    for (int round = 1; round < width; round *= 2) {
+      std::vector<Value*> next;
+      for (int row = 0; row < width; ++row) {
+        std::vector<int> lanes;
+        for (int lane = 0; lane < width; ++lane)
+          lanes.push_back((row % 2 * width / 2) + (lane / 2) + (lane % 2 * width));
+        next.push_back(
+            builder_.CreateShuffleVector(square[row / 2], square[(row + width) / 2], lanes));
+      }
+      square = std::move(next);
+    }
+    for (int column = 0; column < width; ++column)
+      scopes_.bind(transpose.columns[column], square[column]);
+  }
+
   void emit(const Store& store) {
     Expr uniform = boolean(true);
     Expr varying = boolean(true);

@@ -7,6 +7,7 @@
 #include "ir/traverse.h"
 #include "llvm/operations.h"
 #include "schedule/costs.h"
+#include "schedule/layouts.h"
 
 namespace opwright {
 namespace {

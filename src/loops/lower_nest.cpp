@@ -205,7 +205,8 @@ class NestLowering {
     const Loop& loop = nest_.loops[level];
     For plain{loop.variable, loop.begin, loop.end, 1, at_level(level + 1)};
     if (loop.variable == plan_.axis) return vectorise(plain, plan_, target_);
-    if (loop.variable == plan_.jammed) return jam(plain, plan_.jam);
+    if (loop.variable == plan_.jammed)
+      return plan_.reads_squares ? jam_in_squares(plain, plan_.lanes) : jam(plain, plan_.jam);
     const std::int64_t count = as_integer(loop.extent()).value_or(0);
     if (level + 1 == nest_.loops.size() && count > 0 && count <= costs::kLongestUnrolledLoop &&
         plan_.is_cheap)

@@ -139,6 +139,9 @@ class ProductLowering {
         stride = let(block, "stride", stride * loop.extent());
       }
     }
+    // A tile holds one point of the batch.
+    buffer.strides.insert(buffer.strides.begin(), product_.batch.size(), 0);
+    buffer.origin.insert(buffer.origin.begin(), product_.batch.size(), 0);
     memory.place(matrix.tensor, std::move(buffer));
     return memory;
   }

@@ -63,6 +63,13 @@ struct Fetch {
   bool joins_lanes = false;
 };
 
+/// Binds each variable to a column of the square whose rows are these vectors. The variables may
+/// not be used in an offset, a predicate or a guard.
+struct Transpose {
+  Exprs columns;
+  Exprs rows;
+};
+
 /// `if guard: base[offset] (combine)= value`. Lanes that collide take effect in order.
 struct Store {
   DType dtype;
@@ -105,8 +112,8 @@ struct Return {
   Expr value;
 };
 
-struct Statement : std::variant<Let, Lanes, For, If, Declare, Accumulate, Fetch, Store, Prefetch,
-                                Invoke, Parallel, Return> {
+struct Statement : std::variant<Let, Lanes, For, If, Declare, Accumulate, Fetch, Transpose, Store,
+                                Prefetch, Invoke, Parallel, Return> {
   using variant::variant;
 };
 

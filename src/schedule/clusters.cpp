@@ -179,6 +179,8 @@ class Clustering {
 
   Cluster sibling_cluster(const Stage& first) {
     Siblings siblings{{first}};
+    // Small siblings gain nothing, and would hold back the stages that they wait for.
+    if (likely_iterations(main_nest(program_, first).loops) < largest_given_) return {{siblings}};
     for (const Stage& stage : program_.stages) {
       if (siblings.stages.size() == costs::kMostSiblings || !is_free(stage.result)) continue;
       const auto is_needed = [&](const Stage& member) {

@@ -12,11 +12,14 @@ namespace opwright::costs {
 /// Up to this many elements apart, lanes are loaded together and shuffled.
 constexpr std::int64_t kLongestShuffledStride = 4;
 constexpr double kShuffledAccess = 4;
+/// One vector of a square that is loaded along another loop, and turned in registers.
+constexpr double kTurnedAccess = 7;
+constexpr int kCostliestSquareIndex = 4;
 /// These are for each lane, or element.
-constexpr double kGatheredLane = 4;
-constexpr double kScatteredLane = 6;
+constexpr double kGatheredLane = 7;
+constexpr double kScatteredLane = 8;
 constexpr double kDividedLane = 10;
-constexpr double kTransposedElement = 5;
+constexpr double kTransposedElement = 2;
 /// A short loop gets shorter vectors, down to this.
 constexpr int kFewestLanes = 4;
 /// Combining the lanes of one vector.

@@ -41,7 +41,9 @@ std::string loops_of(const VectorNest& plan) {
     return fmt::format("{}scalar, as {}{}", order, plan.why_scalar, place_of(plan.nest.span));
   return fmt::format(
       "{}vector along {}, {} x {} lanes{}", order, plan.axis->name, plan.unroll, plan.lanes,
-      plan.jammed ? fmt::format(", for {} of {} at once", plan.jam, plan.jammed->name) : "");
+      plan.jammed ? fmt::format(", for {} of {} at once{}", plan.jam, plan.jammed->name,
+                                plan.reads_squares ? ", turned in registers" : "")
+                  : "");
 }
 
 std::string threads_of(const Sweep& sweep) {

@@ -4,6 +4,7 @@
 #include <ranges>
 
 #include "analysis/access.h"
+#include "schedule/costs.h"
 
 namespace opwright {
 
@@ -38,6 +39,10 @@ std::optional<int> axis_along(const Exprs& index, const Expr& variable) {
     found = axis;
   }
   return found;
+}
+
+bool is_dense_stride(std::int64_t stride) {
+  return stride == -1 || (stride > 0 && stride <= costs::kLongestShuffledStride);
 }
 
 double likely_elements(const Tensor& tensor) {

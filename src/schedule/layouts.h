@@ -15,6 +15,8 @@ std::optional<std::int64_t> stride_along(const Tensor& tensor, const Exprs& inde
                                          const Expr& variable);
 /// The only axis whose index uses `variable`, if the index follows it one for one.
 std::optional<int> axis_along(const Exprs& index, const Expr& variable);
+/// Whether lanes this far apart are best reached by one access and a shuffle.
+bool is_dense_stride(std::int64_t stride);
 double likely_elements(const Tensor& tensor);
 
 /// Gives tensors the layouts that their users want. A temporary takes that of its first request.

@@ -6,6 +6,7 @@
 #include "analysis/access.h"
 #include "ir/traverse.h"
 #include "schedule/costs.h"
+#include "schedule/layouts.h"
 
 namespace opwright {
 namespace {
@@ -31,10 +32,50 @@ const Loop* sharing_loop(const VectorNest& plan, const Facts& facts) {
   return nullptr;
 }
 
+bool block_in_squares(VectorNest& plan, const Program& program, const Facts& facts) {
+  Loops& loops = plan.nest.loops;
+  if (loops.back().variable != plan.axis) return false;
+  for (const Expr& load : loads_in(expressions_of(plan.nest))) {
+    const Loop* side = square_side(program, plan.nest, load, plan.axis);
+    if (side == nullptr || !contains(owned_variables(facts, plan.nest), side->variable) ||
+        split_runs(facts, plan.nest, plan.axis).loops.size() > loops.size()) {
+      continue;
+    }
+    plan.jammed = side->variable;
+    plan.jam = plan.lanes;
+    plan.reads_squares = true;
+    const auto place = loops.begin() + (side - loops.data());
+    std::rotate(place, place + 1, loops.end() - 1);
+    return true;
+  }
+  return false;
+}
+
 }  // namespace
 
-void block_registers(VectorNest& plan, const Facts& facts, double body_cost, const Target& target) {
-  if (body_cost > costs::kCostliestUnrolled) return;
+const Loop* square_side(const Program& program, const Nest& nest, const Expr& load,
+                        const Expr& axis) {
+  const Tensor& tensor = program.tensors[load->tensor];
+  const std::optional<std::int64_t> stride = stride_along(tensor, load->args, axis);
+  const auto reduces = [&](const Write& write) {
+    return write.value->has_reduce || !write.names(axis);
+  };
+  if (stride == 0 || is_dense_stride(stride.value_or(0)) ||
+      std::ranges::any_of(nest.writes, reduces))
+    return nullptr;
+  // Each row's address is computed apart, so it must be cheap.
+  if (cost_of(load) > costs::kCostliestSquareIndex) return nullptr;
+  const auto side = std::ranges::find_if(nest.loops, [&](const Loop& loop) {
+    return nest.names(loop.variable) && !bounds_use(nest.loops, loop.variable) &&
+           stride_along(tensor, load->args, loop.variable) == 1;
+  });
+  return side == nest.loops.end() ? nullptr : &*side;
+}
+
+void block_registers(VectorNest& plan, const Program& program, double body_cost,
+                     const Target& target) {
+  const Facts facts(program);
+  if (body_cost > costs::kCostliestUnrolled || block_in_squares(plan, program, facts)) return;
   plan.unroll = costs::kUnroll;
   plan.is_cheap = body_cost <= costs::kCostliestJammed;
   const Loop* shared = plan.is_cheap ? sharing_loop(plan, facts) : nullptr;

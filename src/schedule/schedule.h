@@ -23,6 +23,9 @@ struct VectorNest {
   /// If set, `jam` iterations of this loop run side by side.
   Expr jammed;
   int jam = 1;
+  /// Whether those iterations are as many as the lanes, and what is adjacent along them is read in
+  /// squares that are transposed in registers.
+  bool reads_squares = false;
   /// Whether the body is small enough to be repeated, for a short innermost loop to be written out.
   bool is_cheap = false;
   /// Of one iteration of the innermost loop, for one element.
@@ -55,7 +58,7 @@ struct Sweep {
 
 /// One operand of a matrix product, computed a tile at a time into a plain matrix.
 struct PackedOperand {
-  /// It writes the tile, which has an axis for each of the operand's own loops and inner loops.
+  /// It writes the tile, which has an axis for each loop of the batch, of its own and of the sum.
   VectorNest pack;
   /// Whether the inner loops have unit stride, rather than the operand's own.
   bool is_inner_adjacent = true;
@@ -69,7 +72,7 @@ struct TiledProduct {
   Loops inner;
   PackedOperand left;
   PackedOperand right;
-  /// The tile of sums, with an axis for each of the rows and columns, and the nest that reads it.
+  /// The tile of sums, with an axis for each loop but the inner ones, and the nest that reads it.
   TensorId sums = -1;
   VectorNest unpack;
   /// The stage as it was written. It takes over a tile where a skipped term may have made a NaN.

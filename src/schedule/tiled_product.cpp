@@ -123,11 +123,12 @@ VectorChoice or_scalar(const VectorChoice& choice) {
 }
 
 PackedOperand pack(Program& program, Vectoriser& vectoriser, Nest nest, const VectorChoice& choice,
-                   const Loops& own, const Loops& inner) {
+                   const Loops& batch, const Loops& own, const Loops& inner) {
   const bool is_inner_adjacent = choice.axis == inner.back().variable;
   Write& write = nest.writes[0];
-  const Expr element = declare_tile(program, write.value->type,
-                                    is_inner_adjacent ? joined(own, inner) : joined(inner, own));
+  const Expr element =
+      declare_tile(program, write.value->type,
+                   joined(batch, is_inner_adjacent ? joined(own, inner) : joined(inner, own)));
   write.tensor = element->tensor;
   write.index = element->args;
   return {vectoriser.apply(std::move(nest), or_scalar(choice)), is_inner_adjacent};
@@ -146,18 +147,20 @@ TiledProduct tile_product(Program& program, Vectoriser& vectoriser, const Nest& 
       .columns = arranged(product.columns, order, last.column),
       .inner = arranged(product.inner, order, last.inner),
   };
-  tiled.left = pack(program, vectoriser, sides.left,
-                    cheaper(sides.left_along, last.inner, last.row), tiled.rows, tiled.inner);
+  tiled.left =
+      pack(program, vectoriser, sides.left, cheaper(sides.left_along, last.inner, last.row),
+           tiled.batch, tiled.rows, tiled.inner);
   tiled.right =
       pack(program, vectoriser, sides.right, cheaper(sides.right_along, last.column, last.inner),
-           tiled.columns, tiled.inner);
+           tiled.batch, tiled.columns, tiled.inner);
   if (last.swaps) {
     std::swap(tiled.rows, tiled.columns);
     std::swap(tiled.left, tiled.right);
   }
 
   Write& write = sides.unpack.writes[0];
-  const Expr sum = declare_tile(program, write.value->type, joined(tiled.rows, tiled.columns));
+  const Expr sum = declare_tile(program, write.value->type,
+                                joined(tiled.batch, joined(tiled.rows, tiled.columns)));
   tiled.sums = sum->tensor;
   write.value = write.value * sum;
   tiled.unpack = vectoriser.apply(sides.unpack,
@@ -169,6 +172,7 @@ TiledProduct tile_product(Program& program, Vectoriser& vectoriser, const Nest& 
     // It seldom runs, and is not worth the time to compile.
     tiled.exact->unroll = 1;
     tiled.exact->jammed = {};
+    tiled.exact->reads_squares = false;
     tiled.exact->is_cheap = false;
   }
   return tiled;

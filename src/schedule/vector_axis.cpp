@@ -46,8 +46,8 @@ double vector_cost(const Expr& e, const Expr& axis, int lanes) {
 
 double access_cost(const Tensor& tensor, const Exprs& index, const Expr& axis, double lane_cost) {
   const std::optional<std::int64_t> stride = stride_along(tensor, index, axis);
-  if (!stride || *stride < -1 || *stride > costs::kLongestShuffledStride) return lane_cost;
-  return *stride == 0 || *stride == 1 ? 1 : costs::kShuffledAccess;
+  if (stride == 0 || stride == 1) return 1;
+  return is_dense_stride(stride.value_or(0)) ? costs::kShuffledAccess : lane_cost;
 }
 
 bool is_batch(const Program& program, const Loop& loop) {
@@ -119,6 +119,8 @@ VectorChoice Vectoriser::weigh(const Nest& nest, const Expr& axis, double runs) 
   const Exprs roots = expressions_of(split);
   const Exprs reductions = reductions_in(roots);
   VectorChoice choice{axis, passes * costs::kLoopEntry};
+  const bool has_reduction =
+      std::ranges::any_of(nest.loops, [&](const Loop& loop) { return !nest.names(loop.variable); });
   std::map<TensorId, Accesses> accesses;
   for (const Expr& e : nodes_of(roots)) {
     const double count = repetitions(reductions, e);
@@ -126,8 +128,13 @@ VectorChoice Vectoriser::weigh(const Nest& nest, const Expr& axis, double runs) 
       choice.cost += count * operation_cost(e) *
                      std::min(passes, likely_iterations(loops_used(split.loops, e)));
     } else if (e->op == Op::Load) {
-      accesses[e->tensor].add(program_.tensors[e->tensor], e->args, axis,
-                              lanes * costs::kGatheredLane, count);
+      const Loop* side = has_reduction ? nullptr : square_side(program_, split, e, axis);
+      const double scattered =
+          side == nullptr
+              ? lanes * costs::kGatheredLane
+              : costs::kTurnedAccess * lanes /
+                    static_cast<double>(std::clamp<std::int64_t>(likely_extent(*side), 1, lanes));
+      accesses[e->tensor].add(program_.tensors[e->tensor], e->args, axis, scattered, count);
     } else {
       choice.body_cost += count * vector_cost(e, axis, lanes);
     }
@@ -204,7 +211,7 @@ VectorNest Vectoriser::apply(Nest nest, const VectorChoice& choice) {
   const Loop& loop = *std::ranges::find(result.nest.loops, choice.axis, &Loop::variable);
   const std::int64_t extent = likely_extent(loop);
   while (result.lanes > costs::kFewestLanes && extent <= result.lanes / 2) result.lanes /= 2;
-  block_registers(result, facts_, choice.body_cost, target_);
+  block_registers(result, program_, choice.body_cost, target_);
   result.cost = (choice.body_cost + costs::kLoopEntry) /
                 static_cast<double>(std::min<std::int64_t>(extent, result.lanes));
   return result;

@@ -86,6 +86,14 @@ def scale_groups(x: Tensor, gains: Tensor) -> Tensor:
     return y
 
 
+@ow.op
+def rows_as_columns(x: Tensor, ids: Tensor, shift: Tensor) -> Tensor:
+    y = zeros((x.shape[1], ids.shape[0]), x.dtype)
+    for c, i in grid(*y.shape):
+        y[c, i] = x.get((ids[i], c + 1), 7) + shift[c]
+    return y
+
+
 def strided_filter_gradients(x, w, d_y):
     x, w, d_y = (array.astype(np.float64) for array in (x, w, d_y))
     d_x, d_w = np.zeros_like(x), np.zeros_like(w)

@@ -108,3 +108,14 @@ def test_runs_of_a_quotient_fill_vectors(rng, width):
     x, gains = normal(rng, 900, 6 * width), normal(rng, 6)
     assert "vector along" in ops.scale_groups.explain(x, gains, wrt=())
     assert_array_equal(on_threads(ops.scale_groups, x, gains), x * np.repeat(gains, width))
+
+
+@pytest.mark.parametrize("dtype", [np.int8, np.float32, np.float64])
+@pytest.mark.parametrize("sizes", [(5, 1), (16, 16), (37, 1003), (300, 45)])
+def test_squares_are_turned_in_registers(rng, sizes, dtype):
+    C, count = sizes
+    x, shift = (rng.integers(-50, 50, shape).astype(dtype) for shape in ((20, C), (C,)))
+    ids = rng.integers(0, 21, count)
+    assert "turned in registers" in ops.rows_as_columns.explain(x, ids, shift, wrt=())
+    expected = np.pad(x, (0, 1), constant_values=7)[ids, 1:] + shift
+    assert_array_equal(on_threads(ops.rows_as_columns, x, ids, shift), expected.T)
