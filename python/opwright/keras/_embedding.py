@@ -1,0 +1,76 @@
+"""Embedding bags."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import keras
+from opwright import ops
+from opwright.keras._layer import Layer, Shape, at_least_one, serializable
+
+
+@serializable
+class EmbeddingBag(Layer):
+    """Looks up bags of ids in a table of `[input_dim, output_dim]`, and reduces each to one row.
+
+    Call it on `ids` of `[bags, length]`; on flat `ids` with `row_splits`; or on a `RaggedTensor`.
+    `per_sample_weights` has the shape of `ids`. `mode` and `padding_idx` are those of
+    `ops.embedding_bag`. The table is `embeddings`.
+    """
+
+    def __init__(
+        self,
+        input_dim: int,
+        output_dim: int,
+        mode: str = "sum",
+        padding_idx: int | None = None,
+        *,
+        embeddings_initializer: Any = "uniform",
+        embeddings_regularizer: Any = None,
+        embeddings_constraint: Any = None,
+        **kwargs: Any,
+    ) -> None:
+        if mode not in ("sum", "mean", "sqrtn", "max"):
+            raise ValueError(f'mode must be "sum", "mean", "sqrtn" or "max", but it is {mode!r}')
+        options = dict(
+            input_dim=at_least_one(input_dim, "input_dim"),
+            output_dim=at_least_one(output_dim, "output_dim"),
+            mode=mode,
+            padding_idx=padding_idx,
+            embeddings_initializer=embeddings_initializer,
+            embeddings_regularizer=embeddings_regularizer,
+            embeddings_constraint=embeddings_constraint,
+        )
+        super().__init__(options, **kwargs)
+        # Keras's inputs are float unless told otherwise, and 16 bits would round an id.
+        self.autocast = False
+
+    def build(self, ids_shape: Shape | None = None) -> None:
+        # Mixed precision casts the few rows of the result, never the whole table.
+        self.embeddings = self._add("embeddings", (self.input_dim, self.output_dim), autocast=False)
+
+    def call(self, ids: Any, row_splits: Any = None, per_sample_weights: Any = None) -> Any:
+        tensors = _as_integers(ids), _as_integers(row_splits), per_sample_weights
+        bags = ops.embedding_bag(
+            self.embeddings, *tensors, mode=self.mode, padding_idx=self.padding_idx
+        )
+        return keras.ops.cast(bags, self.compute_dtype)
+
+    def compute_output_shape(
+        self, ids_shape: Shape, row_splits_shape: Shape | None = None
+    ) -> Shape:
+        if len(ids_shape) != (2 if row_splits_shape is None else 1):
+            raise ValueError(
+                f"{self.name} takes ids of [bags, length], or flat ids with row_splits, but their "
+                f"shape is {ids_shape}"
+            )
+        if row_splits_shape is None:
+            return ids_shape[0], self.output_dim
+        (splits,) = row_splits_shape
+        return None if splits is None else splits - 1, self.output_dim
+
+
+def _as_integers(values: Any) -> Any:
+    if values is None or not keras.backend.is_float_dtype(values.dtype):
+        return values
+    return keras.ops.cast(values, "int32")
