@@ -22,6 +22,10 @@ constexpr double kDividedLane = 10;
 constexpr double kTransposedElement = 2;
 /// A short loop gets shorter vectors, down to this.
 constexpr int kFewestLanes = 4;
+/// For a window that slides along the lanes, whose edges need masks.
+constexpr double kSlidingAccess = 3;
+/// For widening each vector of a sum across lanes.
+constexpr double kWidenedTerm = 3;
 /// Combining the lanes of one vector.
 constexpr double kHorizontal = 10;
 constexpr double kLoopEntry = 4;

@@ -1,6 +1,7 @@
 #include "schedule/vector_axis.h"
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
 
 #include "analysis/access.h"
@@ -40,8 +41,10 @@ double vector_cost(const Expr& e, const Expr& axis, int lanes) {
   if (e->type != DType::Int64) return operation_cost(e);
   if (!e->reads_memory && as_affine(e, axis))
     return 0;  // It only moves an address, or a mask's edge.
-  return e->op == Op::FloorDiv || e->op == Op::Mod ? costs::kDividedLane * lanes
-                                                   : 2 * operation_cost(e);
+  if (e->op != Op::FloorDiv && e->op != Op::Mod) return 2 * operation_cost(e);
+  const bool is_shift =
+      std::has_single_bit(static_cast<std::uint64_t>(as_integer(e[1]).value_or(0)));
+  return is_shift ? 2 : costs::kDividedLane * lanes;
 }
 
 double access_cost(const Tensor& tensor, const Exprs& index, const Expr& axis, double lane_cost) {
@@ -65,12 +68,26 @@ struct Accesses {
   double if_transposed = 0;
   /// The axis that they all follow, or -1.
   std::optional<int> axis;
+  /// How many of the tensor's elements they are likely to reach.
+  double elements = 0;
 
-  void add(const Tensor& tensor, const Exprs& index, const Expr& variable, double lane_cost,
-           double count) {
-    as_laid_out += count * access_cost(tensor, index, variable, lane_cost);
-    if_transposed += count;
-    const int followed = axis_along(index, variable).value_or(-1);
+  void add(const Tensor& tensor, const Expr& access, const Loops& loops, const Expr& variable,
+           double scattered, double count) {
+    const int followed = axis_along(access->args, variable).value_or(-1);
+    const auto is_short = [](const Loop& loop) {
+      return likely_extent(loop) <= costs::kLongestUnrolledLoop;
+    };
+    const bool slides =
+        followed >= 0 &&
+        std::ranges::any_of(loops_used(loops, access[followed]), [&](const Loop& loop) {
+          return loop.variable != variable && is_short(loop);
+        });
+    const double edges = slides ? costs::kSlidingAccess : 0;
+    as_laid_out += count * (edges + access_cost(tensor, access->args, variable, scattered));
+    if_transposed += count * (edges + 1);
+    Loops spanned = loops_used(loops, access);
+    std::erase_if(spanned, is_short);
+    elements = std::max({elements, likely_elements(tensor), likely_iterations(spanned)});
     axis = axis.value_or(followed) == followed ? followed : -1;
   }
 };
@@ -134,7 +151,7 @@ VectorChoice Vectoriser::weigh(const Nest& nest, const Expr& axis, double runs) 
               ? lanes * costs::kGatheredLane
               : costs::kTurnedAccess * lanes /
                     static_cast<double>(std::clamp<std::int64_t>(likely_extent(*side), 1, lanes));
-      accesses[e->tensor].add(program_.tensors[e->tensor], e->args, axis, scattered, count);
+      accesses[e->tensor].add(program_.tensors[e->tensor], e, nest.loops, axis, scattered, count);
     } else {
       choice.body_cost += count * vector_cost(e, axis, lanes);
     }
@@ -145,10 +162,11 @@ VectorChoice Vectoriser::weigh(const Nest& nest, const Expr& axis, double runs) 
         likely_iterations(loops_used(split.loops, element)) / likely_iterations(split.loops);
     choice.body_cost += 1;
     if (write.names(axis)) {
-      accesses[write.tensor].add(program_.tensors[write.tensor], write.index, axis,
+      accesses[write.tensor].add(program_.tensors[write.tensor], element, nest.loops, axis,
                                  lanes * costs::kScatteredLane, share);
     } else {
       choice.cost += share * passes * extent * costs::kHorizontal;
+      if (write.combine == Combine::Add) choice.body_cost += costs::kWidenedTerm;
     }
   }
 
@@ -156,8 +174,7 @@ VectorChoice Vectoriser::weigh(const Nest& nest, const Expr& axis, double runs) 
     const int inner = uses.axis.value_or(-1);
     double copy = INFINITY;
     if (inner >= 0 && runs > 0) {
-      if (layouts_.may_copy(tensor))
-        copy = costs::kTransposedElement * likely_elements(program_.tensors[tensor]);
+      if (layouts_.may_copy(tensor)) copy = costs::kTransposedElement * uses.elements;
       if (layouts_.is_at_hand(tensor, inner)) copy = 0;
     }
     const bool transposes = copy < vectors * (uses.as_laid_out - uses.if_transposed);
