@@ -1,0 +1,9 @@
+"""What PyTorch users need beyond calling an op on tensors.
+
+Importing this also registers `torch.ops.opwright.call`, which an exported program needs to load.
+"""
+
+from opwright.torch._deform_conv import DeformConv2d, deform_conv2d
+from opwright.torch._dispatch import with_sparse_gradient
+
+__all__ = ["DeformConv2d", "deform_conv2d", "with_sparse_gradient"]

@@ -1,0 +1,108 @@
+"""Reverse mode, forward mode and `vmap`. Each is another call of the same operator."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+
+from opwright.torch import _operator
+from opwright.torch._operator import Callee, callee_of
+
+Indices = tuple[int, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Call:
+    """All of a call but its tensors. `sparse` names the operands whose gradients are to be so."""
+
+    callee: Callee
+    integers: Sequence[Any]
+    reals: Sequence[float]
+    sparse: Indices = ()
+
+    def __call__(self, *tensors: Any) -> tuple[Any, ...]:
+        results: tuple[Any, ...] = _Function.apply(self, *tensors)
+        return results
+
+    def derived(self, step: str, tensors: Sequence[int], *more: Indices) -> Call:
+        """The call that a method of the bound op derives for some of this one's tensors."""
+        operands = tuple(self.callee.tensors[i] for i in tensors)
+        return Call(_derive(self.callee, step, operands, *more), self.integers, self.reals)
+
+
+@functools.lru_cache(maxsize=1024)
+def _derive(callee: Callee, step: str, *lists: Indices) -> Callee:
+    return callee_of(getattr(callee.bound, step)(*lists).text)
+
+
+def _present(values: Sequence[Any]) -> Indices:
+    return tuple(i for i, value in enumerate(values) if value is not None)
+
+
+def _sparse_gradient(rows: Any, values: Any, like: Any) -> Any:
+    return torch.sparse_coo_tensor(
+        rows[None], values, like.shape, is_coalesced=True, check_invariants=False
+    )
+
+
+class _Function(torch.autograd.Function):  # type: ignore[misc]
+    @staticmethod
+    def forward(call: Call, *tensors: Any) -> tuple[Any, ...]:
+        with torch._C._AutoDispatchBelowAutograd():
+            return tuple(_operator.call(call.callee.text, tensors, call.integers, call.reals))
+
+    @staticmethod
+    def setup_context(ctx: Any, inputs: tuple[Any, ...], output: tuple[Any, ...]) -> None:
+        ctx.call, *tensors = inputs
+        ctx.is_float = [result.is_floating_point() for result in output]
+        ctx.save_for_backward(*tensors)
+        ctx.save_for_forward(*tensors)
+        ctx.set_materialize_grads(False)
+
+    @staticmethod
+    def backward(ctx: Any, *cotangents: Any) -> tuple[Any, ...]:
+        call, tensors = ctx.call, ctx.saved_tensors
+        gradients: list[Any] = [None] * len(tensors)
+        wanted = [i for i, needed in enumerate(ctx.needs_input_grad[1:]) if needed]
+        given = tuple(i for i in _present(cotangents) if ctx.is_float[i])
+        if not wanted or not given:
+            return None, *gradients
+        # With `create_graph`, the gradient is differentiated in turn, which takes a dense one.
+        positions = () if torch.is_grad_enabled() else [call.callee.tensors[i] for i in wanted]
+        sparse = tuple(position for position in positions if position in call.sparse)
+        adjoint = call.derived("adjoint", wanted, given, sparse)
+        seeds = [
+            cotangents[i].to_dense() if cotangents[i].is_sparse else cotangents[i] for i in given
+        ]
+        results = iter(adjoint(*tensors, *seeds))
+        for i in wanted:
+            gradients[i] = next(results)
+            if call.callee.tensors[i] in sparse:
+                gradients[i] = _sparse_gradient(gradients[i], next(results), tensors[i])
+        return None, *gradients
+
+    @staticmethod
+    def jvp(ctx: Any, _: None, *tangents: Any) -> tuple[Any, ...]:
+        tensors = ctx.saved_tensors
+        given = [i for i in _present(tangents) if tensors[i].is_floating_point()]
+        tangent = ctx.call.derived("tangent", given)
+        results = iter(tangent(*tensors, *(tangents[i] for i in given)))
+        return tuple(next(results) if is_float else None for is_float in ctx.is_float)
+
+    @staticmethod
+    def vmap(_: Any, axes: tuple[Any, ...], call: Call, *tensors: Any) -> tuple[Any, Any]:
+        moved = [t if axis is None else t.movedim(axis, 0) for t, axis in zip(tensors, axes[1:])]
+        results = call.derived("batched", _present(axes[1:]))(*moved)
+        return results, (0,) * len(results)
+
+
+def _differentiable(text: str, tensors: list[Any], integers: Any, reals: Any) -> list[Any]:
+    return list(Call(callee_of(text), integers, reals)(*tensors))
+
+
+# Ops come straight to `_Function`, as `torch.func` needs. This serves graphs that hold the operator.
+_operator.LIBRARY.impl("call", _differentiable, "Autograd")

@@ -1,0 +1,142 @@
+"""Turns a Python call of an op into a call of the operator."""
+
+from __future__ import annotations
+
+import functools
+import operator
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+
+from opwright import _core
+from opwright._dtypes import DTYPES
+from opwright._op import Op, checked_op, names_in
+from opwright.torch._autograd import Call
+from opwright.torch._operator import Callee, callee_of, hint_of, operand_types
+
+_DTYPES = {getattr(torch, name): dtype for name, dtype in DTYPES.items()}
+
+
+def call(op: Op, positional: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
+    if torch.compiler.is_dynamo_compiling():
+        from opwright.torch._graph import call_in_graph
+
+        return call_in_graph(op._token, positional, keywords)
+    return call_eagerly(op, positional, keywords)
+
+
+def with_sparse_gradient(op: Op, names: str | Iterable[str]) -> Callable[..., Any]:
+    """`op`, with a sparse COO gradient for each named parameter, whose rows the op looks up.
+
+    The backward pass then costs the same however many rows the table has. `torch.compile` cannot
+    trace a sparse gradient, and breaks its graph at such a call.
+    """
+    sparse = names_in(names) or []
+    parameters = [name for name, _, _ in checked_op(op)._operator.parameters(...)]
+    for name in sparse:
+        if name not in parameters:
+            raise ValueError(f"`{op.__name__}` has no parameter `{name}`; it has {parameters}")
+    return functools.partial(_call_sparse, op, sparse)
+
+
+def _call_sparse(op: Op, sparse: list[str], /, *positional: Any, **keywords: Any) -> Any:
+    if torch.compiler.is_dynamo_compiling():
+        from opwright.torch._graph import call_outside_graph
+
+        return call_outside_graph(op, positional, keywords, sparse)
+    return call_eagerly(op, positional, keywords, sparse)
+
+
+def call_eagerly(
+    op: Op, positional: tuple[Any, ...], keywords: dict[str, Any], sparse: Sequence[str] = ()
+) -> Any:
+    keywords = {name: _translated(value) for name, value in keywords.items()}
+    bound, operands = op._operator.bind_operands(positional, keywords)
+    callee = callee_of(bound.text)
+    tensors, integers, reals = [], [], []
+    for name, kind, operand in zip(callee.names, callee.kinds, operands):
+        if kind is _core.ParameterKind.TENSOR:
+            tensors.append(_tensor(name, operand, operands))
+        elif kind is _core.ParameterKind.INT:
+            integers.append(_integer(name, operand))
+        else:
+            reals.append(_real(name, operand))
+    wanted = tuple(i for i, name in enumerate(callee.names) if name.partition("[")[0] in sparse)
+    results = Call(callee, integers, reals, wanted)(*tensors)
+    if len(results) != 1 or _returns_tuple(callee, tensors, integers, reals):
+        return results
+    return results[0]
+
+
+def _returns_tuple(callee: Callee, tensors: list[Any], *scalars: list[Any]) -> bool:
+    """Whether a lone result is in a tuple. Sizes are not in the key, as tracing is slow."""
+    key = tuple([(tensor.dtype, tensor.ndim) for tensor in tensors])
+    if key not in callee.returns_tuple:
+        types = operand_types(callee, tensors, *scalars)
+        examples = [(d, [*map(hint_of, shape)], hint_of(value)) for d, shape, value in types]
+        callee.returns_tuple[key] = callee.bound.returns_tuple(examples)
+    return callee.returns_tuple[key]
+
+
+def _translated(value: Any) -> Any:
+    """An attribute as the core takes it. A graph serves one value of it only."""
+    if isinstance(value, torch.dtype):
+        if value not in _DTYPES:
+            raise TypeError(f"{value} is not supported")
+        return _DTYPES[value]
+    if isinstance(value, tuple | list):
+        return [_translated(item) for item in value]
+    return value
+
+
+def _tensor(name: str, value: Any, operands: list[Any]) -> Any:
+    if type(value) in (float, torch.SymFloat):  # As in PyTorch's own ops, it widens nothing.
+        dtypes = [t.dtype for t in operands if torch.is_tensor(t) and t.is_floating_point()]
+        dtype = functools.reduce(torch.promote_types, dtypes or [torch.get_default_dtype()])
+        return torch.full((), value, dtype=dtype, device="cpu")
+    if isinstance(value, torch.SymInt):
+        return torch.full((), value, dtype=torch.int64, device="cpu")
+    if not isinstance(value, torch.Tensor):
+        array = np.asarray(value)
+        if array.dtype.kind not in "biuf":
+            raise TypeError(f"`{name}` must be a tensor, not {type(value).__name__}")
+        return torch.from_numpy(array.astype(array.dtype.newbyteorder("="), order="C"))
+    if value.dtype not in _DTYPES:
+        raise TypeError(f"`{name}` has dtype {value.dtype}, which is not supported")
+    if value.layout is not torch.strided or value.is_nested:
+        raise TypeError(f"`{name}` must be a dense tensor, and is sparse or nested")
+    return value
+
+
+def _number(name: str, value: Any) -> Any:
+    if not isinstance(value, torch.Tensor):
+        return value
+    if value.ndim != 0:
+        raise TypeError(f"`{name}` must be a number, not a tensor of shape {tuple(value.shape)}")
+    is_dual = torch.autograd.forward_ad.unpack_dual(value).tangent is not None
+    if is_dual or (value.requires_grad and torch.is_grad_enabled()):
+        raise TypeError(
+            f"`{name}` is a run-time scalar, so it has no gradient; detach it, or declare it a "
+            "`Tensor`"
+        )
+    return value.item()
+
+
+def _integer(name: str, value: Any) -> Any:
+    value = _number(name, value)
+    if isinstance(value, torch.SymInt):
+        return value
+    if not hasattr(value, "__index__"):
+        raise TypeError(f"`{name}` must be an int, not {type(value).__name__}")
+    if not -(2**62) <= operator.index(value) < 2**63:  # Below this, a SymInt holds a pointer.
+        raise ValueError(f"`{name}` is {value}, which PyTorch cannot pass as an int")
+    return operator.index(value)
+
+
+def _real(name: str, value: Any) -> float:
+    value = _number(name, value)
+    if not hasattr(value, "__float__"):
+        raise TypeError(f"`{name}` must be a float, not {type(value).__name__}")
+    return float(value)

@@ -1,0 +1,126 @@
+"""`torch.ops.opwright.call`: the one operator that runs every op and every derivative."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch.utils.dlpack import from_dlpack, to_dlpack
+
+from opwright import _core
+from opwright._outline import NoFormulaError, OperandType, symbolic_results
+
+LIBRARY = torch.library.Library("opwright", "DEF")
+LIBRARY.define("call(str op, Tensor[] tensors, SymInt[] integers, float[] reals) -> Tensor[]")
+call = torch.ops.opwright.call.default
+
+# The example for a size that depends on data: not 0 or 1, and with many divisors.
+_ORDINARY_SIZE = 24
+_OPERATIONS = {"min": torch.sym_min, "max": torch.sym_max, "not": torch.sym_not}
+
+
+class Callee:
+    """A bound op, and where the operator's three lists stand among its operands."""
+
+    def __init__(self, text: str) -> None:
+        self.text = text
+        self.bound = _core.BoundOp.load(text)
+        self.kinds = [kind for _, kind in self.bound.parameters]
+        self.names = [name for name, _ in self.bound.parameters]
+        self.tensors = [i for i, k in enumerate(self.kinds) if k is _core.ParameterKind.TENSOR]
+        self.returns_tuple: dict[tuple[Any, ...], bool] = {}
+
+    def merge(self, tensors: list[Any], integers: Sequence[Any], reals: Sequence[Any]) -> list[Any]:
+        given = len(tensors) + len(integers) + len(reals)
+        if len(tensors) != len(self.tensors) or given != len(self.kinds):
+            raise TypeError(f"the operands do not match `{self.bound.name}`")
+        if given == len(tensors):
+            return tensors
+        sources = {
+            _core.ParameterKind.TENSOR: iter(tensors),
+            _core.ParameterKind.INT: iter(integers),
+            _core.ParameterKind.FLOAT: iter(reals),
+        }
+        return [next(sources[kind], None) for kind in self.kinds]
+
+
+callee_of = functools.lru_cache(maxsize=1024)(Callee)
+
+
+def _check_served(callee: Callee, tensors: Sequence[Any], devices: tuple[str, ...]) -> None:
+    for position, tensor in zip(callee.tensors, tensors):
+        if tensor.device.type not in devices:
+            raise NotImplementedError(
+                f"`{callee.names[position]}` of `{callee.bound.name}` is on {tensor.device}, and "
+                "opwright runs PyTorch ops only on the CPU; move it there with `.cpu()`"
+            )
+
+
+def _run(text: str, tensors: list[Any], integers: list[int], reals: list[float]) -> list[Any]:
+    callee = callee_of(text)
+    if not all(tensor.is_cpu for tensor in tensors):
+        _check_served(callee, tensors, ("cpu",))
+    operands = callee.merge([to_dlpack(tensor) for tensor in tensors], integers, reals)
+    results = _core.run_for_torch(callee.text, operands, torch.get_num_threads())
+    return [from_dlpack(result) for result in results]
+
+
+def operand_types(
+    callee: Callee, tensors: Sequence[Any], integers: Sequence[Any], reals: Sequence[Any]
+) -> list[OperandType]:
+    return callee.merge(
+        [OperandType(str(t.dtype).removeprefix("torch."), tuple(t.shape)) for t in tensors],
+        [OperandType("int64", (), value) for value in integers],
+        [OperandType("float64", (), value) for value in reals],
+    )
+
+
+def hint_of(value: Any) -> Any:
+    """What a size is in the call that is being traced; None if it depends on data."""
+    return value.node.hint if isinstance(value, torch.SymInt) else value
+
+
+def _example_of(value: Any) -> Any:
+    hint = hint_of(value)
+    return _ORDINARY_SIZE if hint is None else hint
+
+
+def _result_types(op: _core.BoundOp, types: list[OperandType]) -> list[tuple[str, list[Any]]]:
+    sizes = [size for _, shape, value in types for size in (*shape, value)]
+    symbols = [size for size in sizes if isinstance(size, torch.SymInt)]
+    if symbols:
+        strict = all(hint_of(symbol) is not None for symbol in symbols)
+        try:
+            results, conditions = symbolic_results(
+                op, types, _example_of, _OPERATIONS, strict=strict
+            )
+        except NoFormulaError:
+            pass
+        else:
+            for condition in conditions:
+                torch._check(condition)
+            return results
+
+    def fix(value: Any) -> Any:
+        """Makes the graph that is being traced serve this value only."""
+        return int(value) if isinstance(value, torch.SymInt) else value
+
+    return op.result_types([(d, [*map(fix, shape)], fix(value)) for d, shape, value in types])
+
+
+def _fake(text: str, tensors: list[Any], integers: list[Any], reals: list[float]) -> list[Any]:
+    callee = callee_of(text)
+    _check_served(callee, tensors, ("cpu", "meta"))
+    device = "meta" if any(tensor.device.type == "meta" for tensor in tensors) else "cpu"
+    results = _result_types(callee.bound, operand_types(callee, tensors, integers, reals))
+    if any(size is None for _, shape in results for size in shape):
+        raise NotImplementedError("a sparse gradient cannot be traced; ask for a dense one")
+    return [
+        torch.empty(shape, dtype=getattr(torch, dtype), device=device) for dtype, shape in results
+    ]
+
+
+LIBRARY.impl("call", _run, "CompositeExplicitAutograd")
+torch.library.register_fake("opwright::call", _fake, lib=LIBRARY)
