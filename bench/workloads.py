@@ -55,7 +55,8 @@ def normal(rng: Generator, *shape: int) -> Array:
 
 def offsets(rng: Generator, *shape: int) -> Array:
     """Of deviation 2, and never so near an integer that rounding could pick another pixel."""
-    return (np.floor(normal(rng, *shape) * 512) + 0.5) / 256
+    steps: Array = np.floor(normal(rng, *shape) * 512)
+    return (steps + 0.5) / 256
 
 
 def conv(rng: Generator, N: int, H: int, W: int, C: int, K: int) -> Problem:

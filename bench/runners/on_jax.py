@@ -93,13 +93,12 @@ def entry_for(
     function: Formula, arrays: list[NDArray[Any]], seed: NDArray[Any], peer: str
 ) -> Entry:
     inputs, cotangent = [jnp.asarray(x) for x in arrays], jnp.asarray(seed)
-    forward = jax.jit(function)
 
-    @jax.jit
-    def training(cotangent: Array, *inputs: Array) -> list[Any]:
+    def differentiated(cotangent: Array, *inputs: Array) -> list[Any]:
         result, pullback = jax.vjp(function, *inputs)
         return [result, *(g for g in pullback(cotangent) if g.dtype == jnp.float32)]
 
+    forward, training = jax.jit(function), jax.jit(differentiated)
     calls = {
         "forward": lambda: [forward(*inputs).block_until_ready()],
         "training": lambda: [x.block_until_ready() for x in training(cotangent, *inputs)],
