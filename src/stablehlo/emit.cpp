@@ -103,6 +103,7 @@ Value computed(Emission& emission, const Stage& stage) {
   }
   Value tensor = elements.aligned(elements.evaluate(elements.simplified(stage.init)), stage.axes);
   Nest iterations(emission, stage.loops);
+  if (stage.updates.size() > 1) iterations.limit_sharing();
   if (!contains(iterations.extents_of(variables_of(stage.loops)), 0)) {
     for (const Update& update : stage.updates)
       tensor = updated(iterations, std::move(tensor), reduction_of(stage.combine), update);

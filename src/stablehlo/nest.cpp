@@ -8,6 +8,11 @@
 #include "stablehlo/special_functions.h"
 
 namespace opwright::stablehlo {
+namespace {
+
+constexpr std::int64_t kMostPaths = 1000;
+
+}  // namespace
 
 bool is_size(const Expr& e, const Exprs& sizes) {
   return !e->reads_memory && !e->has_reduce &&
@@ -46,8 +51,11 @@ Nest::Nest(Emission& emission, Loops loops)
 
 Exprs Nest::extents_of(const Exprs& variables) const {
   Exprs extents;
-  for (const Expr& variable : variables)
-    extents.push_back(std::ranges::find(loops_, variable, &Loop::variable)->end);
+  for (const Expr& variable : variables) {
+    const auto loop = std::ranges::find(loops_, variable, &Loop::variable);
+    expect(loop != loops_.end(), "a variable is outside its nest");
+    extents.push_back(loop->end);
+  }
   return extents;
 }
 
@@ -100,7 +108,10 @@ Field Nest::compute(const Expr& e) {
   }
   Values operands;
   for (const Field& field : fields) operands.push_back(aligned(field, variables));
-  return {apply_elementwise(writer(), simplify_.facts(), e, operands), variables};
+  Field result{apply_elementwise(writer(), simplify_.facts(), e, operands), variables};
+  if (!limits_sharing_) return result;
+  for (const Field& field : fields) result.paths += field.paths;
+  return result.paths > kMostPaths ? Field{writer().fenced(result.value), variables} : result;
 }
 
 Field Nest::reduction(const Expr& e) {

@@ -25,6 +25,8 @@ bool is_size(const Expr& e, const Exprs& sizes);
 struct Field {
   Value value;
   Exprs variables;
+  /// Its size as a tree of ops, from the loads and fences up.
+  std::int64_t paths = 1;
 };
 
 /// `offset + step * (the row-major number of variables)`: an index that needs no gather.
@@ -49,6 +51,9 @@ class Nest {
   /// Those of the loops' variables that any of `expressions` uses.
   Exprs variables_in(const Exprs& expressions) const;
 
+  /// Keeps each value small as a tree, by fences. XLA's CPU back end takes time in proportion to
+  /// that size where several results share a network, such as a sort's.
+  void limit_sharing() { limits_sharing_ = true; }
   Field evaluate(const Expr& e);
   /// The field with an axis for each of `variables`, which include its own.
   Value aligned(const Field& field, const Exprs& variables);
@@ -73,6 +78,7 @@ class Nest {
   Loops loops_;
   Simplifier simplify_;
   ExprMap<Field> done_;
+  bool limits_sharing_ = false;
 };
 
 /// `a`, with each of `b` that it lacks placed after its predecessor in `b`.

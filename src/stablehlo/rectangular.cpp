@@ -105,7 +105,8 @@ class Boxer {
     if (stage.combine == Combine::Assign) {
       replace_assignments(stage, collides);
     } else {
-      rewrite_updates(stage, [&](const Expr& e) { return with_plain_reductions(e, stage.loops); });
+      const Loops loops = stage.loops;
+      rewrite_updates(stage, [&](const Expr& e) { return with_plain_reductions(e, loops); });
     }
   }
 

@@ -332,6 +332,14 @@ Value Writer::scatter(Reduction reduction, const Value& operand, const Value& in
             joining_region(reduction, operand.dtype));
 }
 
+Value Writer::fenced(const Value& value) {
+  if (value.shape.empty()) return reshape(fenced(reshape(value, {1})), {});
+  // XLA turns a scatter of one element into an update that it can fuse.
+  const Value nowhere = splat(-1, {2, std::ssize(value.shape)});
+  return scatter(Reduction::Max, value, nowhere, splat(zero_of(value.dtype), {2}),
+                 first_axes(value.shape.size()), {});
+}
+
 Value Writer::order(const Value& keys, bool descending) {
   const std::int64_t last = std::ssize(keys.shape) - 1;
   Value positions = iota(keys.shape, last);

@@ -83,6 +83,9 @@ class Writer {
                Exprs shape);
   Value scatter(Reduction reduction, const Value& operand, const Value& indices,
                 const Value& updates, const Axes& indexed, const Axes& whole);
+  /// The same value, which XLA has to hold in memory. It sees through an `optimization_barrier`, so
+  /// this is a scatter that writes nothing.
+  Value fenced(const Value& value);
   /// The positions that sort the last axis: stably, with NaN largest.
   Value order(const Value& keys, bool descending);
   /// Stops compilation once sizes are known, unless `holds`.
