@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 import keras
+
 from opwright import ops
 from opwright.keras._layer import Layer, Shape, at_least_one, serializable
 

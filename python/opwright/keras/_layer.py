@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import Any, TypeVar
 
 import keras
+
 from opwright.lang import Padding, PerAxis, per_axis, window_counts
 
 Shape = tuple[int | None, ...]

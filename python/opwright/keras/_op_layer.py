@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import keras
+
 from opwright._core import ParameterKind
 from opwright._dtypes import DTYPES, as_dtype
 from opwright._op import Op, checked_op, parse
@@ -93,7 +94,8 @@ class OpLayer(Layer):
             )
         op = getattr(parse(stored["source"], f"<saved {stored['name']}>"), stored["name"])
         arguments = {name: _restored(value) for name, value in config["arguments"].items()}
-        return cls(**config | {"op": op, "arguments": arguments})
+        others = {key: value for key, value in config.items() if key not in ("op", "arguments")}
+        return cls(op, arguments, **others)
 
     def _kinds(self) -> dict[str, ParameterKind]:
         return {name: kind for name, kind, _ in self.op._operator.parameters(False)}

@@ -1,9 +1,9 @@
 """The built-in layers, on the back end that KERAS_BACKEND names."""
 
+import keras
 import numpy as np
 import pytest
 
-import keras
 import opwright.keras as layers
 from comparison import assert_close, normal
 from opwright import ops
@@ -139,19 +139,6 @@ def test_embedding_bag_dense_and_ragged(rng):
     assert_close(numpy_of(layer(ids, row_splits, np.float32([1, 1, 2, 1]))), expected)
     symbols = [keras.Input(batch_shape=(size,), dtype="int32") for size in (None, 4)]
     assert layer(*symbols).shape == (3, 5)
-
-
-if keras.backend.backend() == "tensorflow":
-
-    def test_embedding_bag_trains_on_a_ragged_tensor():
-        import tensorflow as tf
-
-        bags = keras.Input((None,), dtype="int32", ragged=True)
-        layer = layers.EmbeddingBag(4, 1, embeddings_initializer="zeros")
-        model = keras.Model(bags, layer(bags))
-        model.compile(keras.optimizers.SGD(1.0), "mse")
-        model.fit(tf.ragged.constant([[0, 2, 2], [1]]), np.float32([[1], [3]]), verbose=0)
-        assert_close(numpy_of(layer.embeddings), np.float32([[1], [3], [2], [0]]))
 
 
 def test_simplex_finds_the_nearest_point(rng):

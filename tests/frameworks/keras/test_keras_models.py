@@ -5,10 +5,10 @@ import pickle
 import runpy
 from pathlib import Path
 
+import keras
 import numpy as np
 import pytest
 
-import keras
 import opwright as ow
 import opwright.keras as layers
 from comparison import assert_close, normal
