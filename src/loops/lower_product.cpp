@@ -100,9 +100,11 @@ class ProductLowering {
     const Expr rows = volume_of(product_.rows);
     const Expr wanted = ceil_div(minimum(worthwhile, costs::kProductTasks),
                                  volume_of(product_.batch) * columns_.tiles);
-    const Expr wanted_parts = let(block_, "parts",
-                                  clamp(inner_.tiles / costs::kFewestTilesInPart, 1,
-                                        wanted / maximum(rows / (full * 3 / 2), 1)));
+    const Expr for_threads = clamp(inner_.tiles / costs::kFewestTilesInPart, 1,
+                                   wanted / maximum(rows / (full * 3 / 2), 1));
+    // Parts are merged in float64, which keeps the error of a very long sum from growing.
+    const Expr wanted_parts =
+        let(block_, "parts", maximum(for_threads, inner_.tiles / costs::kShortSum));
     for (std::size_t i = 0; i < inner_.loops.size(); ++i) {
       const bool is_whole = !product_.has_parts || inner_.sizes[i] == inner_.loops[i].extent();
       if (!is_whole) parts.cut_into(inner_.loops[i], wanted_parts / parts.count(), inner_.sizes[i]);

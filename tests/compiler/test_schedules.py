@@ -72,6 +72,13 @@ def test_siblings_share_one_pass(rng):
     assert_close(weighted, x.sum(0, np.float64) * w)
 
 
+def test_a_long_product_keeps_its_accuracy():
+    count = 30_000_000
+    a, b = np.broadcast_to(np.float32(0.1), (5, count)), np.broadcast_to(np.float32(1), (count, 5))
+    assert "matrix product" in ops.product.explain(a, b, wrt=())
+    np.testing.assert_allclose(ops.product(a, b), 0.1 * count, rtol=1e-5)
+
+
 def test_a_crowded_scatter_keeps_its_accuracy():
     count = 3_000_000
     y = on_threads(ops.scatter_sum, np.full(count, 0.1, np.float32), np.arange(count) % 3, 3)
