@@ -52,6 +52,12 @@ class Op:
             return call_on(frameworks, self, tensors, attributes)
         return self._operator.call(tensors, attributes, _COMPILED)[0]
 
+    def __tf_tracing_type__(self, context: object) -> object:
+        """Without this, tf.function would take an op that is its argument for `__wrapped__`."""
+        from opwright.tensorflow._trace_type import OpType
+
+        return OpType(self)
+
     @property
     def source(self) -> str:
         """The op with all that it uses, as one module's text, which `ow.parse` takes."""

@@ -1,0 +1,11 @@
+"""Ops in TensorFlow.
+
+An op that is given TensorFlow's tensors imports this module by itself. Import it to load a
+SavedModel that holds ops.
+"""
+
+from opwright.tensorflow import _gradient, _vectorise  # noqa: F401  They register themselves.
+from opwright.tensorflow._dispatch import apply
+from opwright.tensorflow._export import export_stablehlo
+
+__all__ = ["apply", "export_stablehlo"]

@@ -1,0 +1,156 @@
+"""The gradient of a call, which is a call of the op's adjoint, and so has a gradient in turn."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import math
+from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias
+
+import tensorflow as tf
+
+from opwright import _core
+from opwright._errors import CompileError
+from opwright.tensorflow._node import OP_TYPE, ResultType
+from opwright.tensorflow._routing import call_for_xla, call_routed, is_for_xla_only
+from opwright.tensorflow._xla import TEXT_ATTRIBUTE, operands_of
+
+_Call: TypeAlias = Callable[[_core.BoundOp, list[tf.Tensor], list[ResultType]], list[tf.Tensor]]
+
+
+@tf.RegisterGradient(OP_TYPE)  # type: ignore[untyped-decorator]
+def _kernel_gradient(node: Any, *cotangents: Any) -> list[Any]:
+    """Routed even inside a branch, as XLA may compile a backward pass apart from the choice."""
+    bound = _core.BoundOp.load(node.get_attr("op").decode())
+    return _gradients(call_routed, bound, node, list(node.inputs), cotangents)
+
+
+def _module_gradient(node: Any, *cotangents: Any) -> list[Any]:
+    try:
+        text = node.get_attr(TEXT_ATTRIBUTE).decode()
+    except (KeyError, ValueError, tf.errors.NotFoundError):
+        raise LookupError("gradient registry has no entry for: XlaCallModule") from None
+    bound = _core.BoundOp.load(text)
+    gradients = _gradients(call_for_xla, bound, node, operands_of(bound, node), cotangents)
+    return gradients + [None] * (len(node.inputs) - len(gradients))
+
+
+# TensorFlow gives this op no gradient, and a loaded graph can name no other for our nodes.
+with contextlib.suppress(KeyError):
+    tf.RegisterGradient("XlaCallModule")(_module_gradient)
+
+
+def _gradients(
+    call: _Call,
+    bound: _core.BoundOp,
+    node: Any,
+    operands: list[tf.Tensor],
+    cotangents: Sequence[Any],
+) -> list[Any]:
+    bound, seeds = _seeds(bound, operands, list(node.outputs), cotangents)
+    gradients: list[Any] = [None] * len(operands)
+    if not seeds:
+        return gradients
+
+    # Only a tape knows what is not needed.
+    unneeded = getattr(node, "skip_input_indices", None) or ()
+    sources = []
+    for i, (name, kind) in enumerate(bound.parameters):
+        if i in unneeded or not operands[i].dtype.is_floating:
+            continue
+        if kind is _core.ParameterKind.TENSOR:
+            sources.append(i)
+        else:
+            gradients[i] = _refuse_scalar(node, bound.name, name, operands[i])
+    if sources:
+        for i, gradient in zip(sources, _pull_back(call, bound, operands, sources, seeds)):
+            gradients[i] = gradient
+    return gradients
+
+
+def _refuse_scalar(node: Any, op_name: str, name: str, operand: tf.Tensor) -> tf.Tensor:
+    """Leaving this gradient out would make a sum of gradients wrong in silence."""
+    if isinstance(node, tf.Operation):
+        # A graph does not say whether anyone will read it.
+        return tf.constant(math.nan, operand.dtype)
+    raise TypeError(
+        f"`{name}` of {op_name}() is a `float`, which has no gradient; declare it a `Tensor`, or "
+        "pass it through tf.stop_gradient"
+    )
+
+
+def _seeds(
+    bound: _core.BoundOp,
+    operands: list[tf.Tensor],
+    results: list[tf.Tensor],
+    cotangents: Sequence[Any],
+) -> tuple[_core.BoundOp, dict[int, tf.Tensor]]:
+    """The op to differentiate, and dense cotangents by the index of its result.
+
+    In place of an adjoint that gives rows and values, that op is its dense twin.
+    """
+    dense = [
+        tf.convert_to_tensor(cotangent)
+        if cotangent is not None and result.dtype.is_floating
+        else None
+        for result, cotangent in zip(results, cotangents)
+    ]
+    _, sources, seeded, sparse = bound.derivation or ("", [], [], [])
+    if sparse:
+        bound = bound.parent.adjoint(sources, seeded)
+        parts = iter(zip(results, dense))
+        dense = []
+        for source in sources:
+            rows = next(parts)[0] if source in sparse else None
+            cotangent = next(parts)[1]
+            if rows is not None and cotangent is not None:
+                shape = tf.shape(operands[source], tf.int64)
+                cotangent = tf.scatter_nd(rows[:, None], cotangent, shape)
+            dense.append(cotangent)
+    return bound, {i: cotangent for i, cotangent in enumerate(dense) if cotangent is not None}
+
+
+def _pull_back(
+    call: _Call,
+    bound: _core.BoundOp,
+    operands: list[tf.Tensor],
+    sources: list[int],
+    seeds: dict[int, tf.Tensor],
+) -> list[Any]:
+    sparse = [] if is_for_xla_only() else [i for i in _row_sparse(bound, operands) if i in sources]
+    adjoint = bound.adjoint(sources, list(seeds), sparse)
+    types = []
+    for source in sources:
+        dtype, shape = operands[source].dtype, operands[source].shape
+        if source in sparse:
+            types += [ResultType(tf.int64, [None]), ResultType(dtype, [None, *shape[1:]])]
+        else:
+            types.append(ResultType(dtype, shape))
+
+    parts = iter(call(adjoint, [*operands, *seeds.values()], types))
+    gradients = []
+    for source in sources:
+        gradient = next(parts)
+        if source in sparse:
+            gradient = tf.IndexedSlices(next(parts), gradient, tf.shape(operands[source], tf.int64))
+        gradients.append(gradient)
+    return gradients
+
+
+def _row_sparse(bound: _core.BoundOp, operands: list[tf.Tensor]) -> list[int]:
+    """The operands that are read only at rows which an integer tensor names, whatever the sizes."""
+    forms = tuple((operand.dtype.name, operand.shape.rank) for operand in operands)
+    if not any("int" in dtype and rank for dtype, rank in forms):
+        return []
+    return [] if any(rank is None for _, rank in forms) else _ask_row_sparse(bound.text, forms)
+
+
+@functools.lru_cache(maxsize=1024)
+def _ask_row_sparse(text: str, forms: tuple[tuple[str, int], ...]) -> list[int]:
+    types = [(dtype, [None] * rank, None) for dtype, rank in forms]
+    try:
+        return _core.BoundOp.load(text).row_sparse(types)
+    except (CompileError, TypeError, ValueError, IndexError, ZeroDivisionError):
+        # The op holds only for particular sizes. A dense gradient is always right.
+        return []

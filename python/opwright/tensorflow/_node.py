@@ -1,0 +1,64 @@
+"""`OpwrightCall`, the one TensorFlow op that runs all of ours."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import tensorflow as tf
+from tensorflow.python.eager import context, execute
+from tensorflow.python.framework import op_def_library
+
+from opwright import _core
+
+OP_TYPE = "OpwrightCall"
+
+_core.register_tensorflow_op()
+
+
+class ResultType(NamedTuple):
+    dtype: tf.DType
+    shape: Sequence[int | None] | tf.TensorShape | None
+
+
+def call_kernel(
+    bound: _core.BoundOp, operands: list[tf.Tensor], types: Sequence[ResultType]
+) -> list[tf.Tensor]:
+    """Runs the op, or adds it to the graph that is being traced. No tape sees it."""
+    results: list[tf.Tensor]
+    if tf.executing_eagerly():
+        attributes = _attributes(bound, operands, [type_.dtype for type_ in types])
+        results = execute.execute(OP_TYPE, len(types), operands, attributes, context.context())
+        return results
+    results = op_def_library.apply_op(
+        OP_TYPE,
+        name=scope_of(bound),
+        operands=operands,
+        op=bound.text,
+        result_types=[type_.dtype for type_ in types],
+    )
+    for result, type_ in zip(results, types):
+        result.set_shape(type_.shape)
+    return results
+
+
+def record(bound: _core.BoundOp, operands: list[tf.Tensor], results: list[tf.Tensor]) -> None:
+    """Tells any tapes that `results` came from the op."""
+    if execute.must_record_gradient():
+        attributes = _attributes(bound, operands, [result.dtype for result in results])
+        execute.record_gradient(OP_TYPE, operands, attributes, results)
+
+
+def scope_of(bound: _core.BoundOp) -> str:
+    """The op's name as a node's, which must be ASCII and start with a letter."""
+    return bound.name.encode("ascii", "ignore").decode().lstrip("_") or OP_TYPE
+
+
+def _attributes(
+    bound: _core.BoundOp, operands: list[tf.Tensor], dtypes: list[tf.DType]
+) -> tuple[object, ...]:
+    return (
+        *("op", bound.text),
+        *("operand_types", [operand.dtype.as_datatype_enum for operand in operands]),
+        *("result_types", [dtype.as_datatype_enum for dtype in dtypes]),
+    )
