@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import inspect
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -100,9 +101,41 @@ class _Function(torch.autograd.Function):  # type: ignore[misc]
         return results, (0,) * len(results)
 
 
+# `apply` asks for this at every call, and working it out takes longer than all the rest.
+_Function.forward.__signature__ = inspect.signature(_Function.forward)  # type: ignore[attr-defined]
+
+
+class _Constant(torch.autograd.Function):  # type: ignore[misc]
+    """Raises if a derivative reaches it. Only a `Function` sees every level of `torch.func`."""
+
+    generate_vmap_rule = True
+
+    @staticmethod
+    def forward(value: Any, refusal: str, is_recording: bool) -> Any:
+        return value.clone()
+
+    @staticmethod
+    def setup_context(ctx: Any, inputs: tuple[Any, ...], output: Any) -> None:
+        _, ctx.refusal, is_recording = inputs
+        if is_recording and ctx.needs_input_grad[0]:
+            raise TypeError(ctx.refusal)
+
+    @staticmethod
+    def jvp(ctx: Any, *_: Any) -> Any:
+        raise TypeError(ctx.refusal)
+
+
+def require_constant(name: str, value: Any) -> None:
+    """Refuses a tensor for a run-time scalar if its derivative would be lost."""
+    refusal = (
+        f"`{name}` is a run-time scalar, so it has no gradient; detach it, or declare it a `Tensor`"
+    )
+    _Constant.apply(value, refusal, torch.is_grad_enabled())
+
+
 def _differentiable(text: str, tensors: list[Any], integers: Any, reals: Any) -> list[Any]:
     return list(Call(callee_of(text), integers, reals)(*tensors))
 
 
-# Ops come straight to `_Function`, as `torch.func` needs. This serves graphs that hold the operator.
+# For graphs that hold the operator. An op goes straight to `_Function`, as `torch.func` needs.
 _operator.LIBRARY.impl("call", _differentiable, "Autograd")

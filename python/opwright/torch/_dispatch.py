@@ -13,10 +13,11 @@ import torch
 from opwright import _core
 from opwright._dtypes import DTYPES
 from opwright._op import Op, checked_op, names_in
-from opwright.torch._autograd import Call
+from opwright.torch._autograd import Call, require_constant
 from opwright.torch._operator import Callee, callee_of, hint_of, operand_types
 
 _DTYPES = {getattr(torch, name): dtype for name, dtype in DTYPES.items()}
+_CONCRETE = {torch.SymBool: bool, torch.SymFloat: float, torch.SymInt: int}
 
 
 def call(op: Op, positional: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
@@ -52,7 +53,11 @@ def _call_sparse(op: Op, sparse: list[str], /, *positional: Any, **keywords: Any
 def call_eagerly(
     op: Op, positional: tuple[Any, ...], keywords: dict[str, Any], sparse: Sequence[str] = ()
 ) -> Any:
-    keywords = {name: _translated(value) for name, value in keywords.items()}
+    if keywords:
+        attributes = _attributes_of(op)
+        keywords = {
+            name: _attribute(v) if name in attributes else v for name, v in keywords.items()
+        }
     bound, operands = op._operator.bind_operands(positional, keywords)
     callee = callee_of(bound.text)
     tensors, integers, reals = [], [], []
@@ -80,14 +85,22 @@ def _returns_tuple(callee: Callee, tensors: list[Any], *scalars: list[Any]) -> b
     return callee.returns_tuple[key]
 
 
-def _translated(value: Any) -> Any:
-    """An attribute as the core takes it. A graph serves one value of it only."""
+@functools.lru_cache(maxsize=256)
+def _attributes_of(op: Op) -> frozenset[str]:
+    parameters = op._operator.parameters(...)
+    return frozenset(name for name, kind, _ in parameters if kind is _core.ParameterKind.ATTRIBUTE)
+
+
+def _attribute(value: Any) -> Any:
+    """An attribute as the core takes it. A graph that is being traced serves this value only."""
+    if type(value) in _CONCRETE:
+        return _CONCRETE[type(value)](value)
     if isinstance(value, torch.dtype):
         if value not in _DTYPES:
             raise TypeError(f"{value} is not supported")
         return _DTYPES[value]
     if isinstance(value, tuple | list):
-        return [_translated(item) for item in value]
+        return [_attribute(item) for item in value]
     return value
 
 
@@ -115,12 +128,7 @@ def _number(name: str, value: Any) -> Any:
         return value
     if value.ndim != 0:
         raise TypeError(f"`{name}` must be a number, not a tensor of shape {tuple(value.shape)}")
-    is_dual = torch.autograd.forward_ad.unpack_dual(value).tangent is not None
-    if is_dual or (value.requires_grad and torch.is_grad_enabled()):
-        raise TypeError(
-            f"`{name}` is a run-time scalar, so it has no gradient; detach it, or declare it a "
-            "`Tensor`"
-        )
+    require_constant(name, value)
     return value.item()
 
 

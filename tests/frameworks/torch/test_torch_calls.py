@@ -3,10 +3,10 @@
 import numpy as np
 import pytest
 import torch
-from host_ops import convert, layer, lookup, peak, ramp, wave
 from torch.testing import assert_close
 
 import opwright as ow
+from host_ops import convert, layer, lookup, peak, ramp, wave
 from opwright._dtypes import DTYPES
 
 

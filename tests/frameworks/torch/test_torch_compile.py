@@ -2,11 +2,11 @@
 
 import pytest
 import torch
-from host_ops import convert, layer, lookup, peak, pool, ramp, stretch, wave
 from torch._dynamo.testing import CompileCounterWithBackend
 from torch.testing import assert_close
 
 import opwright as ow
+from host_ops import convert, layer, lookup, peak, pool, ramp, stretch, wave
 from opwright.lang import Tensor
 from opwright.torch import DeformConv2d, with_sparse_gradient
 
@@ -84,6 +84,15 @@ def test_attributes_and_floats_may_change_between_calls():
     for arguments in [(2, 1.5, torch.float64), (3, 1.5, torch.float64), (3, 2.5, torch.int32)]:
         x = torch.randn(2, 12) * 9
         assert_close(ours(x, *arguments), model(x, *arguments))
+
+
+def test_an_attribute_may_be_computed_from_a_size():
+    def model(x):
+        return pool(x, size=x.shape[1] // 2)
+
+    ours, _ = compiled(model, dynamic=True)
+    for x in (torch.randn(3, 8), torch.randn(3, 12)):
+        assert_close(ours(x), model(x))
 
 
 def test_a_graph_for_one_op_never_serves_another():

@@ -4,7 +4,6 @@ import pickle
 
 import pytest
 import torch
-from host_ops import layer, lookup, peak, quantise, ramp, wave
 from torch import func
 from torch.autograd import gradcheck, gradgradcheck
 from torch.testing import assert_close
@@ -12,6 +11,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils.checkpoint import checkpoint
 
 import opwright as ow
+from host_ops import layer, lookup, peak, quantise, ramp, wave
 from opwright.torch import with_sparse_gradient
 
 
@@ -100,6 +100,26 @@ def test_a_gradient_of_ones_own_serves_reverse_mode_only():
     assert_close(total(seeds), seeds.clamp(-1, 1))
     with pytest.raises(ow.CompileError, match="forward mode"):
         func.jvp(quantise, (x,), (x,))
+
+
+def pushed(f):
+    return lambda x: func.jvp(f, (x,), (x,))[1]
+
+
+@pytest.mark.parametrize("outer", [func.grad, pushed])
+@pytest.mark.parametrize("inner", [func.grad, pushed])
+def test_no_derivative_by_a_run_time_scalar_passes_for_zero(outer, inner):
+    def of_slope(slope):
+        return inner(lambda x: ramp(x, 3, slope * 2).sum())(torch.ones(3)).sum()
+
+    assert of_slope(torch.tensor(1.0)) == 6
+    with pytest.raises(TypeError, match="`slope` is a run-time scalar"):
+        outer(of_slope)(torch.tensor(1.0))
+
+
+def test_a_run_time_scalar_may_require_a_gradient_that_is_not_recorded():
+    with torch.no_grad():
+        assert ramp(torch.ones(1), 2, torch.ones((), requires_grad=True)).tolist() == [0, 1]
 
 
 def loss_of(f):

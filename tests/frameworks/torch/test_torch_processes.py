@@ -6,10 +6,10 @@ import pickle
 
 import pytest
 import torch
-from host_ops import layer
 from torch.testing import assert_close
 
 import opwright as ow
+from host_ops import layer
 from opwright.torch import DeformConv2d
 
 
@@ -110,7 +110,8 @@ def test_ddp_over_loopback_gives_the_weights_of_one_process(run_script, tmp_path
         os.environ["GLOO_SOCKET_IFNAME"] = "lo"
         torch.set_num_threads(1)
         torch.manual_seed(0)
-        start, x, ids = Model().double(), torch.randn(4, 1, 5, 5).double(), torch.randint(10, (4, 3))
+        start = Model().double()
+        x, ids = torch.randn(4, 1, 5, 5).double(), torch.randint(10, (4, 3))
         expected = trained(copy.deepcopy(start), slice(None))
         assert not any(map(torch.allclose, expected, start.parameters()))
         torch.multiprocessing.start_processes(work, nprocs=2, start_method="fork")
