@@ -14,6 +14,7 @@ import opwright.jax._transforms  # noqa: F401
 from opwright import _core
 from opwright._op import Op
 from opwright._outline import OperandType
+from opwright._route import current_route
 from opwright.jax._primitive import Call
 from opwright.jax._sharding import aligned
 
@@ -27,7 +28,7 @@ def call(op: Op, positional: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
             arrays.append(_array(name, operand, operands))
         else:
             constants.append((position, _constant(name, kind, operand)))
-    site = Call(bound.text, tuple(constants), bound)
+    site = Call(bound.text, tuple(constants), current_route(), bound)
     results = site(*aligned(arrays))
     if len(results) != 1 or _returns_tuple(site, site.operand_types(arrays)):
         return tuple(results)

@@ -1,15 +1,16 @@
-"""Lowers the primitive to the custom call that runs its kernel."""
+"""Lowers the primitive: on the CPU to a custom call of its kernel, and elsewhere to StableHLO."""
 
 from __future__ import annotations
 
 import functools
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.interpreters import mlir
-from jaxlib.mlir.dialects import stablehlo
+from jaxlib.mlir.dialects import func, stablehlo
 
 from opwright import _core
 from opwright._dtypes import DTYPES
@@ -17,47 +18,93 @@ from opwright.jax._primitive import Call, primitive, result_types
 
 CUSTOM_CALL_TARGET = "opwright_call"
 
+_is_symbolic = jax.export.is_symbolic_dim
+
+
+def _lower_for_cpu(ctx: Any, *arguments: Any, call: Call) -> list[Any]:
+    lower = _as_stablehlo if call.route == "stablehlo" else _as_custom_call
+    return _with_types_of(lower(ctx, arguments, call), ctx.avals_out)
+
+
+def _lower_for_accelerator(ctx: Any, *arguments: Any, call: Call) -> list[Any]:
+    if call.route == "native":
+        raise NotImplementedError(
+            f"OPWRIGHT_ROUTE is native, and the native kernel of `{call}` runs only on the CPU"
+        )
+    return _with_types_of(_as_stablehlo(ctx, arguments, call), ctx.avals_out)
+
+
+def _as_custom_call(ctx: Any, arguments: Sequence[Any], call: Call) -> Any:
+    # Constants and results keep their 64 bits here, even where JAX narrows its own arrays.
+    def constant(value: Any) -> Any:
+        if _is_symbolic(value):
+            return _computed(ctx, lambda: jnp.asarray(value), _constant_aval(value))
+        return _literal(value)
+
+    types = result_types(call, call.operand_types(ctx.avals_in))
+    wide = ctx.replace(
+        avals_in=call.with_constants(ctx.avals_in, _constant_aval),
+        avals_out=[aval.update(dtype=DTYPES[t[0]].dtype) for aval, t in zip(ctx.avals_out, types)],
+    )
+    lower = jax.ffi.ffi_lowering(CUSTOM_CALL_TARGET)
+    return lower(wide, *call.with_constants(arguments, constant), op=call.text)
+
+
+def _as_stablehlo(ctx: Any, arguments: Sequence[Any], call: Call) -> Any:
+    # A module can take a size only from a shape, so a symbolic int travels as an empty array's.
+    def constant(value: Any) -> Any:
+        if not _is_symbolic(value):
+            return _literal(value)
+        carrier = jax.core.ShapedArray((value, 0), np.int8)
+        return _computed(ctx, lambda: jnp.zeros(carrier.shape, carrier.dtype), carrier)
+
+    types = tuple(
+        ("int8", (None, 0), None)
+        if _is_symbolic(value)
+        else (dtype, tuple(None if _is_symbolic(size) else size for size in shape), value)
+        for dtype, shape, value in call.operand_types(ctx.avals_in)
+    )
+    context = ctx.module_context
+    module = mlir.ir.Module.parse(_module_text(call, types))
+    signature = mlir.ir.SymbolTable(module.operation)["main"].type
+    name = mlir.merge_mlir_modules(context.module, repr(call), module, context.symbol_table)
+    operands = list(map(_converted, call.with_constants(arguments, constant), signature.inputs))
+    return func.CallOp(signature.results, mlir.ir.FlatSymbolRefAttr.get(name), operands).results
+
+
+@functools.lru_cache(maxsize=64)
+def _module_text(call: Call, types: tuple[Any, ...]) -> str:
+    return _core.stablehlo(call.bound, types)
+
 
 def _constant_aval(value: Any) -> Any:
-    if jax.export.is_symbolic_dim(value):
+    if _is_symbolic(value):
         return jax.core.ShapedArray((), jax.dtypes.canonicalize_dtype(np.int64))
     return jax.core.ShapedArray((), np.float64 if isinstance(value, float) else np.int64)
 
 
-def _constant(ctx: Any, value: Any) -> Any:
-    aval = _constant_aval(value)
-    if not jax.export.is_symbolic_dim(value):
-        return mlir.ir_constant(np.asarray(value, aval.dtype))
-    lower = mlir.lower_fun(lambda: jnp.asarray(value, aval.dtype), multiple_results=False)
+def _literal(value: float) -> Any:
+    return mlir.ir_constant(np.asarray(value, _constant_aval(value).dtype))
+
+
+def _computed(ctx: Any, compute: Callable[[], Any], aval: Any) -> Any:
+    lower = mlir.lower_fun(compute, multiple_results=False)
     return lower(ctx.replace(avals_in=(), avals_out=(aval,)))[0]
 
 
-def _lower_for_cpu(ctx: Any, *arguments: Any, call: Call) -> list[Any]:
-    # Constants and results keep their 64 bits here, even where JAX narrows its own arrays.
-    operands = call.with_constants(arguments, functools.partial(_constant, ctx))
-    avals = call.with_constants(ctx.avals_in, _constant_aval)
-    types = result_types(call, call.operand_types(ctx.avals_in))
-    wide = [aval.update(dtype=DTYPES[t[0]].dtype) for aval, t in zip(ctx.avals_out, types)]
-    lower = jax.ffi.ffi_lowering(CUSTOM_CALL_TARGET)
-    results = lower(ctx.replace(avals_in=avals, avals_out=wide), *operands, op=call.text)
-    return [_converted(result, aval.dtype) for result, aval in zip(results, ctx.avals_out)]
+def _with_types_of(values: Sequence[Any], avals: Sequence[Any]) -> list[Any]:
+    def type_of(aval: Any) -> Any:
+        unknown = mlir.ir.ShapedType.get_dynamic_size()
+        shape = [unknown if _is_symbolic(size) else size for size in aval.shape]
+        return mlir.ir.RankedTensorType.get(shape, mlir.dtype_to_ir_type(aval.dtype))
+
+    return [_converted(value, type_of(aval)) for value, aval in zip(values, avals)]
 
 
-def _converted(value: Any, dtype: Any) -> Any:
-    element = mlir.dtype_to_ir_type(dtype)
-    if element == value.type.element_type:
-        return value
-    return stablehlo.convert(mlir.ir.RankedTensorType.get(value.type.shape, element), value)
-
-
-def _refuse_device(ctx: Any, *arguments: Any, call: Call) -> list[Any]:
-    platforms = " and ".join(name for name in ctx.module_context.platforms if name != "cpu")
-    raise NotImplementedError(
-        f"`{call}` cannot be compiled for {platforms}: opwright runs JAX ops only on the CPU; "
-        'put its arrays there with `jax.device_put(x, jax.devices("cpu")[0])`'
-    )
+def _converted(value: Any, wanted: Any) -> Any:
+    return value if value.type == wanted else stablehlo.convert(wanted, value)
 
 
 jax.ffi.register_ffi_target(CUSTOM_CALL_TARGET, _core.xla_handler(), platform="cpu")
 mlir.register_lowering(primitive, _lower_for_cpu, platform="cpu")
-mlir.register_lowering(primitive, _refuse_device)
+mlir.register_lowering(primitive, _lower_for_accelerator)

@@ -36,7 +36,13 @@ class Call:
 
     text: str
     constants: tuple[tuple[int, Any], ...]
+    route: str
     bound: _core.BoundOp = field(compare=False)
+    # Tells 0.0 from -0.0, which are equal.
+    spelling: str = field(init=False)
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "spelling", repr(self.constants))
 
     def __repr__(self) -> str:
         return self.bound.name
@@ -45,8 +51,8 @@ class Call:
         return list(primitive.bind(*arrays, call=self))
 
     def moved_to(self, bound: _core.BoundOp) -> Call:
-        """The same constants, for an op that is derived from this one or from its parent."""
-        return Call(bound.text, self.constants, bound)
+        """The same constants and route, for a related op."""
+        return Call(bound.text, self.constants, self.route, bound)
 
     def operands(self, arguments: Sequence[int]) -> list[int]:
         """Where some of the primitive's arguments stand among the op's operands."""

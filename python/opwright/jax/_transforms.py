@@ -56,7 +56,7 @@ def _transpose(cotangents: Sequence[Any], *arguments: Any, call: Call) -> list[A
 def _adjoint_of_tangent(
     call: Call, arguments: Sequence[Any], linear: list[int], given: list[int]
 ) -> tuple[_core.BoundOp, Sequence[Any]] | None:
-    """The adjoint of the op that `call` is the tangent of, if it is one, and that op's arguments."""
+    """If `call` is the tangent of an op: that op's adjoint, and its arguments."""
     derivation = call.bound.derivation
     if derivation is None or derivation[0] != "tangent":
         return None

@@ -4,10 +4,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from host_ops import convert, layer, lookup, peak, pool, ramp, stretch, wave
 from numpy.testing import assert_allclose, assert_array_equal
 
 import opwright as ow
+from host_ops import convert, layer, lookup, peak, pool, ramp, stretch, wave
 from opwright._dtypes import DTYPES
 
 X = np.linspace(-2, 3, 12, dtype=np.float32).reshape(3, 4) ** 3
@@ -43,6 +43,11 @@ def test_a_python_float_widens_no_array(wrap):
 
 def test_a_run_time_scalar_keeps_its_64_bits():
     assert stretch(jnp.ones(3), 1 - 1e-12).tolist() == [1, 1]
+
+
+def test_scalars_that_compare_equal_are_not_confused():
+    signs = [jnp.signbit(ramp(jnp.ones(1), 2, zero)[1]) for zero in (0.0, -0.0)]
+    assert signs == [False, True]
 
 
 def test_a_traced_scalar_compiles_nothing_new():

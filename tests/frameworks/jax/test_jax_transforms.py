@@ -6,12 +6,12 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from host_ops import layer, lookup, peak, quantise, ramp
 from jax import P
 from jax.test_util import check_grads
 from numpy.testing import assert_allclose, assert_array_equal
 
 import opwright as ow
+from host_ops import layer, lookup, peak, quantise, ramp
 
 
 @pytest.fixture(autouse=True)
@@ -125,7 +125,7 @@ def test_a_gradient_of_ones_own_serves_reverse_mode_only():
 
 
 def test_a_run_time_scalar_has_no_gradient():
-    with pytest.raises(TypeError, match="`slope` .* has no gradient"):
+    with pytest.raises(TypeError, match=r"`slope` .* has no gradient"):
         jax.grad(lambda slope: ramp(jnp.ones(2), 3, slope).sum())(1.0)
 
 
