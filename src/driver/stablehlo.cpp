@@ -19,7 +19,10 @@ namespace {
 
 /// What an unknown size is taken to be at first: not 0 or 1, and with many divisors.
 constexpr std::int64_t kExampleSize = 24;
-constexpr int kMostRepairs = 64;
+constexpr int kMostRepairs = 256;
+
+/// A symbol's position, and an example value for it.
+using Trial = std::pair<std::size_t, std::int64_t>;
 
 /// A call without data. Compilation asks about sizes, so each unknown one has an example value;
 /// what the answers take for granted becomes the module's conditions.
@@ -58,8 +61,7 @@ class Call {
       } catch (const Error& error) {
         if (!first_error || error.kind() != ErrorKind::Value)
           first_error = std::current_exception();
-        if (repairs == kMostRepairs || sizes.conditions().empty() ||
-            !repair(sizes.conditions().back()))
+        if (repairs == kMostRepairs || !repair_after(sizes.conditions()))
           std::rethrow_exception(first_error);
         continue;
       }
@@ -123,7 +125,17 @@ class Call {
         map_expressions(std::move(program), [&](const Expr& e) { return fold(known_(e)); }));
   }
 
-  /// Changes one example value, the latest that will do, so that `failure` no longer holds.
+  /// The last condition is the check that failed, unless a broadcast found two sizes to differ.
+  bool repair_after(const Exprs& conditions) {
+    return std::ranges::any_of(std::views::reverse(conditions), [&](const Expr& condition) {
+      const bool differ =
+          condition->op == Op::Not && condition[0]->op == Op::Eq && condition[0][1] != 1;
+      return (differ || condition == conditions.back()) && repair(condition);
+    });
+  }
+
+  /// Changes one example value so that `failure` no longer holds: the latest that will do, of those
+  /// that have been changed least.
   bool repair(const Expr& failure) {
     const auto value_of = [&](const Expr& e) {
       ExprMap<Scalar> known = bind_symbols(header_.program.symbols, values_);
@@ -135,7 +147,12 @@ class Call {
       if (value > 0 && value < INT32_MAX)
         candidates.insert(candidates.end(), {value, value + 1, value - 1, value * kExampleSize});
     }
-    for (const std::size_t position : std::views::reverse(unknown_)) {
+    std::vector<std::size_t> positions = unknown_;
+    std::ranges::sort(positions, std::greater(), [&](std::size_t position) {
+      const auto changes = std::ranges::count(tried_, position, &Trial::first);
+      return std::pair(-changes, position);
+    });
+    for (const std::size_t position : positions) {
       if (!uses(failure, symbol(position)) || is_float(symbol(position)->type)) continue;
       std::int64_t& value = values_[position].integer;
       const std::int64_t before = value;
@@ -178,7 +195,7 @@ class Call {
   /// Positions among the symbols.
   std::vector<std::size_t> unknown_;
   Substitution known_;
-  std::set<std::pair<std::size_t, std::int64_t>> tried_;
+  std::set<Trial> tried_;
 };
 
 }  // namespace

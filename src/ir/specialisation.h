@@ -23,7 +23,11 @@ class Specialisation {
   std::int64_t exact(const Expr& e);
   /// The value, if it lies in [low, high]. All values outside share one kernel.
   std::optional<std::int64_t> exact_within(const Expr& e, std::int64_t low, std::int64_t high);
-  /// Keeps `exact_within` from fixing what uses this symbol, whose value is only an example.
+  /// The same as `decide`, for what would only make a kernel faster.
+  bool may_assume(const Expr& condition) {
+    return !uses_any(condition, open_) && decide(condition);
+  }
+  /// Says that a symbol's value is only an example, so `exact_within` and `may_assume` ignore it.
   void leave_open(const Expr& symbol) { open_.push_back(symbol); }
   /// The value, with nothing recorded: only for the text of an error that is about to be thrown.
   Scalar peek(const Expr& e) const;

@@ -108,6 +108,20 @@ Value Nest::indices_of(const Access& access, const Exprs& shape) {
   return writer().stack(columns);
 }
 
+void Nest::pad_once(const Expr& load, const Nest& wider) {
+  const Exprs& shape = emission_.tensors.at(load->tensor).shape;
+  std::vector<Padding>& margins = margins_[load->tensor];
+  margins.resize(shape.size());
+  for (std::size_t k = 0; k < shape.size(); ++k) {
+    const Facts& facts = wider.simplify_.facts();
+    const std::optional<Expr> least = facts.extreme(load[k], wider.loops_, -1);
+    const std::optional<Expr> greatest = facts.extreme(load[k], wider.loops_, 1);
+    if (!least || !greatest || !is_size(*least + *greatest, emission_.sizes)) continue;
+    const auto margin = [&](const Expr& beyond) { return minimum(maximum(beyond, 0), shape[k]); };
+    margins[k] = {margin(-*least), margin(*greatest + 1 - shape[k])};
+  }
+}
+
 Field Nest::load(const Expr& e) {
   Value source = emission_.tensors.at(e->tensor);
   const Access access = classify(e->args);
@@ -127,8 +141,9 @@ Field Nest::load(const Expr& e) {
     const bool is_near = simplify_.facts().proves(le(0, first + length) & le(first, shape[k]));
     // However far off the stride lies, the padding is no longer than its reach.
     const Expr start = is_near ? first : minimum(maximum(first, -length), shape[k]);
-    paddings[k] = {maximum(-start, 0), maximum(start + length - shape[k], 0)};
-    starts[k] = maximum(start, 0);
+    const Padding margin = margins_.contains(e->tensor) ? margins_[e->tensor][k] : Padding();
+    paddings[k] = {maximum(-start, margin.low), maximum(start + length - shape[k], margin.high)};
+    starts[k] = start + paddings[k].low;
     counts[k] = stride->count;
     steps[k] = std::abs(stride->step);
   }

@@ -46,6 +46,9 @@ Value updated_by_taps(Nest& nest, Value tensor, Reduction reduction, const Updat
   std::erase_if(loops,
                 [&](const Loop& loop) { return contains(variables_of(taps), loop.variable); });
   Nest rest(nest.emission(), std::move(loops));
+  for (const Expr& load : loads_in({update.value})) {
+    if (uses_any(load, variables_of(taps))) rest.pad_once(load, nest);
+  }
   for (std::int64_t number = 0; number < static_cast<std::int64_t>(likely_iterations(taps));
        ++number) {
     Substitution at;
@@ -112,17 +115,18 @@ Value computed(Emission& emission, const Stage& stage) {
 }
 
 void require_static_shapes(const Program& program, const Exprs& sizes) {
-  for (const Stage& stage : program.stages) {
-    const Tensor& tensor = program.tensors[stage.result];
+  const auto require = [&](const Tensor& tensor, const Span& span) {
     for (const Expr& size : tensor.shape) {
       if (is_size(size, sizes)) continue;
       throw Error(ErrorKind::Compile,
                   fmt::format("`{}` cannot be lowered to StableHLO: one of its sizes, {}, is not "
                               "known from the shapes of the arguments",
                               tensor.name, to_string(program, size)),
-                  stage.span);
+                  span);
     }
-  }
+  };
+  for (const Stage& stage : program.stages) require(program.tensors[stage.result], stage.span);
+  for (const TensorId input : program.inputs) require(program.tensors[input], {});
 }
 
 Values declare(Emission& emission, const std::vector<Operand>& operands) {
@@ -141,13 +145,44 @@ Values declare(Emission& emission, const std::vector<Operand>& operands) {
   return arguments;
 }
 
-Values results_of(Emission& emission, const std::vector<TensorId>& failures) {
+/// Asserts the conditions on sizes, and gives a bool for each other one that says it has failed.
+Values enforce(Nest& scalars, const Exprs& conditions, std::string_view name) {
+  const Emission& emission = scalars.emission();
+  Values failures;
+  for (const Expr& condition : conditions) {
+    const bool is_equality = condition->op == Op::Not && condition[0]->op == Op::Ne;
+    std::string spelled =
+        to_string(emission.program, is_equality ? make(Op::Eq, condition[0]->args) : condition);
+    std::erase_if(spelled, [](char c) { return c == '{' || c == '}'; });
+    if (condition->has_reduce) {
+      throw Error(ErrorKind::Compile,
+                  fmt::format("`{}` cannot be lowered to StableHLO unless it is known whether {}",
+                              name, spelled));
+    }
+    if (is_size(condition, emission.sizes)) {
+      emission.writer.assert_of_sizes(
+          scalars.evaluate(condition).value,
+          fmt::format("the sizes given to `{}` must satisfy {}", name, spelled));
+    } else {
+      failures.push_back(scalars.evaluate(~condition).value);
+    }
+  }
+  return failures;
+}
+
+/// An argument, in the shape that the conditions say it has. Padding changes nothing where they
+/// hold, and elsewhere lets shape refinement get as far as the assertion that explains the fault.
+Value fitted(Writer& writer, const Value& argument, const Exprs& shape) {
+  std::vector<Padding> paddings;
+  for (std::size_t k = 0; k < shape.size(); ++k)
+    paddings.push_back({0, shape[k] - argument.shape[k]});
+  return writer.reshape(writer.pad(argument, number(widened(argument.dtype), 0), paddings), shape);
+}
+
+Values results_of(Emission& emission, const Values& failures) {
   Writer& writer = emission.writer;
   std::optional<Value> failed;
-  for (const TensorId failure : failures) {
-    const Value& one = emission.tensors.at(failure);
-    failed = failed ? writer.map("or", {*failed, one}) : one;
-  }
+  for (const Value& one : failures) failed = failed ? writer.map("or", {*failed, one}) : one;
   Values results;
   for (const TensorId id : emission.program.results) {
     Value& result = results.emplace_back(emission.tensors.at(id));
@@ -196,20 +231,12 @@ std::string emit(Program program, std::string_view name, const std::vector<Opera
   for (const Operand& operand : operands)
     std::ranges::copy_if(operand.shape, std::back_inserter(sizes),
                          [](const Expr& size) { return !as_integer(size); });
-  Exprs asserted;
-  for (const Expr& condition : conditions) {
-    if (is_size(condition, sizes)) {
-      asserted.push_back(condition);
-    } else {
-      program.checks.push_back({.failure = ~condition});
-    }
-  }
   program.gradient_rules.clear();
   program = prune(std::move(program));
   require_static_shapes(program, sizes);
   const auto [rectangular, failures] = make_rectangular(std::move(program), sizes);
 
-  // The assertions are written first, as they may not lean on what they establish.
+  // The conditions are tested without the program's assumptions, which they establish.
   const Program unassuming;
   Simplifier simplify{Facts(rectangular)};
   std::optional<Nest> scalars;
@@ -218,17 +245,12 @@ std::string emit(Program program, std::string_view name, const std::vector<Opera
   Emission before{unassuming, writer, {}, {}, sizes};
   const Values arguments = declare(before, operands);
   scalars.emplace(before, Loops());
-  for (const Expr& condition : asserted) {
-    std::string spelled = to_string(unassuming, condition);
-    std::erase_if(spelled, [](char c) { return c == '{' || c == '}'; });
-    writer.assert_of_sizes(scalars->evaluate(condition).value,
-                           fmt::format("the sizes given to `{}` must satisfy {}", name, spelled));
-  }
+  Values failed = enforce(*scalars, conditions, name);
 
   Emission emission{rectangular, writer, {}, before.symbols, sizes};
   for (std::size_t i = 0; i < operands.size(); ++i) {
     if (const TensorId input = operands[i].input; input >= 0)
-      emission.tensors[input] = writer.reshape(arguments[i], rectangular.tensors[input].shape);
+      emission.tensors[input] = fitted(writer, arguments[i], rectangular.tensors[input].shape);
   }
   for (TensorId id = 0; id < std::ssize(rectangular.tensors); ++id) {
     if (const auto& contents = rectangular.tensors[id].contents)
@@ -236,7 +258,8 @@ std::string emit(Program program, std::string_view name, const std::vector<Opera
   }
   for (const Stage& stage : rectangular.stages)
     emission.tensors[stage.result] = computed(emission, stage);
-  const Values results = results_of(emission, failures);
+  for (const TensorId failure : failures) failed.push_back(emission.tensors.at(failure));
+  const Values results = results_of(emission, failed);
   return module_of(name, arguments, results, writer.text());
 }
 

@@ -54,6 +54,9 @@ class Nest {
   /// Keeps each value small as a tree, by fences. XLA's CPU back end takes time in proportion to
   /// that size where several results share a network, such as a sort's.
   void limit_sharing() { limits_sharing_ = true; }
+  /// Has the slices for all taps of this load, which stands in `wider`, come from one padded
+  /// tensor.
+  void pad_once(const Expr& load, const Nest& wider);
   Field evaluate(const Expr& e);
   /// The field with an axis for each of `variables`, which include its own.
   Value aligned(const Field& field, const Exprs& variables);
@@ -78,6 +81,7 @@ class Nest {
   Loops loops_;
   Simplifier simplify_;
   ExprMap<Field> done_;
+  std::map<TensorId, std::vector<Padding>> margins_;
   bool limits_sharing_ = false;
 };
 

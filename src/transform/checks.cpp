@@ -57,12 +57,12 @@ bool discharge(Program& program, Check& check, Specialisation& sizes) {
   if (terms.empty() || !is_index_test(terms.back()) ||
       !std::all_of(terms.begin(), terms.end() - 1,
                    [&](const Expr& e) { return is_known(e) || e->reads_memory; })) {
-    return check.loops.empty() && is_known(check.failure) && !sizes.decide(check.failure);
+    return check.loops.empty() && is_known(check.failure) && sizes.may_assume(~check.failure);
   }
   const std::optional<Expr> safe = inside_throughout(facts, terms.back()[0], check.loops);
   if (!safe || !is_known(*safe)) return false;
   const Expr assumption = Simplifier(outside)(*safe);
-  if (!sizes.decide(assumption)) return false;
+  if (!sizes.may_assume(assumption)) return false;
   program.assumptions.push_back(assumption);
   return true;
 }

@@ -101,7 +101,7 @@ void ask_about_sizes(const Program& program, Specialisation& sizes) {
   // One size divided by another is a number of groups.
   for (const Expr& e : nodes_of(derived)) {
     if (e->op == Op::FloorDiv && e->type == DType::Int64 && !e[1]->variables.empty())
-      sizes.decide(eq(e, 1));
+      sizes.may_assume(eq(e, 1));
   }
 }
 
