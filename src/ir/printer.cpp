@@ -58,7 +58,7 @@ class Printer {
 
   std::string header(const Loops& loops) {
     std::string text;
-    for (const Loop& loop : loops) text += (text.empty() ? "" : " ") + range(loop);
+    for (const Loop& loop : loops) text.append(text.empty() ? "" : " ").append(range(loop));
     return text.empty() ? "once:\n" : text + ":\n";
   }
 

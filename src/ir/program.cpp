@@ -1,5 +1,7 @@
 #include "ir/program.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <numeric>
 #include <utility>
@@ -62,7 +64,7 @@ bool Program::is_result(TensorId tensor) const {
 Exprs axis_variables(std::size_t rank) {
   Exprs axes;
   for (std::size_t axis = 0; axis < rank; ++axis)
-    axes.push_back(variable("i" + std::to_string(axis)));
+    axes.push_back(variable(fmt::format("i{}", axis)));
   return axes;
 }
 

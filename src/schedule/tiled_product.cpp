@@ -137,7 +137,7 @@ PackedOperand pack(Program& program, Vectoriser& vectoriser, Nest nest, const Ve
 }  // namespace
 
 TiledProduct tile_product(Program& program, Vectoriser& vectoriser, const Nest& nest,
-                          MatrixProduct product) {
+                          const MatrixProduct& product) {
   Sides sides(program, vectoriser, nest, product);
   const Innermost last = choose_innermost(sides, product, vectoriser.lanes_for(nest));
   const Loops order = order_loops(program, nest, {}).loops;
