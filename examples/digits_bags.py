@@ -6,12 +6,12 @@ Each inked pixel is a word, weighted by its darkness, so bags have from 16 to 42
 import itertools
 from typing import Any
 
+import keras
 import numpy as np
 from numpy.typing import NDArray
 from sklearn.datasets import load_digits
 from sklearn.model_selection import train_test_split
 
-import keras
 from opwright.keras import EmbeddingBag
 
 BATCHES = 8

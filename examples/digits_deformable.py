@@ -1,10 +1,10 @@
 """Trains a Keras network with deformable convolution and OWA pooling on scikit-learn's digits."""
 
+import keras
 import numpy as np
 from sklearn.datasets import load_digits
 from sklearn.model_selection import train_test_split
 
-import keras
 from opwright.keras import DeformableConv2D, OWAPooling2D
 
 

@@ -3,8 +3,8 @@
 from functools import partial
 
 import numpy as np
-
 import torch
+
 from comparison import as_tuple, assert_matches, is_float
 
 

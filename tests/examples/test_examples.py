@@ -7,9 +7,9 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import torch
 import torch.nn.functional as F
 
-import torch
 from comparison import assert_fast, normal
 from torch_oracle import assert_matches_torch
 

@@ -2,8 +2,8 @@
 
 import numpy as np
 import pytest
-
 import torch
+
 from comparison import normal, random_shapes
 from opwright import ops
 from torch_oracle import assert_matches_torch

@@ -2,10 +2,10 @@
 
 import numpy as np
 import pytest
+import torch
 import torch.nn.functional as F
 
 import opwright as ow
-import torch
 from comparison import draw, normal, random_shapes
 from opwright import ops
 from torch_oracle import assert_matches_torch

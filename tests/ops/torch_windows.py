@@ -1,9 +1,9 @@
 """The layouts and paddings of the windowed ops, in PyTorch's terms."""
 
 import numpy as np
+import torch
 import torch.nn.functional as F
 
-import torch
 from comparison import draw
 
 FORMATS = ["channels_last", "channels_first"]
