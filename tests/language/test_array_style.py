@@ -4,6 +4,7 @@ import textwrap
 
 import numpy as np
 import pytest
+
 from short_ops import op_of
 
 NUMPY = {
@@ -135,7 +136,7 @@ STATEMENTS = {
                     best = maximum(best, row)
         return best
     """,
-    "a number becomes an array": "total = 0\nfor plane in x:\n    total = total + plane\nreturn total",
+    "a number becomes an array": "t = 0\nfor plane in x:\n    t = t + plane\nreturn t",
     "data chooses an array": "z = x[0] if y[0] > 0 else -x[1]\nreturn z * y",
     "a size chooses a rank": "if x.shape[1] > 10:\n    x = x[0]\nreturn x.sum(0)",
     "a ragged slice": """

@@ -5,9 +5,9 @@ import textwrap
 
 import numpy as np
 import pytest
-from short_ops import FIRST_LINE, HEADER, op_of
 
 import opwright as ow
+from short_ops import FIRST_LINE, HEADER, op_of
 
 Compile = ow.CompileError
 X = np.arange(12, dtype=np.float32).reshape(3, 4)
