@@ -37,10 +37,10 @@ class Recent {
   }
 
   /// Gives the entry of another thread that was first.
-  Entry add(Entry entry) {
+  Entry add(const Entry& entry) {
     Table forgotten;
     const auto lock = lock_tables();
-    return keep(std::move(entry), forgotten);
+    return keep(entry, forgotten);
   }
 
  private:
@@ -48,10 +48,9 @@ class Recent {
   static constexpr std::size_t kGeneration = 2048;
 
   /// Kernels are freed with `forgotten`, once the lock is released.
-  Entry keep(Entry entry, Table& forgotten) {
+  Entry keep(const Entry& entry, Table& forgotten) {
     if (young_.size() >= kGeneration) forgotten = std::exchange(old_, std::exchange(young_, {}));
-    const std::string_view text = entry->text;
-    return young_.try_emplace(text, std::move(entry)).first->second;
+    return young_.try_emplace(entry->text, entry).first->second;
   }
 
   Table young_;

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <bit>
 #include <cstring>
+#include <ranges>
 
 #include "runtime/memory.h"
 
@@ -15,9 +16,9 @@ namespace {
 bool is_dense(const Array& array, const std::vector<int>& layout) {
   std::int64_t expected = bytes_of(array.dtype);
   if (reinterpret_cast<std::uintptr_t>(array.data) % expected != 0) return false;
-  for (auto axis = layout.rbegin(); axis != layout.rend(); ++axis) {
-    if (array.shape[*axis] > 1 && array.strides[*axis] != expected) return false;
-    expected *= array.shape[*axis];
+  for (const int axis : std::views::reverse(layout)) {
+    if (array.shape[axis] > 1 && array.strides[axis] != expected) return false;
+    expected *= array.shape[axis];
   }
   return true;
 }

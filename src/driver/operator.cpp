@@ -43,8 +43,9 @@ std::vector<Operator> parse_operators(Source source) {
   const std::shared_ptr<const Module> module = load_module(std::move(source));
   std::vector<Operator> operators;
   for (const Signature& signature : ops_of(*module)) {
-    const Tracer trace = [module, name = signature.name](Header header, Specialisation& sizes) {
-      return elaborate(*module, name, std::move(header.program), header.bindings, sizes);
+    const Tracer trace = [module, name = signature.name](const Header& header,
+                                                         Specialisation& sizes) {
+      return elaborate(*module, name, header.program, header.bindings, sizes);
     };
     operators.emplace_back(
         std::make_shared<Operator::State>(signature, trace, Lineage{signature.name}));
