@@ -1,8 +1,8 @@
 """Every library op through JAX."""
 
+import jax
 import numpy as np
 
-import jax
 from conformance import Conformance
 
 

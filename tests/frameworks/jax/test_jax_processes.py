@@ -35,3 +35,25 @@ def test_an_export_and_its_gradient_run_without_the_source(tmp_path, run_script)
         print(model.call(x).tolist(), jax.grad(lambda x: model.call(x).sum())(x).tolist())
     """
     assert run_script(script) == "[[1.0, 25.0]] [[2.0, 2.0, 10.0, 10.0]]"
+
+
+def test_a_step_starts_no_threads_of_ours(run_script):
+    script = """
+        from pathlib import Path
+
+        import jax
+        import numpy as np
+        import opwright as ow
+
+        def has_own_threads():
+            return "opwright\\n" in map(Path.read_text, Path("/proc/self/task").glob("*/comm"))
+
+        ow.set_num_threads(2)
+        x = np.ones((4000, 1000), np.float32)
+        step = jax.value_and_grad(lambda x: ow.ops.reduce_variance(x, axis=1).sum())
+        jax.block_until_ready([step(x), jax.jit(step)(x)])
+        print(has_own_threads())
+        while not has_own_threads():  # The same kernel does want them.
+            ow.ops.reduce_variance(x, axis=1)
+    """
+    assert run_script(script) == "False"

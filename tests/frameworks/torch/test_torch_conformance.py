@@ -1,6 +1,7 @@
 """Every library op through PyTorch."""
 
 import torch
+
 from conformance import Conformance
 
 

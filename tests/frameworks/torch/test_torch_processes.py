@@ -133,13 +133,24 @@ def test_any_order_of_imports(order, run_script):
     assert run_script(f"{uses}\n{call}") == "4.0"
 
 
-def test_an_eager_call_imports_no_compiler_and_no_other_framework(run_script):
+def test_an_eager_step_imports_no_compiler_and_starts_no_threads_of_ours(run_script):
     script = """
         import sys
+        from pathlib import Path
+
         import torch
         import opwright as ow
 
-        ow.ops.reduce_variance(torch.ones(3, requires_grad=True)).backward()
+        def has_own_threads():
+            return "opwright\\n" in map(Path.read_text, Path("/proc/self/task").glob("*/comm"))
+
+        ow.set_num_threads(2)
+        torch.set_num_threads(2)
+        x = torch.ones(4000, 1000, requires_grad=True)
+        ow.ops.reduce_variance(x, axis=1).sum().backward()
         print(sorted({"jax", "tensorflow", "torch._dynamo", "triton"} & set(sys.modules)))
+        print(has_own_threads())
+        while not has_own_threads():  # The same kernel does want them.
+            ow.ops.reduce_variance(x.detach().numpy(), axis=1)
     """
-    assert run_script(script) == "[]"
+    assert run_script(script).split() == ["[]", "False"]
