@@ -171,7 +171,7 @@ std::optional<Annotation> annotation_of(Context& context, const Value& value) {
 Annotation subscript_annotation(Context& context, const Annotation& generic, const Value& index) {
   const std::string name = generic.types.size() == 1 ? generic.types[0] : "";
   const Value given = name == "Optional" ? context.tuple({index, {None()}}) : index;
-  const Annotation inner = annotation_of(context, given).value_or(Annotation{{"Any"}});
+  Annotation inner = annotation_of(context, given).value_or(Annotation{{"Any"}});
   if (name == "Optional" || name == "Union") return inner;
   const bool is_list = name == "list" || name == "List" || name == "Sequence";
   return {{is_list && inner.types == std::vector<std::string>{"Tensor"} ? "list[Tensor]" : name}};

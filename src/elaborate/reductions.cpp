@@ -1,5 +1,7 @@
 #include "elaborate/reductions.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <cmath>
 
@@ -34,7 +36,7 @@ Expr reduced(Builder& builder, const Field& field, Reduction reduction,
   if (!builder.loops.empty() || reduction == Reduction::Product) {
     Exprs at = axes(removed.size());
     for (std::size_t k = 0; k < at.size(); ++k) {
-      if (removed[k]) at[k] = variable("r" + std::to_string(k));
+      if (removed[k]) at[k] = variable(fmt::format("r{}", k));
     }
     Expr e = at_index(element.expr, at);
     for (std::size_t k = at.size(); k-- > 0;) {

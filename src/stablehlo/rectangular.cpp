@@ -60,14 +60,7 @@ class Boxer {
 
   Rectangular run() && {
     // Stages that this appends are visited in turn.
-    for (std::size_t i = 0; i < program_.stages.size(); ++i) {
-      Stage stage = program_.stages[i];
-      span_ = stage.span;
-      if (stage.init->op != Op::Order)
-        stage.init = with_plain_reductions(stage.init, axis_loops(program_, stage));
-      if (!stage.is_pointwise()) make_rectangular(stage);
-      program_.stages[i] = std::move(stage);
-    }
+    for (std::size_t i = 0; i < program_.stages.size(); ++i) visit_stage(i);
     const std::vector<TensorId> results = program_.results;
     program_.results.insert(program_.results.end(), failures_.begin(), failures_.end());
     program_ = prune(std::move(program_));
@@ -94,6 +87,15 @@ class Boxer {
     if (is_false(failure)) return;
     failures_.push_back(add_stage("failure", {}, Combine::Max, loops, {{{}, failure}}));
     program_.stages.back().span = span;
+  }
+
+  void visit_stage(std::size_t position) {
+    Stage stage = program_.stages[position];
+    span_ = stage.span;
+    if (stage.init->op != Op::Order)
+      stage.init = with_plain_reductions(stage.init, axis_loops(program_, stage));
+    if (!stage.is_pointwise()) make_rectangular(stage);
+    program_.stages[position] = std::move(stage);
   }
 
   void make_rectangular(Stage& stage) {

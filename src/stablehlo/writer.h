@@ -92,7 +92,7 @@ class Writer {
   void assert_of_sizes(const Value& holds, std::string_view message);
 
  private:
-  std::string fresh_name() { return "%" + std::to_string(count_++); }
+  std::string fresh_name() { return std::string("%").append(std::to_string(count_++)); }
   Value vector_of(const Exprs& sizes);
   /// A region that takes scalars of these dtypes.
   std::string region(const std::vector<DType>& dtypes,

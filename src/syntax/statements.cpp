@@ -184,7 +184,7 @@ Tree Grammar::import_statement() {
 Tree Grammar::alias() {
   const std::size_t begin = peek().begin;
   std::string dotted = accept("*") ? "*" : name();
-  while (accept(".")) dotted += "." + name();
+  while (accept(".")) dotted.append(".").append(name());
   return node(Kind::Alias, begin, dotted, accept("as") ? node(Kind::Name, begin, name()) : Tree());
 }
 
