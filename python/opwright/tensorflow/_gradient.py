@@ -11,8 +11,7 @@ from typing import Any, TypeAlias
 import tensorflow as tf
 
 from opwright import _core
-from opwright._errors import CompileError
-from opwright.tensorflow._node import OP_TYPE, ResultType
+from opwright.tensorflow._node import OP_ERRORS, OP_TYPE, ResultType
 from opwright.tensorflow._routing import call_for_xla, call_routed, is_for_xla_only
 from opwright.tensorflow._xla import TEXT_ATTRIBUTE, operands_of
 
@@ -151,6 +150,6 @@ def _ask_row_sparse(text: str, forms: tuple[tuple[str, int], ...]) -> list[int]:
     types = [(dtype, [None] * rank, None) for dtype, rank in forms]
     try:
         return _core.BoundOp.load(text).row_sparse(types)
-    except (CompileError, TypeError, ValueError, IndexError, ZeroDivisionError):
+    except OP_ERRORS:
         # The op holds only for particular sizes. A dense gradient is always right.
         return []

@@ -10,8 +10,11 @@ from tensorflow.python.eager import context, execute
 from tensorflow.python.framework import op_def_library
 
 from opwright import _core
+from opwright._errors import CompileError
 
 OP_TYPE = "OpwrightCall"
+# What the core raises for a fault of the op or of its arguments.
+OP_ERRORS = (CompileError, TypeError, ValueError, IndexError, ZeroDivisionError)
 
 _core.register_tensorflow_op()
 

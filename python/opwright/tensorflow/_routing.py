@@ -11,16 +11,16 @@ from collections.abc import Callable, Sequence
 from typing import TypeAlias
 
 import tensorflow as tf
+from tensorflow.core.framework import attr_value_pb2
 from tensorflow.python.eager import record as tapes
 from tensorflow.python.framework import op_def_library
 from tensorflow.python.ops import control_flow_util
 from tensorflow.python.saved_model import save_context
 
 from opwright import _core
-from opwright._errors import CompileError
 from opwright._route import current_route
 from opwright.tensorflow import _xla
-from opwright.tensorflow._node import ResultType, call_kernel, record, scope_of
+from opwright.tensorflow._node import OP_ERRORS, ResultType, call_kernel, record, scope_of
 
 _Branch: TypeAlias = Callable[[list[tf.Tensor]], list[tf.Tensor]]
 
@@ -73,40 +73,45 @@ def _call_either(
 
     if route == "stablehlo" or tf.executing_eagerly():
         return on_xla(module.arguments)
+    kernel_devices = ["CPU", "GPU"] if route == "native" else ["CPU"]
     inputs = list({id(tensor): tensor for tensor in [*operands, *module.arguments]}.values())
-    branches = [
-        _branch(lambda given: call_kernel(bound, given, types), operands, inputs),
-        _branch(on_xla, module.arguments, inputs),
-    ]
+    kernel = _branch(lambda given: call_kernel(bound, given, types), operands, inputs)
+    branches = [*[kernel] * len(kernel_devices), _branch(on_xla, module.arguments, inputs)]
     # Stateless, unlike tf.switch_case here, so that independent ops overlap and unused ones go.
     results: list[tf.Tensor] = op_def_library.apply_op(
         "StatelessCase",
         name=scope_of(bound),
-        branch_index=tf.raw_ops.DeviceIndex(device_names=["CPU"]),
+        branch_index=tf.raw_ops.DeviceIndex(device_names=kernel_devices),
         input=inputs,
         Tout=[type_.dtype for type_ in types],
         branches=branches,
         output_shapes=[tf.TensorShape(type_.shape) for type_ in types],
     )
+    # Left as it is, the node would cost a function call each time that it runs.
+    results[0].op._set_attr("_lower_using_switch_merge", attr_value_pb2.AttrValue(b=True))
     return results
 
 
 def _module_for(
     route: str, bound: _core.BoundOp, operands: list[tf.Tensor], types: Sequence[ResultType]
 ) -> _xla.Module | None:
-    known = all(tf.TensorShape(type_.shape).rank is not None for type_ in types) and all(
-        operand.shape.rank is not None for operand in operands
-    )
-    if (not known or _is_in_dataset()) and not is_for_xla_only():
+    has_ranks = all(operand.shape.rank is not None for operand in operands)
+    if (not has_ranks or _is_in_dataset()) and not is_for_xla_only():
         return None
     stays_on_cpu = not _has_accelerator() and not save_context.in_save_context()
-    if route == "native":
-        return _xla.custom_call(bound, operands, types) if stays_on_cpu else None
-    if route == "auto" and stays_on_cpu and (module := _xla.custom_call(bound, operands, types)):
+    may_be_native = route == "native" or (route == "auto" and stays_on_cpu)
+    if may_be_native and (module := _xla.custom_call(bound, operands, types)):
         return module
+    if route == "native":
+        if is_for_xla_only():
+            raise ValueError(
+                f"XLA cannot reach the kernel of `{bound.name}`, and OPWRIGHT_ROUTE=native rules "
+                "out StableHLO"
+            )
+        return None
     try:
         return _xla.decomposed(bound, operands)
-    except CompileError:
+    except OP_ERRORS:
         if is_for_xla_only():
             raise
         return None

@@ -14,7 +14,7 @@ from tensorflow.core.framework import attr_value_pb2
 from opwright import _core, _outline
 from opwright._errors import CompileError
 from opwright.tensorflow._custom_call import custom_call_module
-from opwright.tensorflow._node import ResultType, scope_of
+from opwright.tensorflow._node import OP_ERRORS, ResultType, scope_of
 from opwright.tensorflow._operands import OperandType, types_of
 
 # On our nodes, the text of the op. Its gradient is derived from that.
@@ -56,15 +56,15 @@ def custom_call(
     bound: _core.BoundOp, operands: list[tf.Tensor], results: Sequence[ResultType]
 ) -> Module | None:
     """A call of the native kernel, if XLA can reach it and can compute its results' sizes."""
-    if not _core.register_tensorflow_xla_handler():
+    static = [tf.TensorShape(result.shape) for result in results]
+    if any(shape.rank is None for shape in static) or not _core.register_tensorflow_xla_handler():
         return None
     types = types_of(bound, operands)
-    static = [tf.TensorShape(result.shape) for result in results]
     shapes = [shape.as_list() for shape in static]
     if not all(shape.is_fully_defined() for shape in static):
         try:
             formulas = _result_sizes(bound, operands, types)
-        except (_outline.NoFormulaError, CompileError, ValueError, IndexError, ZeroDivisionError):
+        except (_outline.NoFormulaError, *OP_ERRORS):
             return None
         shapes = [
             [formula if size is None else size for size, formula in zip(*pair)]
