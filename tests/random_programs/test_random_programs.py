@@ -13,7 +13,7 @@ from .generator import generate
 from .program import Input, Program
 from .shrink import shrink
 
-COMPILED_SEEDS = range(24)
+COMPILED_SEEDS = [*range(24), 27]
 INTERPRETED_SEEDS = range(24, 200)
 """With no kernels to build and small sizes only, these cost a small share of the others."""
 
