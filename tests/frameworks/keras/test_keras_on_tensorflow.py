@@ -69,3 +69,26 @@ def test_an_exported_model_serves_in_a_fresh_process(rng, tmp_path, run_script):
         np.save("y.npy", model.serve(np.load("x.npy")))
     """)
     assert_close(np.load(tmp_path / "y.npy"), model(x).numpy())
+
+
+@pytest.mark.parametrize(("route", "n"), [("auto", 3), *(("stablehlo", n) for n in (1, 3, 5, 7))])
+def test_strip_pooling_of_unknown_sizes_under_xla(rng, monkeypatch, route, n):
+    def fitted(jit_compile):
+        inputs = keras.Input((None, n, 2)), keras.Input((n, None, 2))
+        mix = keras.layers.Dense(2, kernel_initializer="identity")
+        model = keras.Model(inputs, layers.StripPoolingCombine()([mix(x) for x in inputs]))
+        model.compile(keras.optimizers.SGD(0.1), "mse", jit_compile=jit_compile)
+        assert model.jit_compile is jit_compile
+        model.fit(batches, verbose=0, shuffle=False)
+        return [*model.get_weights(), model.predict(batches.take(1), verbose=0)]
+
+    examples = [
+        ((normal(rng, B, H, n, 2), normal(rng, B, n, W, 2)), normal(rng, B, H, W, 2))
+        for B, H, W in [(2, 11, 13), (1, 8, 4)]
+    ]
+    v, h, y = (tf.TensorSpec((None, *sizes, 2)) for sizes in [(None, n), (n, None), (None, None)])
+    batches = tf.data.Dataset.from_generator(lambda: examples, output_signature=((v, h), y))
+    expected = fitted(False)
+    monkeypatch.setenv("OPWRIGHT_ROUTE", route)
+    for ours, theirs in zip(fitted(True), expected, strict=True):
+        assert_close(ours, theirs)
