@@ -69,7 +69,7 @@ class MachineCode::Linker {
     return symbols;
   }
 
-  void record(llvm::Error error) { errors_ += "\n" + llvm::toString(std::move(error)); }
+  void record(llvm::Error error) { errors_.append("\n").append(llvm::toString(std::move(error))); }
 
   /// A failed lookup says only that it failed; the cause has gone to the session's reporter.
   void check(llvm::Error error) {
