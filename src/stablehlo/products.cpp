@@ -126,6 +126,9 @@ struct Window {
   std::int64_t dilation = 1;
   /// The loop over the values of `stride * position + dilation * tap`.
   Loop reach;
+  /// How much of the reach lies before and after the array that it indexes.
+  std::int64_t before = 0;
+  std::int64_t after = 0;
 
   Expr sum() const { return position * stride + tap * dilation; }
 };
@@ -174,7 +177,8 @@ class Convolution {
   Convolution(Nest& nest, const Update& update, std::vector<Window> windows, bool is_transposed)
       : windows_(std::move(windows)),
         is_transposed_(is_transposed),
-        nest_(nest.emission(), with_reaches(nest.loops())),
+        loops_(nest.loops()),
+        nest_(nest.emission(), with_reaches(loops_)),
         product_(update.value->type) {
     for (const Window& window : windows_) {
       image_.push_back(is_transposed ? window.position : window.reach.variable);
@@ -225,28 +229,62 @@ class Convolution {
   }
 
   Value added_to(const Value& tensor) {
-    Writer& writer = nest_.writer();
+    for (Window& window : windows_) trim(window, tensor);
+    Nest nest(nest_.emission(), with_reaches(loops_));
+    Writer& writer = nest.writer();
     const auto merged = [&](const Exprs& variables) {
-      return Exprs{product_of(nest_.extents_of(variables))};
+      return Exprs{product_of(nest.extents_of(variables))};
     };
     const Exprs inputs = joined({groups_, channels_});
     const Exprs outputs = joined({groups_, features_});
-    const Value images = writer.reshape(
-        nest_.aligned(nest_.evaluate(product_.left), joined({batch_, image_, inputs})),
-        joined({merged(batch_), nest_.extents_of(image_), merged(inputs)}));
+    const Value images =
+        writer.reshape(nest.aligned(nest.evaluate(product_.left), joined({batch_, image_, inputs})),
+                       joined({merged(batch_), nest.extents_of(image_), merged(inputs)}));
     Value kernel = writer.reshape(
-        nest_.aligned(nest_.evaluate(product_.right), joined({taps_, channels_, outputs})),
-        joined({nest_.extents_of(taps_), merged(channels_), merged(outputs)}));
+        nest.aligned(nest.evaluate(product_.right), joined({taps_, channels_, outputs})),
+        joined({nest.extents_of(taps_), merged(channels_), merged(outputs)}));
     if (is_transposed_) kernel = writer.reverse(kernel, first_axes(taps_.size()));
     const Value result = writer.op(
         "convolution", {images, kernel}, images.dtype,
-        joined({merged(batch_), nest_.extents_of(places_), merged(outputs)}), attributes());
+        joined({merged(batch_), nest.extents_of(places_), merged(outputs)}), attributes());
     const Exprs variables = joined({batch_, places_, outputs});
-    const Field sum{writer.reshape(result, nest_.extents_of(variables)), variables};
-    return nest_.combine_into(tensor, index_, Reduction::Sum, product_.finished(nest_, sum));
+    const Field sum{writer.reshape(result, nest.extents_of(variables)), variables};
+    return nest.combine_into(tensor, index_, Reduction::Sum, product_.finished(nest, sum));
   }
 
  private:
+  /// Leaves out the ends of a reach that lie outside its array, for the convolution's own padding
+  /// to supply. XLA is about twice as fast with that as with a `pad`.
+  void trim(Window& window, const Value& result) {
+    if (!is_transposed_ && product_.left->op != Op::Load) return;
+    const Exprs& index = is_transposed_ ? index_ : product_.left->args;
+    const Exprs& shape =
+        is_transposed_ ? result.shape : nest_.emission().tensors.at(product_.left->tensor).shape;
+    const Expr& u = window.reach.variable;
+    const auto found = std::ranges::find_if(index, [&](const Expr& e) { return uses(e, u); });
+    const std::optional<std::int64_t> offset =
+        found == index.end() ? std::nullopt : as_integer(canonical(*found - u));
+    if (!offset) return;
+    const Expr excess = nest_.simplified(window.reach.end + *offset - shape[found - index.begin()]);
+    const std::int64_t most = is_transposed_ ? margin_of(window) : INT32_MAX;
+    const std::int64_t before = std::clamp<std::int64_t>(-*offset, 0, most);
+    const std::int64_t after = std::clamp<std::int64_t>(as_integer(excess).value_or(0), 0, most);
+    const Expr length = nest_.simplified(window.reach.end - before - after);
+    if (!is_true(nest_.simplified(lt(0, length)))) return;
+
+    window.before = before;
+    window.after = after;
+    window.reach.end = length;
+    const auto shift = [&](Expr& e) { e = substitute(e, u, u + before); };
+    std::ranges::for_each(index_, shift);
+    for (Expr* e : {&product_.left, &product_.outer, &product_.guard}) shift(*e);
+  }
+
+  /// The padding with which a transposed convolution gives its whole reach.
+  std::int64_t margin_of(const Window& window) const {
+    return window.dilation * (*as_integer(nest_.extents_of({window.tap})[0]) - 1);
+  }
+
   Loops with_reaches(Loops loops) const {
     for (const Window& window : windows_) loops.push_back(window.reach);
     return loops;
@@ -258,10 +296,11 @@ class Convolution {
     std::string spatial;
     std::string padding;
     for (const Window& window : windows_) {
-      const std::int64_t margin =
-          is_transposed_ ? window.dilation * (*as_integer(nest_.extents_of({window.tap})[0]) - 1)
-                         : 0;
-      padding += fmt::format("{0}[{1}, {1}]", padding.empty() ? "" : ", ", margin);
+      const auto side = [&](std::int64_t outside) {
+        return is_transposed_ ? margin_of(window) - outside : outside;
+      };
+      padding += fmt::format("{}[{}, {}]", padding.empty() ? "" : ", ", side(window.before),
+                             side(window.after));
       spatial += fmt::format("{}, ", strides.size());
       strides.push_back(window.stride);
       dilations.push_back(window.dilation);
@@ -277,6 +316,7 @@ class Convolution {
 
   std::vector<Window> windows_;
   bool is_transposed_;
+  Loops loops_;
   Nest nest_;
   Product product_;
   Exprs index_;

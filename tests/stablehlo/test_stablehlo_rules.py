@@ -49,7 +49,7 @@ def test_a_convolution_and_its_gradients_are_convolutions():
     forward = ops.conv.stablehlo(*tensors, **attributes)
     backward = adjoint_text(ops.conv, *tensors, sources=[0, 1], **attributes)
     assert [text.count("stablehlo.convolution") for text in (forward, backward)] == [1, 2]
-    assert not ops_in(forward + backward) & {"gather", "scatter"}
+    assert not ops_in(forward + backward) & {"gather", "scatter", "pad"}
 
 
 def test_a_deformable_convolution_is_products_of_gathered_rows():
