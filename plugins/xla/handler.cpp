@@ -119,16 +119,18 @@ Failure* fail(const Api& api, Code code, const char* message) {
 }  // namespace
 
 Failure* handle(CallFrame* frame) noexcept {
-  const Api& api = *frame->api;
   Extension* extension = frame->head.extensions;
   if (extension != nullptr && extension->kind == kMetadataExtension) {
     // A runtime refuses a minor version that is newer than its own, and in time an old one too.
     Metadata& metadata = *reinterpret_cast<MetadataQuery*>(extension)->metadata;
-    metadata.version = {{sizeof(Version)}, kMajorVersion, api.version.minor};
+    // Those of version 0.1 may ask without saying what their own is.
+    const int minor = frame->api == nullptr ? 1 : frame->api->version.minor;
+    metadata.version = {{sizeof(Version)}, kMajorVersion, minor};
     metadata.traits = 0;
     return nullptr;
   }
   if (frame->stage != kExecuteStage) return nullptr;
+  const Api& api = *frame->api;
   try {
     execute(*frame);
     return nullptr;
