@@ -28,6 +28,16 @@ def test_stores_narrow(run, dtype):
     assert_array_equal(run(in_loop("a", "a", dtype.__name__), a), a.astype(dtype), strict=True)
 
 
+def test_a_stored_maximum_compares_what_would_be_stored(run):
+    body = """
+        y = zeros((2,), int8)
+        for i in range(a.shape[0]):
+            y[i % 2] = max(y[i % 2], a[i])
+        return y
+    """
+    assert_array_equal(run(op_of("a", body), np.array([3, 100, 200, 300])), [3, 100])
+
+
 def test_a_narrowed_value_is_what_a_later_loop_reads(run):
     body = """
         small = zeros((1,), int8)

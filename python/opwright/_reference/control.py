@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
+from opwright._reference.functions import cast
 from opwright._reference.iteration import Generated, Listed
 from opwright._reference.probe import is_probing, probe
 from opwright._reference.tensor import UNNAMED, Tensor
@@ -14,6 +15,7 @@ from opwright._reference.values import Scalar, Value, is_scalar, promoted, type_
 __all__ = [
     "Generated",
     "Listed",
+    "as_stored",
     "choose",
     "invert",
     "is_probing",
@@ -46,6 +48,13 @@ def named(value: Any, name: str) -> Any:
     if isinstance(value, Tensor) and value._name == UNNAMED:
         value._name = f"`{name}`"
     return value
+
+
+def as_stored(value: Any, array: Any) -> Any:
+    """An integer, wrapped to the dtype of an array of integers. Anything else stays as it is."""
+    if not isinstance(array, Tensor) or array.dtype.is_float or array.dtype == BOOL.dtype:
+        return value
+    return value if type_of(value).dtype.is_float else cast(value, array.dtype)
 
 
 def passes(condition: Any) -> bool:

@@ -46,6 +46,18 @@ def _delayed(expression: ast.expr) -> ast.expr:
     return ast.Lambda(_parameters(), expression)
 
 
+def _wrap_candidate(target: ast.expr, value: ast.expr) -> None:
+    """In `y[i] = max(y[i], e)`, `e` is compared as `y` would store it."""
+    match target, value:
+        case ast.Subscript(value=array), ast.Call(func=function, args=[_, _] as arguments):
+            name = ast.unparse(function).rpartition(".")[2]
+            texts = [ast.unparse(argument) for argument in arguments]
+            if name in ("max", "min", "maximum", "minimum") and ast.unparse(target) in texts:
+                other = 1 - texts.index(ast.unparse(target))
+                stored = _call("as_stored", arguments[other], copy.deepcopy(array))
+                arguments[other] = _at(stored, arguments[other])
+
+
 class _Expressions(ast.NodeTransformer):
     def visit_Assert(self, node: ast.Assert) -> ast.AST:
         self.generic_visit(node)
@@ -55,6 +67,7 @@ class _Expressions(ast.NodeTransformer):
         return _at(ast.If(ast.UnaryOp(ast.Not(), holds), [failure], []), node)
 
     def visit_Assign(self, node: ast.Assign) -> ast.AST:
+        _wrap_candidate(node.targets[0], node.value)
         self.generic_visit(node)
         if isinstance(node.targets[0], ast.Name) and isinstance(node.value, ast.Call):
             name = ast.Constant(node.targets[0].id)
