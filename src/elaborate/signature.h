@@ -18,7 +18,14 @@ struct Attribute {
       value;
 };
 
-enum class ParameterKind : std::uint8_t { Tensor, OptionalTensor, TensorList, Int, Float, Attribute };
+enum class ParameterKind : std::uint8_t {
+  Tensor,
+  OptionalTensor,
+  TensorList,
+  Int,
+  Float,
+  Attribute
+};
 
 struct Parameter {
   std::string name;

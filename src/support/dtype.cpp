@@ -68,9 +68,13 @@ std::uint32_t to_bfloat16(float value) {
 
 }  // namespace
 
-std::string_view name_of(DType dtype) { return kRows[static_cast<std::size_t>(dtype)].name; }
+std::string_view name_of(DType dtype) {
+  return kRows[static_cast<std::size_t>(dtype)].name;
+}
 
-int bytes_of(DType dtype) { return kRows[static_cast<std::size_t>(dtype)].bytes; }
+int bytes_of(DType dtype) {
+  return kRows[static_cast<std::size_t>(dtype)].bytes;
+}
 
 std::optional<DType> dtype_named(std::string_view name) {
   for (std::size_t i = 0; i < kRows.size(); ++i) {

@@ -26,8 +26,12 @@ std::string_view name_of(DType dtype);
 std::optional<DType> dtype_named(std::string_view name);
 int bytes_of(DType dtype);
 
-constexpr bool is_float(DType dtype) { return dtype >= DType::Float16; }
-constexpr bool is_integer(DType dtype) { return dtype != DType::Bool && !is_float(dtype); }
+constexpr bool is_float(DType dtype) {
+  return dtype >= DType::Float16;
+}
+constexpr bool is_integer(DType dtype) {
+  return dtype != DType::Bool && !is_float(dtype);
+}
 
 /// The type that arithmetic on such elements uses: Bool, Int64, Float32 or Float64.
 constexpr DType widened(DType dtype) {

@@ -2,11 +2,11 @@
 
 import numpy as np
 import pytest
-import scheduled_ops as ops
-from comparison import assert_close, normal
 from numpy.testing import assert_array_equal
 
 import opwright as ow
+import scheduled_ops as ops
+from comparison import assert_close, normal
 
 
 def on_threads(op, *arguments):
