@@ -84,7 +84,7 @@ Outline trace_outline(const BoundOp& op, Header header, Specialisation& sizes) {
 void leave_open(std::string& format, std::size_t field) {
   for (std::size_t at = format.find('{'); at != std::string::npos; at = format.find('{', at + 2)) {
     if (format.compare(at, 2, "{}") == 0 && field-- == 0) {
-      format.replace(at, 2, "?");
+      format.erase(at, 1)[at] = '?';
       return;
     }
   }
