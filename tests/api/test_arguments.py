@@ -51,7 +51,9 @@ def test_every_dtype_comes_back_as_it_went(run, dtype):
 
 
 @pytest.mark.parametrize(
-    "x", [1.5, 2, True, np.float32(2), [[1.0, 2.0]], (1, 2), range(3), memoryview(b"ab")], ids=repr
+    "x",
+    [1.5, 2, True, np.float32(2), [[1.0, 2.0]], (1, 2), range(3), memoryview(b"ab")],
+    ids=lambda x: type(x).__name__,
 )
 def test_whatever_numpy_takes_for_an_array(run, x):
     result = run(identity, x)
