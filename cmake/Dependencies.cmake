@@ -39,7 +39,5 @@ if(OPWRIGHT_CCACHE AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
   set(CMAKE_CXX_COMPILER_LAUNCHER ${OPWRIGHT_CCACHE})
 endif()
 
-# lld links LLVM's archives in a second, where GNU ld takes many.
-if(EXISTS ${LLVM_TOOLS_BINARY_DIR}/ld.lld)
-  add_link_options(-B${LLVM_TOOLS_BINARY_DIR} -fuse-ld=lld)
-endif()
+# The system's linker is used, though lld is faster. GCC can emit an empty unwind entry at the address
+# of the next function, and lld indexes that one, so an exception thrown there aborts the process.
