@@ -136,8 +136,13 @@ class Clustering {
   /// How many of its leading axes a temporary should be chunked along.
   std::size_t axes_to_chunk(TensorId id) const {
     Tensor rest = program_.tensors[id];
-    if (program_.is_result(id) || likely_elements(rest) <= grains_.chunked_above * largest_given_)
-      return 0;
+    double largest_operand = 0;
+    for (const TensorId operand : operands_.at(id))
+      largest_operand = std::max(largest_operand, likely_elements(program_.tensors[operand]));
+    const double limit =
+        grains_.chunked_above *
+        std::min(std::max(largest_operand, costs::kChunkRowElements), largest_given_);
+    if (program_.is_result(id) || likely_elements(rest) <= limit) return 0;
     while (likely_elements(rest) > costs::kChunkRowElements) rest.layout.erase(rest.layout.begin());
     return std::min<std::size_t>(std::max<std::size_t>(rest.shape.size() - rest.layout.size(), 1),
                                  rest.shape.size());

@@ -96,7 +96,7 @@ struct Grains {
   std::int64_t fewest_rows = 96;
   /// A chunk should stay in the last-level cache.
   std::int64_t chunk_bytes = std::int64_t{4} << 20;
-  /// A temporary is chunked if it is likely to exceed this many times the largest input or result.
+  /// A temporary is chunked if it is likely to exceed this many times its largest operand.
   double chunked_above = 1;
 };
 
