@@ -14,7 +14,7 @@ from pathlib import Path
 
 import numpy as np
 
-from bench.workloads import Problem
+from bench.problem import Problem
 
 # Well past the last-level cache.
 COPY_BYTES = 256 << 20

@@ -11,8 +11,8 @@ import numpy as np
 
 from bench import worker
 from bench.machine import busy_seconds
+from bench.problem import Array, Workload
 from bench.worker import OURS, Worker
-from bench.workloads import Array, Workload
 
 # Of the largest magnitude in the array.
 TOLERANCE = 1e-3

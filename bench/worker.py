@@ -12,8 +12,8 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from bench.problem import Array, Workload
 from bench.runners import Entry
-from bench.workloads import Array, Workload
 
 OURS = "opwright"
 RUNNERS = {

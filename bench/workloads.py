@@ -1,62 +1,17 @@
 """What is timed: each workload's sizes, inputs and arithmetic. It imports no framework."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 from numpy.random import Generator
-from numpy.typing import NDArray
 
-Array = NDArray[Any]
-Axes = tuple[int, ...]
+from bench.problem import Array, Axes, Problem, Workload, normal, offsets, resized, skewed_ids
+from bench.user_workloads import user_workloads
 
-
-@dataclass(frozen=True)
-class Problem:
-    """Inputs, by the op's names for them and channels last, and the shape of its first result."""
-
-    inputs: dict[str, Array]
-    result_shape: Axes
-    # The forward pass's, where arithmetic can be the limit. A multiply-add counts twice.
-    flops: int = 0
-    # Input that the forward pass has no need to read.
-    unread_bytes: int = 0
-
-
-@dataclass(frozen=True)
-class Workload:
-    name: str
-    # The name of the op, and of what the peers compute in its place.
-    op: str
-    formula: str
-    make: Callable[..., Problem]
-    sizes: Mapping[str, int]
-    attributes: Mapping[str, Any] = field(default_factory=dict)
-    # How to transpose inputs, and "result", from channels last to the layout that is timed.
-    layout: Mapping[str, Axes] = field(default_factory=dict)
-    # Inputs whose gradients are asked for as rows and values.
-    sparse: tuple[str, ...] = ()
-
-    def build(self) -> tuple[Problem, Array]:
-        """The problem in its layout, and a cotangent. They are the same in every process."""
-        rng = np.random.default_rng(0)
-        problem = self.make(rng, **self.sizes)
-        arrays = problem.inputs | {"result": normal(rng, *problem.result_shape)}
-        for name, axes in self.layout.items():
-            arrays[name] = np.ascontiguousarray(arrays[name].transpose(axes))
-        cotangent = arrays.pop("result")
-        return replace(problem, inputs=arrays, result_shape=cotangent.shape), cotangent
-
-
-def normal(rng: Generator, *shape: int) -> Array:
-    return rng.standard_normal(shape, np.float32)
-
-
-def offsets(rng: Generator, *shape: int) -> Array:
-    """Of deviation 2, and never so near an integer that rounding could pick another pixel."""
-    steps: Array = np.floor(normal(rng, *shape) * 512)
-    return (steps + 0.5) / 256
+__all__ = ["Array", "Workload", "all_workloads", "normal"]
 
 
 def conv(rng: Generator, N: int, H: int, W: int, C: int, K: int) -> Problem:
@@ -78,9 +33,9 @@ def deform_conv(rng: Generator, N: int, H: int, W: int, C: int, K: int) -> Probl
     return replace(plain, inputs={"x": x, "offset": offsets(rng, N, H, W, 3, 3, 2), "w": w})
 
 
-def embedding_bag(rng: Generator, V: int, D: int, B: int, L: int) -> Problem:
+def embedding_bag(rng: Generator, V: int, D: int, B: int, L: int, skewed: bool = False) -> Problem:
     splits = np.concatenate([[0], rng.integers(0, L + 1, B).cumsum()])
-    ids = rng.integers(0, V, splits[-1])
+    ids = skewed_ids(rng, V, splits[-1]) if skewed else rng.integers(0, V, splits[-1])
     inputs = {"table": normal(rng, V, D), "ids": ids, "row_splits": splits}
     inputs["weights"] = normal(rng, len(ids))
     return Problem(inputs, (B, D), unread_bytes=4 * D * (V - len(np.unique(ids))))
@@ -126,47 +81,69 @@ def channels_first(base: Workload, layout: dict[str, Axes], **attributes: Any) -
     return replace(base, name=f"{base.name}_channels_first", attributes=attributes, layout=layout)
 
 
-def resized(base: Workload, suffix: str, **sizes: int) -> Workload:
-    return replace(base, name=f"{base.name}_{suffix}", sizes={**base.sizes, **sizes})
-
-
-def all_workloads() -> list[Workload]:
+def main_workloads() -> list[Workload]:
     image = {"N": 2, "H": 64, "W": 64, "C": 128, "K": 128}
-    deform = workload("deform_conv2d", deform_conv2d, image, padding=1)
-    own = workload("deform_conv", deform_conv, image)
-    plain = workload("conv", conv, image, padding="same")
-    bags = workload("embedding_bag", embedding_bag, {"V": 200_000, "D": 64, "B": 4096, "L": 80})
-    sparse_bags = replace(
-        bags, name="embedding_bag_sparse", formula="sparse_bag", sparse=("table",)
-    )
     volume = {"N": 2, "D": 16, "H": 28, "W": 28, "C": 108}
-    depthwise = workload("depthwise_conv3d", depthwise_conv3d, volume, padding="same")
-    owa = workload("owa_pool", owa_pool, {"N": 8, "H": 57, "W": 57, "C": 64}, size=3, stride=2)
     strips = {"N": 4, "H": 256, "W": 256, "C": 16, "n": 7}
-    norm = workload("batch_norm_training", batch_norm, {"N": 16, "H": 56, "W": 56, "C": 64})
+    return [
+        workload("deform_conv2d", deform_conv2d, image, padding=1),
+        workload("embedding_bag", embedding_bag, {"V": 200_000, "D": 64, "B": 4096, "L": 80}),
+        workload("depthwise_conv3d", depthwise_conv3d, volume, padding="same"),
+        workload("owa_pool", owa_pool, {"N": 8, "H": 57, "W": 57, "C": 64}, size=3, stride=2),
+        workload("strip_pool_combine", strip_pool_combine, strips),
+        workload("batch_norm_training", batch_norm, {"N": 16, "H": 56, "W": 56, "C": 64}),
+        workload("sparse_softmax_cross_entropy_with_logits", cross_entropy, {"N": 512, "K": 8000}),
+        workload("conv", conv, image, padding="same"),
+        workload("matmul", matmul, {"M": 1024, "K": 1024, "N": 1024}),
+    ]
 
+
+def other_forms(main: dict[str, Workload]) -> list[Workload]:
+    """The same work in another loop order or layout, or with another kind of gradient."""
+    own = workload("deform_conv", deform_conv, dict(main["deform_conv2d"].sizes))
     nchw, ncdhw = (0, 3, 1, 2), (0, 4, 1, 2, 3)
     images: dict[str, Axes] = {"x": nchw, "result": nchw}
+    volumes: dict[str, Axes] = {"x": ncdhw, "weight": (3, 4, 0, 1, 2), "result": ncdhw}
     filtered = images | {"weight": (3, 2, 0, 1)}
+    sparse_bags = replace(
+        main["embedding_bag"], name="embedding_bag_sparse", formula="sparse_bag", sparse=("table",)
+    )
     return [
-        deform,
-        bags,
-        depthwise,
-        owa,
-        workload("strip_pool_combine", strip_pool_combine, strips),
-        norm,
-        workload("sparse_softmax_cross_entropy_with_logits", cross_entropy, {"N": 512, "K": 8000}),
-        plain,
-        workload("matmul", matmul, {"M": 1024, "K": 1024, "N": 1024}),
         own,
         *(replace(own, name=op, op=op) for op in ("deform_conv_reversed", "deform_conv_nested")),
-        channels_first(deform, filtered | {"offset": nchw, "mask": nchw}),
-        channels_first(depthwise, {"x": ncdhw, "weight": (3, 4, 0, 1, 2), "result": ncdhw}),
-        channels_first(owa, images),
-        channels_first(norm, images, axis=1),
-        channels_first(plain, filtered),
-        resized(deform, "rgb", N=1, H=224, W=224, C=3, K=32),
-        resized(plain, "rgb", N=1, H=224, W=224, C=3, K=32),
+        channels_first(main["deform_conv2d"], filtered | {"offset": nchw, "mask": nchw}),
+        channels_first(main["depthwise_conv3d"], volumes),
+        channels_first(main["owa_pool"], images),
+        channels_first(main["batch_norm"], images, axis=1),
+        channels_first(main["conv"], filtered),
         sparse_bags,
         resized(sparse_bags, "large", V=2_000_000),
     ]
+
+
+def awkward_sizes(named: dict[str, Workload]) -> list[Workload]:
+    photo = {"N": 1, "H": 224, "W": 224, "C": 3, "K": 32}
+    primes = {"N": 1, "H": 61, "W": 67, "C": 101, "K": 131}
+    bags = named["embedding_bag"]
+    return [
+        resized(named["deform_conv2d"], "rgb", **photo),
+        resized(named["conv"], "rgb", **photo),
+        resized(named["conv_channels_first"], "rgb", **photo),
+        resized(named["owa_pool"], "rgb", N=1, H=449, W=449, C=3),
+        resized(named["deform_conv2d"], "prime", **primes),
+        resized(named["conv"], "prime", **primes),
+        resized(named["depthwise_conv3d"], "prime", N=1, D=13, H=29, W=31, C=67),
+        resized(named["batch_norm"], "prime", N=13, H=53, W=59, C=67),
+        resized(named["matmul"], "prime", M=1021, K=1031, N=1009),
+        resized(replace(bags, make=partial(embedding_bag, skewed=True)), "skewed"),
+        resized(named["matmul"], "one_row", M=1, K=4096, N=2048),
+        resized(named["matmul"], "narrow", M=65536, K=128, N=8),
+        resized(named["matmul"], "deep", M=32, K=65536, N=32),
+    ]
+
+
+def all_workloads() -> list[Workload]:
+    main = main_workloads()
+    forms = other_forms({w.name: w for w in main})
+    variants = forms + awkward_sizes({w.name: w for w in main + forms})
+    return [*main, *(replace(w, group="variant") for w in variants), *user_workloads()]

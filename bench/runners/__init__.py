@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from bench.workloads import Array, Workload
+from bench.problem import Array, Workload
 
 Formula = Callable[..., Any]
 

@@ -3,15 +3,15 @@
 from typing import Any
 
 import opwright as ow
-from bench import deform_conv
+from bench import ops
+from bench.problem import Array, Workload
 from bench.runners import Entry
-from bench.workloads import Array, Workload
 
 
 def entries(workload: Workload, peer: str) -> list[Entry]:
-    op = getattr(deform_conv, workload.op, None) or getattr(ow.ops, workload.op)
+    op = ops.find(workload.op)
     problem, cotangent = workload.build()
-    inputs, attributes = problem.inputs, workload.attributes
+    inputs, attributes = problem.inputs, {**problem.numbers, **workload.attributes}
     tensors = list(inputs.values())
 
     def forward() -> list[Any]:

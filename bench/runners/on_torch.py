@@ -1,5 +1,6 @@
 """PyTorch with torchvision, eager and under torch.compile."""
 
+from functools import partial
 from typing import Any
 
 import torch
@@ -7,8 +8,8 @@ import torchvision
 from torch import Tensor
 from torch.nn import functional
 
-from bench.runners import Entry, Formula, in_layout
-from bench.workloads import Array, Workload
+from bench.problem import Array, Problem, Workload
+from bench.runners import Entry, Formula, in_layout, torch_user_ops
 
 
 def nchw(x: Tensor) -> Tensor:
@@ -122,15 +123,21 @@ def entry(function: Formula, inputs: list[Tensor], cotangent: Tensor) -> Entry:
     return Entry(calls, lambda tensor: tensor.detach().to_dense().numpy())
 
 
+def formulas(workload: Workload, problem: Problem) -> list[Formula]:
+    if workload.group == "user":
+        ways = torch_user_ops.FORMULAS[workload.formula]
+        return [partial(f, **problem.numbers, **workload.attributes) for f in ways]
+    names = list(problem.inputs)
+    return [in_layout(f, workload, names, torch.permute) for f in FORMULAS[workload.formula]]
+
+
 def entries(workload: Workload, peer: str) -> list[Entry]:
     problem, cotangent = workload.build()
     inputs = {name: torch.tensor(array) for name, array in problem.inputs.items()}
     if workload.formula == "conv" and not workload.layout:
         # A channels-last model keeps its filters in this order, and so copies none.
         inputs["weight"] = inputs["weight"].movedim(3, 0).contiguous().movedim(0, 3)
-    functions = [
-        in_layout(f, workload, list(inputs), torch.permute) for f in FORMULAS[workload.formula]
-    ]
+    functions = formulas(workload, problem)
     if peer == "torch.compile":
         # Past a few recompilations of one function it would quietly run eagerly.
         torch.compiler.reset()

@@ -1,0 +1,17 @@
+"""Ops as a researcher would write them: the loops of the paper, with no thought for speed."""
+
+import opwright as ow
+from bench.ops import attention, deform_conv, norms, pairwise, samplers, scatters, windows
+from examples import bilateral_filter, deform_conv3d, local_response_norm, max_unpool
+
+MODULES = [
+    *(attention, deform_conv, norms, pairwise, samplers, scatters, windows),
+    *(bilateral_filter, deform_conv3d, local_response_norm, max_unpool),
+    ow.ops,
+]
+
+
+def find(name: str) -> ow.Op:
+    """The op that a workload names."""
+    op: ow.Op = next(getattr(module, name) for module in MODULES if hasattr(module, name))
+    return op
