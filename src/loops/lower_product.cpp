@@ -5,6 +5,7 @@
 
 #include "loops/grid.h"
 #include "loops/partials.h"
+#include "loops/view.h"
 #include "schedule/costs.h"
 
 namespace opwright::loops {
@@ -27,7 +28,7 @@ struct Matrix {
   TensorId tensor;
   const Side* outer;
   const Side* adjacent;
-  Expr offset;
+  Expr address;
   /// An odd number of cache lines, so that rows spread over the cache's sets.
   Expr stride;
 
@@ -74,9 +75,7 @@ class ProductLowering {
     unpack(each.body, box, partials, part);
     parallel.body.emplace_back(std::move(each));
 
-    const Expr succeeded = parallel.succeeded;
-    block_.emplace_back(std::move(parallel));
-    require_memory(block_, succeeded);
+    run_tasks(block_, std::move(parallel));
     partials.merge(block_);
     return std::move(block_);
   }
@@ -116,7 +115,7 @@ class ProductLowering {
 
   Matrix matrix(TensorId tensor, const Side& outer, const Side& adjacent) {
     const Expr lines = ceil_div(adjacent.length * bytes_of(type_), kCacheLine) | 1;
-    Matrix matrix{tensor, &outer, &adjacent, scratch_bytes_,
+    Matrix matrix{tensor, &outer, &adjacent, scratch_ + scratch_bytes_,
                   let(block_, "stride", lines * (kCacheLine / bytes_of(type_)))};
     scratch_bytes_ =
         let(block_, "scratch_bytes", scratch_bytes_ + outer.length * lines * kCacheLine);
@@ -128,10 +127,8 @@ class ProductLowering {
     return packed.is_inner_adjacent ? matrix(tile, own, inner_) : matrix(tile, inner_, own);
   }
 
-  Expr address_of(const Matrix& matrix) const { return scratch_ + matrix.offset; }
-
   Memory with_tile(Block& block, Memory memory, const Matrix& matrix, const Box& box) const {
-    Buffer buffer{.base = let(block, "tile", address_of(matrix)), .is_tile = true};
+    Buffer buffer{.base = let(block, "tile", matrix.address), .is_tile = true};
     for (const Side* side : {matrix.adjacent, matrix.outer}) {
       Expr stride = matrix.stride_of(*side);
       const Loops loops = within(box, side->loops);
@@ -148,6 +145,30 @@ class ProductLowering {
     return memory;
   }
 
+  /// The operand's part within `box`: where it lies, if it is a matrix there, or else packed.
+  Matrix provide(Block& block, const PackedOperand& packed, Matrix tile, const Box& box) const {
+    Block packing;
+    const Memory memory = with_tile(packing, context_.memory, tile, box);
+    append(packing, lower_nest(packed.pack, memory, box, context_.target));
+    const Nest& nest = packed.pack.nest;
+    const std::optional<View> view =
+        packed.may_stay ? view_of(context_.memory, nest.writes[0].value, nest.loops, box,
+                                  tile.outer->loops, tile.adjacent->loops)
+                        : std::nullopt;
+    Expr stays = boolean(false);
+    if (view) {
+      // The kernel reads the right operand in whole cache lines, along the one stride that is 1.
+      const Expr bytes = length_in(box, *tile.adjacent) * bytes_of(type_);
+      const Expr is_whole = eq(bytes % kCacheLine, 0) & ne(view->stride, 1);
+      stays =
+          let(block, "stays", view->is_matrix & (boolean(&packed == &product_.left) | is_whole));
+      tile.address = select(stays, view->address, tile.address);
+      tile.stride = select(stays, view->stride, tile.stride);
+    }
+    append(block, when(~stays, std::move(packing)));
+    return tile;
+  }
+
   void multiply(Block& block, const Box& whole) const {
     Grid steps(block);
     const Loops inner = within(whole, inner_.loops);
@@ -155,15 +176,12 @@ class ProductLowering {
     For each{variable("step"), 0, steps.count()};
     Box box = steps.box(each.body, each.variable);
     box.insert(box.end(), whole.begin(), whole.end());
-    for (const auto& [packed, matrix] :
-         {std::pair(&product_.left, &left_), std::pair(&product_.right, &right_)}) {
-      const Memory memory = with_tile(each.body, context_.memory, *matrix, box);
-      append(each.body, lower_nest(packed->pack, memory, box, context_.target));
-    }
+    const Matrix left = provide(each.body, product_.left, left_, box);
+    const Matrix right = provide(each.body, product_.right, right_, box);
     invoke(each.body, "ow_multiply",
            {code_of(type_), length_in(box, rows_), length_in(box, columns_), length_in(box, inner_),
-            address_of(left_), left_.stride_of(rows_), left_.stride_of(inner_), address_of(right_),
-            right_.stride_of(inner_), right_.stride_of(columns_), address_of(sums_), sums_.stride,
+            left.address, left.stride_of(rows_), left.stride_of(inner_), right.address,
+            right.stride_of(inner_), right.stride_of(columns_), sums_.address, sums_.stride,
             each.variable});
     block.emplace_back(std::move(each));
   }
@@ -179,7 +197,7 @@ class ProductLowering {
     if (!product_.exact) return append(block, std::move(unpacking));
     const Expr has_nan = invoke(block, "ow_any_nan",
                                 {code_of(type_), length_in(box, rows_), length_in(box, columns_),
-                                 address_of(sums_), sums_.stride});
+                                 sums_.address, sums_.stride});
     block.emplace_back(
         If{eq(has_nan, 0), std::move(unpacking),
            lower_nest(partials.nest_of(*product_.exact, part), memory, box, context_.target)});

@@ -66,9 +66,7 @@ class SweepLowering {
     const Memory memory = partials.memory_of(body, part);
     append(body, lower_nest(plan, memory, box, context_.target));
 
-    const Expr succeeded = parallel.succeeded;
-    block_.emplace_back(std::move(parallel));
-    require_memory(block_, succeeded);
+    run_tasks(block_, std::move(parallel));
     partials.merge(block_);
     return std::move(block_);
   }

@@ -12,6 +12,12 @@ void require_memory(Block& block, const Expr& succeeded) {
   block.emplace_back(If{eq(succeeded, 0), {Return{kOutOfMemory}}});
 }
 
+void run_tasks(Block& block, Parallel tasks) {
+  const Expr succeeded = tasks.succeeded;
+  block.emplace_back(std::move(tasks));
+  require_memory(block, succeeded);
+}
+
 Expr allocate(Block& block, const Context& context, const Expr& bytes) {
   const Expr is_sane = lt(bytes, number(DType::Float64, 0x1p53));
   Expr base =

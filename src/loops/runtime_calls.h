@@ -22,6 +22,8 @@ struct Context {
 Expr invoke(Block& block, std::string function, Exprs arguments);
 /// Returns from the kernel if `succeeded` is 0.
 void require_memory(Block& block, const Expr& succeeded);
+/// Appends the tasks, and returns from the kernel if they had no scratch memory.
+void run_tasks(Block& block, Parallel tasks);
 /// `bytes` is a float64.
 Expr allocate(Block& block, const Context& context, const Expr& bytes);
 void release(Block& block, const Context& context, const Expr& base);

@@ -53,8 +53,8 @@ std::int64_t ow_parallel(Task body, const std::int64_t* closure, std::int64_t ta
 
 /// c[m, n] = (accumulate ? c : 0) + a[m, k] @ b[k, n], on the caller's thread, for tiles that fit
 /// the second-level cache. `dtype` is Float32 or Float64. Strides count elements; one of each
-/// operand's two is 1. The rows of `c`, and those of `b` along its unit stride, are 64-byte aligned
-/// and padded to a multiple of 64 bytes: the padding holds anything, and may be read and written.
+/// operand's two is 1. The rows of `c`, and those of `b` along its unit stride, are padded to a
+/// multiple of 64 bytes: the padding holds anything, and that of `c` may be written.
 /// The sum over k starts from zero and joins `c` at the end, so that long sums are blocked.
 void ow_multiply(std::int64_t dtype, std::int64_t m, std::int64_t n, std::int64_t k, const void* a,
                  std::int64_t a_row_stride, std::int64_t a_column_stride, void* b,

@@ -62,6 +62,8 @@ struct PackedOperand {
   VectorNest pack;
   /// Whether the inner loops have unit stride, rather than the operand's own.
   bool is_inner_adjacent = true;
+  /// Whether the operand is a plain load, that the multiplication may read where it lies.
+  bool may_stay = false;
 };
 
 /// A matrix product, by tiles. Each group of loops is flattened in the order given here.

@@ -131,7 +131,12 @@ PackedOperand pack(Program& program, Vectoriser& vectoriser, Nest nest, const Ve
                    joined(batch, is_inner_adjacent ? joined(own, inner) : joined(inner, own)));
   write.tensor = element->tensor;
   write.index = element->args;
-  return {vectoriser.apply(std::move(nest), or_scalar(choice)), is_inner_adjacent};
+  PackedOperand packed{vectoriser.apply(std::move(nest), or_scalar(choice)), is_inner_adjacent};
+  const Expr& value = packed.pack.nest.writes[0].value;
+  packed.may_stay = value->op == Op::Load && program.tensors[value->tensor].dtype == value->type &&
+                    stride_along(program.tensors[value->tensor], value->args,
+                                 (is_inner_adjacent ? inner : own).back().variable) == 1;
+  return packed;
 }
 
 }  // namespace
@@ -157,6 +162,9 @@ TiledProduct tile_product(Program& program, Vectoriser& vectoriser, const Nest& 
     std::swap(tiled.rows, tiled.columns);
     std::swap(tiled.left, tiled.right);
   }
+
+  // The kernel walks along the left operand's rows, so in place they must be adjacent.
+  tiled.left.may_stay &= tiled.left.is_inner_adjacent;
 
   Write& write = sides.unpack.writes[0];
   const Expr sum = declare_tile(program, write.value->type,
