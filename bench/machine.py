@@ -14,7 +14,7 @@ from pathlib import Path
 
 import numpy as np
 
-from bench.problem import Problem
+from bench.problem import Work
 
 # Well past the last-level cache.
 COPY_BYTES = 256 << 20
@@ -28,16 +28,9 @@ class Machine:
     # Reads and writes both count.
     bytes_per_second: float
 
-    def least_seconds(self, problem: Problem, mode: str) -> float:
+    def least_seconds(self, work: Work) -> float:
         """The time that the arithmetic takes, or to move each array once, whichever is longer."""
-        inputs = problem.inputs.values()
-        result_bytes = 4 * int(np.prod(problem.result_shape))
-        flops = problem.flops
-        moved = sum(x.nbytes for x in inputs) - problem.unread_bytes + result_bytes
-        if mode == "training":
-            flops *= 3
-            moved += result_bytes + sum(x.nbytes for x in inputs if x.dtype.kind == "f")
-        return max(flops / self.flops_per_second, moved / self.bytes_per_second)
+        return max(work.flops / self.flops_per_second, work.moved_bytes / self.bytes_per_second)
 
 
 def best_rate(work: Callable[[int], int], threads: int, trials: int) -> float:

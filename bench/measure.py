@@ -6,20 +6,21 @@ import sys
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from itertools import pairwise
 
 import numpy as np
 
 from bench import worker
 from bench.machine import busy_seconds
-from bench.problem import Array, Workload
+from bench.problem import Array, Work, Workload
 from bench.worker import OURS, Worker
 
 # Of the largest magnitude in the array.
 TOLERANCE = 1e-3
 # For the last contestant's threads to stop spinning.
-REST_SECONDS = 0.05
-# A contestant this many times slower than the fastest peer is timed in the first rounds only.
-HOPELESS_FACTOR, HOPELESS_ROUNDS = 4, 3
+REST_SECONDS = 0.03
+# After so many rounds, a peer drops out if its best time is so many times the fastest's median.
+HOPELESS_FACTORS = {1: 6, 2: 2.5, 3: 1.5}
 ONE_THREAD = "opwright on one thread"
 
 
@@ -29,7 +30,9 @@ class Measurement:
     mode: str
     # Medians, each of a contestant's fastest way.
     seconds: dict[str, float] = field(default_factory=dict)
-    first_call_seconds: float = 0
+    work: Work = field(default_factory=Work)
+    # None if an earlier workload had compiled its kernels.
+    first_call_seconds: float | None = None
     scratch_bytes: int = 0
     # The peers whose results are not ours.
     disagreeing: list[str] = field(default_factory=list)
@@ -39,6 +42,16 @@ class Measurement:
     def fastest_peer(self) -> str | None:
         peers = [name for name in self.seconds if name in worker.PEERS]
         return min(peers, key=self.seconds.__getitem__, default=None)
+
+    def ratio(self) -> float | None:
+        """How many times as fast as the fastest peer we are, where all agree."""
+        fastest = self.fastest_peer()
+        if fastest is None or self.disagreeing:
+            return None
+        return self.seconds[fastest] / self.seconds[OURS]
+
+    def thread_gain(self) -> float:
+        return self.seconds[ONE_THREAD] / self.seconds[OURS]
 
 
 @dataclass
@@ -84,11 +97,11 @@ def run_rounds(contestants: list[Contestant], rounds: int) -> float:
     start, others = time.perf_counter(), seconds_of_others(processes)
     peers = [c for c in contestants if c.name in worker.PEERS]
     for done in range(rounds):
-        if done == HOPELESS_ROUNDS and peers:
-            limit = HOPELESS_FACTOR * min(statistics.median(peer.times) for peer in peers)
+        if done in HOPELESS_FACTORS and peers:
+            limit = HOPELESS_FACTORS[done] * min(statistics.median(peer.times) for peer in peers)
             contestants = [c for c in contestants if c not in peers or min(c.times) < limit]
-        for c in contestants:
-            time.sleep(REST_SECONDS if len(processes) > 1 else 0)
+        for before, c in pairwise([contestants[-1], *contestants]):
+            time.sleep(0 if c.process is before.process else REST_SECONDS)
             c.times.append(c.process.ask(c.turn, c.index, c.mode))
     available = (time.perf_counter() - start) * len(os.sched_getaffinity(0))
     return (seconds_of_others(processes) - others) / available
@@ -99,11 +112,15 @@ def measure(
 ) -> list[Measurement]:
     ours.ask(worker.load, workload, OURS)
     ways = [(peer, i) for peer in peers for i in range(peer.ask(worker.load, workload, peer.name))]
+    problem, _ = workload.build()
     measurements = []
     for mode in modes:
+        result = Measurement(workload, mode, work=problem.work(mode))
+        compilations = ours.ask(worker.compilation_count)
         first = ours.ask(worker.first_call, 0, mode)
-        scratch_bytes = ours.ask(worker.peak_scratch_bytes, mode)
-        result = Measurement(workload, mode, {}, first.seconds, scratch_bytes)
+        if ours.ask(worker.compilation_count) > compilations:
+            result.first_call_seconds = first.seconds
+        result.scratch_bytes = ours.ask(worker.peak_scratch_bytes, 0, mode)
         contestants = [
             Contestant(OURS, ours, 0, mode),
             Contestant(ONE_THREAD, ours, 0, mode, worker.take_turn_on_one_thread),

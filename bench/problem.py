@@ -13,6 +13,15 @@ Axes = tuple[int, ...]
 
 
 @dataclass(frozen=True)
+class Work:
+    """The least that a pass must do."""
+
+    flops: int = 0
+    # Each input read once, and each result written once.
+    moved_bytes: int = 0
+
+
+@dataclass(frozen=True)
 class Problem:
     """Inputs, by the op's names for them, and the shape of its first result."""
 
@@ -22,8 +31,17 @@ class Problem:
     flops: int = 0
     # Input that the forward pass has no need to read.
     unread_bytes: int = 0
-    # The op's run-time ints.
+    # Ints that follow from the sizes, and that the op takes by name.
     numbers: Mapping[str, int] = field(default_factory=dict)
+
+    def work(self, mode: str) -> Work:
+        inputs = self.inputs.values()
+        result_bytes = 4 * int(np.prod(self.result_shape))
+        moved = sum(x.nbytes for x in inputs) - self.unread_bytes + result_bytes
+        if mode == "forward":
+            return Work(self.flops, moved)
+        gradient_bytes = sum(x.nbytes for x in inputs if x.dtype.kind == "f")
+        return Work(3 * self.flops, moved + result_bytes + gradient_bytes)
 
 
 @dataclass(frozen=True)
@@ -55,6 +73,12 @@ class Workload:
 
 def resized(base: Workload, suffix: str, **sizes: int) -> Workload:
     return replace(base, name=f"{base.name}_{suffix}", sizes={**base.sizes, **sizes})
+
+
+def shrunk(workload: Workload) -> Workload:
+    """With small odd sizes, which serve to check results and not to time them."""
+    sizes = workload.sizes.items()
+    return replace(workload, sizes={k: min(v, 7 + 2 * i) for i, (k, v) in enumerate(sizes)})
 
 
 def normal(rng: Generator, *shape: int) -> Array:

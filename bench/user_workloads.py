@@ -5,6 +5,7 @@ keep clear of both.
 """
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -176,9 +177,13 @@ def rms_norm(rng: Generator, T: int, D: int) -> Problem:
     return Problem({"x": normal(rng, T, D), "gain": normal(rng, D)}, (T, D))
 
 
-def image_and_gains(rng: Generator, N: int, G: int, C: int, H: int, W: int) -> Problem:
-    x = normal(rng, N, G * C, H, W)
-    return Problem({"x": x, "gain": normal(rng, G * C), "bias": normal(rng, G * C)}, x.shape)
+def image_and_gains(rng: Generator, N: int, C: int, H: int, W: int) -> Problem:
+    x = normal(rng, N, C, H, W)
+    return Problem({"x": x, "gain": normal(rng, C), "bias": normal(rng, C)}, x.shape)
+
+
+def grouped_image(rng: Generator, N: int, G: int, C: int, H: int, W: int) -> Problem:
+    return replace(image_and_gains(rng, N, G * C, H, W), numbers={"groups": G})
 
 
 def user(op: str, make: Callable[..., Problem], sizes: dict[str, int], **given: Any) -> Workload:
@@ -242,15 +247,14 @@ def scatters() -> list[Workload]:
 
 
 def pairs_and_rows() -> list[Workload]:
-    image = dict(N=8, G=32, C=4, H=56, W=56)
     return [
         user("manhattan_distances", distances, dict(P=1024, Q=1024, D=64)),
         user("euclidean_distances", distances, dict(P=2048, Q=2048, D=32)),
         user("chamfer", chamfer, dict(N=4, P=2048, Q=1024)),
         user("kernel_sum", kernel_sum, dict(P=2048, Q=2048, D=3, K=4)),
         user("rms_norm", rms_norm, dict(T=4096, D=1024)),
-        user("channel_norm", image_and_gains, image),
-        user("group_norm", image_and_gains, image, groups=32),
+        user("channel_norm", image_and_gains, dict(N=16, C=96, H=56, W=56)),
+        user("group_norm", grouped_image, dict(N=16, G=32, C=4, H=56, W=56)),
         user("softmax", one_array, dict(T=8192, D=512)),
     ]
 

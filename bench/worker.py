@@ -2,6 +2,7 @@
 
 import importlib
 import multiprocessing
+import os
 import statistics
 import time
 from collections.abc import Callable
@@ -25,7 +26,7 @@ RUNNERS = {
     "tf.xla": "on_tensorflow",
 }
 PEERS = [name for name in RUNNERS if name != OURS]
-TURN_SECONDS = 0.1
+TURN_SECONDS = 0.05
 
 T = TypeVar("T")
 
@@ -64,6 +65,16 @@ def load(workload: Workload, name: str) -> int:
     return len(entries)
 
 
+def load_side_by_side(workloads: list[Workload]) -> None:
+    """Makes each workload, as we compute it, the entry at its own index."""
+    entries.clear()
+    entries.extend(runner(OURS).entries(workload, OURS)[0] for workload in workloads)
+
+
+def cache_kernels_in(folder: str) -> None:
+    os.environ["OPWRIGHT_CACHE_DIR"] = folder
+
+
 def first_call(index: int, mode: str) -> FirstCall:
     start = time.perf_counter()
     results = entries[index].calls[mode]()
@@ -92,12 +103,31 @@ def take_turn_on_one_thread(index: int, mode: str) -> float:
     return seconds
 
 
-def peak_scratch_bytes(mode: str) -> int:
+def peak_scratch_bytes(index: int, mode: str) -> int:
     import opwright as ow
 
     ow.stats(reset_peak=True)
-    entries[0].calls[mode]()
+    entries[index].calls[mode]()
     return ow.stats().peak_scratch_bytes
+
+
+def footprint_bytes(index: int, mode: str) -> int:
+    """All that a call allocates: its scratch and its results."""
+    results = entries[index].calls[mode]()
+    return peak_scratch_bytes(index, mode) + sum(int(result.nbytes) for result in results)
+
+
+def compilation_count() -> int:
+    import opwright as ow
+
+    return ow.stats().compilations
+
+
+def explain(workload: Workload) -> str:
+    from bench import ops
+
+    problem, _ = workload.build()
+    return ops.find(workload.op).explain(**problem.inputs, **problem.numbers, **workload.attributes)
 
 
 def thread_count() -> int:

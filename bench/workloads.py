@@ -117,7 +117,6 @@ def other_forms(main: dict[str, Workload]) -> list[Workload]:
         channels_first(main["batch_norm"], images, axis=1),
         channels_first(main["conv"], filtered),
         sparse_bags,
-        resized(sparse_bags, "large", V=2_000_000),
     ]
 
 

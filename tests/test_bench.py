@@ -3,6 +3,18 @@
 import subprocess
 import sys
 from pathlib import Path
+from xml.etree import ElementTree
+
+import pytest
+
+from bench.measure import ONE_THREAD, Measurement, agree
+from bench.problem import shrunk
+from bench.report import target_cell
+from bench.runners import on_opwright, on_torch
+from bench.targets import workload_verdicts
+from bench.workloads import all_workloads
+
+WORKLOADS = {workload.name: workload for workload in all_workloads()}
 
 
 def run_bench(*arguments):
@@ -11,15 +23,44 @@ def run_bench(*arguments):
     return subprocess.run(command, cwd=root, capture_output=True, text=True)
 
 
-def test_it_compares_both_passes_with_a_peer():
-    run = run_bench("conv_channels_first", "--peers", "torch")
+def test_it_compares_both_passes_with_a_peer_and_draws_them(tmp_path):
+    chart = tmp_path / "chart.svg"
+    run = run_bench("conv_channels_first", "table_size", "--peers", "torch", "--chart", chart)
     assert run.returncode == 0, run.stdout + run.stderr
-    for mode in ("forward", "training"):
-        row = next(line for line in run.stdout.splitlines() if f"| {mode} |" in line)
-        assert row.endswith("x** |")
+    (row,) = [line for line in run.stdout.splitlines() if "`conv_channels_first`" in line]
+    assert row.count("x**") == 2
+    assert "a table ten times as large" in run.stdout
+    assert "conv_channels_first" in "".join(ElementTree.parse(chart).getroot().itertext())
 
 
 def test_an_unknown_workload_gets_the_list():
     run = run_bench("convolution")
     assert run.returncode == 2
     assert "deform_conv2d" in run.stderr
+
+
+@pytest.mark.parametrize("name", [n for n, w in WORKLOADS.items() if w.group == "user"])
+def test_a_users_op_and_its_gradients_are_pytorchs(name):
+    workload = shrunk(WORKLOADS[name])
+    (ours,) = on_opwright.entries(workload, "opwright")
+    results = ours.calls["training"]()
+    for peer in on_torch.entries(workload, "torch"):
+        assert agree(results, [peer.to_numpy(x) for x in peer.calls["training"]()])
+
+
+def trained(name, ratio, **fields):
+    seconds = {"opwright": 1, ONE_THREAD: 2, "torch": 2 * ratio, "torch.compile": ratio}
+    return Measurement(WORKLOADS[name], "training", seconds, **fields)
+
+
+def test_a_target_is_judged_against_the_fastest_peer_and_only_if_all_agree():
+    assert target_cell(trained("embedding_bag", 3.1)) == "3x met"
+    assert target_cell(trained("embedding_bag", 2.9)) == "3x **missed**"
+    assert target_cell(trained("embedding_bag", 3.1, disagreeing=["torch"])) == "-"
+
+
+def test_users_ops_are_judged_by_their_geometric_mean_and_their_worst():
+    mean, worst = workload_verdicts([trained("splat", 18), trained("chamfer", 0.5)])
+    assert (mean.measured, mean.met) == ("3x", True)
+    assert (worst.measured, worst.met) == ("0.5x", False)
+    assert "chamfer" in worst.subject

@@ -1,0 +1,92 @@
+"""What opwright sets out to reach against its peers, and whether a run's measurements reach it."""
+
+import statistics
+from dataclasses import dataclass
+
+from bench.measure import Measurement
+from bench.worker import OURS
+
+# The least ratio over the fastest peer, by workload and pass.
+RATIOS = {
+    name: {"forward": forward, "training": training}
+    for name, forward, training in [
+        ("deform_conv2d", 3, 4),
+        ("embedding_bag", 1.1, 3),
+        ("depthwise_conv3d", 1.1, 8),
+        ("owa_pool", 25, 10),
+        ("strip_pool_combine", 0.9, 2),
+        ("batch_norm", 1.1, 1),
+        ("cross_entropy", 0.9, 0.8),
+        ("conv", 0.85, 0.85),
+        ("matmul", 0.85, 0.85),
+    ]
+}
+# For users' ops in training: the geometric mean of the ratios, and the least of them.
+USER_MEAN, USER_FLOOR = 2, 0.7
+
+
+@dataclass(frozen=True)
+class Verdict:
+    subject: str
+    measured: str
+    target: str
+    met: bool
+
+
+def at_least(subject: str, value: float, bound: float, unit: str = "x") -> Verdict:
+    return Verdict(subject, f"{value:.3g}{unit}", f"at least {bound:g}{unit}", value >= bound)
+
+
+def at_most(subject: str, value: float, bound: float, unit: str = "x") -> Verdict:
+    return Verdict(subject, f"{value:.3g}{unit}", f"at most {bound:g}{unit}", value <= bound)
+
+
+def least_ratio(m: Measurement) -> float | None:
+    if m.workload.group == "user":
+        return USER_FLOOR if m.mode == "training" else None
+    return RATIOS.get(m.workload.name, {}).get(m.mode)
+
+
+def user_verdicts(measurements: list[Measurement]) -> list[Verdict]:
+    ratios = {
+        m.workload.name: ratio
+        for m in measurements
+        if m.workload.group == "user" and m.mode == "training" and (ratio := m.ratio())
+    }
+    if not ratios:
+        return []
+    mean, worst = statistics.geometric_mean(ratios.values()), min(ratios, key=ratios.__getitem__)
+    return [
+        at_least(f"Users' ops in training: geometric mean of {len(ratios)}", mean, USER_MEAN),
+        at_least(f"Users' ops in training: the worst, `{worst}`", ratios[worst], USER_FLOOR),
+    ]
+
+
+def verdicts_on(m: Measurement) -> list[Verdict]:
+    name, verdicts = m.workload.name, []
+    subject = f"`{name}` {m.mode}"
+    if name in ("deform_conv2d", "matmul"):
+        verdicts.append(at_least(f"{subject}: speed over one thread", m.thread_gain(), 1.7))
+    if name in ("deform_conv2d", "owa_pool"):
+        share = m.scratch_bytes / m.work.moved_bytes
+        verdicts.append(at_most(f"{subject}: scratch over inputs and results", share, 3))
+    if m.workload.sparse and m.mode == "training" and (ratio := m.ratio()):
+        verdicts.append(at_most(f"{subject}: time over PyTorch's `sparse=True`", 1 / ratio, 1.5))
+    return verdicts
+
+
+def workload_verdicts(measurements: list[Measurement]) -> list[Verdict]:
+    """The targets that the workloads' own measurements decide, apart from `least_ratio`."""
+    return user_verdicts(measurements) + [v for m in measurements for v in verdicts_on(m)]
+
+
+def step_verdicts(steps: list[Measurement]) -> list[Verdict]:
+    """The worst workload in each framework."""
+    verdicts = []
+    for peer in dict.fromkeys(name for m in steps for name in m.seconds if name != OURS):
+        ratio, name = max(
+            (m.seconds[peer] / m.seconds[OURS], m.workload.name) for m in steps if peer in m.seconds
+        )
+        subject = f"In a training step of {peer}, over the op alone: the worst, `{name}`"
+        verdicts.append(at_most(subject, ratio, 1.2))
+    return verdicts
