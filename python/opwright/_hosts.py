@@ -39,6 +39,8 @@ def _framework_of(value: Any) -> str | None:
     torch = sys.modules.get("torch")
     if torch is not None and isinstance(value, getattr(torch, "Tensor", ())):
         return "torch"
+    if torch is not None and isinstance(value, getattr(getattr(torch, "fx", None), "Proxy", ())):
+        return "torch"
     cls = type(value)
     if not hasattr(cls, "dtype") and not hasattr(cls, "shape"):
         return None

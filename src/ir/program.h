@@ -98,6 +98,8 @@ struct GradientRule {
   Span span;
 };
 
+struct Sites;
+
 /// Single-assignment stages, each after those that it reads.
 struct Program {
   std::vector<Symbol> symbols;
@@ -110,6 +112,8 @@ struct Program {
   std::vector<GradientRule> gradient_rules;
   /// Conditions on symbols that passes may take as true. The driver tests them before a call.
   Exprs assumptions;
+  /// Null unless the call has hooks. See `ir/sites.h`.
+  std::shared_ptr<const Sites> sites;
 
   /// Declares a row-major tensor.
   TensorId declare(std::string name, DType dtype, Exprs shape);

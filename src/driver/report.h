@@ -1,0 +1,50 @@
+#pragma once
+
+#include <compare>
+#include <cstdint>
+#include <map>
+#include <string>
+#include <vector>
+
+namespace opwright {
+
+/// What a matmul hook has computed so far, and what it was allowed to miss. Any thread may use it.
+class Report {
+ public:
+  /// `batch` products of a `rows` by `inner` matrix and an `inner` by `columns` one.
+  struct Product {
+    std::string op;
+    /// The file and line of the sum.
+    std::string place;
+    /// Whether it belongs to a derivative.
+    bool is_backward = false;
+    std::int64_t batch = 1;
+    std::int64_t rows = 1;
+    std::int64_t inner = 1;
+    std::int64_t columns = 1;
+
+    friend auto operator<=>(const Product&, const Product&) = default;
+  };
+
+  struct Entry {
+    Product product;
+    /// How often it ran.
+    std::int64_t count = 0;
+  };
+
+  void add(const Product& product);
+  void add_unreplaced(const std::string& op, const std::string& reason);
+  void clear();
+
+  /// In the order in which they first ran.
+  std::vector<Entry> entries() const;
+  /// The reason, by op.
+  std::map<std::string, std::string> unreplaced() const;
+
+ private:
+  std::vector<Entry> entries_;
+  std::map<Product, std::size_t> positions_;
+  std::map<std::string, std::string> unreplaced_;
+};
+
+}  // namespace opwright
