@@ -1,7 +1,15 @@
 """Small ops for the tests of PyTorch and JAX, each with one feature that a host must carry."""
 
+import numpy as np
+
 import opwright as ow
-from opwright.lang import Tensor, argmax, cast, clamp, floor, grid, sin, tanh, zeros
+from opwright.lang import Tensor, argmax, cast, clamp, floor, grid, log, sin, tanh, zeros
+
+
+def bind(op, *positional, **keywords):
+    """The op as a framework sees it, and its operands."""
+    bound, operands = op._operator.bind_operands(positional, keywords)
+    return bound, [np.asarray(operand) for operand in operands]
 
 
 @ow.op
@@ -22,6 +30,12 @@ def peak(x: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     for i in range(x.shape[0]):
         where[i] = argmax(x[i, j] for j in range(x.shape[1]))
     return where, x.max(1), (x * x).sum(1)
+
+
+@ow.op
+def energy(x: Tensor) -> Tensor:
+    """Its gradient needs a reduction of the forward pass."""
+    return log((x * x).sum(1))
 
 
 @ow.op
@@ -69,3 +83,8 @@ def straight_through(x, cotangent):
 @ow.op(gradient=straight_through)
 def quantise(x: Tensor) -> Tensor:
     return floor(x)
+
+
+@ow.op
+def quantise_by(x: Tensor, step: float) -> Tensor:
+    return quantise(x / step) * step

@@ -2,10 +2,10 @@
 
 #include <fmt/core.h>
 
-#include <cfenv>
 #include <mutex>
 
 #include "driver/bound_op.h"
+#include "driver/float_modes.h"
 #include "status.h"
 #include "support/error.h"
 #include "tensors.h"
@@ -16,22 +16,6 @@ namespace {
 // Saved models hold these names, so they never change.
 constexpr const char* kOpName = "OpwrightCall";
 constexpr const char* kTextAttribute = "op";
-
-/// TensorFlow's threads flush subnormal numbers to zero. An op gives the same bits in every host,
-/// and so does a kernel that was compiled on such a thread.
-class StandardFloatModes {
- public:
-  StandardFloatModes() {
-    std::fegetenv(&hosts_);
-    std::fesetenv(FE_DFL_ENV);
-  }
-  StandardFloatModes(const StandardFloatModes&) = delete;
-  StandardFloatModes& operator=(const StandardFloatModes&) = delete;
-  ~StandardFloatModes() { std::fesetenv(&hosts_); }
-
- private:
-  std::fenv_t hosts_{};
-};
 
 std::string read_text(Construction* construction, Status* status) {
   std::int32_t items = 0;
@@ -86,7 +70,6 @@ void* create(Construction* construction) noexcept {
 }
 
 void compute(void* kernel, Context* context) noexcept {
-  const StandardFloatModes modes;
   const OwnedStatus status = new_status();
   try {
     const BoundOp& op = *static_cast<const BoundOp*>(kernel);

@@ -15,6 +15,7 @@
 #include "arrays.h"
 #include "driver/outline.h"
 #include "driver/stablehlo.h"
+#include "driver/stash.h"
 #include "ir/operation.h"
 
 namespace opwright::python {
@@ -124,6 +125,12 @@ nb::tuple outline(const BoundOp& op, const GivenTypes& given, bool strict) {
   return nb::make_tuple(results, formulas(traced.conditions));
 }
 
+nb::object room(const BoundOp& op, const GivenTypes& given) {
+  const std::vector<TensorType> types = types_of(op.parent(), given);
+  const Room needed = without_gil([&] { return op.room(types); });
+  return formula_of(needed.bytes, needed.symbols);
+}
+
 nb::list run(const BoundOp& op, const std::vector<nb::object>& operands) {
   std::vector<Array> arrays;
   for (const nb::object& operand : operands) arrays.push_back(view_of(operand, "an operand"));
@@ -143,7 +150,7 @@ nb::list parameters(const BoundOp& op) {
 }
 
 nb::object last_derivation(const BoundOp& op) {
-  constexpr std::array kKinds = {"adjoint", "tangent", "batch"};
+  constexpr std::array kKinds = {"adjoint", "tangent", "batch", "stash", "resume"};
   if (op.description().derivations.empty()) return nb::none();
   const auto& [kind, operands, results, sparse] = op.description().derivations.back();
   return nb::make_tuple(kKinds[static_cast<std::size_t>(kind)], operands, results, sparse);
@@ -178,6 +185,9 @@ void define_bound_ops(nb::module_& module) {
            nb::arg("sparse") = std::vector<int>{})
       .def("tangent", &BoundOp::tangent)
       .def("batched", &BoundOp::batched)
+      .def("stashing", &BoundOp::stashing)
+      .def("resuming", &BoundOp::resuming)
+      .def("room", room)
       .def("result_types", result_types)
       .def("imminent_dtypes", imminent_dtypes)
       .def("returns_tuple",

@@ -36,6 +36,35 @@ _OPERATIONS: dict[str, Callable[..., Any]] = {
     "inside": lambda index, size: (index >= 0) & (index < size),
     "select": lambda condition, then, otherwise: then if condition else otherwise,
 }
+_ON_NUMBERS: dict[str, Callable[..., Any]] = {"min": min, "max": max, "not": operator.not_}
+
+
+class _Symbols:
+    """A call's sizes and scalars as the core numbers them, and the call with examples for them."""
+
+    def __init__(
+        self,
+        op: _core.BoundOp,
+        operands: Sequence[OperandType],
+        example: Callable[[Any], Any],
+        operations: Mapping[str, Callable[..., Any]],
+    ) -> None:
+        self.values: list[Any] = []
+        self.examples = []
+        for (_, kind), (dtype, shape, value) in zip(op.parameters, operands):
+            self.values += shape if kind is _core.ParameterKind.TENSOR else [value]
+            given = None if value is None else example(value)
+            self.examples.append((dtype, [example(size) for size in shape], given))
+        self.operations = {**_OPERATIONS, **operations}
+
+    def evaluate(self, formula: Any) -> Any:
+        if isinstance(formula, int | float):
+            return formula
+        if formula is not None and formula[0] == "symbol" and self.values[formula[1]] is not None:
+            return self.values[formula[1]]
+        if formula is None or formula[0] not in self.operations:
+            raise NoFormulaError
+        return self.operations[formula[0]](*map(self.evaluate, formula[1:]))
 
 
 def symbolic_results(
@@ -51,26 +80,29 @@ def symbolic_results(
     The op is traced with an `example` for each symbolic size, and `strict` says that these are the
     sizes of a real call. `operations` has the framework's `min`, `max` and `not`.
     """
-    symbols: list[Any] = []
-    examples = []
-    for (_, kind), (dtype, shape, value) in zip(op.parameters, operands):
-        symbols += shape if kind is _core.ParameterKind.TENSOR else [value]
-        given = None if value is None else example(value)
-        examples.append((dtype, [example(size) for size in shape], given))
-    known = {**_OPERATIONS, **operations}
-
-    def evaluate(formula: Any) -> Any:
-        if isinstance(formula, int | float):
-            return formula
-        if formula is not None and formula[0] == "symbol" and symbols[formula[1]] is not None:
-            return symbols[formula[1]]
-        if formula is None or formula[0] not in known:
-            raise NoFormulaError
-        return known[formula[0]](*map(evaluate, formula[1:]))
+    symbols = _Symbols(op, operands, example, operations)
 
     def size_of(formula: Any) -> Any:
-        return known["max"](evaluate(formula), 0)
+        return symbols.operations["max"](symbols.evaluate(formula), 0)
 
-    results, conditions = op.outline(examples, strict)
+    results, conditions = op.outline(symbols.examples, strict)
     shapes = [(dtype, [size_of(size) for size in shape]) for dtype, shape in results]
-    return shapes, [evaluate(condition) for condition in conditions]
+    return shapes, [symbols.evaluate(condition) for condition in conditions]
+
+
+def stash_room(
+    stashing: _core.BoundOp,
+    operands: Sequence[OperandType],
+    example: Callable[[Any], Any] = lambda size: size,
+    operations: Mapping[str, Callable[..., Any]] = _ON_NUMBERS,
+) -> Any:
+    """The room to give an op that fills a stash, beside these operands; None if none would help.
+
+    It holds under no condition, as a stash that turns out too small is only ignored.
+    """
+    symbols = _Symbols(stashing, operands, example, operations)
+    formula = stashing.room(symbols.examples)
+    try:
+        return None if formula == 0 else symbols.evaluate(formula)
+    except NoFormulaError:
+        return None

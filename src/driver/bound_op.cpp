@@ -8,6 +8,9 @@
 #include <utility>
 
 #include "driver/derivations.h"
+#include "driver/float_modes.h"
+#include "driver/stash.h"
+#include "runtime/memory.h"
 
 namespace opwright {
 
@@ -16,6 +19,8 @@ struct BoundOp::State {
   std::string text;
   Operator flat;
   std::optional<BoundOp> parent;
+  /// Set for an op that fills a stash, and shared by the adjoints that resume from it.
+  std::shared_ptr<const Stasher> stasher;
 };
 
 namespace {
@@ -84,6 +89,19 @@ bool is_sparse(const Description& description) {
   return !description.derivations.empty() && !description.derivations.back().sparse.empty();
 }
 
+bool ends_with(const Description& description, Derivation::Kind kind) {
+  return !description.derivations.empty() && description.derivations.back().kind == kind;
+}
+
+/// Whether the op is a dense adjoint by tensors alone, which is all that a pullback computes.
+bool can_resume(const BoundOp& op) {
+  if (!ends_with(op.description(), Derivation::Kind::Adjoint)) return false;
+  const auto is_tensor = [&](int operand) {
+    return op.flat().signature().parameters[operand].kind == ParameterKind::Tensor;
+  };
+  return std::ranges::all_of(op.description().derivations.back().operands, is_tensor);
+}
+
 Attribute scalar_of(const Signature& signature, const Parameter& parameter, const Array& array) {
   const bool is_real = is_float(array.dtype);
   if (!array.shape.empty() || (is_real && parameter.kind == ParameterKind::Int)) {
@@ -98,11 +116,17 @@ Attribute scalar_of(const Signature& signature, const Parameter& parameter, cons
   return is_real ? Attribute{value.real} : Attribute{value.integer};
 }
 
-std::vector<Array> run_sparse(const BoundOp& adjoint, std::span<const Array> operands) {
+/// An adjoint's operands, as a pullback takes them.
+struct ReverseCall {
+  Arguments arguments;
+  std::vector<std::optional<Array>> cotangents;
+};
+
+ReverseCall reverse_call(const BoundOp& adjoint, std::span<const Array> operands) {
   const Derivation& step = adjoint.description().derivations.back();
   const BoundOp primal = adjoint.parent();
   const std::size_t count = operands.size() - step.results.size();
-  const Arguments arguments = primal.arguments_of(operands.first(count));
+  Arguments arguments = primal.arguments_of(operands.first(count));
   std::vector<std::optional<Array>> cotangents(primal.flat().result_count(arguments));
   for (std::size_t i = 0; i < step.results.size(); ++i) {
     if (step.results[i] >= std::ssize(cotangents)) {
@@ -111,7 +135,14 @@ std::vector<Array> run_sparse(const BoundOp& adjoint, std::span<const Array> ope
     }
     cotangents[step.results[i]] = operands[count + i];
   }
-  Gradients computed = primal.flat().gradients(arguments, cotangents, {step.operands, step.sparse});
+  return {std::move(arguments), std::move(cotangents)};
+}
+
+std::vector<Array> run_sparse(const BoundOp& adjoint, std::span<const Array> operands) {
+  const Derivation& step = adjoint.description().derivations.back();
+  const auto [arguments, cotangents] = reverse_call(adjoint, operands);
+  Gradients computed =
+      adjoint.parent().flat().gradients(arguments, cotangents, {step.operands, step.sparse});
   std::vector<Array> arrays;
   for (Gradient& gradient : computed.gradients) {
     expect(gradient.rows.has_value() == (std::ranges::count(step.sparse, gradient.parameter) != 0),
@@ -120,6 +151,44 @@ std::vector<Array> run_sparse(const BoundOp& adjoint, std::span<const Array> ope
     arrays.push_back(std::move(gradient.values.front()));
   }
   return arrays;
+}
+
+/// For an op that is not sparse. `may_choose_room` is for memory of its own.
+void run_dense(const BoundOp& op, const Stasher* stasher, std::span<const Array> operands,
+               const Allocate& allocate, bool may_choose_room) {
+  if (ends_with(op.description(), Derivation::Kind::Stash)) {
+    Arguments arguments = op.arguments_of(operands);
+    const auto room = std::get<std::int64_t>(std::get<Attribute>(arguments.back()).value);
+    arguments.pop_back();
+    const std::optional<std::int64_t> bytes = std::max<std::int64_t>(room, 0);
+    stasher->forward(arguments, room < 0 && may_choose_room ? std::nullopt : bytes, allocate);
+  } else if (ends_with(op.description(), Derivation::Kind::Resume)) {
+    const std::span<const Array> own = operands.first(operands.size() - 1);
+    if (stasher != nullptr) {
+      const auto [arguments, cotangents] = reverse_call(op.parent(), own);
+      if (stasher->backward(arguments, cotangents, operands.back(), allocate)) return;
+    }
+    op.parent().run(own, allocate);
+  } else {
+    op.flat().call(op.arguments_of(operands), allocate);
+  }
+}
+
+/// Arguments without data, but for scalars.
+Arguments arguments_like(const BoundOp& op, std::span<const TensorType> operands) {
+  std::vector<std::int64_t> cells(operands.size());
+  std::vector<Array> arrays;
+  for (std::size_t i = 0; i < operands.size(); ++i) {
+    const TensorType& type = operands[i];
+    write_element(&cells[i], type.dtype, type.value.value_or(Scalar{}));
+    arrays.push_back(dense_array({}, type.dtype, type.shape));
+    arrays.back().data = &cells[i];
+  }
+  Arguments arguments = op.arguments_of(arrays);
+  for (Argument& argument : arguments) {
+    if (auto* array = std::get_if<Array>(&argument)) array->data = nullptr;
+  }
+  return arguments;
 }
 
 }  // namespace
@@ -157,9 +226,14 @@ BoundOp BoundOp::build(const Description& description) {
                 "a sparse gradient cannot be differentiated or batched; ask for a dense one");
   }
   const BoundOp parent = build(earlier);
-  return BoundOp(recent().add(std::make_shared<const State>(
-      State{description, std::move(text),
-            opwright::derive(parent.flat(), description.derivations.back()), parent})));
+  const Derivation& step = description.derivations.back();
+  State state{description, std::move(text), opwright::derive(parent.flat(), step), parent};
+  if (step.kind == Derivation::Kind::Stash) {
+    state.stasher = std::make_shared<const Stasher>(parent.flat(), step.operands);
+  } else if (step.kind == Derivation::Kind::Resume && can_resume(parent)) {
+    state.stasher = parent.parent().stashing(earlier.derivations.back().operands).state_->stasher;
+  }
+  return BoundOp(recent().add(std::make_shared<const State>(std::move(state))));
 }
 
 const std::string& BoundOp::text() const {
@@ -204,16 +278,7 @@ Arguments BoundOp::arguments_of(std::span<const Array> operands) const {
 
 ResultTypes BoundOp::imminent_types(std::span<const TensorType> operands) const {
   expect(!is_sparse(description()), "the sizes of a sparse gradient depend on data");
-  // Of all the operands, only scalars are read.
-  std::vector<std::int64_t> cells(operands.size());
-  std::vector<Array> arrays;
-  for (std::size_t i = 0; i < operands.size(); ++i) {
-    const TensorType& type = operands[i];
-    write_element(&cells[i], type.dtype, type.value.value_or(Scalar{}));
-    arrays.push_back(dense_array({}, type.dtype, type.shape));
-    arrays.back().data = &cells[i];
-  }
-  const Arguments arguments = arguments_of(arrays);
+  const Arguments arguments = arguments_like(*this, operands);
   const auto dispatch = flat().state().find(arguments, Invocation(flat().signature(), arguments));
   const Program& program = dispatch->variant->program(Engine::Compiled);
   ResultTypes types{.is_tuple = dispatch->variant->returns_tuple()};
@@ -223,15 +288,39 @@ ResultTypes BoundOp::imminent_types(std::span<const TensorType> operands) const 
   return types;
 }
 
+Room BoundOp::room(std::span<const TensorType> operands) const {
+  if (!ends_with(description(), Derivation::Kind::Stash))
+    throw Error(ErrorKind::Value, "this op fills no stash");
+  // Higher orders are rare, and each stash costs two more kernels.
+  const auto is_batch = [](const Derivation& step) { return step.kind == Derivation::Kind::Batch; };
+  if (!std::ranges::all_of(parent().description().derivations, is_batch)) return {};
+  const Arguments arguments = arguments_like(parent(), operands);
+  try {
+    return state_->stasher->room(arguments);
+  } catch (const Error&) {
+    return {};  // The sizes may be mere examples. A real call raises what it must.
+  }
+}
+
 std::vector<Array> BoundOp::run(std::span<const Array> operands) const {
   check_count(operands.size());
+  const StandardFloatModes modes;
   if (is_sparse(description())) return run_sparse(*this, operands);
-  return flat().call(arguments_of(operands)).arrays;
+  std::vector<Array> results;
+  const auto allocate = [&](int, DType dtype, std::span<const std::int64_t> shape) {
+    auto memory = runtime::allocate_shared(dense_bytes(dtype, shape));
+    return results.emplace_back(dense_array(std::move(memory), dtype, {shape.begin(), shape.end()}))
+        .data;
+  };
+  run_dense(*this, state_->stasher.get(), operands, allocate, true);
+  return results;
 }
 
 void BoundOp::run(std::span<const Array> operands, const Allocate& allocate) const {
   if (!is_sparse(description())) {
-    flat().call(arguments_of(operands), allocate);
+    check_count(operands.size());
+    const StandardFloatModes modes;
+    run_dense(*this, state_->stasher.get(), operands, allocate, false);
     return;
   }
   int index = 0;
@@ -263,6 +352,14 @@ BoundOp BoundOp::tangent(std::vector<int> operands) const {
 
 BoundOp BoundOp::batched(std::vector<int> operands) const {
   return derive({Derivation::Kind::Batch, std::move(operands)});
+}
+
+BoundOp BoundOp::stashing(std::vector<int> operands) const {
+  return derive({Derivation::Kind::Stash, std::move(operands)});
+}
+
+BoundOp BoundOp::resuming() const {
+  return derive({Derivation::Kind::Resume});
 }
 
 }  // namespace opwright

@@ -11,6 +11,8 @@
 
 namespace opwright {
 
+struct Room;
+
 constexpr std::int64_t kUnknownSize = -1;
 
 /// What a host knows of a tensor before it has the data.
@@ -67,7 +69,9 @@ class BoundOp {
   ResultTypes imminent_types(std::span<const TensorType> operands) const;
 
   /// Takes the operands and then a cotangent for each of `results`; gives a gradient for each of
-  /// `operands`. Both lists are ascending, and name float tensors.
+  /// `operands`. Both lists are ascending, and name float tensors. An operand may also be a
+  /// run-time float, whose gradient is float64: NaN if the op has a gradient rule, which does not
+  /// say it.
   ///
   /// The gradient of each of `sparse`, which are among `operands`, takes up two results: its rows
   /// (int64, distinct and ascending), and their values. Such an op cannot be derived from.
@@ -78,6 +82,20 @@ class BoundOp {
   BoundOp tangent(std::vector<int> operands) const;
   /// Maps the op over a new first axis of `operands` and of every result, in one kernel.
   BoundOp batched(std::vector<int> operands) const;
+
+  /// Takes the operands and then an int, the *room*; gives the results and then a *stash* of that
+  /// many uint8, with what the gradients of `operands` need of the forward pass (`driver/stash.h`).
+  /// Where the room is negative, the `run` with memory of its own takes as much as it needs.
+  ///
+  /// A stash only saves time. So what is derived from this op, or lowered, gives one of zeros.
+  BoundOp stashing(std::vector<int> operands) const;
+  /// Of an op that `stashing` gave: the room to give it, for calls like one on `operands`, which
+  /// leave the room out and whose sizes are known. It is 0 where no stash would help.
+  Room room(std::span<const TensorType> operands) const;
+  /// Takes the operands and then a stash; gives the same results. A dense adjoint does not repeat
+  /// the work of a forward pass on the same operands that filled the stash. Other ops ignore it.
+  BoundOp resuming() const;
+
   /// The op that this one was derived from.
   BoundOp parent() const;
 

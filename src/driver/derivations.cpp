@@ -3,11 +3,13 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <cmath>
 #include <utility>
 
 #include "autodiff/forward.h"
 #include "autodiff/reverse.h"
 #include "driver/pipeline.h"
+#include "driver/scalar_sources.h"
 #include "transform/batch.h"
 
 namespace opwright {
@@ -63,6 +65,7 @@ std::vector<Binding> regroup(const std::vector<Slot>& slots, const std::vector<B
 }
 
 void check_step(const Signature& signature, const Derivation& step) {
+  if (step.kind == Derivation::Kind::Resume) return;
   const auto ascends = [](const std::vector<int>& list) {
     return (list.empty() || list.front() >= 0) &&
            std::ranges::adjacent_find(list, std::greater_equal()) == list.end();
@@ -76,6 +79,9 @@ void check_step(const Signature& signature, const Derivation& step) {
   for (const int operand : step.operands) {
     const Parameter& parameter = signature.parameters[operand];
     if (parameter.kind == ParameterKind::Tensor) continue;
+    if (parameter.kind == ParameterKind::Float && step.kind == Derivation::Kind::Adjoint &&
+        step.sparse.empty())
+      continue;
     throw Error(ErrorKind::Type,
                 fmt::format("`{}` of `{}` is a run-time scalar, so it {}; declare it a `Tensor`",
                             parameter.name, signature.name,
@@ -127,23 +133,47 @@ std::vector<TensorId> take_seeds(Header& header, const Dispatcher& base) {
   return seeds;
 }
 
+/// What an adjoint differentiates by, for each of its operands.
+std::vector<TensorId> sources_of(Program& program, const std::vector<Binding>& bindings,
+                                 const std::vector<int>& operands, const Span& span) {
+  std::vector<TensorId> sources;
+  for (const int operand : operands) {
+    const auto* scalar = std::get_if<Expr>(&bindings[operand]);
+    sources.push_back(scalar != nullptr ? hold_in_tensor(program, *scalar, span)
+                                        : std::get<TensorId>(bindings[operand]));
+  }
+  return sources;
+}
+
 Program trace_adjoint(const Dispatcher& base, const Derivation& step, Header header,
                       Specialisation& sizes) {
   const Span& span = base.signature().span;
   const std::vector<TensorId> cotangents = take_seeds(header, base);
-  const std::vector<TensorId> sources = inputs_of(header, step.operands);
+  const std::vector<Binding> bindings = header.bindings;
   Program program = base.tracer()(std::move(header), sizes).program;
   if (!step.results.empty() && step.results.back() >= std::ssize(program.results)) {
     throw Error(ErrorKind::Value,
                 fmt::format("`{}` has no result {}", base.signature().name, step.results.back()));
   }
-  for (const TensorId source : sources) match(program, source, source, span);
+  for (const int operand : step.operands) {
+    if (const auto* source = std::get_if<TensorId>(&bindings[operand]))
+      match(program, *source, *source, span);
+  }
   std::vector<std::optional<TensorId>> seeds(program.results.size());
   for (std::size_t i = 0; i < cotangents.size(); ++i) {
     seeds[step.results[i]] = cotangents[i];
     match(program, cotangents[i], program.results[step.results[i]], span);
   }
-  return prune(differentiate_reverse(prepare(std::move(program), sizes), sources, seeds));
+  program = prepare(std::move(program), sizes);
+  const bool has_rules = !program.gradient_rules.empty();
+  const std::vector<TensorId> sources = sources_of(program, bindings, step.operands, span);
+  program = differentiate_reverse(std::move(program), sources, seeds);
+  for (std::size_t i = 0; i < sources.size() && has_rules; ++i) {
+    if (!std::holds_alternative<Expr>(bindings[step.operands[i]])) continue;
+    program.results[i] =
+        program.define("unknown", DType::Float64, {}, {}, number(DType::Float64, NAN), span);
+  }
+  return prune(std::move(program));
 }
 
 Program trace_tangent(const Dispatcher& base, const Derivation& step, Header header,
@@ -172,11 +202,24 @@ Program trace_batch(const Dispatcher& base, const Derivation& step, Header heade
   return program;
 }
 
+Program trace_stash(const Dispatcher& base, Header header, Specialisation& sizes) {
+  const Expr room = std::get<Expr>(header.bindings.back());
+  header.bindings.pop_back();
+  Program program = base.tracer()(std::move(header), sizes).program;
+  program.results.push_back(program.define("stash", DType::UInt8, {maximum(room, 0)},
+                                           axis_variables(1), 0, base.signature().span));
+  return program;
+}
+
 Program trace_step(const Dispatcher& base, const Derivation& step, Header header,
                    Specialisation& sizes) {
   switch (step.kind) {
     case Derivation::Kind::Adjoint: return trace_adjoint(base, step, std::move(header), sizes);
     case Derivation::Kind::Tangent: return trace_tangent(base, step, std::move(header), sizes);
+    case Derivation::Kind::Stash: return trace_stash(base, std::move(header), sizes);
+    case Derivation::Kind::Resume:
+      header.bindings.pop_back();
+      return base.tracer()(std::move(header), sizes).program;
     case Derivation::Kind::Batch: break;
   }
   return trace_batch(base, step, std::move(header), sizes);
@@ -246,6 +289,8 @@ Operator derive(const Operator& flat, const Derivation& step) {
       }
       break;
     case Derivation::Kind::Batch: derived.name += "_batched"; break;
+    case Derivation::Kind::Stash: derived.parameters.push_back({"room", ParameterKind::Int}); break;
+    case Derivation::Kind::Resume: derived.parameters.push_back({"stash"}); break;
   }
   const Tracer trace = [flat, step](Header header, Specialisation& sizes) {
     return Elaboration{trace_step(flat.state(), step, std::move(header), sizes), true};

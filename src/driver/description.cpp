@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <utility>
 
 #include "driver/literal.h"
@@ -10,7 +11,7 @@
 namespace opwright {
 namespace {
 
-constexpr int kFormatVersion = 1;
+constexpr int kFormatVersion = 2;
 /// Bounds what a damaged text can ask for: a list's length, or a line or column.
 constexpr std::int64_t kLargestNumber = 1 << 24;
 
@@ -44,10 +45,19 @@ std::string line_of(const Derivation& step) {
   switch (step.kind) {
     case Derivation::Kind::Tangent: return line_of("tangent", numbers(step.operands));
     case Derivation::Kind::Batch: return line_of("batch", numbers(step.operands));
+    case Derivation::Kind::Stash: return line_of("stash", numbers(step.operands));
+    case Derivation::Kind::Resume: return line_of("resume", {});
     case Derivation::Kind::Adjoint: break;
   }
   return line_of("adjoint",
                  {Items{numbers(step.operands), numbers(step.results), numbers(step.sparse)}});
+}
+
+int version_of(const Description& description) {
+  const auto is_new = [](const Derivation& step) {
+    return step.kind == Derivation::Kind::Stash || step.kind == Derivation::Kind::Resume;
+  };
+  return std::ranges::any_of(description.derivations, is_new) ? 2 : 1;
 }
 
 [[noreturn]] void refuse() {
@@ -101,6 +111,10 @@ void add_fact(Description& to, std::string_view keyword, const Attribute& value)
     to.derivations.push_back({Derivation::Kind::Tangent, as_numbers(value)});
   } else if (keyword == "batch") {
     to.derivations.push_back({Derivation::Kind::Batch, as_numbers(value)});
+  } else if (keyword == "stash") {
+    to.derivations.push_back({Derivation::Kind::Stash, as_numbers(value)});
+  } else if (keyword == "resume" && value.value.index() == 0) {
+    to.derivations.push_back({Derivation::Kind::Resume});
   } else if (keyword == "origin") {
     const Items& items = as_items(value, 5);
     to.source.origins.push_back({.text_line = as_number(items[0]),
@@ -127,7 +141,7 @@ std::pair<std::string_view, Attribute> take_fact(std::string_view& text) {
 }  // namespace
 
 std::string format_description(const Description& description) {
-  std::string text = line_of("opwright", number(kFormatVersion));
+  std::string text = line_of("opwright", number(version_of(description)));
   text += line_of("op", {description.lineage.name});
   for (const auto& parameters : description.lineage.adjoints) {
     text += line_of("adjoint_op", parameters ? numbers(*parameters) : Attribute{});

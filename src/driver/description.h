@@ -22,7 +22,7 @@ struct Slot {
 
 /// One step from a bound op to another. See the methods of `BoundOp`.
 struct Derivation {
-  enum class Kind : std::uint8_t { Adjoint, Tangent, Batch };
+  enum class Kind : std::uint8_t { Adjoint, Tangent, Batch, Stash, Resume };
 
   Kind kind = Kind::Adjoint;
   std::vector<int> operands;
@@ -56,6 +56,8 @@ struct Description {
 ///     origin (1, 1, "model.py", 12, 0)
 ///     source
 ///     ...
+///
+/// The version is the earliest that has all the text's keywords.
 std::string format_description(const Description& description);
 
 /// Throws a value error for a text that is damaged, or of a later version.

@@ -33,6 +33,23 @@ std::vector<int> row_sparse_operands(const Program& program, const std::vector<B
   return operands;
 }
 
+std::vector<Outline::Result> gradient_types(const Header& header, const Derivation& adjoint) {
+  std::vector<Outline::Result> results;
+  for (const int operand : adjoint.operands) {
+    if (std::holds_alternative<Expr>(header.bindings[operand])) {
+      results.push_back({DType::Float64});
+      continue;
+    }
+    Tensor primal = header.program.tensors[input_of(header, operand)];
+    if (std::ranges::count(adjoint.sparse, operand) != 0 && !primal.shape.empty()) {
+      primal.shape.front() = Expr();
+      results.push_back({DType::Int64, {Expr()}});
+    }
+    results.push_back({primal.dtype, std::move(primal.shape)});
+  }
+  return results;
+}
+
 /// Derivatives have the types of their primals, so only the op's own text is ever elaborated.
 Outline trace_outline(const BoundOp& op, Header header, Specialisation& sizes) {
   Outline outline;
@@ -53,17 +70,8 @@ Outline trace_outline(const BoundOp& op, Header header, Specialisation& sizes) {
     return outline;
   }
   const Derivation& step = op.description().derivations.back();
-  if (step.kind == Derivation::Kind::Adjoint) {
-    for (const int operand : step.operands) {
-      Tensor primal = header.program.tensors[input_of(header, operand)];
-      if (std::ranges::count(step.sparse, operand) != 0 && !primal.shape.empty()) {
-        primal.shape.front() = Expr();
-        outline.results.push_back({DType::Int64, {Expr()}});
-      }
-      outline.results.push_back({primal.dtype, std::move(primal.shape)});
-    }
-    return outline;
-  }
+  if (step.kind == Derivation::Kind::Adjoint) return {.results = gradient_types(header, step)};
+  const Binding last = header.bindings.back();
   header.bindings.resize(op.parent().flat().signature().parameters.size());
   const Expr batch = step.kind == Derivation::Kind::Batch
                          ? take_batch_axis(header, step.operands, op.flat().signature().span)
@@ -74,8 +82,10 @@ Outline trace_outline(const BoundOp& op, Header header, Specialisation& sizes) {
   if (batch) {
     for (Outline::Result& result : outline.results)
       result.shape.insert(result.shape.begin(), batch);
-  } else {
+  } else if (step.kind == Derivation::Kind::Tangent) {
     std::erase_if(outline.results, [](const auto& result) { return !is_float(result.dtype); });
+  } else if (step.kind == Derivation::Kind::Stash) {
+    outline.results.push_back({DType::UInt8, {std::get<Expr>(last)}});
   }
   return outline;
 }

@@ -5,15 +5,10 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import opwright as ow
-from host_ops import layer, lookup, peak, pool, ramp, stretch, wave
+from host_ops import bind, layer, lookup, peak, pool, ramp, stretch, wave
 from library_calls import call_of
 from opwright._core import BoundOp
 from opwright.lang import Tensor, zeros
-
-
-def bind(op, *positional, **keywords):
-    bound, operands = op._operator.bind_operands(positional, keywords)
-    return bound, [np.asarray(operand) for operand in operands]
 
 
 def shapes_of(op, *operands, **attributes):
@@ -186,8 +181,8 @@ def test_an_attribute_survives_its_text(value):
 
 
 def test_a_later_format_asks_for_an_upgrade():
-    with pytest.raises(ValueError, match=r"format 2.*upgrade"):
-        BoundOp.load(STORED.replace("opwright 1", "opwright 2"))
+    with pytest.raises(ValueError, match=r"format 3.*upgrade"):
+        BoundOp.load(STORED.replace("opwright 1", "opwright 3"))
 
 
 def test_a_damaged_text_is_refused_unless_it_names_another_op():

@@ -1,11 +1,12 @@
 """Forward mode, transposition and `vmap`. Each binds the primitive to a derived op.
 
 JAX's reverse mode transposes the forward one. The transpose of an op's tangent is its adjoint, so
-under `grad` the tangent is never compiled.
+under `grad` the tangent is never compiled. It carries the forward pass's stash to the adjoint.
 """
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Sequence
 from typing import Any
 
@@ -14,6 +15,7 @@ import jax.numpy as jnp
 from jax.interpreters import ad, batching
 
 from opwright import _core
+from opwright._outline import OperandType, stash_room
 from opwright.jax._primitive import Call, primitive, result_types
 
 
@@ -26,15 +28,47 @@ def _present(derivatives: Sequence[Any]) -> list[int]:
 
 
 def _jvp(primals: Sequence[Any], tangents: Sequence[Any], *, call: Call) -> tuple[Any, Any]:
-    results = call(*primals)
-    pushed = [ad.Zero(jax.typeof(result).to_tangent_aval()) for result in results]
     given = _present(tangents)
-    floats = [i for i, result in enumerate(results) if _is_float(result)]
-    if given and floats:
-        tangent = call.moved_to(call.bound.tangent(call.operands(given)))
-        for i, value in zip(floats, tangent(*primals, *(tangents[i] for i in given))):
-            pushed[i] = value
+    types = call.operand_types([jax.typeof(primal) for primal in primals])
+    floats = _float_results(call, types)
+    if not given or not floats:
+        results = call(*primals)
+        return results, _zeros_for(results)
+    tangent, seeds = call.bound.tangent(call.operands(given)), [tangents[i] for i in given]
+    if stashing := _stashing(call, tuple(given), types):
+        *results, stash = stashing(*primals)
+        tangent, seeds = tangent.resuming(), [*seeds, stash]
+    else:
+        results = call(*primals)
+    pushed = _zeros_for(results)
+    for i, value in zip(floats, call.moved_to(tangent)(*primals, *seeds)):
+        pushed[i] = value
     return results, pushed
+
+
+def _zeros_for(results: Sequence[Any]) -> list[Any]:
+    return [ad.Zero(jax.typeof(result).to_tangent_aval()) for result in results]
+
+
+def _float_results(call: Call, types: tuple[OperandType, ...]) -> list[int]:
+    return [i for i, (dtype, _) in enumerate(result_types(call, types)) if "float" in dtype]
+
+
+@functools.lru_cache(maxsize=1024)
+def _stashing(
+    call: Call, arguments: tuple[int, ...], types: tuple[OperandType, ...]
+) -> Call | None:
+    """The call that also gives a stash for these arguments' gradients, if one would help.
+
+    In StableHLO none would, as XLA sees what the two passes share.
+    """
+    sizes = (size for _, shape, value in types for size in (*shape, value))
+    is_native = call.route != "stablehlo" and jax.default_backend() == "cpu"
+    if not is_native or any(map(jax.export.is_symbolic_dim, sizes)):
+        return None
+    bound = call.bound.stashing(call.operands(arguments))
+    room = stash_room(bound, types)
+    return room and Call(bound.text, (*call.constants, (len(types), room)), call.route, bound)
 
 
 def _transpose(cotangents: Sequence[Any], *arguments: Any, call: Call) -> list[Any]:
@@ -43,35 +77,50 @@ def _transpose(cotangents: Sequence[Any], *arguments: Any, call: Call) -> list[A
     transposed: list[Any] = [None] * len(arguments)
     if not given:
         return transposed
-    adjoint, primals = _adjoint_of_tangent(call, arguments, linear, given) or (
-        call.bound.adjoint(call.operands(linear), given),
-        [ad.zeros_like_aval(a.aval) if i in linear else a for i, a in enumerate(arguments)],
-    )
-    gradients = call.moved_to(adjoint)(*primals, *(cotangents[i] for i in given))
+    seeds = {i: cotangents[i] for i in given}
+    gradients = _transpose_tangent(call, arguments, linear, seeds)
+    if gradients is None:
+        adjoint = call.moved_to(call.bound.adjoint(call.operands(linear), given))
+        primals = [
+            ad.zeros_like_aval(a.aval) if i in linear else a for i, a in enumerate(arguments)
+        ]
+        gradients = adjoint(*primals, *seeds.values())
     for i, gradient in zip(linear, gradients):
         transposed[i] = gradient
     return transposed
 
 
-def _adjoint_of_tangent(
-    call: Call, arguments: Sequence[Any], linear: list[int], given: list[int]
-) -> tuple[_core.BoundOp, Sequence[Any]] | None:
-    """If `call` is the tangent of an op: that op's adjoint, and its arguments."""
-    derivation = call.bound.derivation
-    if derivation is None or derivation[0] != "tangent":
+def _transpose_tangent(
+    call: Call, arguments: Sequence[Any], linear: list[int], seeds: dict[int, Any]
+) -> list[Any] | None:
+    """If `call` is the tangent of an op: what that op's adjoint gives."""
+    tangent, stash = call.bound, []
+    if _last_step(tangent) == "resume":
+        tangent, arguments, stash = tangent.parent, arguments[:-1], [arguments[-1]]
+    if tangent.derivation is None or tangent.derivation[0] != "tangent":
         return None
-    sources = derivation[1]
+    sources = tangent.derivation[1]
     count = len(arguments) - len(sources)
     if linear[0] < count:
         return None
-    parent, primals = call.moved_to(call.bound.parent), arguments[:count]
-    types = result_types(parent, parent.operand_types([jax.typeof(p) for p in primals]))
-    floats = [i for i, (dtype, _) in enumerate(types) if "float" in dtype]
-    wanted = [sources[i - count] for i in linear]
-    return parent.bound.adjoint(wanted, [floats[i] for i in given]), primals
+    parent, primals = call.moved_to(tangent.parent), arguments[:count]
+    floats = _float_results(parent, parent.operand_types([jax.typeof(p) for p in primals]))
+    adjoint = parent.bound.adjoint([sources[i - count] for i in linear], [floats[i] for i in seeds])
+    return call.moved_to(adjoint.resuming() if stash else adjoint)(
+        *primals, *seeds.values(), *stash
+    )
+
+
+def _last_step(bound: _core.BoundOp) -> str | None:
+    return bound.derivation[0] if bound.derivation else None
 
 
 def _batch(arguments: Sequence[Any], axes: Sequence[Any], *, call: Call) -> tuple[Any, Any]:
+    if _last_step(call.bound) == "stash":
+        # The samples' adjoints will run as one batch, which reads no stash.
+        plain = Call(call.bound.parent.text, call.constants[:-1], call.route, call.bound.parent)
+        results, result_axes = _batch(arguments, axes, call=plain)
+        return [*results, jnp.zeros(call.constants[-1][1], jnp.uint8)], [*result_axes, None]
     mapped = [i for i, axis in enumerate(axes) if axis is not None]
     moved = [a if axis is None else jnp.moveaxis(a, axis, 0) for a, axis in zip(arguments, axes)]
     operands = call.operands(mapped)

@@ -11,7 +11,7 @@ from opwright._op import Op, checked_op
 from opwright.tensorflow._node import ResultType
 from opwright.tensorflow._operands import TF_DTYPES, OperandType, to_attribute, to_tensors, types_of
 from opwright.tensorflow._ragged import unpack_ragged
-from opwright.tensorflow._routing import call_routed
+from opwright.tensorflow._stash import call_for_tapes
 
 
 def call(op: Op, positional: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
@@ -21,8 +21,9 @@ def call(op: Op, positional: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
     keywords = {name: to_attribute(value) for name, value in keywords.items()}
     bound, values = operator.bind_operands(positional, keywords)
     operands = to_tensors(bound, values)
-    types, is_tuple = _infer(bound, types_of(bound, operands))
-    results = call_routed(bound, operands, types)
+    given = types_of(bound, operands)
+    types, is_tuple = _infer(bound, given)
+    results = call_for_tapes(bound, operands, given, types)
     return tuple(results) if is_tuple else results[0]
 
 

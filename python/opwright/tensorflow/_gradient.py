@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import functools
-import math
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
@@ -47,8 +46,11 @@ def _gradients(
     operands: list[tf.Tensor],
     cotangents: Sequence[Any],
 ) -> list[Any]:
-    bound, seeds = _seeds(bound, operands, list(node.outputs), cotangents)
     gradients: list[Any] = [None] * len(operands)
+    results, stash = list(node.outputs), None
+    if bound.derivation and bound.derivation[0] == "stash":
+        bound, operands, stash = bound.parent, operands[:-1], results.pop()
+    bound, seeds = _seeds(bound, operands, results, cotangents)
     if not seeds:
         return gradients
 
@@ -60,23 +62,33 @@ def _gradients(
             continue
         if kind is _core.ParameterKind.TENSOR:
             sources.append(i)
+        elif isinstance(node, tf.Operation):
+            gradients[i] = _scalar_gradient(call, bound, operands, i, seeds)
         else:
-            gradients[i] = _refuse_scalar(node, bound.name, name, operands[i])
+            raise TypeError(
+                f"`{name}` of {bound.name}() is a `float`, which has no gradient; declare it a "
+                "`Tensor`, or pass it through tf.stop_gradient"
+            )
     if sources:
-        for i, gradient in zip(sources, _pull_back(call, bound, operands, sources, seeds)):
+        for i, gradient in zip(sources, _pull_back(call, bound, operands, sources, seeds, stash)):
             gradients[i] = gradient
     return gradients
 
 
-def _refuse_scalar(node: Any, op_name: str, name: str, operand: tf.Tensor) -> tf.Tensor:
-    """Leaving this gradient out would make a sum of gradients wrong in silence."""
-    if isinstance(node, tf.Operation):
-        # A graph does not say whether anyone will read it.
-        return tf.constant(math.nan, operand.dtype)
-    raise TypeError(
-        f"`{name}` of {op_name}() is a `float`, which has no gradient; declare it a `Tensor`, or "
-        "pass it through tf.stop_gradient"
-    )
+def _scalar_gradient(
+    call: _Call,
+    bound: _core.BoundOp,
+    operands: list[tf.Tensor],
+    position: int,
+    seeds: dict[int, tf.Tensor],
+) -> tf.Tensor:
+    """A graph does not say whether anyone will read this, so it can be neither refused nor left out.
+
+    It has a node to itself, which goes if no one does.
+    """
+    adjoint = bound.adjoint([position], list(seeds))
+    (gradient,) = call(adjoint, [*operands, *seeds.values()], [ResultType(tf.float64, [])])
+    return tf.cast(gradient, operands[position].dtype)
 
 
 def _seeds(
@@ -116,9 +128,12 @@ def _pull_back(
     operands: list[tf.Tensor],
     sources: list[int],
     seeds: dict[int, tf.Tensor],
+    stash: tf.Tensor | None,
 ) -> list[Any]:
-    sparse = [] if is_for_xla_only() else [i for i in _row_sparse(bound, operands) if i in sources]
-    adjoint = bound.adjoint(sources, list(seeds), sparse)
+    sparse = [i for i in row_sparse_operands(bound, operands) if i in sources]
+    adjoint, arguments = bound.adjoint(sources, list(seeds), sparse), [*operands, *seeds.values()]
+    if stash is not None and not sparse:
+        adjoint, arguments = adjoint.resuming(), [*arguments, stash]
     types = []
     for source in sources:
         dtype, shape = operands[source].dtype, operands[source].shape
@@ -127,7 +142,7 @@ def _pull_back(
         else:
             types.append(ResultType(dtype, shape))
 
-    parts = iter(call(adjoint, [*operands, *seeds.values()], types))
+    parts = iter(call(adjoint, arguments, types))
     gradients = []
     for source in sources:
         gradient = next(parts)
@@ -137,10 +152,10 @@ def _pull_back(
     return gradients
 
 
-def _row_sparse(bound: _core.BoundOp, operands: list[tf.Tensor]) -> list[int]:
+def row_sparse_operands(bound: _core.BoundOp, operands: list[tf.Tensor]) -> list[int]:
     """The operands that are read only at rows which an integer tensor names, whatever the sizes."""
     forms = tuple((operand.dtype.name, operand.shape.rank) for operand in operands)
-    if not any("int" in dtype and rank for dtype, rank in forms):
+    if is_for_xla_only() or not any("int" in dtype and rank for dtype, rank in forms):
         return []
     return [] if any(rank is None for _, rank in forms) else _ask_row_sparse(bound.text, forms)
 

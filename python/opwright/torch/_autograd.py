@@ -9,9 +9,10 @@ from dataclasses import dataclass
 from typing import Any
 
 import torch
+from torch.autograd import forward_ad
 
-from opwright.torch import _operator
-from opwright.torch._operator import Callee, callee_of
+from opwright.torch import _operator, _wrappers
+from opwright.torch._operator import Callee, Form, callee_of, forms_of, operand_types, room_for
 
 Indices = tuple[int, ...]
 
@@ -26,13 +27,60 @@ class Call:
     sparse: Indices = ()
 
     def __call__(self, *tensors: Any) -> tuple[Any, ...]:
-        results: tuple[Any, ...] = _Function.apply(self, *tensors)
-        return results
+        if any(map(_wrappers.is_gradient_batch, tensors)):
+            return _wrappers.call_on_gradient_batch(lambda i: self.derived("batched", i), tensors)
+        wanted = _requiring_gradients(tensors)
+        if not wanted and not _is_transformed():
+            return self.run(tensors)
+        if _wrappers.is_functionalising():
+            return _wrappers.call_functionalised(self, tensors)
+        stashing = self._stashing(wanted, tensors)
+        results: tuple[Any, ...] = _Function.apply(self, stashing, *tensors)
+        return results if stashing is None else results[:-1]
+
+    def run(self, tensors: Sequence[Any]) -> tuple[Any, ...]:
+        """The call, unseen by autograd."""
+        with torch._C._AutoDispatchBelowAutograd():
+            return tuple(_operator.call(self.callee.text, tensors, self.integers, self.reals))
 
     def derived(self, step: str, tensors: Sequence[int], *more: Indices) -> Call:
         """The call that a method of the bound op derives for some of this one's tensors."""
         operands = tuple(self.callee.tensors[i] for i in tensors)
         return Call(_derive(self.callee, step, operands, *more), self.integers, self.reals)
+
+    def resuming(self) -> Call:
+        return Call(_derive(self.callee, "resuming"), self.integers, self.reals)
+
+    def _stashing(self, wanted: Indices, tensors: Sequence[Any]) -> Call | None:
+        """The call that also gives a stash for these tensors' gradients, if one would help."""
+        # An exported program holds the plain op, which comes through here when it runs.
+        if not wanted or self.sparse or torch.compiler.is_exporting():
+            return None
+        call = self.callee, wanted, forms_of(tensors), tuple(self.integers), tuple(self.reals)
+        try:
+            return _stashing_call(*call)
+        except TypeError:  # A symbolic size has no hash.
+            return _stashing_call.__wrapped__(*call)
+
+
+@functools.lru_cache(maxsize=1024)
+def _stashing_call(
+    callee: Callee, wanted: Indices, forms: Sequence[Form], integers: Any, reals: Any
+) -> Call | None:
+    stashing = _derive(callee, "stashing", tuple(callee.tensors[i] for i in wanted))
+    room = room_for(stashing, operand_types(callee, forms, integers, reals))
+    return None if room is None else Call(stashing, (*integers, room), reals)
+
+
+def _requiring_gradients(tensors: Sequence[Any]) -> Indices:
+    if not torch.is_grad_enabled():
+        return ()
+    return tuple([i for i, tensor in enumerate(tensors) if tensor.requires_grad])
+
+
+def _is_transformed() -> bool:
+    """Whether forward mode or `torch.func` may follow a tensor that requires no gradient."""
+    return bool(forward_ad._current_level >= 0 or torch._C._are_functorch_transforms_active())
 
 
 @functools.lru_cache(maxsize=1024)
@@ -51,27 +99,28 @@ def _sparse_gradient(rows: Any, values: Any, like: Any) -> Any:
 
 
 class _Function(torch.autograd.Function):  # type: ignore[misc]
+    """Gives the results of `call`; and then a stash, if it has a call that fills one."""
+
     @staticmethod
-    def forward(call: Call, *tensors: Any) -> tuple[Any, ...]:
-        with torch._C._AutoDispatchBelowAutograd():
-            return tuple(_operator.call(call.callee.text, tensors, call.integers, call.reals))
+    def forward(call: Call, stashing: Call | None, *tensors: Any) -> tuple[Any, ...]:
+        return (stashing or call).run(tensors)
 
     @staticmethod
     def setup_context(ctx: Any, inputs: tuple[Any, ...], output: tuple[Any, ...]) -> None:
-        ctx.call, *tensors = inputs
+        ctx.call, stashing, *tensors = inputs
         ctx.is_float = [result.is_floating_point() for result in output]
-        ctx.save_for_backward(*tensors)
+        ctx.save_for_backward(*tensors, stashing and output[-1])
         ctx.save_for_forward(*tensors)
         ctx.set_materialize_grads(False)
 
     @staticmethod
     def backward(ctx: Any, *cotangents: Any) -> tuple[Any, ...]:
-        call, tensors = ctx.call, ctx.saved_tensors
+        call, (*tensors, stash) = ctx.call, ctx.saved_tensors
         gradients: list[Any] = [None] * len(tensors)
-        wanted = [i for i, needed in enumerate(ctx.needs_input_grad[1:]) if needed]
+        wanted = [i for i, needed in enumerate(ctx.needs_input_grad[2:]) if needed]
         given = tuple(i for i in _present(cotangents) if ctx.is_float[i])
         if not wanted or not given:
-            return None, *gradients
+            return None, None, *gradients
         # With `create_graph`, the gradient is differentiated in turn, which takes a dense one.
         positions = () if torch.is_grad_enabled() else [call.callee.tensors[i] for i in wanted]
         sparse = tuple(position for position in positions if position in call.sparse)
@@ -79,15 +128,18 @@ class _Function(torch.autograd.Function):  # type: ignore[misc]
         seeds = [
             cotangents[i].to_dense() if cotangents[i].is_sparse else cotangents[i] for i in given
         ]
-        results = iter(adjoint(*tensors, *seeds))
+        if stash is None:
+            results = iter(adjoint(*tensors, *seeds))
+        else:
+            results = iter(adjoint.resuming()(*tensors, *seeds, stash))
         for i in wanted:
             gradients[i] = next(results)
             if call.callee.tensors[i] in sparse:
                 gradients[i] = _sparse_gradient(gradients[i], next(results), tensors[i])
-        return None, *gradients
+        return None, None, *gradients
 
     @staticmethod
-    def jvp(ctx: Any, _: None, *tangents: Any) -> tuple[Any, ...]:
+    def jvp(ctx: Any, _: None, __: None, *tangents: Any) -> tuple[Any, ...]:
         tensors = ctx.saved_tensors
         given = [i for i in _present(tangents) if tensors[i].is_floating_point()]
         tangent = ctx.call.derived("tangent", given)
@@ -95,10 +147,15 @@ class _Function(torch.autograd.Function):  # type: ignore[misc]
         return tuple(next(results) if is_float else None for is_float in ctx.is_float)
 
     @staticmethod
-    def vmap(_: Any, axes: tuple[Any, ...], call: Call, *tensors: Any) -> tuple[Any, Any]:
-        moved = [t if axis is None else t.movedim(axis, 0) for t, axis in zip(tensors, axes[1:])]
-        results = call.derived("batched", _present(axes[1:]))(*moved)
-        return results, (0,) * len(results)
+    def vmap(
+        _: Any, axes: tuple[Any, ...], call: Call, stashing: Call | None, *tensors: Any
+    ) -> tuple[Any, Any]:
+        moved = [t if axis is None else t.movedim(axis, 0) for t, axis in zip(tensors, axes[2:])]
+        results = call.derived("batched", _present(axes[2:]))(*moved)
+        if stashing is None:
+            return results, (0,) * len(results)
+        # The samples' adjoints will run as one batch, which reads no stash.
+        return (*results, results[0].new_empty(0, dtype=torch.uint8)), (*[0] * len(results), None)
 
 
 # `apply` asks for this at every call, and working it out takes longer than all the rest.

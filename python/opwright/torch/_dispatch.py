@@ -14,7 +14,7 @@ from opwright import _core
 from opwright._dtypes import DTYPES
 from opwright._op import Op, checked_op, names_in
 from opwright.torch._autograd import Call, require_constant
-from opwright.torch._operator import Callee, callee_of, hint_of, operand_types
+from opwright.torch._operator import Callee, callee_of, forms_of, hint_of, operand_types
 
 _DTYPES = {getattr(torch, name): dtype for name, dtype in DTYPES.items()}
 _CONCRETE = {torch.SymBool: bool, torch.SymFloat: float, torch.SymInt: int}
@@ -53,12 +53,16 @@ def _call_sparse(op: Op, sparse: list[str], /, *positional: Any, **keywords: Any
 def call_eagerly(
     op: Op, positional: tuple[Any, ...], keywords: dict[str, Any], sparse: Sequence[str] = ()
 ) -> Any:
+    given = keywords
     if keywords:
         attributes = _attributes_of(op)
         keywords = {
             name: _attribute(v) if name in attributes else v for name, v in keywords.items()
         }
     bound, operands = op._operator.bind_operands(positional, keywords)
+    for operand in operands:
+        if isinstance(operand, torch.fx.Proxy):
+            return _record_node(operand.tracer, op, positional, given, sparse)
     callee = callee_of(bound.text)
     tensors, integers, reals = [], [], []
     for name, kind, operand in zip(callee.names, callee.kinds, operands):
@@ -75,11 +79,20 @@ def call_eagerly(
     return results[0]
 
 
+def _record_node(
+    tracer: Any, op: Op, positional: Any, keywords: dict[str, Any], sparse: Sequence[str]
+) -> Any:
+    """For `torch.fx.symbolic_trace`, which knows no tensor's type."""
+    if sparse:
+        raise NotImplementedError("a sparse gradient cannot be traced; ask for a dense one")
+    return tracer.create_proxy("call_function", op, positional, keywords)
+
+
 def _returns_tuple(callee: Callee, tensors: list[Any], *scalars: list[Any]) -> bool:
     """Whether a lone result is in a tuple. Sizes are not in the key, as tracing is slow."""
     key = tuple([(tensor.dtype, tensor.ndim) for tensor in tensors])
     if key not in callee.returns_tuple:
-        types = operand_types(callee, tensors, *scalars)
+        types = operand_types(callee, forms_of(tensors), *scalars)
         examples = [(d, [*map(hint_of, shape)], hint_of(value)) for d, shape, value in types]
         callee.returns_tuple[key] = callee.bound.returns_tuple(examples)
     return callee.returns_tuple[key]

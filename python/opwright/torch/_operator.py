@@ -10,7 +10,7 @@ import torch
 from torch.utils.dlpack import from_dlpack, to_dlpack
 
 from opwright import _core
-from opwright._outline import NoFormulaError, OperandType, symbolic_results
+from opwright._outline import NoFormulaError, OperandType, stash_room, symbolic_results
 
 LIBRARY = torch.library.Library("opwright", "DEF")
 LIBRARY.define("call(str op, Tensor[] tensors, SymInt[] integers, float[] reals) -> Tensor[]")
@@ -19,6 +19,9 @@ call = torch.ops.opwright.call.default
 # The example for a size that depends on data: not 0 or 1, and with many divisors.
 _ORDINARY_SIZE = 24
 _OPERATIONS = {"min": torch.sym_min, "max": torch.sym_max, "not": torch.sym_not}
+
+# A tensor's dtype and shape.
+Form = tuple[Any, Sequence[Any]]
 
 
 class Callee:
@@ -67,11 +70,15 @@ def _run(text: str, tensors: list[Any], integers: list[int], reals: list[float])
     return [from_dlpack(result) for result in results]
 
 
+def forms_of(tensors: Sequence[Any]) -> tuple[Form, ...]:
+    return tuple([(tensor.dtype, tensor.shape) for tensor in tensors])
+
+
 def operand_types(
-    callee: Callee, tensors: Sequence[Any], integers: Sequence[Any], reals: Sequence[Any]
+    callee: Callee, forms: Sequence[Form], integers: Sequence[Any], reals: Sequence[Any]
 ) -> list[OperandType]:
     return callee.merge(
-        [OperandType(str(t.dtype).removeprefix("torch."), tuple(t.shape)) for t in tensors],
+        [OperandType(str(dtype).removeprefix("torch."), tuple(shape)) for dtype, shape in forms],
         [OperandType("int64", (), value) for value in integers],
         [OperandType("float64", (), value) for value in reals],
     )
@@ -110,11 +117,16 @@ def _result_types(op: _core.BoundOp, types: list[OperandType]) -> list[tuple[str
     return op.result_types([(d, [*map(fix, shape)], fix(value)) for d, shape, value in types])
 
 
+def room_for(stashing: Callee, types: Sequence[OperandType]) -> Any:
+    """As `stash_room`. With symbolic sizes it is symbolic too, and adds no guard."""
+    return stash_room(stashing.bound, types, _example_of, _OPERATIONS)
+
+
 def _fake(text: str, tensors: list[Any], integers: list[Any], reals: list[float]) -> list[Any]:
     callee = callee_of(text)
     _check_served(callee, tensors, ("cpu", "meta"))
     device = "meta" if any(tensor.device.type == "meta" for tensor in tensors) else "cpu"
-    results = _result_types(callee.bound, operand_types(callee, tensors, integers, reals))
+    results = _result_types(callee.bound, operand_types(callee, forms_of(tensors), integers, reals))
     if any(size is None for _, shape in results for size in shape):
         raise NotImplementedError("a sparse gradient cannot be traced; ask for a dense one")
     return [

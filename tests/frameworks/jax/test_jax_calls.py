@@ -30,6 +30,11 @@ def test_it_gives_the_bits_that_numpy_arrays_get(wrap):
     jax.tree.map(assert_array_equal, wrap(model)(jnp.asarray(X)), model(X))
 
 
+def test_subnormal_numbers_are_kept():
+    x = np.full((3000, 300), 1e-40, np.float32)
+    assert_array_equal(jax.jit(pool)(x), np.full((3000, 150), 2 * x[0, 0]))
+
+
 def test_64_bit_results_narrow_as_jaxs_own_do():
     assert peak(jnp.asarray(X))[0].dtype == jnp.int32
     (y,) = convert(jnp.asarray(X), dtype=jnp.float64)

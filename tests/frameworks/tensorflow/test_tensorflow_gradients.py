@@ -1,11 +1,11 @@
-import numpy as np
 import pytest
 import tensorflow as tf
-from numpy.testing import assert_array_equal
 
 import opwright as ow
 from comparison import assert_close, normal
+from host_ops import energy
 from opwright import _core
+from opwright.tensorflow import _gradient
 from tensorflow_ops import dense_tanh, nodes_of, spec, stock_dense_tanh, wave
 
 
@@ -115,8 +115,38 @@ def test_only_what_the_tape_needs_is_computed():
 
     function = step.get_concrete_function()
     texts = {node.attr["op"].s for node in nodes_of(function) if node.op == "OpwrightCall"}
-    derivations = [_core.BoundOp.load(text.decode()).derivation for text in texts]
-    assert [derivation[1] for derivation in derivations if derivation] == [[1]]
+    forward, backward = sorted(
+        (_core.BoundOp.load(text.decode()) for text in texts), key=lambda op: op.name
+    )
+    assert forward.derivation[:2] == ("stash", [1])
+    assert backward.parent.derivation[:2] == ("adjoint", [1])
+
+
+@pytest.mark.parametrize(
+    "wrap",
+    [
+        lambda step: step,
+        tf.function,
+        lambda step: tf.function(step, input_signature=[spec(None, None)]),
+        lambda step: tf.function(step, jit_compile=True),
+    ],
+    ids=["eager", "graph", "unknown sizes", "XLA"],
+)
+def test_the_backward_pass_does_not_repeat_a_reduction(wrap, monkeypatch):
+    """The gradient is `2 * x / total`. The backward pass is given another `x`."""
+
+    def pull_back(call, bound, operands, *others):
+        return original(call, bound, [2 * operands[0]], *others)
+
+    def step(x):
+        with tf.GradientTape() as tape:
+            tape.watch(x)
+            y = energy(x)
+        return tape.gradient(y, x)
+
+    original = _gradient._pull_back
+    monkeypatch.setattr(_gradient, "_pull_back", pull_back)
+    assert_close(wrap(step)(tf.ones((3, 5))).numpy(), tf.fill((3, 5), 2 * 2 / 5).numpy())
 
 
 def test_a_float_parameter_never_gives_a_partial_gradient():
@@ -124,8 +154,16 @@ def test_a_float_parameter_never_gives_a_partial_gradient():
     with pytest.raises(TypeError, match=r"`rate` of wave\(\) is a `float`"):
         gradients_of(lambda rate: rate * wave(x, rate), [rate])
 
-    by_x, by_rate = gradients_of(tf.function(lambda x, rate: rate * wave(x, rate)), [x, rate])
-    assert np.isnan(by_rate)
-    stopped = gradients_of(lambda x, rate: rate * wave(x, tf.stop_gradient(rate)), [x, rate])
-    assert_array_equal(by_x, stopped[0])
-    assert np.isfinite(stopped[1])
+    stopped = gradients_of(lambda rate: rate * wave(x, tf.stop_gradient(rate)), [rate])
+    assert_close(stopped[0].numpy(), gradients_of(lambda r: r * tf.sin(x * 0.5), [rate])[0].numpy())
+
+
+@pytest.mark.parametrize("route", ["native", "stablehlo"])
+def test_a_whole_graph_has_the_gradient_by_a_float_parameter(route, monkeypatch):
+    def compute(op):
+        function = tf.function(lambda x, rate: rate * op(x, rate))
+        return gradients_of(function, [tf.constant([1.0, 2.0]), tf.constant(0.5)])
+
+    monkeypatch.setenv("OPWRIGHT_ROUTE", route)
+    for ours, stock in zip(compute(wave), compute(lambda x, rate: tf.sin(x * rate)), strict=True):
+        assert_close(ours.numpy(), stock.numpy())

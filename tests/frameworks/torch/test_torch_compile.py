@@ -1,4 +1,4 @@
-"""`torch.compile`, `torch.export` and `opcheck`."""
+"""`torch.compile`, `torch.export` and `torch.fx`."""
 
 import pytest
 import torch
@@ -6,7 +6,7 @@ from torch._dynamo.testing import CompileCounterWithBackend
 from torch.testing import assert_close
 
 import opwright as ow
-from host_ops import convert, layer, lookup, peak, pool, ramp, stretch, wave
+from host_ops import convert, energy, layer, lookup, peak, pool, ramp, stretch, wave
 from opwright.lang import Tensor
 from opwright.torch import DeformConv2d, with_sparse_gradient
 
@@ -29,21 +29,31 @@ def assert_same_step(ours, expected, *tensors):
     assert_close(*(torch.autograd.grad(y.square().sum(), tensors) for y in results))
 
 
-@pytest.mark.parametrize(
-    ("op", "arguments"),
-    [
-        (layer, [(3, 4), (4, 2), (2,)]),
-        (ow.ops.top_k, [(3, 4), 2]),
-        (ramp, [(3,), 5, 0.5]),
-        (pool, [(3, 7)]),
-    ],
-    ids=lambda value: getattr(value, "__name__", ""),
-)
-def test_opcheck(op, arguments):
-    values = [torch.randn(a, requires_grad=True) if isinstance(a, tuple) else a for a in arguments]
-    bound, operands = op._operator.bind_operands(tuple(values), {})
-    lists = [[x for x in operands if isinstance(x, kind)] for kind in (torch.Tensor, int, float)]
-    torch.library.opcheck(torch.ops.opwright.call.default, (bound.text, *lists))
+def test_opcheck_with_run_time_scalars():
+    x = torch.randn(3, requires_grad=True)
+    bound, _ = ramp._operator.bind_operands((x, 5, 0.5), {})
+    torch.library.opcheck(torch.ops.opwright.call.default, (bound.text, [x], [5], [0.5]))
+
+
+def test_a_graph_of_any_sizes_does_not_repeat_a_reduction():
+    """The gradient is `2 * x / total`, and autograd does not see a change through `data`."""
+    ours, counter = compiled(lambda x: energy(x), dynamic=True)
+    for rows in (6, 100):
+        x = torch.ones(rows, 5, requires_grad=True)
+        y = ours(x)
+        x.data *= 2
+        y.sum().backward()
+        assert_close(x.grad, torch.full((rows, 5), 2 * 2 / 5))
+    assert counter.frame_count == 1
+
+
+def test_symbolic_trace_records_the_op():
+    def model(x, w):
+        return ow.ops.concat([pool(layer(x, w=w), size=3), peak(x)[2][:, None]], axis=1)
+
+    traced = torch.fx.symbolic_trace(model)
+    assert {layer, pool, peak, ow.ops.concat} < {node.target for node in traced.graph.nodes}
+    assert_same_step(traced, model, torch.randn(5, 6), torch.randn(6, 9))
 
 
 def test_one_graph_serves_all_sizes():

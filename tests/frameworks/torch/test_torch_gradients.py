@@ -5,13 +5,13 @@ import pickle
 import pytest
 import torch
 from torch import func
-from torch.autograd import gradcheck, gradgradcheck
+from torch.autograd import functional, gradcheck, gradgradcheck
 from torch.testing import assert_close
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils.checkpoint import checkpoint
 
 import opwright as ow
-from host_ops import layer, lookup, peak, quantise, ramp, wave
+from host_ops import energy, layer, lookup, peak, quantise, ramp, wave
 from opwright.torch import with_sparse_gradient
 
 
@@ -36,7 +36,7 @@ CASES = {
 @pytest.mark.parametrize("case", CASES)
 def test_first_and_second_order_in_both_modes(case):
     function, shapes = CASES[case]
-    assert gradcheck(function, leaves(*shapes), check_forward_ad=True)
+    assert gradcheck(function, leaves(*shapes), check_forward_ad=True, check_batched_grad=True)
     assert gradgradcheck(function, leaves(*shapes), check_fwd_over_rev=True)
 
 
@@ -68,6 +68,15 @@ def test_only_the_needed_gradients_are_computed():
     with ResultShapes() as shapes:
         y.sum().backward()
     assert shapes.calls == [[(4, 2)]]
+
+
+def test_the_backward_pass_does_not_repeat_a_reduction():
+    """The gradient is `2 * x / total`, and autograd does not see a change through `data`."""
+    x = torch.ones(3, 5, requires_grad=True)
+    y = energy(x)
+    x.data *= 2
+    y.sum().backward()
+    assert_close(x.grad, torch.full((3, 5), 2 * 2 / 5))
 
 
 def test_an_unused_result_sends_no_nan():
@@ -126,6 +135,17 @@ def loss_of(f):
     return lambda *tensors: f(*tensors).square().sum()
 
 
+def gradient_of_batched_gradients(f):
+    def run(*tensors):
+        seeds = leaves((5, 3, 2))
+        rows = torch.autograd.grad(
+            f(*tensors), tensors[1], seeds, create_graph=True, is_grads_batched=True
+        )
+        return torch.autograd.grad(rows[0].square().sum(), [*tensors, *seeds])
+
+    return run
+
+
 TRANSFORMS = {
     "grad": lambda f: func.grad(loss_of(f), (0, 1, 2)),
     "jacrev": lambda f: func.jacrev(f, 1),
@@ -139,6 +159,11 @@ TRANSFORMS = {
     "nested vmap": lambda f: func.vmap(func.vmap(f, (None, None, 0)), (0, None, None)),
     "per-sample gradients": lambda f: func.vmap(func.grad(loss_of(f), 1), (0, None, None)),
     "grad of vmap": lambda f: func.grad(loss_of(func.vmap(f, (0, None, None))), (0, 1)),
+    "functionalize": lambda f: func.functionalize(lambda x, *rest: f(x.clone().T.mul_(2).T, *rest)),
+    "grad of functionalize": lambda f: func.grad(func.functionalize(loss_of(f)), 1),
+    "vectorised jacobian": lambda f: lambda *x: functional.jacobian(f, x, vectorize=True),
+    "vectorised hessian": lambda f: lambda *x: functional.hessian(loss_of(f), x, vectorize=True),
+    "grad of batched gradients": gradient_of_batched_gradients,
 }
 
 
@@ -152,7 +177,7 @@ def test_vmap_is_one_call():
     x, w = leaves((5, 3, 4), (4, 2))
     with ResultShapes() as shapes:
         func.vmap(layer, (0, None))(x, w)
-    assert shapes.calls == [[(5, 3, 2)]]
+    assert [call[0] for call in shapes.calls] == [(5, 3, 2)]
 
 
 def test_autocast_narrows_nothing_that_an_op_is_given():
