@@ -13,6 +13,7 @@
 
 #include "arguments.h"
 #include "arrays.h"
+#include "driver/hooks.h"
 #include "driver/outline.h"
 #include "driver/stablehlo.h"
 #include "driver/stash.h"
@@ -181,6 +182,8 @@ void define_bound_ops(nb::module_& module) {
       .def_prop_ro("parameters", parameters)
       .def_prop_ro("parent", &BoundOp::parent)
       .def_prop_ro("derivation", last_derivation)
+      .def_prop_ro("hooks", &BoundOp::hooks, nb::rv_policy::copy)
+      .def("hooked", &BoundOp::hooked)
       .def("adjoint", &BoundOp::adjoint, nb::arg("operands"), nb::arg("results"),
            nb::arg("sparse") = std::vector<int>{})
       .def("tangent", &BoundOp::tangent)

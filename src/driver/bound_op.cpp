@@ -9,6 +9,7 @@
 
 #include "driver/derivations.h"
 #include "driver/float_modes.h"
+#include "driver/hooks.h"
 #include "driver/stash.h"
 #include "runtime/memory.h"
 
@@ -21,6 +22,9 @@ struct BoundOp::State {
   std::optional<BoundOp> parent;
   /// Set for an op that fills a stash, and shared by the adjoints that resume from it.
   std::shared_ptr<const Stasher> stasher;
+  Hooks hooks;
+  /// Set if there are hooks: the op without them.
+  std::optional<BoundOp> unhooked;
 };
 
 namespace {
@@ -200,11 +204,25 @@ BoundOp BoundOp::load(std::string_view text) {
 
 BoundOp BoundOp::bind(const Operator& op, std::vector<Slot> slots) {
   Description call{.slots = std::move(slots)};
-  return BoundOp(op.state().bound.find(format_description(call), [&] {
+  const BoundOp bound(op.state().bound.find(format_description(call), [&] {
     call.source = *op.signature().span.source;
     call.lineage = op.lineage();
     return build(call).state_;
   }));
+  return bound.hooked(current_hooks());
+}
+
+BoundOp::State BoundOp::hook(const Description& description, std::string text) {
+  Description plain = description;
+  plain.hooks.clear();
+  const BoundOp unhooked = build(plain);
+  State state = *unhooked.state_;
+  state.description = description;
+  state.text = std::move(text);
+  state.hooks = Hooks::named(description.hooks);
+  state.unhooked = unhooked;
+  if (state.parent) state.parent = state.parent->hooked(state.hooks);
+  return state;
 }
 
 BoundOp BoundOp::build(const Description& description) {
@@ -215,6 +233,8 @@ BoundOp BoundOp::build(const Description& description) {
                 fmt::format("an op can be differentiated and batched {} times in all, and no more",
                             kMostDerivations));
   }
+  if (!description.hooks.empty())
+    return BoundOp(recent().add(std::make_shared<const State>(hook(description, std::move(text)))));
   if (description.derivations.empty()) {
     return BoundOp(recent().add(std::make_shared<const State>(State{
         description, std::move(text), flatten(operator_of(description), description.slots)})));
@@ -242,6 +262,20 @@ const std::string& BoundOp::text() const {
 
 const Description& BoundOp::description() const {
   return state_->description;
+}
+
+const Hooks& BoundOp::hooks() const {
+  return state_->hooks;
+}
+
+BoundOp BoundOp::hooked(const Hooks& hooks) const {
+  if (hooks.token() == description().hooks) return *this;
+  if (!hooks) return state_->unhooked.value_or(*this);
+  return BoundOp(flat().state().bound.find(hooks.token(), [&] {
+    Description other = description();
+    other.hooks = hooks.token();
+    return build(other).state_;
+  }));
 }
 
 const Operator& BoundOp::flat() const {
@@ -278,6 +312,7 @@ Arguments BoundOp::arguments_of(std::span<const Array> operands) const {
 
 ResultTypes BoundOp::imminent_types(std::span<const TensorType> operands) const {
   expect(!is_sparse(description()), "the sizes of a sparse gradient depend on data");
+  const HookScope scope(hooks());
   const Arguments arguments = arguments_like(*this, operands);
   const auto dispatch = flat().state().find(arguments, Invocation(flat().signature(), arguments));
   const Program& program = dispatch->variant->program(Engine::Compiled);
@@ -294,6 +329,7 @@ Room BoundOp::room(std::span<const TensorType> operands) const {
   // Higher orders are rare, and each stash costs two more kernels.
   const auto is_batch = [](const Derivation& step) { return step.kind == Derivation::Kind::Batch; };
   if (!std::ranges::all_of(parent().description().derivations, is_batch)) return {};
+  const HookScope scope(hooks());
   const Arguments arguments = arguments_like(parent(), operands);
   try {
     return state_->stasher->room(arguments);
@@ -305,6 +341,7 @@ Room BoundOp::room(std::span<const TensorType> operands) const {
 std::vector<Array> BoundOp::run(std::span<const Array> operands) const {
   check_count(operands.size());
   const StandardFloatModes modes;
+  const HookScope scope(hooks());
   if (is_sparse(description())) return run_sparse(*this, operands);
   std::vector<Array> results;
   const auto allocate = [&](int, DType dtype, std::span<const std::int64_t> shape) {
@@ -320,6 +357,7 @@ void BoundOp::run(std::span<const Array> operands, const Allocate& allocate) con
   if (!is_sparse(description())) {
     check_count(operands.size());
     const StandardFloatModes modes;
+    const HookScope scope(hooks());
     run_dense(*this, state_->stasher.get(), operands, allocate, false);
     return;
   }
@@ -332,6 +370,7 @@ void BoundOp::run(std::span<const Array> operands, const Allocate& allocate) con
 }
 
 BoundOp BoundOp::derive(Derivation derivation) const {
+  if (hooks()) return hooked({}).derive(std::move(derivation)).hooked(hooks());
   const std::string step = format_description({.derivations = {derivation}});
   return BoundOp(flat().state().bound.find(step, [&] {
     Description derived = description();

@@ -11,6 +11,7 @@
 
 namespace opwright {
 
+class Hooks;
 struct Room;
 
 constexpr std::int64_t kUnknownSize = -1;
@@ -43,12 +44,17 @@ class BoundOp {
   /// The op that `text()` gave, in this process or another. Recent ones are remembered, with their
   /// kernels.
   static BoundOp load(std::string_view text);
-  /// `slots` has an entry for each of the op's parameters.
+  /// `slots` has an entry for each of the op's parameters. It obeys this thread's hooks.
   static BoundOp bind(const Operator& op, std::vector<Slot> slots);
 
   /// All that a host stores: a format version, the op's source, and how it is called.
   const std::string& text() const;
   const Description& description() const;
+
+  /// It obeys these and no others, on whichever thread it runs, as do the ops derived from it.
+  const Hooks& hooks() const;
+  /// The same op, with the same kernels, under other hooks.
+  BoundOp hooked(const Hooks& hooks) const;
 
   /// Has a Tensor, Int or Float parameter for each operand, and no others.
   const Operator& flat() const;
@@ -104,6 +110,7 @@ class BoundOp {
  private:
   explicit BoundOp(std::shared_ptr<const State> state) : state_(std::move(state)) {}
   static BoundOp build(const Description& description);
+  static State hook(const Description& description, std::string text);
   BoundOp derive(Derivation derivation) const;
 
   std::shared_ptr<const State> state_;

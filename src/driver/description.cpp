@@ -57,7 +57,7 @@ int version_of(const Description& description) {
   const auto is_new = [](const Derivation& step) {
     return step.kind == Derivation::Kind::Stash || step.kind == Derivation::Kind::Resume;
   };
-  return std::ranges::any_of(description.derivations, is_new) ? 2 : 1;
+  return std::ranges::any_of(description.derivations, is_new) || !description.hooks.empty() ? 2 : 1;
 }
 
 [[noreturn]] void refuse() {
@@ -115,6 +115,8 @@ void add_fact(Description& to, std::string_view keyword, const Attribute& value)
     to.derivations.push_back({Derivation::Kind::Stash, as_numbers(value)});
   } else if (keyword == "resume" && value.value.index() == 0) {
     to.derivations.push_back({Derivation::Kind::Resume});
+  } else if (keyword == "hooks") {
+    to.hooks = as<std::string>(value);
   } else if (keyword == "origin") {
     const Items& items = as_items(value, 5);
     to.source.origins.push_back({.text_line = as_number(items[0]),
@@ -148,6 +150,7 @@ std::string format_description(const Description& description) {
   }
   for (const Slot& slot : description.slots) text += line_of(slot);
   for (const Derivation& step : description.derivations) text += line_of(step);
+  if (!description.hooks.empty()) text += line_of("hooks", {description.hooks});
   for (const Origin& origin : description.source.origins) {
     text += line_of(
         "origin", {Items{number(origin.text_line), number(origin.text_column),

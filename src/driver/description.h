@@ -44,6 +44,8 @@ struct Description {
   Lineage lineage;
   std::vector<Slot> slots;
   std::vector<Derivation> derivations;
+  /// The token of the `Hooks` that it obeys. It alone means nothing to another process.
+  std::string hooks;
 };
 
 /// A line to each fact, of a keyword and a literal; the source comes last, as it is.

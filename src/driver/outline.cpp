@@ -9,6 +9,7 @@
 
 #include "autodiff/row_sparse.h"
 #include "driver/derivations.h"
+#include "driver/hooks.h"
 #include "ir/evaluate.h"
 #include "ir/traverse.h"
 
@@ -268,6 +269,7 @@ bool merge(ResultTypes& all, const ResultTypes& other) {
 }  // namespace
 
 Outline outline_of(const BoundOp& op, std::span<const TensorType> operands, bool strict) {
+  const HookScope scope(op.hooks());
   const Sketch sketch(op, operands);
   Specialisation sizes(sketch.symbols(), sketch.first_values());
   Outline outline = sketch.trace(sizes);
@@ -278,6 +280,7 @@ Outline outline_of(const BoundOp& op, std::span<const TensorType> operands, bool
 // An op's text may branch on a size, as broadcasting does. So it is elaborated for each way that
 // the unknown sizes can send it, and a result's size is known if all ways that succeed agree.
 ResultTypes BoundOp::result_types(std::span<const TensorType> operands) const {
+  const HookScope scope(hooks());
   const Sketch sketch(*this, operands);
   // Each trial has its values, and the number of conditions that it is not to turn aside from.
   std::vector<std::pair<Values, std::size_t>> trials{{sketch.first_values(), 0}};

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "driver/halves.h"
+#include "driver/hooks.h"
 #include "driver/sparse_gradients.h"
 #include "driver/variant.h"
 
@@ -14,6 +15,8 @@ namespace opwright {
 /// One call in reverse mode.
 struct Pullback::State {
   Operator op;
+  /// Those of the forward pass, which hold for the backward one wherever it runs.
+  Hooks hooks = current_hooks();
   Invocation invocation;
   std::shared_ptr<const Dispatch> dispatch;
   Engine engine;

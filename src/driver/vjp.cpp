@@ -86,6 +86,7 @@ Results Pullback::State::run_forward(const Allocate& allocate) const {
 
 SparseResults Pullback::State::run_backward(std::span<const std::optional<Array>> cotangents,
                                             const Allocate& allocate) const {
+  const HookScope scope(hooks);
   const std::vector<std::optional<Input>> seeds = accept(cotangents);
   Words words = key(Purpose::Backward);
   words.push_back(residuals ? 1 : 0);
