@@ -9,6 +9,7 @@
 #include "ir/interpreter.h"
 #include "ir/verifier.h"
 #include "llvm/compile.h"
+#include "llvm/jit.h"
 #include "loops/lower.h"
 #include "runtime/abi.h"
 #include "runtime/memory.h"
@@ -60,7 +61,8 @@ Executable::Executable(Program program, Engine engine) : program_(std::move(prog
   verify(program_);
   if (engine != Engine::Interpreter) program_ = optimise(std::move(program_));
   if (engine != Engine::Compiled) return;
-  code_ = compile(loops::lower(choose_schedule(program_, host_target())));
+  const loops::Kernel kernel = loops::lower(choose_schedule(program_, host_target()));
+  code_ = std::make_unique<MachineCode>(compile(kernel, host_processor()), kKernelEntry);
   tables_ = tables_of(program_);
   ++compilations;
 }

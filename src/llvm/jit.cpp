@@ -5,8 +5,6 @@
 #include <llvm/ExecutionEngine/Orc/Core.h>
 #include <llvm/ExecutionEngine/Orc/ObjectLinkingLayer.h>
 #include <llvm/ExecutionEngine/Orc/TaskDispatch.h>
-#include <llvm/IR/LLVMContext.h>
-#include <llvm/IR/Module.h>
 #include <llvm/Support/MemoryBuffer.h>
 
 // LLVM 19 has these two in the headers above.
@@ -19,7 +17,6 @@
 
 #include <string>
 
-#include "llvm/jit_compiler.h"
 #include "llvm/jit_dump.h"
 #include "llvm/jit_imports.h"
 #include "support/error.h"
@@ -83,18 +80,8 @@ class MachineCode::Linker {
   orc::ObjectLinkingLayer layer_;
 };
 
-MachineCode::MachineCode(std::unique_ptr<llvm::LLVMContext> context,
-                         std::unique_ptr<llvm::Module> module, std::string_view entry) {
-  // Parameters die in no set order, and a module must die before its context.
-  const auto owned_context = std::move(context);
-  const auto owned_module = std::move(module);
-
-  const HostCompiler compiler;
-  compiler.optimise(*owned_module);
-  if (is_dumping()) dump_listings(compiler, *owned_module, entry);
-  const std::string object = compiler.object_file(*owned_module);
-  linker_ = std::make_unique<Linker>();
-  entry_ = linker_->load(object, entry);
+MachineCode::MachineCode(std::string_view object, std::string_view entry)
+    : linker_(std::make_unique<Linker>()), entry_(linker_->load(object, entry)) {
   if (is_dumping()) dump_addresses(object, entry, entry_);
 }
 

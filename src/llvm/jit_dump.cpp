@@ -39,7 +39,7 @@ bool is_dumping() {
   return !dump_folder().empty();
 }
 
-void dump_listings(const HostCompiler& compiler, const llvm::Module& module,
+void dump_listings(const CodeGenerator& generator, const llvm::Module& module,
                    std::string_view entry) {
   static std::atomic<int> count = 0;
   const std::string stem = dump_folder() / fmt::format("{}-{}-{}", getpid(), count++, entry);
@@ -50,7 +50,7 @@ void dump_listings(const HostCompiler& compiler, const llvm::Module& module,
   llvm::raw_string_ostream stream(text);
   module.print(stream, nullptr);
   write(stem + ".ll", text, std::ios::trunc);
-  write(stem + ".s", compiler.assembly(*llvm::CloneModule(module)), std::ios::trunc);
+  write(stem + ".s", generator.assembly(*llvm::CloneModule(module)), std::ios::trunc);
 }
 
 void dump_addresses(std::string_view object, std::string_view entry, const void* address) {

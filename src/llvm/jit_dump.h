@@ -2,7 +2,7 @@
 
 #include <string_view>
 
-#include "llvm/jit_compiler.h"
+#include "llvm/code_generator.h"
 
 namespace opwright {
 
@@ -11,7 +11,7 @@ bool is_dumping();
 
 /// Writes an optimised module to that folder as <process>-<count>-<entry>.ll, and its assembly
 /// beside it as .s.
-void dump_listings(const HostCompiler& compiler, const llvm::Module& module,
+void dump_listings(const CodeGenerator& generator, const llvm::Module& module,
                    std::string_view entry);
 
 /// Adds the functions of an object file, loaded with `entry` at `address`, to /tmp/perf-<pid>.map.

@@ -75,9 +75,9 @@ TEST(MachineCode, RefusesAMalformedModule) {
 }
 
 TEST(MachineCode, RefusesAModuleWithoutItsEntry) {
-  auto context = std::make_unique<llvm::LLVMContext>();
-  auto module = std::make_unique<llvm::Module>("empty", *context);
-  EXPECT_THROW(MachineCode(std::move(context), std::move(module), "absent"), Error);
+  llvm::LLVMContext context;
+  llvm::Module module("empty", context);
+  EXPECT_THROW(MachineCode(compile(module, host_processor(), "absent"), "absent"), Error);
 }
 
 TEST(MachineCode, LinksWhatLlvmMakesOfPowersAndRemainders) {

@@ -8,6 +8,7 @@
 #include <memory>
 #include <vector>
 
+#include "llvm/compile.h"
 #include "llvm/jit.h"
 
 namespace opwright {
@@ -19,20 +20,20 @@ template <typename T>
 class Mapping {
  public:
   Mapping(int lanes, const Formula& formula) : lanes_(lanes) {
-    auto context = std::make_unique<llvm::LLVMContext>();
-    auto module = std::make_unique<llvm::Module>("test", *context);
-    llvm::IRBuilder<> builder(*context);
+    llvm::LLVMContext context;
+    llvm::Module module("test", context);
+    llvm::IRBuilder<> builder(context);
     auto* function = llvm::Function::Create(
         llvm::FunctionType::get(builder.getVoidTy(), {builder.getPtrTy()}, false),
-        llvm::Function::ExternalLinkage, "map", *module);
-    builder.SetInsertPoint(llvm::BasicBlock::Create(*context, "", function));
+        llvm::Function::ExternalLinkage, "map", module);
+    builder.SetInsertPoint(llvm::BasicBlock::Create(context, "", function));
     llvm::Type* type = sizeof(T) == 4 ? builder.getFloatTy() : builder.getDoubleTy();
     if (lanes > 1) type = llvm::FixedVectorType::get(type, lanes);
     const llvm::Align alignment(sizeof(T));
     llvm::Value* x = builder.CreateAlignedLoad(type, function->getArg(0), alignment);
     builder.CreateAlignedStore(formula(builder, x), function->getArg(0), alignment);
     builder.CreateRetVoid();
-    code_ = std::make_unique<MachineCode>(std::move(context), std::move(module), "map");
+    code_ = std::make_unique<MachineCode>(compile(module, host_processor(), "map"), "map");
   }
 
   std::vector<T> operator()(std::vector<T> values) const {

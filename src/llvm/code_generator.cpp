@@ -1,4 +1,4 @@
-#include "llvm/jit_compiler.h"
+#include "llvm/code_generator.h"
 
 #include <llvm/Config/llvm-config.h>
 #include <llvm/ExecutionEngine/Orc/JITTargetMachineBuilder.h>
@@ -16,31 +16,10 @@
 #include <llvm/Transforms/Scalar/SROA.h>
 #include <llvm/Transforms/Scalar/SimplifyCFG.h>
 
-#include "runtime/cpu.h"
 #include "support/error.h"
 
 namespace opwright {
 namespace {
-
-using runtime::VectorUnit;
-
-llvm::orc::JITTargetMachineBuilder describe_host() {
-  llvm::InitializeNativeTarget();
-  llvm::InitializeNativeTargetAsmPrinter();
-  auto host = llvm::orc::JITTargetMachineBuilder::detectHost();
-  if (!host) internal_error(llvm::toString(host.takeError()));
-  host->setRelocationModel(llvm::Reloc::PIC_);
-  host->setCodeModel(llvm::CodeModel::Small);
-  host->setCodeGenOptLevel(llvm::CodeGenOptLevel::Default);
-  if (host->getTargetTriple().isX86()) {
-    // Without a gather instruction, a masked gather becomes a branch for each lane.
-    host->addFeatures({"+fast-gather", "-prefer-no-gather"});
-    // Taking a feature away also takes all that build on it.
-    if (runtime::vector_unit() == VectorUnit::Avx2) host->addFeatures({"-avx512f"});
-    if (runtime::vector_unit() == VectorUnit::Baseline) host->addFeatures({"-avx"});
-  }
-  return std::move(*host);
-}
 
 void aim(llvm::Module& module, const llvm::TargetMachine& machine) {
 #if LLVM_VERSION_MAJOR >= 21
@@ -91,23 +70,30 @@ std::string generate(llvm::TargetMachine& machine, llvm::Module& module,
   llvm::raw_svector_ostream stream(bytes);
   llvm::legacy::PassManager passes;
   expect(!machine.addPassesToEmitFile(passes, stream, nullptr, type),
-         "LLVM cannot generate code for this CPU");
+         "LLVM cannot generate code for this processor");
   passes.run(module);
   return std::string(bytes);
 }
 
 }  // namespace
 
-HostCompiler::HostCompiler() {
-  static const llvm::orc::JITTargetMachineBuilder host = describe_host();
-  auto machine = llvm::orc::JITTargetMachineBuilder(host).createTargetMachine();
+CodeGenerator::CodeGenerator(const Processor& processor) {
+  [[maybe_unused]] static const bool failed =
+      llvm::InitializeNativeTarget() || llvm::InitializeNativeTargetAsmPrinter();
+  auto machine = llvm::orc::JITTargetMachineBuilder(llvm::Triple(processor.triple))
+                     .setCPU(processor.model)
+                     .setFeatures(processor.features)
+                     .setRelocationModel(llvm::Reloc::PIC_)
+                     .setCodeModel(llvm::CodeModel::Small)
+                     .setCodeGenOptLevel(llvm::CodeGenOptLevel::Default)
+                     .createTargetMachine();
   if (!machine) internal_error(llvm::toString(machine.takeError()));
   machine_ = std::move(*machine);
 }
 
-HostCompiler::~HostCompiler() = default;
+CodeGenerator::~CodeGenerator() = default;
 
-void HostCompiler::optimise(llvm::Module& module) const {
+void CodeGenerator::optimise(llvm::Module& module) const {
   aim(module, *machine_);
   verify(module);
 
@@ -124,11 +110,11 @@ void HostCompiler::optimise(llvm::Module& module) const {
   tidying_passes().run(module, modules);
 }
 
-std::string HostCompiler::object_file(llvm::Module& module) const {
+std::string CodeGenerator::object_file(llvm::Module& module) const {
   return generate(*machine_, module, llvm::CodeGenFileType::ObjectFile);
 }
 
-std::string HostCompiler::assembly(llvm::Module& module) const {
+std::string CodeGenerator::assembly(llvm::Module& module) const {
   return generate(*machine_, module, llvm::CodeGenFileType::AssemblyFile);
 }
 

@@ -3,6 +3,8 @@
 #include <memory>
 #include <string>
 
+#include "llvm/processor.h"
+
 namespace llvm {
 class Module;
 class TargetMachine;
@@ -10,15 +12,15 @@ class TargetMachine;
 
 namespace opwright {
 
-/// LLVM's back end, set up for this CPU as far as `runtime::vector_unit()` allows. For one thread.
-class HostCompiler {
+/// LLVM's back end, set up for one processor. For one thread.
+class CodeGenerator {
  public:
-  HostCompiler();
-  HostCompiler(const HostCompiler&) = delete;
-  HostCompiler& operator=(const HostCompiler&) = delete;
-  ~HostCompiler();
+  explicit CodeGenerator(const Processor& processor);
+  CodeGenerator(const CodeGenerator&) = delete;
+  CodeGenerator& operator=(const CodeGenerator&) = delete;
+  ~CodeGenerator();
 
-  /// Aims the module at this CPU, verifies it and tidies it.
+  /// Aims the module at the processor, verifies it and tidies it.
   void optimise(llvm::Module& module) const;
 
   /// Both take an optimised module, and leave it fit for nothing else.
