@@ -1,3 +1,4 @@
+import os
 import subprocess
 import sys
 import textwrap
@@ -9,6 +10,9 @@ import pytest
 import opwright as ow
 
 pytest.register_assert_rewrite("comparison")
+
+# No test touches the user's kernels, or compiles less because of an earlier run.
+os.environ["OPWRIGHT_CACHE_DIR"] = ""
 
 
 @pytest.fixture

@@ -3,6 +3,7 @@
 #include <atomic>
 #include <bit>
 
+#include "driver/cached_passes.h"
 #include "driver/invocation.h"
 #include "driver/pipeline.h"
 #include "ir/evaluate.h"
@@ -10,10 +11,8 @@
 #include "ir/verifier.h"
 #include "llvm/compile.h"
 #include "llvm/jit.h"
-#include "loops/lower.h"
 #include "runtime/abi.h"
 #include "runtime/memory.h"
-#include "schedule/choose.h"
 
 namespace opwright {
 namespace {
@@ -59,12 +58,13 @@ Shapes shapes_of(const Program& program, std::span<const TensorId> tensors,
 
 Executable::Executable(Program program, Engine engine) : program_(std::move(program)) {
   verify(program_);
-  if (engine != Engine::Interpreter) program_ = optimise(std::move(program_));
+  if (engine == Engine::TransformedInterpreter) program_ = optimise(std::move(program_));
   if (engine != Engine::Compiled) return;
-  const loops::Kernel kernel = loops::lower(choose_schedule(program_, host_target()));
-  code_ = std::make_unique<MachineCode>(compile(kernel, host_processor()), kKernelEntry);
+  CompiledProgram compiled = compile_cached(program_);
+  program_ = std::move(compiled.program);
+  code_ = std::make_unique<MachineCode>(compiled.object, kKernelEntry);
   tables_ = tables_of(program_);
-  ++compilations;
+  if (!compiled.was_cached) ++compilations;
 }
 
 Executable::~Executable() = default;

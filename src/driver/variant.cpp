@@ -4,19 +4,20 @@
 
 #include <algorithm>
 #include <new>
+#include <ranges>
 
-#include "driver/pipeline.h"
-#include "ir/evaluate.h"
+#include "driver/cached_passes.h"
 
 namespace opwright {
 namespace {
 
+constexpr std::size_t kMostVariants = 256;
 constexpr std::size_t kMostRecentSizes = 256;
 constexpr std::size_t kMostShortcuts = 256;
 
 std::recursive_mutex compiler_mutex;
 /// Guards the tables that calls read, and is held only briefly, so a call never waits for another's
-/// compilation. Variants and executables are added only under both locks.
+/// compilation. Variants and executables come and go only under both locks.
 std::mutex tables_mutex;
 
 void lock_for_fork() {
@@ -57,18 +58,11 @@ Variant::Variant(const Tracer& trace, Header header, std::span<const Scalar> sym
   Elaboration elaboration = trace(std::move(header), sizes);
   elaborated_ = std::move(elaboration.program);
   returns_tuple_ = elaboration.returns_tuple;
-  prepared_ = prepare(elaborated_, sizes);
-  conditions_ = sizes.conditions();
-}
-
-bool Variant::serves(std::span<const Scalar> symbols) const {
-  ExprMap<Scalar> known = bind_symbols(prepared_.symbols, symbols);
-  return std::ranges::all_of(
-      conditions_, [&](const Expr& condition) { return evaluate(condition, known).integer != 0; });
+  prepared_ = prepare_cached(elaborated_, sizes, symbols);
 }
 
 const Program& Variant::program(Engine engine) const {
-  return engine == Engine::Interpreter ? elaborated_ : prepared_;
+  return engine == Engine::Interpreter ? elaborated_ : prepared_.program;
 }
 
 const Executable& Variant::executable(Words key, Engine engine,
@@ -87,6 +81,24 @@ const Executable& Variant::executable(Words key, Engine engine,
   return executables_.insert(made.extract(key)).position->second;
 }
 
+std::shared_ptr<Variant> Dispatcher::search(const Invocation& invocation) {
+  const auto [first, last] = variants_.equal_range(invocation.key);
+  for (auto& [key, kept] : std::ranges::subrange(first, last)) {
+    if (!kept.variant->serves(invocation.symbols)) continue;
+    kept.last_search = ++searches_;
+    return kept.variant;
+  }
+  return nullptr;
+}
+
+std::shared_ptr<Variant> Dispatcher::evict() {
+  const auto oldest = std::ranges::min_element(
+      variants_, {}, [](const auto& entry) { return entry.second.last_search; });
+  // This also makes the variants in use be searched for again.
+  recent_.clear();
+  return variants_.extract(oldest).mapped().variant;
+}
+
 std::shared_ptr<const Dispatch> Dispatcher::find(const Arguments& arguments,
                                                  const Invocation& invocation) {
   Words exact;
@@ -94,25 +106,24 @@ std::shared_ptr<const Dispatch> Dispatcher::find(const Arguments& arguments,
   exact = invocation.key;
   for (const Scalar& symbol : invocation.symbols) exact.push_back(word_of(symbol));
 
-  std::shared_ptr<Variant> variant;
-  const auto search = [&] {
-    const auto [first, last] = variants_.equal_range(invocation.key);
-    const auto found = std::find_if(
-        first, last, [&](const auto& entry) { return entry.second->serves(invocation.symbols); });
-    if (found != last) variant = found->second;
-    return found != last;
-  };
-  std::unique_lock tables(tables_mutex);
+  // Outlives the lock, as freeing machine code takes a while.
+  std::shared_ptr<Variant> evicted;
+  auto tables = lock_tables();
   if (const auto found = recent_.find(exact); found != recent_.end()) return found->second;
-  if (!search()) {
+  std::shared_ptr<Variant> variant = search(invocation);
+  if (!variant) {
     tables.unlock();
     const auto compiling = lock_compiler();
-    const bool is_new = !search();
-    if (is_new)
+    tables.lock();
+    variant = search(invocation);
+    if (!variant) {
+      tables.unlock();
       variant = std::make_shared<Variant>(trace_, declare_call(signature_, arguments, invocation),
                                           invocation.symbols);
-    tables.lock();
-    if (is_new) variants_.emplace(invocation.key, variant);
+      tables.lock();
+      if (variants_.size() >= kMostVariants) evicted = evict();
+      variants_.emplace(invocation.key, Kept{variant, ++searches_});
+    }
   }
   if (recent_.size() >= kMostRecentSizes) recent_.clear();
   const Program& program = variant->program(Engine::Compiled);

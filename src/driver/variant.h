@@ -9,6 +9,7 @@
 #include "driver/bound_op.h"
 #include "driver/executable.h"
 #include "driver/invocation.h"
+#include "ir/specialised_program.h"
 
 namespace opwright {
 
@@ -33,7 +34,7 @@ class Variant {
  public:
   Variant(const Tracer& trace, Header header, std::span<const Scalar> symbols);
 
-  bool serves(std::span<const Scalar> symbols) const;
+  bool serves(std::span<const Scalar> symbols) const { return prepared_.serves(symbols); }
   bool returns_tuple() const { return returns_tuple_; }
   /// What `engine` starts from.
   const Program& program(Engine engine) const;
@@ -43,8 +44,7 @@ class Variant {
 
  private:
   Program elaborated_;
-  Program prepared_;
-  Exprs conditions_;
+  SpecialisedProgram prepared_;
   bool returns_tuple_ = false;
   std::map<Words, Executable> executables_;
 };
@@ -56,7 +56,8 @@ struct Dispatch {
   Shapes shapes;
 };
 
-/// An op's variants, and a memory of which one served recent sizes.
+/// An op's variants, and a memory of which one served recent sizes. Past a limit the variant that
+/// was used longest ago is dropped, and its machine code is freed once no call holds it.
 class Dispatcher {
  public:
   Dispatcher(Signature signature, Tracer trace)
@@ -67,9 +68,18 @@ class Dispatcher {
   std::shared_ptr<const Dispatch> find(const Arguments& arguments, const Invocation& invocation);
 
  private:
+  struct Kept {
+    std::shared_ptr<Variant> variant;
+    std::int64_t last_search = 0;
+  };
+
+  std::shared_ptr<Variant> search(const Invocation& invocation);
+  std::shared_ptr<Variant> evict();
+
   Signature signature_;
   Tracer trace_;
-  std::multimap<Words, std::shared_ptr<Variant>> variants_;
+  std::multimap<Words, Kept> variants_;
+  std::int64_t searches_ = 0;
   std::map<Words, std::shared_ptr<const Dispatch>> recent_;
 };
 

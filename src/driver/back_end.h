@@ -1,0 +1,13 @@
+#pragma once
+
+#include <string>
+
+#include "ir/program.h"
+#include "llvm/processor.h"
+
+namespace opwright {
+
+/// Schedules, lowers and compiles an optimised program, to an object file as `compile` gives.
+std::string object_of(const Program& program, const Processor& processor);
+
+}  // namespace opwright

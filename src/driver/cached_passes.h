@@ -1,0 +1,30 @@
+#pragma once
+
+#include <span>
+#include <string>
+
+#include "ir/specialisation.h"
+#include "ir/specialised_program.h"
+
+/// The costly parts of compiling, each behind the disk cache.
+///
+/// An entry's key is the program that goes in, this build and the processor. Source positions are
+/// no part of it: what comes out has those of the program that went in, wherever its text is now.
+namespace opwright {
+
+/// The result of `prepare`, and all the conditions that it holds under. `symbols` are the values
+/// that `sizes` was made from.
+SpecialisedProgram prepare_cached(const Program& program, Specialisation& sizes,
+                                  std::span<const Scalar> symbols);
+
+struct CompiledProgram {
+  /// After `optimise`.
+  Program program;
+  /// For this CPU.
+  std::string object;
+  bool was_cached = false;
+};
+
+CompiledProgram compile_cached(const Program& program);
+
+}  // namespace opwright

@@ -1,0 +1,28 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "ir/specialised_program.h"
+
+namespace opwright {
+
+/// What bytes cannot hold, and so refer to by number.
+struct Glossary {
+  Exprs variables;
+  std::vector<Span> spans;
+};
+
+/// Bytes that are the same for programs that differ only in the ids of their variables and the
+/// places of their spans. The glossary gains the variables and spans that it lacks.
+///
+/// The program must have no `sites`. This is no stored format: only the build that wrote the bytes
+/// can read them.
+std::string encode(SpecialisedProgram value, Glossary& glossary);
+
+/// `glossary` stands for the one that `encode` was given. A variable that it lacks is made anew,
+/// and a span that it lacks is nowhere.
+SpecialisedProgram decode(std::string_view bytes, Glossary glossary);
+
+}  // namespace opwright
