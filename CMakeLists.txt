@@ -1,8 +1,15 @@
 cmake_minimum_required(VERSION 3.22)
 project(opwright VERSION 0.1.0 LANGUAGES C CXX)
 
-option(OPWRIGHT_PYTHON "Build the Python extension" ON)
-option(OPWRIGHT_TESTS "Build the C++ tests" OFF)
+if(SKBUILD OR Python_EXECUTABLE)
+  set(has_python ON)
+endif()
+option(OPWRIGHT_PYTHON "Build the Python extension; the default if Python_EXECUTABLE is set"
+       ${has_python})
+option(OPWRIGHT_JAVA "Build the native half of the Java library" OFF)
+option(OPWRIGHT_TESTS "Build the C and C++ tests and examples" OFF)
+set(OPWRIGHT_SANITIZE "" CACHE STRING
+    "What to pass to -fsanitize=, such as address,undefined or address,fuzzer-no-link")
 
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
@@ -15,6 +22,13 @@ if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release)
 endif()
 
+if(OPWRIGHT_SANITIZE)
+  add_compile_options(
+    -fsanitize=${OPWRIGHT_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
+  add_link_options(-fsanitize=${OPWRIGHT_SANITIZE})
+endif()
+
+include(GNUInstallDirs)
 include(cmake/Dependencies.cmake)
 include(cmake/Layer.cmake)
 
@@ -32,12 +46,20 @@ opwright_layer(loops USES schedule)
 opwright_layer(llvm USES loops runtime)
 opwright_layer(stablehlo USES analysis)
 opwright_layer(driver USES elaborate transform autodiff llvm stablehlo)
+opwright_layer(capi USES driver)
+opwright_layer(cli USES driver)
 
+include(cmake/Install.cmake)
 add_subdirectory(plugins)
 if(OPWRIGHT_PYTHON)
   add_subdirectory(python)
 endif()
+if(OPWRIGHT_JAVA)
+  add_subdirectory(java)
+endif()
 if(OPWRIGHT_TESTS)
   enable_testing()
+  find_package(GTest REQUIRED)
   add_subdirectory(tests/core)
+  add_subdirectory(tests/native)
 endif()

@@ -1,5 +1,6 @@
 find_package(Threads REQUIRED)
 find_package(fmt QUIET)
+find_package(CLI11 QUIET)
 # LLVM's static libraries need these two.
 find_package(ZLIB QUIET)
 find_library(OPWRIGHT_ZSTD zstd)
@@ -21,6 +22,9 @@ endif()
 if(NOT fmt_FOUND)
   list(APPEND missing fmt)
 endif()
+if(NOT CLI11_FOUND)
+  list(APPEND missing CLI11)
+endif()
 if(NOT ZLIB_FOUND OR NOT OPWRIGHT_ZSTD)
   list(APPEND missing "zlib and zstd")
 endif()
@@ -28,7 +32,8 @@ if(missing)
   list(JOIN missing "; " missing)
   message(FATAL_ERROR
     "opwright cannot be built without: ${missing}. On Debian or Ubuntu, run\n"
-    "  sudo apt-get update && sudo apt-get install llvm-22-dev libfmt-dev libzstd-dev zlib1g-dev\n"
+    "  sudo apt-get update && sudo apt-get install llvm-22-dev "
+    "libfmt-dev libcli11-dev libzstd-dev zlib1g-dev\n"
     "Where there is no llvm-22-dev, llvm-19-dev will do. For an LLVM in another place, set\n"
     "  CMAKE_ARGS=-DLLVM_DIR=<prefix>/lib/cmake/llvm\n")
 endif()
@@ -38,6 +43,16 @@ find_program(OPWRIGHT_CCACHE ccache)
 if(OPWRIGHT_CCACHE AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
   set(CMAKE_CXX_COMPILER_LAUNCHER ${OPWRIGHT_CCACHE})
 endif()
+
+# What we build must run where neither zstd nor fmt is installed. LLVM asks for the shared zstd, and
+# Debian has no static fmt, so fmt's few compiled functions are built here from its headers.
+if(TARGET zstd::libzstd_shared AND TARGET zstd::libzstd_static AND TARGET LLVMSupport)
+  get_target_property(needs LLVMSupport INTERFACE_LINK_LIBRARIES)
+  list(TRANSFORM needs REPLACE libzstd_shared libzstd_static)
+  set_target_properties(LLVMSupport PROPERTIES INTERFACE_LINK_LIBRARIES "${needs}")
+endif()
+add_library(opwright_fmt STATIC ${CMAKE_CURRENT_LIST_DIR}/fmt_functions.cpp)
+target_link_libraries(opwright_fmt PUBLIC fmt::fmt)
 
 # The system's linker is used, though lld is faster. GCC can emit an empty unwind entry at the address
 # of the next function, and lld indexes that one, so an exception thrown there aborts the process.

@@ -10,6 +10,7 @@ function(opwright_layer name)
   file(MAKE_DIRECTORY ${exported})
   file(CREATE_LINK ${folder} ${exported}/${name} SYMBOLIC)
   file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.cpp)
+  list(REMOVE_ITEM sources ${folder}/main.cpp)
   list(TRANSFORM layer_USES PREPEND opwright_)
 
   add_library(opwright_${name} STATIC ${sources})
@@ -19,4 +20,11 @@ function(opwright_layer name)
   target_compile_options(opwright_${name} PRIVATE
     -Wall -Wextra -Wno-missing-field-initializers -ffp-contract=off)
   include(${folder}/layer.cmake OPTIONAL)
+endfunction()
+
+# Makes a shared library export only what the version script `map` names. Frameworks bring LLVMs of
+# their own, and neither copy may see the other's symbols.
+function(opwright_hide_symbols target map)
+  target_link_options(${target} PRIVATE LINKER:--version-script=${map} LINKER:--exclude-libs,ALL)
+  set_property(TARGET ${target} APPEND PROPERTY LINK_DEPENDS ${map})
 endfunction()

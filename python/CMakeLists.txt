@@ -8,11 +8,7 @@ file(GLOB sources CONFIGURE_DEPENDS extension/*.cpp)
 nanobind_add_module(_core NB_STATIC NOMINSIZE NB_SUPPRESS_WARNINGS ${sources})
 target_link_libraries(_core PRIVATE opwright_plugins Python::NumPy)
 target_compile_options(_core PRIVATE -Wall -Wextra -Wno-missing-field-initializers)
-
-# Frameworks bring LLVMs of their own, and neither copy may see the other's symbols.
-set(exports ${CMAKE_CURRENT_SOURCE_DIR}/extension/exports.map)
-target_link_options(_core PRIVATE LINKER:--version-script=${exports} LINKER:--exclude-libs,ALL)
-set_property(TARGET _core APPEND PROPERTY LINK_DEPENDS ${exports})
+opwright_hide_symbols(_core ${CMAKE_CURRENT_SOURCE_DIR}/extension/exports.map)
 
 # With <build>/python on PYTHONPATH, edits to Python files need no build.
 set(staged ${CMAKE_CURRENT_BINARY_DIR}/opwright)
@@ -25,7 +21,7 @@ foreach(entry ${entries} ${PROJECT_SOURCE_DIR}/ops)
   file(CREATE_LINK ${entry} ${staged}/${name} SYMBOLIC)
 endforeach()
 
-install(TARGETS _core LIBRARY DESTINATION opwright COMPONENT python)
-install(DIRECTORY opwright/ DESTINATION opwright COMPONENT python PATTERN __pycache__ EXCLUDE)
-install(DIRECTORY ${PROJECT_SOURCE_DIR}/ops DESTINATION opwright COMPONENT python
-        PATTERN __pycache__ EXCLUDE)
+# Only a wheel asks for this component.
+set(in_wheel DESTINATION opwright COMPONENT python EXCLUDE_FROM_ALL)
+install(TARGETS _core LIBRARY ${in_wheel})
+install(DIRECTORY opwright/ ${PROJECT_SOURCE_DIR}/ops ${in_wheel} PATTERN __pycache__ EXCLUDE)

@@ -372,6 +372,9 @@ typedef const char* (*opwright_matmul)(void* context, const opwright_view* a,
 /** For the `flags` of a replacement: leave the products of backward passes as they are. */
 #define OPWRIGHT_FORWARD_ONLY 1u
 
+/** For the same: a product that cannot be replaced is computed as usual, and is not an error. */
+#define OPWRIGHT_ALLOW_UNREPLACED 2u
+
 /** Until the matching pop, `matmul` computes every matrix product of this thread's calls. A
  * pullback may keep it longer. `deleter` may be NULL, and is not called on failure. */
 OPWRIGHT_API opwright_status opwright_push_matmul(opwright_matmul matmul, opwright_deleter deleter,

@@ -2,9 +2,9 @@
 
 #include <utility>
 
+#include "driver/dlpack.h"
 #include "host.h"
 #include "support/error.h"
-#include "torch/dlpack.h"
 #include "torch/openmp.h"
 
 namespace opwright::python {

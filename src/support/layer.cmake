@@ -1,1 +1,1 @@
-target_link_libraries(opwright_support PUBLIC fmt::fmt)
+target_link_libraries(opwright_support PUBLIC opwright_fmt)

@@ -1,5 +1,3 @@
-find_package(GTest REQUIRED)
-
 # The files in tests/core/<layer> make one program, which links that layer and those below it.
 file(GLOB layers LIST_DIRECTORIES true RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} CONFIGURE_DEPENDS *)
 list(FILTER layers EXCLUDE REGEX "\\.")
@@ -9,6 +7,7 @@ foreach(layer IN LISTS layers)
   target_include_directories(${layer}_test PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
   target_link_libraries(${layer}_test PRIVATE opwright_${layer} GTest::gtest_main)
   add_test(NAME ${layer} COMMAND ${layer}_test)
+  set_tests_properties(${layer} PROPERTIES ENVIRONMENT OPWRIGHT_CACHE_DIR=)
 endforeach()
 
 target_link_libraries(llvm_test PRIVATE opwright_llvm_headers)

@@ -5,7 +5,7 @@
 
 #include "support/array.h"
 
-/// Arrays to and from DLPack's unversioned structures, which every PyTorch speaks.
+/// Arrays to and from DLPack's structures.
 namespace opwright::dlpack {
 
 struct Tensor {
@@ -22,10 +22,23 @@ struct Tensor {
   std::uint64_t byte_offset;
 };
 
+/// From before DLPack 1.0. Every PyTorch speaks it.
 struct ManagedTensor {
   Tensor tensor;
   void* context;
   void (*release)(ManagedTensor* self);
+};
+
+constexpr std::uint32_t kMajorVersion = 1;
+constexpr std::uint64_t kReadOnly = 1;
+
+struct VersionedTensor {
+  std::uint32_t major;
+  std::uint32_t minor;
+  void* context;
+  void (*release)(VersionedTensor* self);
+  std::uint64_t flags;
+  Tensor tensor;
 };
 
 /// A view without an owner. `name` is for errors.
@@ -33,5 +46,6 @@ Array view_of(const Tensor& tensor, std::string_view name);
 
 /// Keeps the array's owner until `release` is called, on any thread.
 ManagedTensor* share(Array array);
+VersionedTensor* share_versioned(Array array, std::uint64_t flags);
 
 }  // namespace opwright::dlpack
