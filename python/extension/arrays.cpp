@@ -68,14 +68,15 @@ nb::object descriptor_of(DType dtype) {
   return nb::module_::import_("opwright._dtypes").attr("bfloat16").attr("dtype");
 }
 
-std::shared_ptr<void> share(nb::object object) {
+}  // namespace
+
+std::shared_ptr<PyObject> share(nb::object object) {
   return {object.release().ptr(), [](PyObject* owned) {
+            if (!nb::is_alive()) return;
             const nb::gil_scoped_acquire gil;
             Py_DECREF(owned);
           }};
 }
-
-}  // namespace
 
 void import_numpy() {
   if (_import_array() < 0) throw nb::python_error();
@@ -119,6 +120,12 @@ nb::object to_numpy(Array array) {
                            static_cast<int>(array.shape.size()), array.shape.data(),
                            array.strides.data(), array.data, NPY_ARRAY_WRITEABLE, nullptr));
   if (PyArray_SetBaseObject(as_ndarray(result), base.release().ptr()) < 0) throw nb::python_error();
+  return result;
+}
+
+nb::object to_read_only_numpy(Array array) {
+  nb::object result = to_numpy(std::move(array));
+  PyArray_CLEARFLAGS(as_ndarray(result), NPY_ARRAY_WRITEABLE);
   return result;
 }
 

@@ -2,6 +2,7 @@
 
 #include <nanobind/nanobind.h>
 
+#include <memory>
 #include <optional>
 #include <string_view>
 
@@ -14,6 +15,9 @@ namespace nb = nanobind;
 
 void import_numpy();
 
+/// A reference that any thread may copy and drop, without the GIL.
+std::shared_ptr<PyObject> share(nb::object object);
+
 bool is_ndarray(nb::handle value);
 
 /// Views an array without a copy. Anything else that NumPy takes for an array, and an array of
@@ -23,6 +27,7 @@ Array view_of(nb::handle value, std::string_view name);
 
 /// A writable array that shares the memory, and keeps its owner.
 nb::object to_numpy(Array array);
+nb::object to_read_only_numpy(Array array);
 
 /// The dtype that a `numpy.dtype`, a NumPy scalar type or one of the language's dtypes stands for.
 std::optional<DType> as_dtype(nb::handle value);

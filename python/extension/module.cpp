@@ -11,7 +11,9 @@
 
 #include "arguments.h"
 #include "arrays.h"
+#include "driver/hooks.h"
 #include "driver/operator.h"
+#include "hooks.h"
 #include "host.h"
 #include "runtime/memory.h"
 #include "runtime/threads.h"
@@ -30,6 +32,8 @@ nb::object decode(std::string_view text) {
 nb::object exception_for(const Error& error) {
   const nb::object message = decode(error.what());
   const Position& at = error.position();
+  if (dynamic_cast<const UnreplacedProduct*>(&error) != nullptr)
+    return nb::module_::import_("opwright._errors").attr("UnreplacedProductError")(message);
   switch (error.kind()) {
     case ErrorKind::Value: return nb::handle(PyExc_ValueError)(message);
     case ErrorKind::Type: return nb::handle(PyExc_TypeError)(message);
@@ -222,6 +226,7 @@ NB_MODULE(_core, module) {
   define_enums(module);
   define_operators(module);
   define_runtime(module);
+  define_hooks(module);
   define_bound_ops(module);
   define_tensorflow(module);
   define_jax(module);

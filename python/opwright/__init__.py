@@ -7,20 +7,26 @@ from typing import TYPE_CHECKING
 
 from opwright import lang
 from opwright._derivatives import Pullback, RowSparse, jvp, vjp
-from opwright._errors import CompileError
+from opwright._errors import CompileError, UnreplacedProductError
 from opwright._gradient_check import check_gradients
+from opwright._hooks import MatmulScope, override, replace_matmul
 from opwright._op import Module, Op, adjoint, op, parse
+from opwright._report import Product, Report
 from opwright._runtime import Stats, get_num_threads, set_num_threads, stats
 
 __version__ = "0.1.0"
 
 __all__ = [
     "CompileError",
+    "MatmulScope",
     "Module",
     "Op",
+    "Product",
     "Pullback",
+    "Report",
     "RowSparse",
     "Stats",
+    "UnreplacedProductError",
     "adjoint",
     "check_gradients",
     "get_num_threads",
@@ -28,7 +34,9 @@ __all__ = [
     "lang",
     "op",
     "ops",
+    "override",
     "parse",
+    "replace_matmul",
     "set_num_threads",
     "stats",
     "vjp",

@@ -3,6 +3,12 @@ from __future__ import annotations
 from typing import Any
 
 
+class UnreplacedProductError(ValueError):
+    """Under `replace_matmul`, an op holds a matrix product that cannot be replaced."""
+
+    __module__ = "opwright"
+
+
 class CompileError(Exception):
     """An op's text cannot be compiled. Its message has the place, the cause and a caret.
 

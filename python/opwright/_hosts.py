@@ -10,6 +10,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from opwright._traces import require_keyed
+
 if TYPE_CHECKING:
     from opwright._op import Op
 
@@ -61,6 +63,7 @@ def call_on(
         )
     if len(frameworks) > 1:
         raise TypeError(f"the tensors of one call mix {' and '.join(sorted(frameworks))}")
+    require_keyed(*frameworks)
     if "torch" in frameworks:
         from opwright.torch._dispatch import call
     elif "jax" in frameworks:

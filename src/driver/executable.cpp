@@ -5,6 +5,7 @@
 
 #include "driver/cached_passes.h"
 #include "driver/invocation.h"
+#include "driver/pieces.h"
 #include "driver/pipeline.h"
 #include "ir/evaluate.h"
 #include "ir/interpreter.h"
@@ -58,6 +59,10 @@ Shapes shapes_of(const Program& program, std::span<const TensorId> tensors,
 
 Executable::Executable(Program program, Engine engine) : program_(std::move(program)) {
   verify(program_);
+  if (has_sites(program_)) {
+    pieces_ = std::make_shared<const Pieces>(program_, engine);
+    return;
+  }
   if (engine == Engine::TransformedInterpreter) program_ = optimise(std::move(program_));
   if (engine != Engine::Compiled) return;
   CompiledProgram compiled = compile_cached(program_);
@@ -76,6 +81,7 @@ Results Executable::run(std::span<const Scalar> symbols,
 
 Results Executable::run(std::span<const Scalar> symbols, std::span<const Array* const> inputs,
                         const Shapes& shapes, const Allocate& allocate) const {
+  if (pieces_) return pieces_->run(symbols, inputs, shapes, allocate);
   if (!code_) return run_interpreter(program_, symbols, inputs);
   Words words;
   words.reserve(symbols.size() + inputs.size() + shapes.size() + tables_.size());

@@ -10,6 +10,7 @@
 namespace opwright {
 
 class MachineCode;
+class Pieces;
 
 using Shapes = std::vector<std::vector<std::int64_t>>;
 
@@ -35,6 +36,8 @@ class Executable {
   /// Null for an interpreter.
   std::unique_ptr<MachineCode> code_;
   std::vector<TensorId> tables_;
+  /// Takes the place of the code if the program has sites.
+  std::shared_ptr<const Pieces> pieces_;
 };
 
 }  // namespace opwright

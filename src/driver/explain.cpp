@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "driver/halves.h"
+#include "driver/hooks.h"
 #include "driver/pipeline.h"
 #include "driver/sources.h"
 #include "driver/variant.h"
@@ -38,6 +39,7 @@ std::string explain_half(std::string_view title, const Program& half, const Prog
 
 std::string Operator::explain(const Arguments& arguments,
                               const std::optional<GradientRequest>& request) const {
+  const HookScope unhooked({});
   const Invocation invocation(signature(), arguments);
   const std::shared_ptr<Variant> variant = state_->find(arguments, invocation)->variant;
   const Program& program = variant->program(Engine::Compiled);

@@ -70,6 +70,33 @@ const Hooks::State& or_empty(const std::shared_ptr<const Hooks::State>& state) {
 
 }  // namespace
 
+void MatmulHook::miss(const std::string& op, const std::string& reason, const Span& span) const {
+  const auto permits = [&](const std::string& name) {
+    return name == "*" || name == op || (name == label && !label.empty());
+  };
+  if (std::ranges::none_of(allowed, permits)) {
+    throw UnreplacedProduct(
+        fmt::format(
+            "`{0}`{1} holds a matrix product that cannot be replaced, as {2}. To let it run "
+            "unreplaced, pass allow=\"{0}\"",
+            op, label.empty() || label == op ? "" : ", in " + label + ",", reason),
+        span);
+  }
+  if (report) report->add_unreplaced(op, reason);
+}
+
+Fingerprint identity_of(const Operator& op) {
+  const Signature& signature = op.signature();
+  if (!op.lineage().adjoints.empty()) {
+    throw Error(
+        ErrorKind::Type,
+        fmt::format("`{}` is derived by the compiler, so it cannot be overridden; give `{}` "
+                    "a gradient of its own that calls an op, and override that",
+                    signature.name, op.lineage().name));
+  }
+  return identity_of(*load_module(*signature.span.source), op.lineage().name);
+}
+
 Hooks::Hooks(std::vector<std::shared_ptr<const Hook>> hooks) {
   if (hooks.empty()) return;
   Interest interest = interest_of(hooks);
@@ -96,6 +123,11 @@ const std::vector<std::shared_ptr<const Hook>>& Hooks::all() const {
 
 const Interest& Hooks::interest() const {
   return or_empty(state_).interest;
+}
+
+bool Hooks::includes(const Hooks& others) const {
+  return std::ranges::all_of(
+      others.all(), [&](const auto& hook) { return std::ranges::count(all(), hook) != 0; });
 }
 
 const std::string& Hooks::token() const {

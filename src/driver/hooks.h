@@ -11,6 +11,7 @@
 
 #include "driver/operator.h"
 #include "driver/report.h"
+#include "support/error.h"
 #include "support/fingerprint.h"
 
 namespace opwright {
@@ -30,6 +31,13 @@ Multiply multiply_by(MatmulFunction function, void* context);
 /// `op` takes two tensors, and has a default for any other parameter.
 Multiply multiply_by(const Operator& op);
 
+/// The error for a product that cannot be replaced.
+class UnreplacedProduct : public Error {
+ public:
+  UnreplacedProduct(const std::string& cause, const Span& span)
+      : Error(ErrorKind::Value, cause, span) {}
+};
+
 /// Replaces every matrix product.
 struct MatmulHook {
   Multiply multiply;
@@ -43,6 +51,9 @@ struct MatmulHook {
   /// in the report, and whether it is part of the framework's backward pass.
   std::string label;
   bool is_backward = false;
+
+  /// Throws for a product of `op` that cannot be replaced, or reports it if that is allowed.
+  void miss(const std::string& op, const std::string& reason, const Span& span = {}) const;
 };
 
 /// Takes over a whole op.
@@ -52,6 +63,9 @@ struct OverrideHook {
   /// Gives the op's results, or nothing to decline.
   std::function<std::optional<std::vector<Array>>(const Arguments& arguments)> compute;
 };
+
+/// The same for ops with one definition, whatever text they stand in. Throws for an adjoint.
+Fingerprint identity_of(const Operator& op);
 
 using Hook = std::variant<MatmulHook, OverrideHook>;
 
@@ -70,6 +84,8 @@ class Hooks {
   /// Innermost first.
   const std::vector<std::shared_ptr<const Hook>>& all() const;
   const Interest& interest() const;
+  /// Whether each of `others` is among these.
+  bool includes(const Hooks& others) const;
 
   /// A name that a framework's graph can hold. It is empty for no hooks, and otherwise means
   /// nothing to another process.

@@ -7,6 +7,8 @@
 #include <cstring>
 #include <ranges>
 
+#include "driver/hooks.h"
+#include "ir/sites.h"
 #include "runtime/memory.h"
 
 namespace opwright {
@@ -65,6 +67,12 @@ void describe(const Attribute& attribute, Words& key) {
         }
       },
       attribute.value);
+}
+
+void describe(const Interest& interest, Words& key) {
+  key.insert(key.end(), {interest.products ? 1 : 0, interest.derivatives ? 1 : 0});
+  for (const Fingerprint& op : interest.ops)
+    key.insert(key.end(), {static_cast<std::int64_t>(op.low), static_cast<std::int64_t>(op.high)});
 }
 
 template <typename T>
@@ -171,6 +179,7 @@ Invocation::Invocation(const Signature& signature, const Arguments& arguments) {
       describe(*attribute, key);
     }
   }
+  if (const Hooks& hooks = current_hooks()) describe(hooks.interest(), key);
 }
 
 std::vector<const Array*> Invocation::arrays() const {
@@ -184,6 +193,8 @@ Header declare_call(const Signature& signature, const Arguments& arguments,
                     const Invocation& invocation) {
   Header header;
   Program& program = header.program;
+  if (const Hooks& hooks = current_hooks())
+    program.sites = std::make_shared<Sites>(Sites{hooks.interest()});
   const auto declare_next = [&](const std::string& name) {
     const Input& input = invocation.inputs[program.inputs.size()];
     Exprs shape;

@@ -37,7 +37,7 @@ struct Input {
 /// A call's arguments, checked against the signature and split into what selects a kernel and what
 /// is passed to it.
 struct Invocation {
-  /// Attributes, dtypes, ranks and layouts.
+  /// Attributes, dtypes, ranks and layouts, and what the thread's hooks take over.
   Words key;
   /// Each input's sizes and each run-time scalar, in the order of the parameters.
   std::vector<Scalar> symbols;

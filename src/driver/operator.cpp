@@ -1,6 +1,8 @@
 #include "driver/operator.h"
 
 #include "driver/variant.h"
+#include "ir/sites.h"
+#include "transform/mark_products.h"
 
 namespace opwright {
 namespace {
@@ -15,6 +17,16 @@ Results run(Dispatcher& op, const Arguments& arguments, Engine engine, const All
       executable.run(invocation.symbols, invocation.arrays(), dispatch->shapes, allocate);
   results.is_tuple = variant.returns_tuple();
   return results;
+}
+
+/// Completes the sites of a program that was elaborated under hooks.
+Program with_sites(Program program, const std::string& op) {
+  const auto sites = std::make_shared<Sites>(*program.sites);
+  sites->op = op;
+  program.sites = sites;
+  if (sites->interest.products) program = mark_products(std::move(program));
+  if (!has_sites(program)) program.sites = nullptr;
+  return program;
 }
 
 }  // namespace
@@ -45,7 +57,9 @@ std::vector<Operator> parse_operators(Source source) {
   for (const Signature& signature : ops_of(*module)) {
     const Tracer trace = [module, name = signature.name](const Header& header,
                                                          Specialisation& sizes) {
-      return elaborate(*module, name, header.program, header.bindings, sizes);
+      Elaboration op = elaborate(*module, name, header.program, header.bindings, sizes);
+      if (op.program.sites) op.program = with_sites(std::move(op.program), name);
+      return op;
     };
     operators.emplace_back(
         std::make_shared<Operator::State>(signature, trace, Lineage{signature.name}));

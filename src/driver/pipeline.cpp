@@ -3,6 +3,7 @@
 #include <initializer_list>
 
 #include "analysis/simplify.h"
+#include "ir/sites.h"
 #include "ir/verifier.h"
 #include "transform/absorb_copies.h"
 #include "transform/checks.h"
@@ -31,6 +32,8 @@ Program run_passes(Program program, std::initializer_list<Program (*)(Program)> 
 Program prepare(Program program, Specialisation& sizes) {
   verify(program);
   program = discharge_checks(specialise(std::move(program), sizes), sizes);
+  // Hooks need their stages as they are. The pieces between them are optimised later.
+  if (has_sites(program)) return run_passes(std::move(program), {lift});
   return run_passes(std::move(program),
                     {
                         // First, while stages from one loop still share its variables, and so their

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "elaborate/builtins.h"
+#include "elaborate/call_sites.h"
 #include "elaborate/evaluator.h"
 #include "elaborate/gradient_rule.h"
 #include "elaborate/merging.h"
@@ -83,9 +84,6 @@ Values Evaluator::bind(const Function& function, Arguments arguments) {
 }
 
 Value Evaluator::apply(const Function& function, const Values& values) {
-  if (function.gradient == nullptr || std::ranges::count(differentiating_, &function) > 0)
-    return inline_call(function, values);
-
   const std::vector<Tree>& parameters = (*function.tree)[0].parts;
   const auto count =
       std::ranges::find(parameters, Kind::KeywordParameter, &Tree::kind) - parameters.begin();
@@ -100,8 +98,13 @@ Value Evaluator::apply(const Function& function, const Values& values) {
       arguments.keywords.emplace_back(parameters[i].text, values[i]);
     return call({function.gradient}, std::move(arguments));
   };
-  return with_gradient_rule(context, function.tree->text, {values.begin(), values.begin() + count},
-                            forward, backward);
+  const auto body = [&] {
+    if (function.gradient == nullptr || std::ranges::count(differentiating_, &function) > 0)
+      return inline_call(function, values);
+    return with_gradient_rule(context, function.tree->text,
+                              {values.begin(), values.begin() + count}, forward, backward);
+  };
+  return is_overridden(*this, function) ? with_call_site(*this, function, values, body) : body();
 }
 
 Value Evaluator::inline_call(const Function& function, const Values& values) {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "elaborate/identity.h"
 #include "elaborate/interface.h"
 #include "ir/verifier.h"
 #include "syntax/parser.h"
@@ -54,6 +55,14 @@ std::vector<const Function*> ops_in(const Frame& module) {
   return ops;
 }
 
+const Function& op_named(Evaluator& evaluator, const Module& module, std::string_view name) {
+  const std::vector<const Function*> ops = ops_in(*evaluator.run_module(module.tree, false));
+  const auto found =
+      std::ranges::find_if(ops, [&](const Function* op) { return op->tree->text == name; });
+  expect(found != ops.end(), "a name does not match any op");
+  return **found;
+}
+
 /// Where an op returns, as far as its text tells.
 const Span& return_of(const Function& op) {
   const std::vector<syntax::Tree>& body = (*op.tree)[1].parts;
@@ -80,16 +89,19 @@ const std::vector<Signature>& ops_of(const Module& module) {
   return module.ops;
 }
 
+Fingerprint identity_of(const Module& module, std::string_view op) {
+  Specialisation no_sizes({}, {});
+  return until_planned({}, no_sizes, [&](Evaluator& evaluator) {
+    return identity_of(evaluator, op_named(evaluator, module, op));
+  });
+}
+
 Elaboration elaborate(const Module& module, std::string_view op, const Program& program,
                       const std::vector<Binding>& bindings, Specialisation& sizes) {
   return until_planned(program, sizes, [&](Evaluator& evaluator) {
     Context& context = evaluator.context;
-    const std::vector<const Function*> ops = ops_in(*evaluator.run_module(module.tree, false));
-    const auto found =
-        std::ranges::find_if(ops, [&](const Function* f) { return f->tree->text == op; });
-    expect(found != ops.end() && bindings.size() == (*found)->defaults.size(),
-           "a call does not match any op");
-    const Function& function = **found;
+    const Function& function = op_named(evaluator, module, op);
+    expect(bindings.size() == function.defaults.size(), "a call does not match its op");
 
     context.place = {&function.tree->span};
     elaboration::Values arguments;

@@ -20,6 +20,9 @@ std::shared_ptr<const Module> load_module(Source source);
 /// The functions that the text marks as ops, in order.
 const std::vector<Signature>& ops_of(const Module& module);
 
+/// The same for ops with one definition, whatever text they stand in.
+Fingerprint identity_of(const Module& module, std::string_view op);
+
 /// What stands for a parameter: an input, a list of inputs, the symbol of a run-time scalar, or an
 /// attribute's value. An absent optional tensor is the attribute None.
 using Binding = std::variant<TensorId, std::vector<TensorId>, Expr, Attribute>;

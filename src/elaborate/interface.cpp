@@ -12,26 +12,6 @@ namespace {
 using syntax::Kind;
 using syntax::Tree;
 
-Attribute attribute_from(Context& context, const Value& value, const std::string& what) {
-  const auto nested = context.descend();
-  if (value.is<None>()) return {};
-  if (value.is<Text>()) return {string_of(context, value, what)};
-  if (const Number* scalar = value.as<Number>()) {
-    const Expr& e = scalar->expr;
-    if (e->op == Op::Constant && is_float(e->type)) return {e->value.real};
-    const std::int64_t integer = fixed(context, e, what);
-    return e->type == DType::Bool ? Attribute{integer != 0} : Attribute{integer};
-  }
-  if (value.is<DType>() || value.is<Primitive>()) return {dtype_of(context, value, what)};
-  if (value.sequence() == nullptr)
-    context.mismatch(what, "None, a bool, an int, a float, a str, a dtype or a tuple of them",
-                     value);
-  std::vector<Attribute> items;
-  for (const Value& item : value.sequence()->items)
-    items.push_back(attribute_from(context, item, what));
-  return {std::move(items)};
-}
-
 Value value_from(Context& context, const Attribute& attribute) {
   const auto nested = context.descend();
   const auto& held = attribute.value;
@@ -118,6 +98,26 @@ TensorId result_from(Context& context, const Value& value) {
 }
 
 }  // namespace
+
+Attribute attribute_from(Context& context, const Value& value, const std::string& what) {
+  const auto nested = context.descend();
+  if (value.is<None>()) return {};
+  if (value.is<Text>()) return {string_of(context, value, what)};
+  if (const Number* scalar = value.as<Number>()) {
+    const Expr& e = scalar->expr;
+    if (e->op == Op::Constant && is_float(e->type)) return {e->value.real};
+    const std::int64_t integer = fixed(context, e, what);
+    return e->type == DType::Bool ? Attribute{integer != 0} : Attribute{integer};
+  }
+  if (value.is<DType>() || value.is<Primitive>()) return {dtype_of(context, value, what)};
+  if (value.sequence() == nullptr)
+    context.mismatch(what, "None, a bool, an int, a float, a str, a dtype or a tuple of them",
+                     value);
+  std::vector<Attribute> items;
+  for (const Value& item : value.sequence()->items)
+    items.push_back(attribute_from(context, item, what));
+  return {std::move(items)};
+}
 
 Signature signature_of(Evaluator& evaluator, const Function& op) {
   Context& context = evaluator.context;

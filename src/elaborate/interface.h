@@ -5,6 +5,9 @@
 
 namespace opwright::elaboration {
 
+/// A value that has to be fixed at compile time. Errors call it `what`.
+Attribute attribute_from(Context& context, const Value& value, const std::string& what);
+
 /// What the annotations and defaults of an op say.
 Signature signature_of(Evaluator& evaluator, const Function& op);
 

@@ -6,6 +6,7 @@
 #include <numeric>
 #include <utility>
 
+#include "ir/sites.h"
 #include "ir/traverse.h"
 
 namespace opwright {
@@ -173,6 +174,7 @@ Program prune(Program program) {
     const Stage* stage = std::exchange(pending[tensor], nullptr);
     if (stage == nullptr) return;
     for (const TensorId operand : tensors_read(program, *stage)) self(self, operand);
+    for (const TensorId operand : hook_operands(program, tensor)) self(self, operand);
     ordered.push_back(*stage);
   };
   for (const TensorId root : roots) visit(visit, root);

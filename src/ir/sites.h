@@ -1,5 +1,6 @@
 #pragma once
 
+#include <memory>
 #include <string>
 #include <vector>
 
@@ -35,15 +36,21 @@ struct ProductSite {
   Span span;
 };
 
+struct CallForm;
+
 /// A call of an op that a hook may take over. Every tensor here has a leading axis for each loop
 /// around the call. The stages of `results` copy what the op's own text computes.
 struct CallSite {
   Fingerprint op;
+  std::shared_ptr<const CallForm> form;
   /// Whether the call is made. Its shape is that of the leading axes.
   TensorId reached = -1;
   std::vector<TensorId> arguments;
   std::vector<TensorId> results;
   Span span;
+
+  /// The arguments, and `reached`.
+  std::vector<TensorId> operands() const;
 };
 
 /// The places of a program where hooks apply.
@@ -59,5 +66,8 @@ struct Sites {
 inline bool has_sites(const Program& program) {
   return program.sites && !(program.sites->products.empty() && program.sites->calls.empty());
 }
+
+/// What a hook reads if it computes `tensor`, which is nothing unless that is a call's result.
+std::vector<TensorId> hook_operands(const Program& program, TensorId tensor);
 
 }  // namespace opwright

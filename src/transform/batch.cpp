@@ -4,6 +4,7 @@
 #include <functional>
 #include <utility>
 
+#include "ir/sites.h"
 #include "ir/traverse.h"
 
 namespace opwright {
@@ -30,6 +31,12 @@ std::vector<bool> batched_tensors(const Program& program, std::span<const Tensor
   for (const GradientRule& rule : program.gradient_rules) {
     for (const auto* part : {&rule.arguments, &rule.results, &rule.cotangents, &rule.gradients}) {
       mark(*part);
+    }
+  }
+  if (program.sites) {  // A hook that takes over a call is given one sample at a time.
+    for (const CallSite& call : program.sites->calls) {
+      mark(call.operands());
+      mark(call.results);
     }
   }
   for (const Stage& stage : program.stages) {

@@ -1,0 +1,78 @@
+"""A `with` block that puts one more hook in force on its thread."""
+
+from __future__ import annotations
+
+import contextlib
+import threading
+from typing import Any, NamedTuple
+
+from opwright import _core
+from opwright._op import Op, checked_op
+from opwright._traces import traced_apart
+
+_MOST_STACKS = 64
+
+
+class _Open(NamedTuple):
+    scope: Scope
+    undo: contextlib.ExitStack
+
+
+class _Thread(threading.local):
+    def __init__(self) -> None:
+        self.open: list[_Open] = []
+
+
+_thread = _Thread()
+
+
+class Scope:
+    """It can be entered many times, within itself, and on several threads at once."""
+
+    def __init__(self, hook: _core.MatmulHook | _core.OverrideHook) -> None:
+        self._hook = hook
+        self._stacks: dict[str, _core.Hooks] = {}
+
+    def __enter__(self) -> Any:
+        outer = _core.current_hooks()
+        with contextlib.ExitStack() as undo:
+            undo.callback(_core.set_current_hooks, outer)
+            _core.set_current_hooks(self._add_to(outer))
+            undo.enter_context(traced_apart())
+            _thread.open.append(_Open(self, undo.pop_all()))
+
+    def __exit__(self, *_: object) -> None:
+        """Generators and coroutines may close their scopes in any order."""
+        if all(entry.scope is not self for entry in _thread.open):
+            raise RuntimeError("a scope must be left on the thread that entered it")
+        later = []
+        while True:
+            scope, undo = _thread.open.pop()
+            undo.close()
+            if scope is self:
+                break
+            later.append(scope)
+        for scope in reversed(later):
+            scope.__enter__()
+
+    def call(self, op: Op, /, *tensors: Any, **attributes: Any) -> Any:
+        """One call under this hook, with its gradients. No framework traces anything anew."""
+        outer = _core.current_hooks()
+        _core.set_current_hooks(self._add_to(outer))
+        try:
+            return checked_op(op)(*tensors, **attributes)
+        finally:
+            _core.set_current_hooks(outer)
+
+    def attach(self, bound: _core.BoundOp) -> _core.BoundOp:
+        """The op that a framework's graph holds, with this hook inside any that it has."""
+        return bound.hooked(self._add_to(bound.hooks))
+
+    def _add_to(self, outer: _core.Hooks) -> _core.Hooks:
+        """The same outer hooks give the same stack again, so that frameworks reuse their traces."""
+        stack = self._stacks.get(outer.token)
+        if stack is None:
+            if len(self._stacks) >= _MOST_STACKS:
+                self._stacks.clear()
+            stack = self._stacks.setdefault(outer.token, outer.adding(self._hook))
+        return stack

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <string>
+
+#include "analysis/product_terms.h"
+
+namespace opwright {
+
+/// A product term as a batch of matrix products:
+///
+///     total[batch, rows, columns] += left[batch, rows, inner] * right[batch, inner, columns]
+///
+/// Its loops are its own. They start at 0 and are rectangular, and an operand is zero where the sum
+/// skips a term.
+struct MatrixForm {
+  Loops batch;
+  Loops rows;
+  Loops inner;
+  Loops columns;
+  Expr left;
+  Expr right;
+
+  /// The index of `total` that an iteration of `around` reads, where `condition` holds.
+  Exprs index;
+  Expr condition;
+  /// The sum's loops that are not summed over.
+  Loops around;
+
+  /// Why the term has no such form, if it has none. Nothing else is then set.
+  std::string obstacle;
+};
+
+MatrixForm matrix_form(const Program& program, const Sum& sum, const ProductTerm& term);
+
+}  // namespace opwright

@@ -1,0 +1,49 @@
+#pragma once
+
+#include <set>
+#include <variant>
+#include <vector>
+
+#include "transform/cut_sites.h"
+
+namespace opwright {
+
+/// The order in which a cut program runs. Each program here has the symbols and the tensor ids of
+/// the whole, and takes as inputs what earlier steps have made.
+struct PieceOrder {
+  struct Compute {
+    Program program;
+    /// Whether only a hook reads its one result, so that any strides will do.
+    bool is_for_hook = false;
+  };
+
+  /// Each program's one result is an operand.
+  struct Multiply {
+    CutProduct product;
+    Program left;
+    Program right;
+  };
+
+  /// Has what it takes to order the rest anew, should the hook decline.
+  struct Call {
+    std::size_t call = 0;
+    std::set<TensorId> made;
+    std::vector<Check> pending;
+  };
+
+  struct Step {
+    std::variant<Compute, Multiply, Call> action;
+    /// What no later step needs.
+    std::vector<TensorId> released;
+  };
+
+  std::vector<Step> steps;
+  /// Those of the cut's obstacles that some step computes.
+  std::vector<ProductSite> obstacles;
+};
+
+/// Groups the stages between hooks into programs, so that each stage runs once and as late as it
+/// can, and each check as early. The tensors of `made` exist already.
+PieceOrder order_pieces(const Cut& cut, std::set<TensorId> made);
+
+}  // namespace opwright

@@ -1,0 +1,87 @@
+"""`ow.replace_matmul` and `ow.override` around ops on JAX's arrays."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+import opwright as ow
+from hooked_layer import MULTIPLY_ADDS, W, X, assert_all_close, broken, expected, halved, layer
+
+
+def step(x, w):
+    y, pullback = jax.vjp(layer, x, w)
+    return y, *pullback(jnp.ones_like(y))
+
+
+def test_a_jitted_function_follows_the_scope_of_its_thread():
+    function = jax.jit(step)
+    assert_all_close(function(X, W), expected())
+    with ow.replace_matmul(halved) as report, ThreadPoolExecutor(1) as pool:
+        assert_all_close(function(X, W), expected(halved))
+        assert_all_close(pool.submit(function, X, W).result(), expected())
+    assert report.multiply_adds == 3 * MULTIPLY_ADDS
+    with ow.replace_matmul(halved, forward_only=True):
+        assert_all_close(function(X, W), expected(halved, np.matmul))
+    assert_all_close(function(X, W), expected())
+
+
+def test_a_scope_that_is_entered_again_traces_nothing():
+    traces, scope = [], ow.replace_matmul(halved)
+    function = jax.jit(lambda x, w: traces.append(1) or layer(x, w))
+    for _ in range(3):
+        with scope:
+            function(X, W).block_until_ready()
+    assert len(traces) == 1 and scope.report.multiply_adds == 3 * MULTIPLY_ADDS
+
+
+def test_a_pullback_keeps_its_hook():
+    with ow.replace_matmul(halved):
+        y, pullback = jax.vjp(layer, jnp.asarray(X), jnp.asarray(W))
+    assert_all_close([y, *pullback(jnp.ones_like(y))], expected(halved))
+
+
+def test_vmap_joins_the_samples_as_rows():
+    with ow.replace_matmul(halved) as report:
+        y = jax.vmap(layer, (0, None))(jnp.reshape(X, (3, 2, 5)), W)
+    assert_all_close([y.reshape(6, 7)], expected(halved)[:1])
+    assert [(p.batch, p.rows) for p in report.products] == [(1, 6)]
+
+
+def test_a_function_that_was_compiled_outside_the_scope_is_refused():
+    outside = jax.jit(lambda x, w: layer(x, w)).lower(X, W).compile()
+    with ow.replace_matmul(halved):
+        inside = jax.jit(lambda x, w: layer(x, w)).lower(X, W).compile()
+        assert_all_close([inside(X, W)], expected(halved)[:1])
+        with pytest.raises(RuntimeError, match="traced outside"):
+            outside(X, W)
+    assert_all_close([outside(X, W)], expected()[:1])
+
+
+def test_an_override():
+    with ow.override(layer, lambda x, w: x @ w):
+        assert_all_close(jax.jit(step)(X, W), [X @ W, *expected()[1:]])
+
+
+def test_stablehlo_is_refused(monkeypatch):
+    monkeypatch.setenv("OPWRIGHT_ROUTE", "stablehlo")
+    with ow.replace_matmul(halved), pytest.raises(ValueError, match="cannot be lowered"):
+        layer(jnp.asarray(X), W)
+
+
+def test_an_error_has_the_functions_message():
+    with ow.replace_matmul(broken), pytest.raises(RuntimeError, match="the laser is off"):
+        layer(jnp.asarray(X), W).block_until_ready()
+
+
+def test_jax_must_be_imported_before_the_scope(run_script):
+    script = """
+        import numpy as np, opwright as ow, pytest
+        with ow.replace_matmul(np.matmul), pytest.raises(RuntimeError) as raised:
+            import jax
+            jax.jit(lambda x: ow.ops.matmul(x, x))(np.eye(2))
+        print(raised.value)
+    """
+    assert "jax was imported inside" in run_script(script)
