@@ -75,7 +75,7 @@ def override(op: Op, fn: Callable[..., Any]) -> Scope:
     """
     parameters = checked_op(op)._operator.parameters(...)
     if not callable(fn):
-        raise TypeError(f"the function that overrides `{op.__name__}` is {fn!r}, which is none")
+        raise TypeError(f"the function that overrides `{op.__name__}` must be callable, not {fn!r}")
     names = [name for name, kind, _ in parameters if kind is _core.ParameterKind.ATTRIBUTE]
     count = len(parameters) - len(names)
     note = f"raised by the function that overrides `{op.__name__}`"
