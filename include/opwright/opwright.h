@@ -49,8 +49,7 @@ enum {
   OPWRIGHT_MEMORY_ERROR = 6,        /**< An allocation failed, or its size overflows. */
   OPWRIGHT_INTERNAL_ERROR = 7,      /**< A fault of opwright's own. */
   OPWRIGHT_USAGE_ERROR = 8,         /**< A null pointer, a bad handle or an unknown constant. */
-  OPWRIGHT_HOOK_ERROR = 9,          /**< The caller's matmul function failed. */
-  OPWRIGHT_INTERRUPTED = 10         /**< The host process stopped the call. */
+  OPWRIGHT_HOOK_ERROR = 9           /**< The caller's matmul function failed. */
 };
 
 typedef struct opwright_error {

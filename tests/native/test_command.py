@@ -65,7 +65,7 @@ def command(*words, status=0, **options):
     done = subprocess.run([COMMAND, *words], capture_output=True, timeout=300, **options)
     assert done.returncode == status, done.stderr.decode(errors="replace")
     assert not done.stderr if status == 0 else not done.stdout
-    return (done.stderr if status else done.stdout).decode()
+    return (done.stderr if status else done.stdout).decode(errors="replace")
 
 
 def as_bytes(array, **options):

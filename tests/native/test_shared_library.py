@@ -54,6 +54,11 @@ pointer, text, python = ctypes.c_void_p, ctypes.c_char_p, ctypes.py_object
 new_capsule = capsule_function("New", python, pointer, text, pointer)
 pointer_of = capsule_function("GetPointer", pointer, python, text)
 rename = capsule_function("SetName", ctypes.c_int, python, text)
+# A capsule points at its name, so these must outlive it. Whoever takes the tensor renames it.
+CAPSULE_NAMES = {
+    "": (b"dltensor", b"used_dltensor"),
+    "_versioned": (b"dltensor_versioned", b"used_dltensor_versioned"),
+}
 
 
 class ThroughOpwright:
@@ -61,11 +66,11 @@ class ThroughOpwright:
 
     def __init__(self, array, form):
         self.library, self.form, self.tensor = ctypes.CDLL(LIBRARY), form, pointer()
-        self.name = b"dltensor" + form.encode()
+        self.name, used = CAPSULE_NAMES[form]
         capsule = array.__dlpack__(max_version=(1, 0) if form else None)
         take = getattr(self.library, f"opwright_tensor_from_dlpack{form}")
         assert take(pointer(pointer_of(capsule, self.name)), ctypes.byref(self.tensor)) == 0
-        rename(capsule, b"used")
+        rename(capsule, used)
 
     def __dlpack__(self, **_):
         managed = pointer()
@@ -75,7 +80,7 @@ class ThroughOpwright:
         return new_capsule(managed, self.name, None)
 
 
-@pytest.mark.parametrize("form", ["", "_versioned"])
+@pytest.mark.parametrize("form", CAPSULE_NAMES)
 @pytest.mark.parametrize("dtype", "? i1 i2 i4 i8 u1 u4 f2 f4 f8".split())  # noqa: SIM905
 def test_numpy_gets_its_own_memory_back(form, dtype):
     array = np.arange(24).astype(dtype).reshape(2, 3, 4).transpose(2, 0, 1)[::-2, :, 1:]
