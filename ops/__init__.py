@@ -10,7 +10,7 @@ from opwright.ops.convolution import (
     separable_conv3d,
 )
 from opwright.ops.elementwise import logical_xor, polyval, scalar_mul
-from opwright.ops.linear_algebra import concat, matmul, tensordot
+from opwright.ops.linear_algebra import concat, einsum, matmul, tensordot
 from opwright.ops.normalisation import (
     batch_norm_training,
     batch_normalization,
@@ -48,6 +48,7 @@ __all__ = [
     "conv_transpose",
     "deform_conv2d",
     "depthwise_conv3d",
+    "einsum",
     "embedding_bag",
     "global_owa_pool",
     "is_non_decreasing",

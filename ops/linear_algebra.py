@@ -2,6 +2,7 @@
 
 import opwright as ow
 from opwright.lang import Tensor, grid, result_type, zeros
+from opwright.lang import einsum as contract
 
 
 @ow.op
@@ -14,6 +15,19 @@ def matmul(a: Tensor, b: Tensor) -> Tensor:
     [[11.0]]
     """
     return a @ b
+
+
+@ow.op
+def einsum(a: Tensor, b: Tensor, *, equation: str) -> Tensor:
+    """Sums the products of `a` and `b` over the labels that the result of `equation` leaves out.
+
+    The notation is NumPy's. The axes under `...` broadcast, and those of one label have one size.
+
+    >>> a = np.array([[1.0, 2.0], [3.0, 4.0]])
+    >>> ow.ops.einsum(a, a, equation="ij,ij->i").tolist()
+    [5.0, 25.0]
+    """
+    return contract(equation, a, b)
 
 
 def _summed_axes(axes: int | tuple[int, ...], rank: int) -> tuple[int, ...]:

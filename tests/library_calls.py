@@ -73,6 +73,8 @@ def call_of(name, rng, n=2, m=5, c=6):
             return (below(c + 1, m), floats(m, c + 1)), {}
         case "strip_pool_combine":
             return (floats(n, m, 3, c), floats(n, 3, m + 3, c)), {}
+        case "einsum":
+            return (floats(n, m, 3), floats(c, n, 3)), dict(equation="bik,jbk->bji")
         case "tensordot":
             return (floats(n, m, 3), floats(3, n, c)), dict(axes=((0, 2), (1, 0)))
         case "top_k":

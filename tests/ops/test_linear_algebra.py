@@ -1,4 +1,4 @@
-"""matmul, tensordot and concat against PyTorch."""
+"""matmul, einsum, tensordot and concat against PyTorch."""
 
 import numpy as np
 import pytest
@@ -31,6 +31,22 @@ def test_matmul(rng, a, b):
 def test_matmul_of_integers_is_exact():
     a = np.array([[2**30 + 1, 3]])
     assert ops.matmul(a, a.T).item() == (2**30 + 1) ** 2 + 9
+
+
+@pytest.mark.parametrize(
+    ("equation", "a", "b"),
+    [
+        ("abc,cde->abde", (2, 5, 19), (19, 3, 7)),
+        ("...ki,...jk->...ij", (3, 1, 18, 5), (4, 6, 18)),
+        ("iK,iK", (4, 19), (4, 19)),
+        ("ii,ij->j", (5, 5), (5, 3)),
+    ],
+)
+def test_einsum(rng, equation, a, b):
+    def oracle(a, b):
+        return torch.einsum(equation, a, b)
+
+    assert_matches_torch(ops.einsum, oracle, normal(rng, *a), normal(rng, *b), equation=equation)
 
 
 @pytest.mark.parametrize(
