@@ -2,11 +2,11 @@
 
 #include <fmt/core.h>
 
-#include <algorithm>
 #include <cstddef>
 #include <string_view>
 
 #include "arrays.h"
+#include "driver/binding.h"
 #include "support/error.h"
 
 namespace opwright::python {
@@ -14,10 +14,6 @@ namespace {
 
 /// Ends the descent into a list that holds itself.
 constexpr int kDeepestAttribute = 32;
-
-[[noreturn]] void refuse_call(const Signature& signature, const std::string& cause) {
-  throw Error(ErrorKind::Type, fmt::format("{}() {}", signature.name, cause));
-}
 
 std::string_view text_of(nb::handle string) {
   Py_ssize_t size = 0;
@@ -91,39 +87,22 @@ struct Converter {
   }
 };
 
-std::size_t find_parameter(const Signature& signature, std::string_view name) {
-  return std::ranges::find(signature.parameters, name, &Parameter::name) -
-         signature.parameters.begin();
-}
-
 }  // namespace
 
 std::vector<nb::handle> match(const Signature& signature, const nb::tuple& positional,
                               const nb::dict& keywords) {
-  const auto most = static_cast<std::size_t>(std::ranges::count_if(
-      signature.parameters, [](const Parameter& p) { return p.kind != ParameterKind::Attribute; }));
-  if (positional.size() > most) {
-    const std::string hint = most < signature.parameters.size()
-                                 ? fmt::format("; pass attributes by keyword, as in {}=",
-                                               signature.parameters[most].name)
-                                 : "";
-    refuse_call(signature, fmt::format("takes {} positional argument{}, but got {}{}", most,
-                                       most == 1 ? "" : "s", positional.size(), hint));
-  }
-  std::vector<nb::handle> given(signature.parameters.size());
-  for (std::size_t i = 0; i < positional.size(); ++i) given[i] = positional[i];
+  std::vector<std::string_view> names;
+  std::vector<nb::handle> named;
   for (const auto [key, value] : keywords) {
-    const std::string_view name = text_of(key);
-    const std::size_t index = find_parameter(signature, name);
-    if (index == given.size()) refuse_call(signature, fmt::format("has no parameter `{}`", name));
-    if (given[index]) refuse_call(signature, fmt::format("got two values for `{}`", name));
-    given[index] = value;
+    names.push_back(text_of(key));
+    named.push_back(value);
   }
-  for (std::size_t i = 0; i < given.size(); ++i) {
-    const Parameter& parameter = signature.parameters[i];
-    if (!given[i] && !parameter.default_value) {
-      refuse_call(signature, fmt::format("needs a value for `{}`", parameter.name));
-    }
+  const std::size_t count = positional.size();
+  std::vector<nb::handle> given;
+  given.reserve(signature.parameters.size());
+  for (const std::optional<std::size_t>& value : match_keywords(signature, count, names)) {
+    nb::handle& found = given.emplace_back();
+    if (value) found = *value < count ? nb::handle(positional[*value]) : named[*value - count];
   }
   return given;
 }
@@ -156,17 +135,6 @@ Arguments bind(const Signature& signature, const nb::tuple& positional, const nb
     }
   }
   return arguments;
-}
-
-int parameter_named(const Signature& signature, const std::string& name) {
-  const std::size_t index = find_parameter(signature, name);
-  if (index < signature.parameters.size()) return static_cast<int>(index);
-  std::string names;
-  for (const Parameter& parameter : signature.parameters) {
-    names += fmt::format("{}`{}`", names.empty() ? "" : ", ", parameter.name);
-  }
-  throw Error(ErrorKind::Value,
-              fmt::format("{}() has no parameter `{}`; it has {}", signature.name, name, names));
 }
 
 nb::object to_python(const Attribute& attribute) {

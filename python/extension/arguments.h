@@ -21,9 +21,6 @@ std::vector<nb::handle> match(const Signature& signature, const nb::tuple& posit
 /// Converts one value to what `parameter` takes.
 Argument to_argument(const Signature& signature, const Parameter& parameter, nb::handle value);
 
-/// The index of the parameter of that name. Throws a value error that lists the names.
-int parameter_named(const Signature& signature, const std::string& name);
-
 nb::object to_python(const Attribute& attribute);
 
 }  // namespace opwright::python

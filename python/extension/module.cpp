@@ -11,6 +11,7 @@
 
 #include "arguments.h"
 #include "arrays.h"
+#include "driver/binding.h"
 #include "driver/hooks.h"
 #include "driver/operator.h"
 #include "hooks.h"
@@ -67,15 +68,9 @@ nb::object to_results(Results results) {
   return nb::tuple(to_list(std::move(results.arrays)));
 }
 
-std::vector<int> indices_of(const Operator& op, const Names& names) {
-  std::vector<int> indices;
-  for (const std::string& name : names) indices.push_back(parameter_named(op.signature(), name));
-  return indices;
-}
-
 std::optional<std::vector<int>> indices_of(const Operator& op, const std::optional<Names>& names) {
   if (!names) return std::nullopt;
-  return indices_of(op, *names);
+  return parameters_named(op.signature(), *names);
 }
 
 std::vector<Operator> parse(
@@ -124,7 +119,7 @@ nb::tuple call(const Operator& op, const nb::tuple& positional, const nb::dict& 
 nb::tuple vjp(const Operator& op, const nb::tuple& positional, const nb::dict& keywords,
               const std::optional<Names>& wrt, const Names& sparse, Engine engine) {
   const Arguments arguments = bind(op.signature(), positional, keywords);
-  const GradientRequest request{indices_of(op, wrt), indices_of(op, sparse)};
+  const GradientRequest request{indices_of(op, wrt), parameters_named(op.signature(), sparse)};
   auto [results, pullback] = without_gil([&] { return op.vjp(arguments, request, engine); });
   return nb::make_tuple(to_results(std::move(results)), std::move(pullback));
 }

@@ -60,20 +60,17 @@ std::vector<int> parameters_named(const Signature& signature, std::span<const st
   return parameters;
 }
 
-std::vector<std::optional<std::size_t>> match_names(const Signature& signature,
-                                                    std::span<const std::string_view> names) {
-  const std::size_t positional =
-      std::ranges::find_if_not(names, &std::string_view::empty) - names.begin();
+std::vector<std::optional<std::size_t>> match_keywords(const Signature& signature,
+                                                       std::size_t positional,
+                                                       std::span<const std::string_view> keywords) {
   check_positional(signature, positional);
   std::vector<std::optional<std::size_t>> given(signature.parameters.size());
   for (std::size_t i = 0; i < positional; ++i) given[i] = i;
-  for (std::size_t i = positional; i < names.size(); ++i) {
-    const std::string_view name = names[i];
-    if (name.empty()) refuse_call(signature, "got an argument with no name after one with a name");
+  for (std::size_t value = positional; const std::string_view name : keywords) {
     const std::size_t index = find_parameter(signature, name);
     if (index == given.size()) refuse_call(signature, fmt::format("has no parameter `{}`", name));
     if (given[index]) refuse_call(signature, fmt::format("got two values for `{}`", name));
-    given[index] = i;
+    given[index] = value++;
   }
   for (std::size_t i = 0; i < given.size(); ++i) {
     const Parameter& parameter = signature.parameters[i];
@@ -87,9 +84,13 @@ std::vector<std::optional<std::size_t>> match_names(const Signature& signature,
 Arguments bind_arguments(
     const Signature& signature, std::span<const std::string_view> names,
     const std::function<Argument(const Parameter& parameter, std::size_t value)>& convert) {
+  const std::span keywords(std::ranges::find_if_not(names, &std::string_view::empty), names.end());
+  if (std::ranges::any_of(keywords, &std::string_view::empty)) {
+    refuse_call(signature, "got an argument with no name after one with a name");
+  }
   Arguments arguments;
   arguments.reserve(signature.parameters.size());
-  for (const std::optional<std::size_t>& value : match_names(signature, names)) {
+  for (const auto& value : match_keywords(signature, names.size() - keywords.size(), keywords)) {
     const Parameter& parameter = signature.parameters[arguments.size()];
     arguments.push_back(value ? convert(parameter, *value) : *parameter.default_value);
   }

@@ -21,12 +21,14 @@ const Operator& operator_named(std::span<const Operator> ops, std::string_view n
 int parameter_named(const Signature& signature, std::string_view name);
 std::vector<int> parameters_named(const Signature& signature, std::span<const std::string> names);
 
-/// `names` has an entry for each value of a call, which is empty if it is passed by position. Gives
-/// the index of each parameter's value, or nothing where the default applies.
-std::vector<std::optional<std::size_t>> match_names(const Signature& signature,
-                                                    std::span<const std::string_view> names);
+/// A call's values are numbered: the positional ones, and then those of `keywords`. Gives the
+/// number of each parameter's value, or nothing where the default applies.
+std::vector<std::optional<std::size_t>> match_keywords(const Signature& signature,
+                                                       std::size_t positional,
+                                                       std::span<const std::string_view> keywords);
 
-/// The same, with each value that is given converted for its parameter, and defaults filled in.
+/// `names` has an entry for each value of a call, which is empty if it goes by position. Converts
+/// each value for its parameter, and fills in the defaults.
 Arguments bind_arguments(
     const Signature& signature, std::span<const std::string_view> names,
     const std::function<Argument(const Parameter& parameter, std::size_t value)>& convert);
