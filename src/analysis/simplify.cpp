@@ -1,6 +1,7 @@
 #include "analysis/simplify.h"
 
 #include <algorithm>
+#include <numeric>
 #include <utility>
 
 #include "ir/operation.h"
@@ -80,7 +81,7 @@ Expr Simplifier::integer(const Expr& e) {
     case Op::Add:
     case Op::Sub:
     case Op::Mul:
-    case Op::Neg: return canonical(e);
+    case Op::Neg: return without_remainders(Polynomial::of(e)).to_expr();
     case Op::FloorDiv:
     case Op::Mod: return division(e);
     case Op::Min:
@@ -92,6 +93,45 @@ Expr Simplifier::integer(const Expr& e) {
   }
 }
 
+/// `d * (x // d) + x % d` is `x`.
+Polynomial Simplifier::without_remainders(Polynomial sum) const {
+  for (const Polynomial::Term& term : std::vector(sum.terms())) {
+    const auto atom = std::ranges::find(term.atoms, Op::Mod, [](const Expr& e) { return e->op; });
+    if (atom == term.atoms.end()) continue;
+    const Expr& dividend = (*atom)[0];
+    const Expr& divisor = (*atom)[1];
+    const Polynomial quotient = Polynomial::of(dividend / divisor);
+    const auto [factor, rest] = sum.divide({{*atom}, 1});
+    const Polynomial others = rest - (factor * Polynomial::of(divisor) * quotient);
+    if (others.terms().size() < rest.terms().size() && facts_.proves(lt(0, divisor)))
+      sum = others + (factor * Polynomial::of(dividend));
+  }
+  return sum;
+}
+
+/// `(a * x + r) // (a * k)` is `x // k`, if `r` is inside `a`. Null if there is no such `a`.
+Expr Simplifier::in_lowest_terms(Op op, const Polynomial& dividend,
+                                 const Polynomial::Term& divisor) {
+  for (const Polynomial::Term& term : dividend.terms()) {
+    if (term.coefficient <= 0 || divisor.coefficient <= 0) continue;
+    Polynomial::Term common{{}, std::gcd(term.coefficient, divisor.coefficient)};
+    Exprs left = term.atoms;
+    for (const Expr& atom : divisor.atoms) {
+      const auto found = std::ranges::find(left, atom);
+      if (found == left.end()) continue;
+      common.atoms.push_back(atom);
+      left.erase(found);
+    }
+    const Expr unit = common.to_expr();
+    const auto [units, rest] = dividend.divide(common);
+    if (unit == 1 || !facts_.proves(inside(rest.to_expr(), unit))) continue;
+    const Expr reduced =
+        (*this)(make(op, {units.to_expr(), Polynomial(divisor).divide(common).quotient.to_expr()}));
+    return op == Op::Mod ? canonical(unit * reduced + rest.to_expr()) : reduced;
+  }
+  return {};
+}
+
 Expr Simplifier::division(const Expr& e) {
   const Polynomial divisor = facts_.exact_polynomial(e[1]);
   if (!facts_.proves(lt(0, e[1]))) return e;
@@ -99,6 +139,10 @@ Expr Simplifier::division(const Expr& e) {
   if (divisor.terms().size() == 1) parts = parts.rest.divide(divisor.terms()[0]);
   const Expr rest = parts.rest.to_expr();
   const bool is_remainder = facts_.proves(inside(rest, e[1]));
+  if (!is_remainder && divisor.terms().size() == 1) {
+    if (const Expr reduced = in_lowest_terms(e->op, parts.rest, divisor.terms()[0]))
+      return e->op == Op::Mod ? reduced : canonical(parts.quotient.to_expr() + reduced);
+  }
   if (e->op == Op::Mod) return is_remainder ? rest : rest % e[1];
   return canonical(parts.quotient.to_expr() + (is_remainder ? 0 : rest / e[1]));
 }

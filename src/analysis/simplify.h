@@ -16,6 +16,8 @@ class Simplifier {
 
  private:
   Expr integer(const Expr& e);
+  Polynomial without_remainders(Polynomial sum) const;
+  Expr in_lowest_terms(Op op, const Polynomial& dividend, const Polynomial::Term& divisor);
   Expr division(const Expr& e);
   Expr comparison(const Expr& e) const;
   Expr reduction(const Expr& e);

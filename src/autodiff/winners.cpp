@@ -1,5 +1,6 @@
 #include "autodiff/winners.h"
 
+#include <algorithm>
 #include <limits>
 
 #include "analysis/access.h"
@@ -30,25 +31,38 @@ Expr attains(const Expr& value, const Expr& best) {
   return eq(value, best) | is_nan(value);
 }
 
+/// The narrowest dtype whose highest value is above every digit, and that value.
+std::pair<DType, std::int64_t> narrowest_for(const Facts& facts, const Exprs& digits,
+                                             std::int64_t updates) {
+  for (const DType dtype : {DType::Int8, DType::Int32}) {
+    const std::int64_t highest = (std::int64_t{1} << (8 * bytes_of(dtype) - 1)) - 1;
+    const auto fits = [&](const Expr& digit) {
+      return facts.range_of(digit * updates + updates).high <= highest;
+    };
+    if (std::ranges::all_of(digits, fits)) return {dtype, highest};
+  }
+  return {DType::Int64, std::numeric_limits<std::int64_t>::max()};
+}
+
 Winners record_winners(Program& program, const Stage& stage) {
   const Tensor tensor = program.tensors[stage.result];
   const bool assigns = stage.combine == Combine::Assign;
   const std::int64_t count = std::ssize(stage.updates);
-  constexpr std::int64_t kNobody = std::numeric_limits<std::int64_t>::max();
+  const Exprs digits = iteration_digits(program, stage);
+  const auto [dtype, nobody] = narrowest_for(Facts(program).within(stage.loops), digits, count);
 
   Expr start = -1;
   if (!assigns) {
     const bool competes = stage.init != identity_of(reduction_of(stage.combine), stage.init->type);
     const Expr stays = attains(stage.init, program.load(stage.result, stage.axes));
-    start = select(boolean(competes) & stays, -1, kNobody);
+    start = select(boolean(competes) & stays, -1, nobody);
   }
   Winners winners;
   for (const Update& update : stage.updates) winners.updates.push_back(update.guard);
 
-  const Exprs digits = iteration_digits(program, stage);
   for (std::size_t place = 0; place < digits.size(); ++place) {
     Stage record = stage;
-    record.result = program.declare(tensor.name + "_winner", DType::Int64, tensor.shape);
+    record.result = program.declare(tensor.name + "_winner", dtype, tensor.shape);
     record.init = start;
     record.combine = assigns ? Combine::Assign : Combine::Min;
     for (std::int64_t u = 0; u < count; ++u) {

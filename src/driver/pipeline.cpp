@@ -8,6 +8,7 @@
 #include "transform/absorb_copies.h"
 #include "transform/checks.h"
 #include "transform/factorise.h"
+#include "transform/hoist_factors.h"
 #include "transform/inline_stages.h"
 #include "transform/invert_writes.h"
 #include "transform/isolate_products.h"
@@ -15,6 +16,7 @@
 #include "transform/make_pointwise.h"
 #include "transform/share_stages.h"
 #include "transform/specialise.h"
+#include "transform/straighten_windows.h"
 
 namespace opwright {
 namespace {
@@ -32,6 +34,7 @@ Program run_passes(Program program, std::initializer_list<Program (*)(Program)> 
 Program prepare(Program program, Specialisation& sizes) {
   verify(program);
   program = discharge_checks(specialise(std::move(program), sizes), sizes);
+  program = straighten_windows(std::move(program), sizes);
   // Hooks need their stages as they are. The pieces between them are optimised later.
   if (has_sites(program)) return run_passes(std::move(program), {lift});
   return run_passes(std::move(program),
@@ -67,6 +70,10 @@ Program optimise(Program program) {
           // Inversion and differentiation both expose new pointwise stages and new invariants.
           make_pointwise,
           lift,
+          inline_stages,
+          // After inlining, which brings the factors in. What it leaves is pointwise, and often
+          // small.
+          hoist_factors,
           inline_stages,
           share_stages,
           absorb_copies,

@@ -48,9 +48,34 @@ std::optional<Stage> absorb(const Program& program, const Stage& copy, const Exp
   return merged;
 }
 
+/// Makes a temporary of which a result is a plain copy in that result's place, for all its readers.
+bool adopt_original(Program& program, std::size_t position) {
+  const Stage copy = program.stages[position];
+  const Expr& load = copy.init;
+  if (!copy.is_pointwise() || load->op != Op::Load || load->args != copy.axes ||
+      program.is_result(load->tensor))
+    return false;
+  const Stage* source = program.stage_of(load->tensor);
+  const Tensor& from = program.tensors[load->tensor];
+  const Tensor& to = program.tensors[copy.result];
+  if (source == nullptr || from.dtype != to.dtype || from.shape != to.shape) return false;
+  program.stages[source - program.stages.data()].result = copy.result;
+  program.stages.erase(program.stages.begin() + static_cast<std::ptrdiff_t>(position));
+  Rewriter redirect([&](const Expr& e) {
+    if (e->tensor != load->tensor) return e;
+    return e->op == Op::Order ? order(copy.result, e->descending, e->args)
+                              : program.load(copy.result, e->args);
+  });
+  program = map_expressions(program, std::ref(redirect));
+  return true;
+}
+
 }  // namespace
 
 Program absorb_copies(Program program) {
+  for (std::size_t i = 0; i < program.stages.size();) {
+    if (!adopt_original(program, i)) ++i;
+  }
   for (Stage& stage : program.stages) {
     if (!stage.is_pointwise()) continue;
     const Expr value = stage.init;

@@ -88,6 +88,17 @@ bool invert_shift(const Program& program, Stage& stage, std::size_t axis) {
   return true;
 }
 
+/// Whether one element may be named by different values of the variables in the stage's indices.
+bool collides(const Program& program, const Stage& stage) {
+  const Exprs determined = determined_variables(Facts(program).within(stage.loops), stage);
+  return stage.updates.size() > 1 ||
+         std::ranges::any_of(stage.updates[0].index, [&](const Expr& e) {
+           return std::ranges::any_of(loops_used(stage.loops, e), [&](const Loop& loop) {
+             return !contains(determined, loop.variable);
+           });
+         });
+}
+
 /// Joins updates of one element into one.
 void merge_updates(Stage& stage) {
   const Update& first = stage.updates[0];
@@ -126,7 +137,7 @@ Program invert_writes(Program program) {
       if (std::ranges::any_of(used, is_open)) changed |= invert_shift(program, inverted, axis);
     }
     merge_updates(inverted);
-    if (changed && is_gather(program, inverted)) stage = std::move(inverted);
+    if (changed && !collides(program, inverted)) stage = std::move(inverted);
   }
   return simplify(std::move(program));
 }

@@ -12,7 +12,7 @@ namespace opwright {
 namespace {
 
 constexpr std::int64_t kLargestExactWindow = 7;
-constexpr std::int64_t kLargestExactLastAxis = 4;
+constexpr std::int64_t kLargestExactChannels = 4;
 constexpr std::int64_t kOrdinaryLimit = (std::int64_t{1} << 31) - 1;
 
 void make_size_checks(Program& program, Specialisation& sizes) {
@@ -67,6 +67,48 @@ void ask_for_windows(const Program& program, const Stage& stage, Specialisation&
   }
 }
 
+/// A loop that indexes an axis of an input most often spans it, though no assert says so.
+void ask_for_spans(const Program& program, const Stage& stage, Specialisation& sizes) {
+  const Loops loops = all_loops(program, stage);
+  for (const Expr& load : loads_in(expressions_of(stage))) {
+    if (std::ranges::count(program.inputs, load->tensor) == 0) continue;
+    const Exprs& shape = program.tensors[load->tensor].shape;
+    for (std::size_t axis = 0; axis < shape.size(); ++axis) {
+      const auto loop = std::ranges::find(loops, load[axis], &Loop::variable);
+      if (loop != loops.end() && loop->begin == 0 && loop->end != shape[axis] &&
+          sizes.knows(loop->end))
+        sizes.may_assume(eq(loop->end, shape[axis]));
+    }
+  }
+}
+
+/// Channels come last, or else just after the batch, and before axes that are sampled or windowed.
+void ask_for_channels(const Program& program, TensorId input, Specialisation& sizes) {
+  const Tensor& tensor = program.tensors[input];
+  if (tensor.layout.size() < 2) return;
+  sizes.exact_within(tensor.shape[tensor.layout.back()], 1, kLargestExactChannels);
+  if (tensor.layout.size() == 2) return;
+  bool is_first = false;
+  for (const Stage& stage : program.stages) {
+    std::vector<Exprs> indices;
+    for (const Expr& load : loads_in(expressions_of(stage))) {
+      if (load->tensor == input) indices.push_back(load->args);
+    }
+    // What is scattered has the channels of its source.
+    for (const Update& update : stage.updates) {
+      if (!indices.empty() && update.index.size() == tensor.shape.size() &&
+          update.index[tensor.layout[1]] == indices[0][tensor.layout[1]])
+        indices.push_back(update.index);
+    }
+    for (const Exprs& index : indices) {
+      const auto is_computed = [&](int axis) { return !index[axis]->args.empty(); };
+      is_first |= index[tensor.layout[1]]->op == Op::Variable &&
+                  std::ranges::all_of(std::span(tensor.layout).subspan(2), is_computed);
+    }
+  }
+  if (is_first) sizes.exact_within(tensor.shape[tensor.layout[1]], 1, kLargestExactChannels);
+}
+
 /// The sizes that must be positive for an ordinary call: extents and divisors.
 Exprs derived_sizes(const Program& program, const Specialisation& sizes) {
   Exprs derived;
@@ -92,12 +134,11 @@ void ask_about_sizes(const Program& program, Specialisation& sizes) {
   for (const Expr& size : derived) ordinary = ordinary & le(1, size);
   if (!sizes.decide(ordinary)) return;
 
-  for (const Stage& stage : program.stages) ask_for_windows(program, stage, sizes);
-  for (const TensorId input : program.inputs) {
-    const Tensor& tensor = program.tensors[input];
-    if (tensor.layout.size() > 1)
-      sizes.exact_within(tensor.shape[tensor.layout.back()], 1, kLargestExactLastAxis);
+  for (const Stage& stage : program.stages) {
+    ask_for_windows(program, stage, sizes);
+    ask_for_spans(program, stage, sizes);
   }
+  for (const TensorId input : program.inputs) ask_for_channels(program, input, sizes);
   // One size divided by another is a number of groups.
   for (const Expr& e : nodes_of(derived)) {
     if (e->op == Op::FloorDiv && e->type == DType::Int64 && !e[1]->variables.empty())

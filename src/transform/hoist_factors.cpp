@@ -1,0 +1,117 @@
+#include "transform/hoist_factors.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "analysis/access.h"
+#include "analysis/product.h"
+#include "ir/traverse.h"
+
+namespace opwright {
+namespace {
+
+/// With fewer terms than this, the pass that applies the factors costs more than they did.
+constexpr double kFewestTerms = 16;
+constexpr int kDeepestFactor = 8;
+
+/// Peels invariant operations off a term, and applies them to the sum instead.
+class Peeling {
+ public:
+  explicit Peeling(std::function<bool(const Expr&)> may_leave) : may_leave_(std::move(may_leave)) {}
+
+  Expr peel(const Expr& e, int depth = 0) {
+    if (depth > kDeepestFactor) return e;
+    if (e->op == Op::Neg) return leave({Op::Mul, number(e->type, -1)}, e[0], depth);
+    if (e->op == Op::Add && e[0] == e[1]) return leave({Op::Mul, number(e->type, 2)}, e[0], depth);
+    if (e->op != Op::Mul && e->op != Op::Scale && e->op != Op::Div) return e;
+    if (may_leave_(e[1])) return leave({e->op, e[1]}, e[0], depth);
+    if (e->op == Op::Div) return e;
+    if (may_leave_(e[0])) return leave({e->op, e[0], true}, e[1], depth);
+    if (e->op == Op::Scale || e[0] == e[1]) return e;
+    const Expr left = peel(e[0], depth + 1);
+    return left * peel(e[1], depth + 1);
+  }
+
+  bool is_worthwhile() const {
+    return std::ranges::any_of(
+        peeled_, [](const Peeled& p) { return p.op == Op::Div || p.operand->op != Op::Constant; });
+  }
+
+  Expr apply(Expr sum) const {
+    for (const auto& [op, operand, is_first] : peeled_)
+      sum = is_first ? make(op, {operand, sum}) : make(op, {sum, operand});
+    return sum;
+  }
+
+ private:
+  struct Peeled {
+    Op op;
+    Expr operand;
+    bool is_first = false;
+  };
+
+  Expr leave(Peeled peeled, const Expr& rest, int depth) {
+    Expr term = peel(rest, depth + 1);
+    peeled_.push_back(std::move(peeled));
+    return term;
+  }
+
+  std::function<bool(const Expr&)> may_leave_;
+  std::vector<Peeled> peeled_;
+};
+
+/// Whether `e` is finite and not zero whatever the sizes are: a count, its root or its reciprocal.
+bool is_regular(const Facts& facts, const Expr& e) {
+  if (e->type == DType::Int64) return !e->reads_memory && facts.proves(lt(0, e));
+  if (e->op == Op::Constant) return std::isnormal(e->value.real);
+  const auto holds = [&](const Expr& operand) { return is_regular(facts, operand); };
+  return (e->op == Op::Cast || e->op == Op::Div || (e->op == Op::Sqrt && e[0]->op == Op::Cast)) &&
+         std::ranges::all_of(e->args, holds);
+}
+
+}  // namespace
+
+Program hoist_factors(Program program) {
+  const Facts facts(program);
+  for (std::size_t i = 0, count = program.stages.size(); i < count; ++i) {
+    Stage stage = program.stages[i];
+    if (stage.combine != Combine::Add || stage.updates.size() != 1 || !is_float(stage.init->type))
+      continue;
+    Update& update = stage.updates[0];
+    Stage named = stage;
+    Loops summed;
+    std::erase_if(named.loops, [&](const Loop& loop) {
+      const bool is_summed =
+          std::ranges::none_of(update.index, [&](const Expr& e) { return uses(e, loop.variable); });
+      if (is_summed) summed.push_back(loop);
+      return is_summed;
+    });
+    if (likely_iterations(summed) < kFewestTerms || !is_gather(program, stage) ||
+        match_product(program, stage))
+      continue;
+
+    // A sum of no terms is zero, even if the factor is infinite.
+    const bool has_terms = is_true(update.guard) && std::ranges::all_of(summed, [&](const Loop& l) {
+                             return facts.proves(lt(l.begin, l.end));
+                           });
+    std::optional<Substitution> inverse = invert_index(named, update.index);
+    const Exprs varying = variables_of(inverse ? summed : stage.loops);
+    Peeling peeling([&](const Expr& e) {
+      return !uses_any(e, varying) && (has_terms || is_regular(facts, e));
+    });
+    update.value = peeling.peel(update.value);
+    if (!peeling.is_worthwhile()) continue;
+
+    const Tensor tensor = program.tensors[stage.result];
+    Stage scaled{.result = stage.result, .axes = stage.axes, .span = stage.span};
+    stage.result = program.declare(tensor.name + "_unscaled", tensor.dtype, tensor.shape);
+    const Expr total = peeling.apply(program.load(stage.result, stage.axes));
+    scaled.init = combined(Combine::Add, stage.init, inverse ? (*inverse)(total) : total);
+    stage.init = number(stage.init->type, 0);
+    program.stages[i] = std::move(scaled);
+    program.stages.push_back(std::move(stage));
+  }
+  return prune(std::move(program));
+}
+
+}  // namespace opwright
