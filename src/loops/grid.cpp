@@ -36,7 +36,7 @@ Box Grid::box(Block& body, Expr index) const {
   return box;
 }
 
-Side side_of(Block& block, const Loops& loops, Expr wanted, std::int64_t granule) {
+Side side_of(Block& block, const Loops& loops, Expr wanted, Expr granule) {
   Side side{loops};
   for (const Loop& loop : std::views::reverse(loops)) {
     const Expr extent = maximum(loop.extent(), 1);

@@ -44,7 +44,7 @@ struct Side {
 
 /// Makes a side about `wanted` long, and at most half as long again, in tiles of even size. Those
 /// of the last loop are multiples of `granule`, and short last loops of constant extent stay whole.
-Side side_of(Block& block, const Loops& loops, Expr wanted, std::int64_t granule);
+Side side_of(Block& block, const Loops& loops, Expr wanted, Expr granule);
 
 inline Expr iterations_of(const Loop& loop) {
   return maximum(loop.extent(), 0);

@@ -4,10 +4,9 @@
 #include <ranges>
 
 #include "ir/traverse.h"
-#include "loops/grid.h"
+#include "loops/lower_chunks.h"
 #include "loops/lower_product.h"
 #include "loops/lower_sweep.h"
-#include "schedule/layouts.h"
 
 namespace opwright::loops {
 namespace {
@@ -56,45 +55,7 @@ Block lower_sort(const Sort& sort, const Context& context) {
   return block;
 }
 
-Block lower_step(const Step& step, const Context& context);
-
-Block lower_chunks(const Chunked& chunked, Context context) {
-  Tensor chunk = context.memory.program().tensors[chunked.tensor];
-  chunk.shape = context.memory.lower(chunk.shape, {});
-  Loops axes;
-  for (const Expr& axis : chunked.variables[0]) axes.push_back({axis, 0, chunk.shape[axes.size()]});
-  Expr row_bytes = real(bytes_of(chunk.dtype));
-  for (const Expr& size : std::span(chunk.shape).subspan(axes.size()))
-    row_bytes = row_bytes * real(maximum(size, 1));
-
-  Block block;
-  const Side side = side_of(
-      block, axes, maximum(times(real(context.target.grains.chunk_bytes), row_bytes), 1), 1);
-  Grid chunks(block);
-  for (std::size_t axis = 0; axis < axes.size(); ++axis) {
-    chunk.shape[axis] = side.sizes[axis];
-    chunks.cut(axes[axis], side.sizes[axis]);
-  }
-  Buffer buffer{allocate(block, context, row_bytes * real(side.length)), strides_of(chunk),
-                Exprs(chunk.shape.size(), Expr(0))};
-
-  For each{variable("chunk"), 0, chunks.count()};
-  context.box = chunks.box(each.body, each.variable);
-  for (std::size_t axis = 0; axis < axes.size(); ++axis)
-    buffer.origin[axis] = context.box[axis].begin;
-  context.memory.place(chunked.tensor, buffer);
-  for (std::size_t i = 0; i < chunked.steps.size(); ++i) {
-    for (std::size_t axis = 0; axis < axes.size(); ++axis)
-      context.box[axis].variable = chunked.variables[i][axis];
-    append(each.body, lower_step(chunked.steps[i], context));
-  }
-  block.emplace_back(std::move(each));
-  release(block, context, buffer.base);
-  return block;
-}
-
 Block lower_step(const Step& step, const Context& context) {
-  if (const auto* chunked = std::get_if<Chunked>(&step)) return lower_chunks(*chunked, context);
   if (const auto* sweep = std::get_if<Sweep>(&step)) return lower_sweep(*sweep, context);
   if (const auto* product = std::get_if<TiledProduct>(&step))
     return lower_product(*product, context);
@@ -139,7 +100,10 @@ Kernel lower(const Schedule& schedule) {
       if (!base) base = allocate(kernel.body, context, context.memory.bytes_for(tensor));
       context.memory.place(tensor, base);
     }
-    append(kernel.body, lower_step(schedule.steps[i], context));
+    const auto* chunked = std::get_if<Chunked>(&schedule.steps[i]);
+    append(kernel.body, chunked != nullptr
+                            ? lower_chunks(*chunked, schedule.homes, context, lower_step)
+                            : lower_step(schedule.steps[i], context));
     for (const auto& [tensor, lifetime] : lifetimes) {
       if (lifetime.last == i) release(kernel.body, context, bases[tensor]);
     }

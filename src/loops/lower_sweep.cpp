@@ -133,7 +133,7 @@ class SweepLowering {
       elements = elements + real(memory_.elements_of(target));
       bytes = bytes + memory_.bytes_for(target);
     }
-    Expr rows = real(1);
+    Expr rows = real(context_.peers);
     Expr vectors = real(1);
     for (const Loop& loop : worth_cutting(sweep_.sliced)) {
       if (loop.variable == plan_.axis) {

@@ -108,7 +108,13 @@ Place Memory::locate(TensorId tensor, const Exprs& index, const Exprs& lowered,
   return place;
 }
 
+Expr Memory::chunk_elements(TensorId tensor) const {
+  const auto buffer = buffers_.find(tensor);
+  return buffer == buffers_.end() ? Expr() : buffer->second.elements;
+}
+
 Expr Memory::elements_of(TensorId tensor) const {
+  if (Expr elements = chunk_elements(tensor)) return elements;
   Expr elements = 1;
   for (const Expr& size : program_->tensors[tensor].shape)
     elements = elements * maximum(lower(size), 0);
@@ -117,6 +123,7 @@ Expr Memory::elements_of(TensorId tensor) const {
 
 Expr Memory::bytes_for(TensorId tensor) const {
   Expr bytes = number(DType::Float64, bytes_of(program_->tensors[tensor].dtype));
+  if (const Expr elements = chunk_elements(tensor)) return bytes * cast(DType::Float64, elements);
   for (const Expr& size : program_->tensors[tensor].shape)
     bytes = bytes * cast(DType::Float64, maximum(lower(size), 0));
   return bytes;

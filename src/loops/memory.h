@@ -14,6 +14,8 @@ struct Buffer {
   Exprs origin;
   /// Whether it is sized for the very loops that index it, so that no access can miss it.
   bool is_tile = false;
+  /// How many elements follow `base`, if it holds only a chunk of the tensor.
+  Expr elements;
 };
 
 /// An element's place in its buffer, and the condition under which it has one.
@@ -44,12 +46,15 @@ class Memory {
   /// `index` has loads, and `lowered` is the same without.
   Place locate(TensorId tensor, const Exprs& index, const Exprs& lowered, const Loops& loops) const;
 
+  /// Within a chunk, these two are of the chunk.
   Expr elements_of(TensorId tensor) const;
   /// In float64, which cannot overflow and is exact for whatever can be allocated.
   Expr bytes_for(TensorId tensor) const;
 
  private:
   class Lowering;
+
+  Expr chunk_elements(TensorId tensor) const;
 
   const Program* program_;
   Facts facts_;

@@ -18,10 +18,12 @@ void run_tasks(Block& block, Parallel tasks) {
   require_memory(block, succeeded);
 }
 
+Expr byte_count(const Expr& bytes) {
+  return select(lt(bytes, number(DType::Float64, 0x1p53)), cast(DType::Int64, bytes), -1);
+}
+
 Expr allocate(Block& block, const Context& context, const Expr& bytes) {
-  const Expr is_sane = lt(bytes, number(DType::Float64, 0x1p53));
-  Expr base =
-      invoke(block, "ow_allocate", {context.call, select(is_sane, cast(DType::Int64, bytes), -1)});
+  Expr base = invoke(block, "ow_allocate", {context.call, byte_count(bytes)});
   require_memory(block, base);
   return base;
 }

@@ -16,6 +16,8 @@ struct Context {
   Target target;
   /// The part of its loops that a step is to run.
   Loops box;
+  /// How many such boxes are sure to run as tasks of their own.
+  Expr peers = 1;
 };
 
 /// Appends a call, and gives its result.
@@ -24,6 +26,8 @@ Expr invoke(Block& block, std::string function, Exprs arguments);
 void require_memory(Block& block, const Expr& succeeded);
 /// Appends the tasks, and returns from the kernel if they had no scratch memory.
 void run_tasks(Block& block, Parallel tasks);
+/// From a float64 to what the runtime takes, which is negative if it is too large to be exact.
+Expr byte_count(const Expr& bytes);
 /// `bytes` is a float64.
 Expr allocate(Block& block, const Context& context, const Expr& bytes);
 void release(Block& block, const Context& context, const Expr& base);

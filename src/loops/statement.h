@@ -96,7 +96,7 @@ struct Invoke {
 };
 
 /// Runs `body` for each `task` below `count`, on any threads. `succeeded` is 0 if there was no
-/// memory for the tasks' `scratch`.
+/// memory for the tasks' `scratch`, or if one of them ended in a Return. Tasks may nest.
 struct Parallel {
   Expr succeeded;
   Expr task;

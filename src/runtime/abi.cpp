@@ -2,15 +2,19 @@
 
 #include <algorithm>
 #include <array>
+#include <atomic>
 #include <new>
 
 #include "runtime/blocks.h"
 #include "runtime/parallel.h"
-#include "runtime/threads.h"
+
 #include "support/special_functions.h"
 
 namespace opwright::runtime {
 namespace {
+
+/// Every empty block. Steps ask for one on each chunk, as the room for no partial results.
+alignas(kAlignment) char nothing;
 
 void release_temporary(void* block) {
   count_scratch(-size_of_block(block));
@@ -39,13 +43,17 @@ Call::~Call() {
 }
 
 void* ow_allocate(Call* call, std::int64_t bytes) {
+  if (bytes == 0) return &nothing;
   Block block(acquire_block(bytes));
+  const std::scoped_lock lock(call->blocks_mutex);
   if (!block || !try_append(call->blocks, block.get())) return nullptr;
   count_scratch(bytes);
   return block.release();
 }
 
 void ow_release(Call* call, void* block) {
+  if (block == &nothing) return;
+  const std::scoped_lock lock(call->blocks_mutex);
   if (std::erase(call->blocks, block) > 0) release_temporary(block);
 }
 
@@ -54,13 +62,17 @@ void ow_report(Call* call, std::int64_t detail) {
 }
 
 std::int64_t ow_thread_count() {
-  return thread_count();
+  return usable_threads();
 }
 
 std::int64_t ow_parallel(Task body, const std::int64_t* closure, std::int64_t tasks,
                          std::int64_t scratch_bytes) {
+  std::atomic<bool> failed = false;
   return parallel_for(tasks, scratch_bytes,
-                      [=](std::int64_t task, void* scratch) { body(closure, task, scratch); });
+                      [&](std::int64_t task, void* scratch) {
+                        if (body(closure, task, scratch) != 0) failed = true;
+                      }) &&
+         !failed;
 }
 
 double ow_lgamma(double x) {

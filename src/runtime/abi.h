@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <mutex>
 #include <span>
 #include <string_view>
 #include <vector>
@@ -23,6 +24,7 @@ class Call {
   std::vector<std::int64_t> details;
   /// What `ow_allocate` gave and `ow_release` has not had back.
   std::vector<void*> blocks;
+  std::mutex blocks_mutex;
 };
 
 constexpr std::int64_t kSucceeded = -1;
@@ -32,7 +34,8 @@ constexpr std::int64_t kOutOfMemory = -2;
 /// one of the above, or the index of the check that failed.
 using Kernel = std::int64_t (*)(Call* call, const std::int64_t* words);
 
-using Task = void (*)(const std::int64_t* closure, std::int64_t task, void* scratch);
+/// Returns 0 unless it failed.
+using Task = std::int64_t (*)(const std::int64_t* closure, std::int64_t task, void* scratch);
 
 extern "C" {
 
@@ -43,11 +46,12 @@ void ow_release(Call* call, void* block);
 /// Appends to the call's details.
 void ow_report(Call* call, std::int64_t detail);
 
+/// How many threads an `ow_parallel` from here could have: 1, in a task that shares them.
 std::int64_t ow_thread_count();
 
 /// Runs each task of [0, tasks) once, in any order. Each has the use of `scratch_bytes` of
 /// uninitialised, 64-byte aligned memory; a negative size fails. One task runs on the caller's
-/// thread and wakes no other.
+/// thread and wakes no other. If a task fails, so does the whole.
 std::int64_t ow_parallel(Task body, const std::int64_t* closure, std::int64_t tasks,
                          std::int64_t scratch_bytes);
 

@@ -26,8 +26,6 @@ class HostedJob {
 
   /// Gives up the caller's reference.
   void run(const HostThreads& host) {
-    // A job within a task stays on its thread, as the host's others are taken.
-    const BorrowedThreads alone({});
     if (host.team != nullptr) {
       host.team(host.pool, job_.seats(), join_team, this);
     } else {
@@ -60,7 +58,7 @@ class HostedJob {
 
   void help() {
     if (!job_.try_enter()) return;
-    const BorrowedThreads alone({});
+
     job_.help(next_seat_++);
     job_.leave();
   }
@@ -77,8 +75,7 @@ class HostedJob {
 };
 
 bool try_share(const Job& job, void* scratch) {
-  auto threads = static_cast<int>(std::min<std::int64_t>(thread_count(), job.tasks));
-  if (borrowed != nullptr) threads = std::min(threads, borrowed->count);
+  const auto threads = static_cast<int>(std::min<std::int64_t>(usable_threads(), job.tasks));
   if (threads <= 1) return false;
   if (borrowed == nullptr) return try_run_on_own_threads(job, threads, scratch);
   HostedJob* hosted = nullptr;
@@ -98,6 +95,10 @@ BorrowedThreads::BorrowedThreads(const HostThreads& host)
 
 BorrowedThreads::~BorrowedThreads() {
   borrowed = previous_;
+}
+
+int usable_threads() {
+  return borrowed == nullptr ? thread_count() : std::clamp(borrowed->count, 1, thread_count());
 }
 
 bool run_job(const Job& job) {

@@ -39,6 +39,9 @@ class BorrowedThreads {
   const HostThreads* previous_;
 };
 
+/// How many threads a job from this thread may have. Within a shared job it is 1.
+int usable_threads();
+
 /// Runs each task once, on the caller's thread and on others. A caller that finds our threads busy
 /// runs them all itself. False, with nothing run, if the scratch cannot be had.
 bool run_job(const Job& job);

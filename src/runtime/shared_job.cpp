@@ -38,6 +38,8 @@ void SharedJob::open(const Job& job, int seats) {
 }
 
 void SharedJob::work(int seat, void* scratch) {
+  // A job within a task stays on its thread, as the others are taken.
+  const BorrowedThreads alone({});
   for (int step = 0; step < seats_; ++step) {
     Share& share = shares_[(seat + step) % seats_];
     while (const auto chunk = share.claim(step == 0)) {

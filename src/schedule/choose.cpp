@@ -8,6 +8,7 @@
 #include "analysis/access.h"
 #include "ir/traverse.h"
 #include "schedule/clusters.h"
+#include "schedule/fusion.h"
 #include "schedule/tiled_product.h"
 
 namespace opwright {
@@ -175,13 +176,20 @@ class Scheduler {
 
   std::vector<Step> plan(const Cluster& cluster) {
     Surroundings around;
-    Chunked chunked{cluster.chunked.value_or(-1)};
+    Chunked chunked;
     for (const Siblings& siblings : std::views::reverse(cluster.nests)) {
       chunked.steps.insert(chunked.steps.begin(), plan(siblings, around));
       chunked.variables.insert(chunked.variables.begin(), siblings.chunk_variables);
     }
     Step& first = chunked.steps[0];
-    if (cluster.chunked) forbid_parts(first);  // A partial result would be the whole tensor.
+    if (const std::optional<TensorId> tensor = cluster.chunked) {
+      forbid_parts(first);
+      std::vector<int> axes(chunked.variables[0].size());
+      std::iota(axes.begin(), axes.end(), 0);
+      for (const int axis : axes) chunked.extents.push_back(program_.tensors[*tensor].shape[axis]);
+      chunked.made[*tensor] = {axes, true};
+      chunked.streamed = {*tensor};
+    }
     std::vector<Step> steps = std::move(around.before);
     steps.push_back(cluster.chunked ? Step(std::move(chunked)) : std::move(first));
     std::ranges::move(around.after, std::back_inserter(steps));
@@ -223,6 +231,7 @@ class Scheduler {
 Schedule choose_schedule(Program program, const Target& target) {
   Schedule schedule{std::move(program), target};
   Scheduler(schedule).run();
+  schedule.steps = fuse_steps(schedule);
   return schedule;
 }
 

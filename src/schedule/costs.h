@@ -58,6 +58,10 @@ constexpr std::size_t kMostSiblings = 4;
 
 /// Trailing axes are left whole if they are likely to hold no more than this.
 constexpr double kChunkRowElements = 4096;
+/// Steps are not joined at the price of rows that are likely to hold more than this.
+constexpr double kLongestFusedRow = 32768;
+/// With fewer chunks than this, threads share each chunk rather than take one each.
+constexpr std::int64_t kFewestChunksPerThread = 4;
 
 // Threads.
 
@@ -98,9 +102,11 @@ struct Grains {
   std::int64_t chunk_bytes = std::int64_t{4} << 20;
   /// A temporary is chunked if it is likely to exceed this many times its largest operand.
   double chunked_above = 1;
+  /// A chunk that one thread has to itself should stay in the second-level cache.
+  std::int64_t own_chunk_bytes = std::int64_t{256} << 10;
 };
 
 /// With these, a test on tiny tensors has many tiles, chunks, parts and tasks.
-constexpr Grains kMinuteGrains = {1, 1, 1e-3, 32, 2, 96, 0};
+constexpr Grains kMinuteGrains = {1, 1, 1e-3, 32, 2, 96, 0, 96};
 
 }  // namespace opwright::costs

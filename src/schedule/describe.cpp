@@ -104,16 +104,27 @@ bool only_starts(const Stage& stage, const Step& step) {
   return sweep->body.nest.writes[0].combine != stage.combine && !stage.is_pointwise();
 }
 
+std::string heading_of(const Schedule& schedule, const Chunked& chunked) {
+  std::vector<std::string> transient;
+  for (const auto& [tensor, made] : chunked.made) {
+    if (made.is_transient) transient.push_back(schedule.program.tensors[tensor].name);
+  }
+  const costs::Grains& grains = schedule.target.grains;
+  return fmt::format(
+      "  fused for each chunk of {}, of about {} bytes{}{}:\n", names_of(chunked.variables.back()),
+      chunked.is_independent ? grains.own_chunk_bytes : grains.chunk_bytes,
+      chunked.is_independent ? ", with chunks in parallel" : "",
+      transient.empty() ? "" : fmt::format("; never whole: {}", fmt::join(transient, ", ")));
+}
+
 std::string describe(const Schedule& schedule, const Step& step) {
   const Program& program = schedule.program;
   if (const auto* verify = std::get_if<Verify>(&step))
     return fmt::format("  check{}\n", place_of(program.checks[verify->check].span));
   std::string text;
   if (const auto* chunked = std::get_if<Chunked>(&step)) {
-    const std::string& name = program.tensors[chunked->tensor].name;
     for (const Step& inner : chunked->steps) text += describe(schedule, inner);
-    return fmt::format("  fused for each chunk of {}, of about {} bytes:\n{}", name,
-                       schedule.target.grains.chunk_bytes, indented(text, "  "));
+    return heading_of(schedule, *chunked) + indented(text, "  ");
   }
   for (const TensorId tensor : tensors_written(step)) {
     const Stage* stage = program.stage_of(tensor);

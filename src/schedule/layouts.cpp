@@ -1,5 +1,6 @@
 #include "schedule/layouts.h"
 
+#include <algorithm>
 #include <numeric>
 #include <ranges>
 
@@ -49,6 +50,10 @@ double likely_elements(const Tensor& tensor) {
   Loops loops;
   for (const int axis : tensor.layout) loops.push_back({{}, 0, tensor.shape[axis]});
   return likely_iterations(loops);
+}
+
+bool leads(const std::vector<int>& axes, const Tensor& tensor) {
+  return std::ranges::mismatch(axes, tensor.layout).in1 == axes.end();
 }
 
 Layouts::Layouts(Program& program) : program_(program) {

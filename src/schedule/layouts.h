@@ -18,6 +18,8 @@ std::optional<int> axis_along(const Exprs& index, const Expr& variable);
 /// Whether lanes this far apart are best reached by one access and a shuffle.
 bool is_dense_stride(std::int64_t stride);
 double likely_elements(const Tensor& tensor);
+/// Whether `axes` are the tensor's outermost in memory, in this order.
+bool leads(const std::vector<int>& axes, const Tensor& tensor);
 
 /// Gives tensors the layouts that their users want. A temporary takes that of its first request.
 /// Other requests are met by a transposed copy.

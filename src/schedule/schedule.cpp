@@ -21,7 +21,9 @@ std::vector<TensorId> over_steps(const Chunked& chunked, const Listing& tensors_
   std::vector<TensorId> all;
   for (const Step& step : chunked.steps)
     std::ranges::copy(tensors_of(step), std::back_inserter(all));
-  std::erase(all, chunked.tensor);
+  std::erase_if(all, [&](TensorId tensor) {
+    return chunked.made.contains(tensor) && chunked.made.at(tensor).is_transient;
+  });
   return all;
 }
 

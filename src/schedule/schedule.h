@@ -2,6 +2,7 @@
 
 #include <map>
 #include <optional>
+#include <set>
 #include <string>
 #include <variant>
 #include <vector>
@@ -90,12 +91,25 @@ struct Verify {
 
 struct Step;
 
-/// Steps that take turns on each chunk of a temporary. The first makes it and the others read it.
+/// Steps that take turns on each chunk of some axes.
 struct Chunked {
-  TensorId tensor;
+  /// A tensor that is made a chunk at a time.
+  struct Made {
+    /// Its axis for each of the `extents`.
+    std::vector<int> axes;
+    /// Whether no other step needs it, so that it never exists whole.
+    bool is_transient = false;
+  };
+
+  Exprs extents;
   std::vector<Step> steps;
-  /// For each step, its loops along the tensor's leading axes.
+  /// For each step, its loops along the `extents`.
   std::vector<Exprs> variables;
+  std::map<TensorId, Made> made;
+  /// The tensors whose parts should fit a cache together.
+  std::set<TensorId> streamed;
+  /// Whether the steps write nothing but what is `made`, so that chunks may run at once.
+  bool is_independent = false;
 };
 
 struct Step : std::variant<Fill, Sort, Sweep, TiledProduct, Verify, Chunked> {
@@ -114,7 +128,7 @@ struct Schedule {
   std::vector<TensorId> homes;
 };
 
-/// Tiles and chunks are in neither of these.
+/// Tiles and transient tensors are in neither of these.
 std::vector<TensorId> tensors_written(const Step& step);
 std::vector<TensorId> tensors_read(const Program& program, const Step& step);
 

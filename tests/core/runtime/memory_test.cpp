@@ -65,7 +65,8 @@ TEST(Memory, PeakCountsTemporariesAndScratchButNotResults) {
     Call call;
     ow_release(&call, ow_allocate(&call, 700));
     ow_allocate(&call, 300);
-    ow_parallel([](const std::int64_t*, std::int64_t, void*) {}, nullptr, 1, 500);
+    ow_parallel([](const std::int64_t*, std::int64_t, void*) { return std::int64_t{0}; }, nullptr,
+                1, 500);
     EXPECT_EQ(call.blocks.size(), 1);
   }
   EXPECT_EQ(memory_use().peak_scratch_bytes, 800);

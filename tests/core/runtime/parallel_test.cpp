@@ -79,7 +79,10 @@ TEST_F(Parallel, ScratchStaysWhereItWas) {
 }
 
 TEST_F(Parallel, ImpossibleScratchFailsAndRunsNothing) {
-  const Task fail = [](const std::int64_t*, std::int64_t, void*) { ADD_FAILURE(); };
+  const Task fail = [](const std::int64_t*, std::int64_t, void*) {
+    ADD_FAILURE();
+    return std::int64_t{0};
+  };
   EXPECT_EQ(ow_parallel(fail, nullptr, 4, -1), 0);
   EXPECT_EQ(ow_parallel(fail, nullptr, 4, 1L << 55), 0);
 }
