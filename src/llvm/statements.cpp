@@ -164,8 +164,9 @@ class Statements {
     const Address address =
         value_.address(prefetch.dtype, prefetch.base, prefetch.offset, boolean(true));
     // The lanes may start anywhere in a cache line, and so end in one more.
-    const int bytes = address.width * bytes_of(prefetch.dtype);
-    for (int step = 0; step < bytes + kCacheLine; step += kCacheLine) {
+    const int bytes =
+        address.width * static_cast<int>(address.stride.value_or(1)) * bytes_of(prefetch.dtype);
+    for (int step = 0; step < bytes + (prefetch.continues ? 0 : kCacheLine); step += kCacheLine) {
       Value* line = builder_.CreateConstGEP1_64(builder_.getInt8Ty(), address.pointer,
                                                 std::min(step, bytes - 1));
       builder_.CreateIntrinsic(

@@ -83,7 +83,9 @@ Block lower_chunks(const Chunked& chunked, const std::vector<TensorId>& homes, C
       continue;
     }
     chunk.shape = context.memory.lower(chunk.shape, {});
-    Buffer buffer{.origin = Exprs(chunk.shape.size(), Expr(0)), .elements = 1};
+    Buffer buffer{.origin = Exprs(chunk.shape.size(), Expr(0)),
+                  .is_cached = chunked.is_independent,
+                  .elements = 1};
     for (std::size_t i = 0; i < made.axes.size(); ++i) {
       chunk.shape[made.axes[i]] = side.sizes[i];
       buffer.origin[made.axes[i]] = context.box[i].begin;

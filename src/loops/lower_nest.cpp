@@ -77,6 +77,7 @@ class NestLowering {
     for (Loop& loop : nest_.loops) loop = within(box, loop);
     if (plan.axis) nest_ = split_runs(memory.facts(), std::move(nest_), plan.axis);
     find_block_level();
+    window_level_ = std::max(long_level_, plan.axis ? level_of(plan.axis) : 0);
     for (const Write& write : nest_.writes) routes_.push_back(route_of(write));
     hoist_guards();
   }
@@ -186,7 +187,7 @@ class NestLowering {
   }
 
   Block innermost() const {
-    Block block = prefetches_for(plan_, memory_);
+    Block block = prefetch_rows(plan_, memory_);
     for (std::size_t i = 0; i < routes_.size(); ++i) {
       const Write& write = nest_.writes[i];
       const Route& route = routes_[i];
@@ -230,12 +231,15 @@ class NestLowering {
 
   /// All that `level` loops enclose.
   Block at_level(std::size_t level) {
-    if (level == nest_.loops.size()) return when(tests_[level], innermost());
-    Block block = loop_at(level);
+    Block block =
+        level == window_level_
+            ? prefetch_streams(plan_, memory_, {nest_.loops.begin() + level, nest_.loops.end()})
+            : Block{};
+    append(block, level == nest_.loops.size() ? innermost() : loop_at(level));
     for (std::size_t i = 0; i < routes_.size(); ++i) {
       const Write& write = nest_.writes[i];
       const Route& route = routes_[i];
-      if (route.level != level) continue;
+      if (!route.total || route.level != level) continue;
       const Expr value = variable("value", route.total->type);
       block.insert(block.begin(),
                    Declare{route.total, write.combine, route.joins_lanes ? plan_.lanes : 1});
@@ -255,6 +259,8 @@ class NestLowering {
   /// For each level, what is tested there.
   Exprs tests_;
   std::size_t long_level_ = 0;
+  /// How many loops enclose the short ones within the vector loop.
+  std::size_t window_level_ = 0;
   std::int64_t block_steps_ = 1;
 };
 

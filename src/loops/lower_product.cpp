@@ -128,7 +128,7 @@ class ProductLowering {
   }
 
   Memory with_tile(Block& block, Memory memory, const Matrix& matrix, const Box& box) const {
-    Buffer buffer{.base = let(block, "tile", matrix.address), .is_tile = true};
+    Buffer buffer{.base = let(block, "tile", matrix.address), .is_tile = true, .is_cached = true};
     for (const Side* side : {matrix.adjacent, matrix.outer}) {
       Expr stride = matrix.stride_of(*side);
       const Loops loops = within(box, side->loops);

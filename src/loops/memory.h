@@ -14,6 +14,8 @@ struct Buffer {
   Exprs origin;
   /// Whether it is sized for the very loops that index it, so that no access can miss it.
   bool is_tile = false;
+  /// Whether it is small and was just written, so that nothing need be prefetched.
+  bool is_cached = false;
   /// How many elements follow `base`, if it holds only a chunk of the tensor.
   Expr elements;
 };

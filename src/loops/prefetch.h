@@ -5,8 +5,13 @@
 
 namespace opwright::loops {
 
-/// Statements for a nest's innermost loop. Where it takes vectors from rows that a tensor of
-/// indices names, which no hardware can foresee, they fetch the rows that are a few indices ahead.
-Block prefetches_for(const VectorNest& plan, const Memory& memory);
+/// For each access `table[ids[j], lanes]` of a nest, a Prefetch of the row some values of `j`
+/// ahead. No processor can predict such addresses. They belong in the innermost loop.
+Block prefetch_rows(const VectorNest& plan, const Memory& memory);
+
+/// For each tensor that a nest walks through, a Prefetch some way ahead of its leading access. A
+/// processor's own prefetcher falls behind when the body is long, or reads several rows at once.
+/// They belong outside `window`, the short innermost loops.
+Block prefetch_streams(const VectorNest& plan, const Memory& memory, const Loops& window);
 
 }  // namespace opwright::loops

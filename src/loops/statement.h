@@ -85,6 +85,8 @@ struct Prefetch {
   DType dtype;
   Expr base;
   Expr offset;
+  /// Whether the lanes after these will be asked for too.
+  bool continues = false;
 };
 
 /// Calls a function of the runtime. Arguments and the result are words; a float passes as the bits

@@ -43,6 +43,8 @@ constexpr std::int64_t kShortestRun = 8;
 
 /// How many indices ahead a row is prefetched.
 constexpr std::int64_t kPrefetchDistance = 12;
+/// How far ahead of a walk through memory it is prefetched.
+constexpr std::int64_t kStreamAheadBytes = 2048;
 
 // Sums.
 
