@@ -16,6 +16,7 @@
 #include "transform/make_pointwise.h"
 #include "transform/share_stages.h"
 #include "transform/specialise.h"
+#include "transform/split_groups.h"
 #include "transform/straighten_windows.h"
 
 namespace opwright {
@@ -34,24 +35,15 @@ Program run_passes(Program program, std::initializer_list<Program (*)(Program)> 
 Program prepare(Program program, Specialisation& sizes) {
   verify(program);
   program = discharge_checks(specialise(std::move(program), sizes), sizes);
-  program = straighten_windows(std::move(program), sizes);
   // Hooks need their stages as they are. The pieces between them are optimised later.
   if (has_sites(program)) return run_passes(std::move(program), {lift});
-  return run_passes(std::move(program),
-                    {
-                        // First, while stages from one loop still share its variables, and so their
-                        // reductions. And
-                        // before differentiation, so that a maximum and the search for its winner
-                        // read the same sums.
-                        lift,
-                        make_pointwise,
-                        // Products hide behind temporaries until these are inlined.
-                        inline_stages,
-                        share_stages,
-                        separate_products,
-                        // Last, as inlining would undo it.
-                        factorise,
-                    });
+  // Lifting comes early, while stages from one loop still share its variables, and so their
+  // reductions. And before differentiation, so that a maximum and the search for its winner read the
+  // same sums. Products hide behind temporaries until these are inlined.
+  program = run_passes(straighten_windows(std::move(program), sizes),
+                       {lift, make_pointwise, inline_stages, share_stages});
+  // Factorising is last, as inlining would undo it.
+  return run_passes(split_groups(std::move(program), sizes), {separate_products, factorise});
 }
 
 Program optimise(Program program) {

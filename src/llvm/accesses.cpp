@@ -17,7 +17,10 @@ llvm::Align alignment_of(const Address& address) {
 class Window {
  public:
   Window(llvm::IRBuilder<>& builder, const Address& address, std::int64_t stride)
-      : builder_(builder), width_(address.width), stride_(static_cast<int>(stride)) {
+      : builder_(builder),
+        width_(address.width),
+        stride_(static_cast<int>(stride)),
+        run_mask_(address.run_mask) {
     llvm::Type* element = memory_type(builder.getContext(), address.dtype);
     type = with_width(element, width_ * std::abs(stride_));
     pointer = stride > 0
@@ -42,8 +45,8 @@ class Window {
 
   /// Null for the whole run.
   Value* mask_for(Value* mask) const {
-    if (mask == nullptr && std::abs(stride_) == 1) return nullptr;
-    return spread(mask != nullptr ? mask : broadcast(builder_, builder_.getTrue(), width_));
+    if (run_mask_ != nullptr) return run_mask_;
+    return mask == nullptr ? nullptr : spread(mask);
   }
 
   llvm::Type* type;
@@ -55,6 +58,7 @@ class Window {
   llvm::IRBuilder<>& builder_;
   int width_;
   int stride_;
+  Value* run_mask_;
 };
 
 Value* pointers_of(llvm::IRBuilder<>& builder, const Address& address) {
@@ -121,6 +125,15 @@ void store_by_lane(Scopes& scopes, const Address& address, Value* value, Value* 
 }
 
 }  // namespace
+
+Value* spread_mask(llvm::IRBuilder<>& builder, const Address& address, Value* mask) {
+  const int stride = static_cast<int>(address.stride.value_or(1));
+  std::vector<int> sources(static_cast<std::size_t>(address.width) * stride, address.width);
+  for (int lane = 0; lane < address.width; ++lane)
+    sources[static_cast<std::size_t>(lane) * stride] = lane;
+  if (mask == nullptr) mask = broadcast(builder, builder.getTrue(), address.width);
+  return builder.CreateShuffleVector(mask, llvm::Constant::getNullValue(mask->getType()), sources);
+}
 
 Value* emit_load(Scopes& scopes, const Address& address, Value* mask) {
   return emit_widening(scopes.builder(), address.dtype,

@@ -15,7 +15,12 @@ struct Address {
   /// Lane i is `i * stride` elements on from `pointer`; without a stride, `offsets[i]`.
   std::optional<std::int64_t> stride;
   llvm::Value* offsets = nullptr;
+  /// With a stride above 1, which elements from `pointer` on belong to lanes that are not idle.
+  llvm::Value* run_mask = nullptr;
 };
+
+/// A mask of lanes, or null for all, as one of the elements that an address with a stride spans.
+llvm::Value* spread_mask(llvm::IRBuilder<>& builder, const Address& address, llvm::Value* mask);
 
 /// `mask` has the address's width, or is null for all lanes. Idle lanes touch no memory, and read
 /// 0.

@@ -100,26 +100,32 @@ Value* Expressions::emit(const Expr& e) {
   return emit_operation(builder_, e->op, operands);
 }
 
-/// Consecutive indices are inside for a run of lanes, which small integers can mark.
+/// Evenly spaced indices are inside for a run of lanes, which small integers can mark.
 Value* Expressions::lanes_inside(const Expr& e) {
   const Lanes* lanes = lanes_of(e[0]);
   if (lanes == nullptr || has_lanes(e[1])) return nullptr;
   const std::optional<Affine> line = as_affine(e[0], lanes->variable);
-  if (!line || line->slope != 1) return nullptr;
+  const std::int64_t slope = line ? as_integer(line->slope).value_or(0) : 0;
+  if (!line || !is_dense_stride(slope)) return nullptr;
   const int width = lanes->width;
-  const auto edge = [&](const Expr& lane) {
-    const Expr clamped = maximum(minimum(lane, width), 0);
-    Value* value = (*this)(clamped);
-    return broadcast(builder_, builder_.CreateTrunc(value, builder_.getInt32Ty()), width);
+  const std::int64_t step = std::abs(slope);
+  const std::int64_t reach = width * step;
+  const auto edge = [&](const Expr& distance) {
+    Value* value = (*this)((maximum(minimum(distance, reach), 0) + (step - 1)) / step);
+    return builder_.CreateTrunc(value, builder_.getInt32Ty());
   };
-  // Clamped so, nothing below overflows.
-  const Expr first = maximum(by_level(Polynomial::of(line->offset)), -width);
   const Expr size = maximum(e[1], 0);
-  const Expr end = select(lt(first, 0), minimum(size, width), size) - first;
+  // Mirrored, a falling index is inside at the same lanes. Clamped so, nothing below overflows.
+  const Expr offset = by_level(Polynomial::of(line->offset));
+  const Expr first = maximum(slope > 0 ? offset : size - 1 - maximum(offset, -1), -reach);
+  const Expr end = select(lt(first, 0), minimum(size, reach), size) - first;
   Value* numbers = lane_numbers<std::uint32_t>(builder_.getContext(), width);
-  Value* before_end = builder_.CreateICmpSLT(numbers, edge(first == 0 ? e[1] : end));
+  Value* before_end =
+      builder_.CreateICmpSLT(numbers, broadcast(builder_, edge(first == 0 ? e[1] : end), width));
   return first == 0 ? before_end
-                    : builder_.CreateAnd(builder_.CreateICmpSGE(numbers, edge(-first)), before_end);
+                    : builder_.CreateAnd(
+                          builder_.CreateICmpSGE(numbers, broadcast(builder_, edge(-first), width)),
+                          before_end);
 }
 
 Value* Expressions::reduction(const Expr& e) {
@@ -159,6 +165,19 @@ Expr Expressions::by_level(const Polynomial& sum) const {
   return by_level(rest) + by_level(slope) * innermost;
 }
 
+/// Each term is spread where it is made, since that is costly and they are combined further in.
+Value* Expressions::run_mask(const Expr& condition, const Address& address) {
+  Value* all = spread_mask(builder_, address, nullptr);
+  for (const Expr& term : flatten(Op::And, condition)) {
+    Value* value = (*this)(term);
+    all = builder_.CreateAnd(all, scopes_.at(scopes_.level_of(term), [&] {
+      return width_of(value) == 1 ? broadcast(builder_, value, width_of(all))
+                                  : spread_mask(builder_, address, value);
+    }));
+  }
+  return all;
+}
+
 Address Expressions::address(DType dtype, const Expr& base, const Expr& offset,
                              const Expr& condition) {
   const Lanes* lanes = has_lanes(offset) ? lanes_of(offset) : lanes_of(condition);
@@ -182,6 +201,7 @@ Address Expressions::address(DType dtype, const Expr& base, const Expr& offset,
   const std::int64_t stride = line ? as_integer(line->slope).value_or(0) : 0;
   if (is_dense_stride(stride)) {
     address.stride = stride;
+    if (stride > 1) address.run_mask = run_mask(condition, address);
   } else {
     address.offsets = (*this)(by_level(varying), address.width);
   }

@@ -38,6 +38,7 @@ class Expressions {
   llvm::Value* emit(const Expr& e);
   llvm::Value* reduction(const Expr& e);
   llvm::Value* lanes_inside(const Expr& e);
+  llvm::Value* run_mask(const Expr& condition, const Address& address);
   /// The sum, nested so that what outer loops can compute of it is apart from the rest.
   Expr by_level(const Polynomial& sum) const;
 

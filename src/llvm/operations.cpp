@@ -6,6 +6,7 @@
 #include <bit>
 #include <cmath>
 
+#include "llvm/vector_division.h"
 #include "llvm/vector_math.h"
 #include "support/error.h"
 
@@ -32,7 +33,7 @@ std::optional<std::int64_t> known_integer(Value* value) {
   return bits->getSExtValue();
 }
 
-Value* floor_divide(Builder& b, Value* x, Value* y) {
+Value* divide_integers(Builder& b, Value* x, Value* y) {
   Value* zero = integer_like(x, 0);
   if (known_integer(y).value_or(0) > 0) {
     // Flipping the bits of a negative number, and of its quotient, rounds down.
@@ -48,6 +49,13 @@ Value* floor_divide(Builder& b, Value* x, Value* y) {
       b.CreateAnd(b.CreateICmpNE(rest, zero), b.CreateICmpSLT(b.CreateXor(x, y), zero));
   return b.CreateSelect(traps, b.CreateMul(x, y),
                         b.CreateAdd(quotient, b.CreateSExt(rounded_up, x->getType())));
+}
+
+Value* floor_divide(Builder& b, Value* x, Value* y) {
+  const bool is_shift =
+      std::has_single_bit(static_cast<std::uint64_t>(known_integer(y).value_or(0)));
+  return width_of(x) == 1 || is_shift ? divide_integers(b, x, y)
+                                      : emit_vector_division(b, x, y, divide_integers);
 }
 
 Value* integer_power(Builder& b, Value* x, Value* y) {
@@ -116,15 +124,23 @@ Value* call_by_lane(Builder& b, llvm::StringRef name, llvm::ArrayRef<Value*> ope
   return result;
 }
 
-/// In float64, exp(y * log|x|) has the bits to spare for a float32 result, and it stays in vectors.
-Value* single_power(Builder& b, Value* x, Value* y) {
+/// In float64, exp(y * log x) has the bits to spare for a float32 result, and it stays in vectors.
+Value* power_of_magnitude(Builder& b, Value* x, Value* y) {
+  const llvm::APFloat* known = nullptr;
+  if (llvm::PatternMatch::match(y, llvm::PatternMatch::m_APFloat(known))) {
+    if (Value* power = emit_small_power(b, x, known->convertToFloat())) return power;
+  }
   llvm::Type* wide = retyped(x, b.getDoubleTy());
+  Value* exponent =
+      b.CreateFMul(b.CreateFPExt(y, wide), emit_math(b, Op::Log, b.CreateFPExt(x, wide)));
+  return b.CreateFPTrunc(emit_math(b, Op::Exp, exponent), x->getType());
+}
+
+Value* single_power(Builder& b, Value* x, Value* y) {
   Value* one = real_like(x, 1);
   Value* infinity = real_like(x, INFINITY);
   Value* size = b.CreateUnaryIntrinsic(intrinsic::fabs, x);
-  Value* exponent =
-      b.CreateFMul(b.CreateFPExt(y, wide), emit_math(b, Op::Log, b.CreateFPExt(size, wide)));
-  Value* result = b.CreateFPTrunc(emit_math(b, Op::Exp, exponent), x->getType());
+  Value* result = power_of_magnitude(b, size, y);
   const auto is_whole = [&](Value* v) {
     return b.CreateFCmpOEQ(v, b.CreateUnaryIntrinsic(intrinsic::floor, v));
   };
@@ -204,6 +220,7 @@ Value* real_operation(Builder& b, Op op, Value* x, Value* y) {
 /// LLVM's saturating conversion goes lane by lane.
 Value* saturate(Builder& b, Value* x) {
   llvm::Type* type = retyped(x, b.getInt64Ty());
+  if (width_of(x) == 1) return b.CreateIntrinsic(intrinsic::fptosi_sat, {type, x->getType()}, {x});
   Value* fits = b.CreateFCmpOLT(b.CreateUnaryIntrinsic(intrinsic::fabs, x), real_like(x, 0x1p63));
   Value* whole = b.CreateFPToSI(b.CreateSelect(fits, x, real_like(x, 0)), type);
   whole = b.CreateSelect(b.CreateFCmpOGE(x, real_like(x, 0x1p63)), integer_like(whole, INT64_MAX),

@@ -188,16 +188,20 @@ double overflowing(Real x) {
   return x.by_width(89, 710);
 }
 
+/// In two steps, because the power of two may itself be subnormal or overflow.
+Real join_exponential(const Exponential& parts) {
+  const auto& [exponent, excess] = parts;
+  Value* half = excess.builder.CreateAShr(exponent, 1);
+  const Real first = power_of_two(excess, half);
+  return multiply_add(excess, first, first) *
+         power_of_two(excess, excess.builder.CreateSub(exponent, half));
+}
+
 Real exponential(Real x) {
   // These lanes are kept out of the arithmetic, since many CPUs underflow very slowly.
   Value* vanishes = x < x.by_width(-104, -746);
-  const auto [exponent, excess] =
-      split_exponential(choose(vanishes, x.constant(0), at_most(x, overflowing(x))));
-  // In two steps, because the power of two may itself be subnormal or overflow.
-  Value* half = x.builder.CreateAShr(exponent, 1);
-  const Real first = power_of_two(x, half);
-  const Real second = power_of_two(x, x.builder.CreateSub(exponent, half));
-  return choose(vanishes, x.constant(0), multiply_add(excess, first, first) * second);
+  const Real bounded = choose(vanishes, x.constant(0), at_most(x, overflowing(x)));
+  return choose(vanishes, x.constant(0), join_exponential(split_exponential(bounded)));
 }
 
 Real exponential_minus_one(Real x) {
@@ -244,6 +248,29 @@ Real logarithm(Real x) {
   const auto [exponent, excess] = normalise(choose(subnormal, x * 0x1p64, x));
   const Real unscaled = choose(subnormal, exponent - 64, exponent);
   return with_logarithm_edges(x, join_logarithm(unscaled, excess, x.constant(-0.0)));
+}
+
+/// With x = 2^e m, the whole part of y e is found exactly, and what is left of the exponent is
+/// small.
+Real small_power(Real x, double y) {
+  Value* subnormal = x < std::ldexp(1, 1 - x.exponent_bias());
+  const auto [scaled, excess] = normalise(choose(subnormal, x * 0x1p64, x));
+  const Real e = choose(subnormal, scaled - 64, scaled);
+  const double y_high = std::round(y * 4096) / 4096;
+  const Whole whole = nearest_whole(e, y_high);
+  const Real fraction = multiply_add(e, x.constant(y - y_high), e * y_high - whole.real);
+  const Real logarithm = join_logarithm(x.constant(0), excess, x.constant(-0.0));
+  const Exponential rest =
+      split_exponential(multiply_add(fraction, x.constant(std::numbers::ln2), logarithm * y));
+  llvm::IRBuilder<>& builder = x.builder;
+  Value* exponent = builder.CreateBinaryIntrinsic(
+      llvm::Intrinsic::smax,
+      builder.CreateBinaryIntrinsic(
+          llvm::Intrinsic::smin, builder.CreateAdd(whole.integer, rest.exponent), x.integer(200)),
+      x.integer(-200));
+  const Real unbounded = choose(x > 0, x.constant(y > 0 ? kInfinity : 0), x);
+  return choose(equals(x, 0), x.constant(y > 0 ? 0 : kInfinity),
+                choose(x < kInfinity, join_exponential({exponent, rest.excess}), unbounded));
 }
 
 Real logarithm_of_one_plus(Real x) {
@@ -372,6 +399,10 @@ Real wave(Op op, Real x) {
 }
 
 }  // namespace
+
+llvm::Value* emit_small_power(llvm::IRBuilder<>& builder, llvm::Value* x, float y) {
+  return y != 0 && std::abs(y) <= 2 ? small_power({builder, x}, y).value : nullptr;
+}
 
 llvm::Value* emit_math(llvm::IRBuilder<>& builder, Op op, llvm::Value* x) {
   const llvm::Type* element = x->getType()->getScalarType();

@@ -14,4 +14,7 @@ namespace opwright {
 /// leaves arguments past 2^24 to the C library.
 llvm::Value* emit_math(llvm::IRBuilder<>& builder, Op op, llvm::Value* x);
 
+/// x^y for a float32 x that is not negative, to within a few ulps. Null unless 0 < |y| <= 2.
+llvm::Value* emit_small_power(llvm::IRBuilder<>& builder, llvm::Value* x, float y);
+
 }  // namespace opwright

@@ -4,6 +4,8 @@
 
 #include "analysis/access.h"
 #include "ir/traverse.h"
+#include "loops/flatten.h"
+#include "loops/interior.h"
 #include "loops/prefetch.h"
 #include "loops/unroll.h"
 #include "loops/vectorise.h"
@@ -35,17 +37,32 @@ Nest lower_accesses(const Nest& nest, const Memory& memory) {
   return result;
 }
 
+constexpr std::int64_t kRoomy = std::int64_t{1} << 48;
+
+bool is_modest(const Facts& facts, const Expr& e) {
+  const Range range = facts.range_of(e);
+  return !range.may_wrap && -kRoomy < range.low && range.high < kRoomy;
+}
+
+/// A comparison of indices as an Inside, which is the one form that later steps make cheap.
+Expr as_index_test(const Facts& facts, const Expr& e) {
+  const bool is_negated =
+      e->op == Op::Not && e->type == DType::Bool && e[0]->op == Op::Inside && e[0][1] == kRoomy - 1;
+  if (is_negated && is_modest(facts, 2 * e[0][0]))
+    return inside(canonical(-1 - e[0][0]), kRoomy - 1);
+  if ((e->op != Op::Le && e->op != Op::Lt) || e[0]->type != DType::Int64 || e->reads_memory)
+    return e;
+  const Expr gap = e[1] - e[0] - (e->op == Op::Lt ? 1 : 0);
+  return is_modest(facts, 2 * gap) ? inside(canonical(gap), kRoomy - 1) : e;
+}
+
 /// Shortens a loop to where `term` holds, if it is `inside(slope * variable + offset, size)`.
 bool shorten(const Facts& facts, Loop& loop, const Expr& term) {
   if (term->op != Op::Inside || uses(term[1], loop.variable)) return false;
-  const auto is_modest = [&](const Expr& e) {
-    constexpr std::int64_t kRoomy = std::int64_t{1} << 48;
-    const Range range = facts.range_of(e);
-    return !range.may_wrap && -kRoomy < range.low && range.high < kRoomy;
-  };
   const std::optional<Affine> line = as_affine(term[0], loop.variable);
   const std::int64_t slope = line ? as_integer(line->slope).value_or(0) : 0;
-  if (!line || slope == 0 || !is_modest(slope) || !is_modest(term[0]) || !is_modest(term[1]))
+  if (!line || slope == 0 || !is_modest(facts, slope) || !is_modest(facts, term[0]) ||
+      !is_modest(facts, term[1]))
     return false;
   // Mirrored, a falling index is inside at the same places.
   const Expr offset = slope > 0 ? line->offset : term[1] - 1 - line->offset;
@@ -74,15 +91,28 @@ class NestLowering {
         target_(target),
         nest_(lower_accesses(plan.nest, memory)),
         facts_(memory.facts().within(plan.nest.loops)) {
+    const Loops whole = nest_.loops;
+    Rewriter as_tests([&](const Expr& e) { return as_index_test(facts_, e); });
+    for (Write& write : nest_.writes) {
+      write.guard = as_tests(write.guard);
+      write.value = as_tests(write.value);
+    }
     for (Loop& loop : nest_.loops) loop = within(box, loop);
     if (plan.axis) nest_ = split_runs(memory.facts(), std::move(nest_), plan.axis);
     find_block_level();
     window_level_ = std::max(long_level_, plan.axis ? level_of(plan.axis) : 0);
     for (const Write& write : nest_.writes) routes_.push_back(route_of(write));
     hoist_guards();
+    if (std::ranges::all_of(tests_, is_true)) flatten_rows(nest_, whole, plan);
   }
 
-  Block run() { return at_level(0); }
+  Block run() {
+    if (!plan_.splits_interior) return at_level(0);
+    Loops window = plan_.nest.loops;
+    std::erase_if(window,
+                  [&](const Loop& loop) { return level_of(loop.variable) <= window_level_; });
+    return split_interior(at_level(0), window);
+  }
 
  private:
   /// How many loops must be open for `e` to be evaluated.

@@ -87,7 +87,7 @@ Block vectorise(const For& loop, const VectorNest& plan, const Target& target) {
     done = end;
   };
   // Around another loop, a mask is made once for many uses, and more sums in flight are worth it.
-  const bool masks_wide = target.has_cheap_masks && !plan.jammed && has_loop(loop.body);
+  const bool masks_wide = target.has_cheap_masks && has_loop(loop.body);
   if (wide > lanes) take(wide, masks_wide ? (wide / 2) - 1 : 0);
   if (!target.has_cheap_masks) take(lanes, 0);
   take(lanes, lanes - 1);

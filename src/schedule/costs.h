@@ -18,7 +18,7 @@ constexpr int kCostliestSquareIndex = 4;
 /// These are for each lane, or element.
 constexpr double kGatheredLane = 7;
 constexpr double kScatteredLane = 8;
-constexpr double kDividedLane = 10;
+constexpr double kDividedLane = 2;
 constexpr double kTransposedElement = 2;
 /// A short loop gets shorter vectors, down to this.
 constexpr int kFewestLanes = 4;

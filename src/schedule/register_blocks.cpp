@@ -1,9 +1,9 @@
 #include "schedule/register_blocks.h"
 
 #include <algorithm>
-#include <ranges>
 
 #include "analysis/access.h"
+#include "ir/operation.h"
 #include "ir/traverse.h"
 #include "schedule/costs.h"
 #include "schedule/layouts.h"
@@ -11,25 +11,40 @@
 namespace opwright {
 namespace {
 
-/// The innermost loop around a reduction whose iterations read some of the same vectors in it.
-const Loop* sharing_loop(const VectorNest& plan, const Facts& facts) {
+/// What iterations of `loop` would compute alike in the innermost loop, in vectors.
+double shared_cost(const VectorNest& plan, const Loop& loop) {
   const Nest& nest = plan.nest;
-  if (nest.names(nest.loops.back().variable) || nest.writes[0].combine == Combine::Assign)
-    return nullptr;
-  const Exprs roots = expressions_of(nest);
-  const Exprs owned = owned_variables(facts, nest);
-  for (const Loop& loop : std::views::reverse(nest.loops)) {
-    if (loop.variable == plan.axis || !contains(owned, loop.variable)) continue;
-    const auto is_shared = [&](const Expr& load) {
-      return uses(load, plan.axis) && uses(load, nest.loops.back().variable) &&
-             !uses(load, loop.variable);
-    };
-    // A quotient's runs would be an inner loop whose bounds may use this one.
-    const bool has_runs = split_runs(facts, nest, plan.axis).loops.size() > nest.loops.size();
-    const bool pays = std::ranges::any_of(loads_in(roots), is_shared);
-    return pays && !has_runs && !bounds_use(nest.loops, loop.variable) ? &loop : nullptr;
+
+  double cost = 0;
+  for (const Expr& e : nodes_of(expressions_of(nest))) {
+    if (!is_float(e->type) || !uses(e, plan.axis) || uses(e, loop.variable) ||
+        !uses(e, nest.loops.back().variable))
+      continue;
+    cost += e->op >= Op::Select ? operation_of(e->op).cost : 1;
   }
-  return nullptr;
+  return cost;
+}
+
+/// The loop around a reduction whose iterations share the most within it, if that is `least` or
+/// more. Of equals, it is the innermost.
+const Loop* sharing_loop(const VectorNest& plan, const Facts& facts, double least) {
+  const Nest& nest = plan.nest;
+  // A quotient's runs would be an inner loop whose bounds may use this one.
+  if (nest.names(nest.loops.back().variable) || nest.writes[0].combine == Combine::Assign ||
+      split_runs(facts, nest, plan.axis).loops.size() > nest.loops.size())
+    return nullptr;
+  const Exprs owned = owned_variables(facts, nest);
+  const Loop* best = nullptr;
+  for (const Loop& loop : nest.loops) {
+    if (loop.variable == plan.axis || !contains(owned, loop.variable) ||
+        bounds_use(nest.loops, loop.variable) || (&loop == nest.loops.data() && owned.size() > 3))
+      continue;
+    if (const double cost = shared_cost(plan, loop); cost >= least) {
+      best = &loop;
+      least = cost;
+    }
+  }
+  return best;
 }
 
 bool block_in_squares(VectorNest& plan, const Program& program, const Facts& facts) {
@@ -77,8 +92,9 @@ void block_registers(VectorNest& plan, const Program& program, double body_cost,
   const Facts facts(program);
   if (body_cost > costs::kCostliestUnrolled || block_in_squares(plan, program, facts)) return;
   plan.unroll = costs::kUnroll;
+  plan.splits_interior = true;
   plan.is_cheap = body_cost <= costs::kCostliestJammed;
-  const Loop* shared = plan.is_cheap ? sharing_loop(plan, facts) : nullptr;
+  const Loop* shared = sharing_loop(plan, facts, plan.is_cheap ? 1 : body_cost / 2);
   if (shared != nullptr) {
     const std::int64_t extent = likely_extent(*shared);
     plan.jammed = shared->variable;

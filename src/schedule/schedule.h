@@ -29,6 +29,8 @@ struct VectorNest {
   bool reads_squares = false;
   /// Whether the body is small enough to be repeated, for a short innermost loop to be written out.
   bool is_cheap = false;
+  /// Whether it is small enough to have a second copy, without tests of its indices.
+  bool splits_interior = false;
   /// Of one iteration of the innermost loop, for one element.
   double cost = 1;
 };

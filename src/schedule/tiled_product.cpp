@@ -182,6 +182,7 @@ TiledProduct tile_product(Program& program, Vectoriser& vectoriser, const Nest& 
     tiled.exact->jammed = {};
     tiled.exact->reads_squares = false;
     tiled.exact->is_cheap = false;
+    tiled.exact->splits_interior = false;
   }
   return tiled;
 }

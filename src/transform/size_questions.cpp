@@ -1,0 +1,154 @@
+#include "transform/size_questions.h"
+
+#include <algorithm>
+
+#include "analysis/access.h"
+#include "ir/traverse.h"
+
+namespace opwright {
+namespace {
+
+constexpr std::int64_t kLargestExactWindow = 7;
+constexpr std::int64_t kLargestExactChannels = 8;
+/// A last axis may be the width of an image.
+constexpr std::int64_t kLargestExactLastAxis = 4;
+constexpr std::int64_t kOrdinaryLimit = (std::int64_t{1} << 31) - 1;
+
+/// Every loop of a stage, those of its reductions included.
+Loops all_loops(const Program& program, const Stage& stage) {
+  Loops loops = axis_loops(program, stage);
+  loops.insert(loops.end(), stage.loops.begin(), stage.loops.end());
+  for (const Expr& e :
+       nodes_of(expressions_of(stage), [](const Expr& e) { return e->has_reduce; })) {
+    if (e->op == Op::Reduce) loops.push_back({e[0], e[1], e[2]});
+  }
+  return loops;
+}
+
+/// The variables that an index is computed from, other than through a load.
+Exprs direct_variables(const Expr& index) {
+  Exprs nodes = nodes_of(index, [](const Expr& e) { return e->op != Op::Load; });
+  std::erase_if(nodes, [](const Expr& e) { return e->op != Op::Variable; });
+  return nodes;
+}
+
+/// A window is a loop that the result's index ignores, and that shares a load's index with another.
+void ask_for_windows(const Program& program, const Stage& stage, Specialisation& sizes) {
+  const Loops loops = all_loops(program, stage);
+  const Exprs variables = variables_of(loops);
+  Exprs written = stage.axes;
+  for (const Update& update : stage.updates)
+    written.insert(written.end(), update.index.begin(), update.index.end());
+  for (const Expr& load : loads_in(expressions_of(stage))) {
+    for (const Expr& index : load->args) {
+      Exprs together = direct_variables(index);
+      std::erase_if(together, [&](const Expr& v) { return !contains(variables, v); });
+      if (together.size() < 2) continue;
+      for (const Loop& loop : loops) {
+        const auto names = [&](const Expr& e) { return uses(e, loop.variable); };
+        if (contains(together, loop.variable) && std::ranges::none_of(written, names) &&
+            sizes.knows(loop.extent())) {
+          sizes.exact_within(loop.extent(), 1, kLargestExactWindow);
+        }
+      }
+    }
+  }
+}
+
+/// How many elements an index takes in, if it is a loop's variable or has the digits of a group and
+/// its member. With a constant stride and a loop of unknown length, it is more likely a window.
+std::optional<Expr> span_of(const Loops& loops, const Expr& index) {
+  const Loops digits = loops_used(loops, index);
+  if (digits.size() == 1 && index == digits[0].variable && digits[0].begin == 0)
+    return digits[0].end;
+  if (digits.size() != 2 || digits[0].begin != 0 || digits[1].begin != 0) return std::nullopt;
+  const Expr span = digits[0].end * digits[1].end;
+  for (const int group : {0, 1}) {
+    const Loop& member = digits[1 - group];
+    if (canonical(index - digits[group].variable * member.end - member.variable) == 0 &&
+        (as_integer(span) || !as_integer(member.end)))
+      return span;
+  }
+  return std::nullopt;
+}
+
+/// Loops that index an axis of an input most often span it, though no assert says so.
+void ask_for_spans(const Program& program, const Stage& stage, Specialisation& sizes) {
+  const Loops loops = all_loops(program, stage);
+  for (const Expr& load : loads_in(expressions_of(stage))) {
+    if (std::ranges::count(program.inputs, load->tensor) == 0) continue;
+    const Exprs& shape = program.tensors[load->tensor].shape;
+    for (std::size_t axis = 0; axis < shape.size(); ++axis) {
+      const std::optional<Expr> span = span_of(loops, load[axis]);
+      if (span && span != shape[axis] && sizes.knows(*span))
+        sizes.may_assume(eq(*span, shape[axis]));
+    }
+  }
+}
+
+/// In an input that is sampled, windowed or scattered, the channels are the axes that are only
+/// walked along, other than the batch.
+void ask_for_channels(const Program& program, const Stage& stage, Specialisation& sizes) {
+  for (const Expr& load : loads_in(expressions_of(stage))) {
+    const Tensor& tensor = program.tensors[load->tensor];
+    if (std::ranges::count(program.inputs, load->tensor) == 0 || tensor.layout.size() < 3) continue;
+    std::vector<Exprs> indices = {load->args};
+    for (const Update& update : stage.updates) {
+      if (update.index.size() == load->args.size()) indices.push_back(update.index);
+    }
+    for (const Exprs& index : indices) {
+      const auto is_computed = [](const Expr& e) { return !e->args.empty(); };
+      if (std::ranges::count_if(index, is_computed) < (index.size() == 3 ? 1 : 2)) continue;
+      for (const int axis : std::span(tensor.layout).subspan(1)) {
+        if (index[axis]->op == Op::Variable && index[axis] == load[axis])
+          sizes.exact_within(tensor.shape[axis], 1, kLargestExactChannels);
+      }
+    }
+  }
+}
+
+/// The sizes that must be positive for an ordinary call: extents and divisors.
+Exprs derived_sizes(const Program& program, const Specialisation& sizes) {
+  Exprs derived;
+  const auto add = [&](const Expr& e) {
+    if (sizes.knows(e) && !e->variables.empty() && !contains(derived, e)) derived.push_back(e);
+  };
+  for (const Stage& stage : program.stages) {
+    for (const Loop& loop : all_loops(program, stage)) add(loop.extent());
+    for (const Expr& e : nodes_of(expressions_of(stage))) {
+      if ((e->op == Op::FloorDiv || e->op == Op::Mod) && e->type == DType::Int64) add(e[1]);
+    }
+  }
+  return derived;
+}
+
+}  // namespace
+
+void ask_about_sizes(const Program& program, Specialisation& sizes) {
+  const Exprs derived = derived_sizes(program, sizes);
+  Expr ordinary = boolean(true);
+  for (const auto& [symbol, is_size] : program.symbols) {
+    if (is_float(symbol->type)) continue;
+    ordinary = ordinary & (le(is_size ? 1 : -kOrdinaryLimit, symbol) & le(symbol, kOrdinaryLimit));
+  }
+  for (const Expr& size : derived) ordinary = ordinary & le(1, size);
+  if (!sizes.decide(ordinary)) return;
+
+  for (const Stage& stage : program.stages) {
+    ask_for_windows(program, stage, sizes);
+    ask_for_spans(program, stage, sizes);
+    ask_for_channels(program, stage, sizes);
+  }
+  for (const TensorId input : program.inputs) {
+    const Tensor& tensor = program.tensors[input];
+    if (tensor.layout.size() > 1)
+      sizes.exact_within(tensor.shape[tensor.layout.back()], 1, kLargestExactLastAxis);
+  }
+  // One size divided by another is a number of groups, or of the members of one.
+  for (const Expr& e : nodes_of(derived)) {
+    if (e->op == Op::FloorDiv && e->type == DType::Int64 && !e[1]->variables.empty())
+      sizes.exact_within(e, 1, e[0]->op == Op::Variable ? kLargestExactChannels : 1);
+  }
+}
+
+}  // namespace opwright
