@@ -14,10 +14,12 @@
 #include "transform/isolate_products.h"
 #include "transform/lift.h"
 #include "transform/make_pointwise.h"
+#include "transform/nest_sums.h"
 #include "transform/share_stages.h"
 #include "transform/specialise.h"
 #include "transform/split_groups.h"
 #include "transform/straighten_windows.h"
+#include "transform/unroll_corners.h"
 
 namespace opwright {
 namespace {
@@ -38,10 +40,11 @@ Program prepare(Program program, Specialisation& sizes) {
   // Hooks need their stages as they are. The pieces between them are optimised later.
   if (has_sites(program)) return run_passes(std::move(program), {lift});
   // Lifting comes early, while stages from one loop still share its variables, and so their
-  // reductions. And before differentiation, so that a maximum and the search for its winner read the
-  // same sums. Products hide behind temporaries until these are inlined.
-  program = run_passes(straighten_windows(std::move(program), sizes),
-                       {lift, make_pointwise, inline_stages, share_stages});
+  // reductions. And before differentiation, so that a maximum and the search for its winner read
+  // the same sums. Products hide behind temporaries until these are inlined.
+  program =
+      run_passes(straighten_windows(std::move(program), sizes),
+                 {unroll_corners, nest_sums, lift, make_pointwise, inline_stages, share_stages});
   // Factorising is last, as inlining would undo it.
   return run_passes(split_groups(std::move(program), sizes), {separate_products, factorise});
 }
@@ -60,6 +63,7 @@ Program optimise(Program program) {
           invert_writes,
           split_scattered_products,
           // Inversion and differentiation both expose new pointwise stages and new invariants.
+          nest_sums,
           make_pointwise,
           lift,
           inline_stages,

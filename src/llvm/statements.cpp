@@ -1,5 +1,6 @@
 #include "llvm/statements.h"
 
+#include <llvm/Analysis/VectorUtils.h>
 #include <llvm/IR/Module.h>
 
 #include <numeric>
@@ -70,8 +71,10 @@ class Statements {
   void emit(const Declare& declare) {
     const Reduction reduction = reduction_of(declare.combine);
     Value* identity = value_(identity_of(reduction, declare.name->type), declare.width);
-    const Accumulator& accumulator =
-        accumulators_[declare.name] = {scopes_.local(identity->getType()), joining_op(reduction)};
+    Accumulator& accumulator = accumulators_[declare.name];
+    if (accumulator.local == nullptr ||
+        accumulator.local->getAllocatedType() != identity->getType())
+      accumulator = {scopes_.local(identity->getType()), joining_op(reduction)};
     builder_.CreateStore(identity, accumulator.local);
   }
 
@@ -93,10 +96,25 @@ class Statements {
     return vector;
   }
 
+  Value* first_lanes(Value* vector, int width) {
+    return builder_.CreateShuffleVector(vector, llvm::createSequentialMask(0, width, 0));
+  }
+
+  Value* with_first_lanes(Value* vector, Value* first) {
+    const int width = width_of(vector);
+    const int count = width_of(first);
+    llvm::SmallVector<int, 16> lanes = llvm::createSequentialMask(0, width, 0);
+    std::iota(lanes.begin(), lanes.begin() + count, width);
+    Value* padded =
+        builder_.CreateShuffleVector(first, llvm::createSequentialMask(0, count, width - count));
+    return builder_.CreateShuffleVector(vector, padded, lanes);
+  }
+
   void emit(const Accumulate& accumulate) {
     const auto& [name, term, guard, width] = accumulate;
     const Accumulator& accumulator = accumulators_.at(name);
-    Value* old = current(accumulator);
+    Value* all = current(accumulator);
+    Value* old = width_of(all) > width ? first_lanes(all, width) : all;
     Value* joined = nullptr;
     if (width_of(old) == width && term->type == name->type) {
       if (accumulator.op == Op::Add && term->op == Op::Mul && is_float(term->type)) {
@@ -115,7 +133,7 @@ class Statements {
       Value* folded = emit_cast(builder_, name->type, fold(accumulator.op, terms, width_of(old)));
       joined = emit_operation(builder_, accumulator.op, {old, folded});
     }
-    builder_.CreateStore(joined, accumulator.local);
+    builder_.CreateStore(old == all ? joined : with_first_lanes(all, joined), accumulator.local);
   }
 
   void emit(const Fetch& fetch) {

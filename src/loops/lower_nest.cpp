@@ -21,6 +21,12 @@ Expr factors_exist(const Expr& value, int depth = 0) {
   return factors_exist(value[0], depth + 1) & factors_exist(value[1], depth + 1);
 }
 
+bool has_product(const Expr& value) {
+  const auto is_arithmetic = [](const Expr& e) { return is_float(e->type) && e->op != Op::Read; };
+  return std::ranges::any_of(nodes_of(value, is_arithmetic),
+                             [](const Expr& e) { return e->op == Op::Mul || e->op == Op::Scale; });
+}
+
 /// The nest with reads for loads, and with each write's index replaced by one offset.
 Nest lower_accesses(const Nest& nest, const Memory& memory) {
   const Exprs lowered = memory.lower(expressions_of(nest), nest.loops);
@@ -81,6 +87,8 @@ struct Route {
   bool joins_lanes = false;
   /// A float32 accumulator for a block of terms, which then joins the float64 `total`.
   Expr block;
+  /// If the block is summed across lanes, a bound on how many terms each lane has had so far.
+  Expr terms;
 };
 
 class NestLowering {
@@ -153,8 +161,13 @@ class NestLowering {
         write.combine == Combine::Add && type == DType::Float32 && long_level_ > route.level;
     route.total = variable("total", is_long_sum ? DType::Float64 : type);
     // Other terms cost little more to add in float64 at once, but products would lose their FMA.
-    if (is_long_sum && write.value->op == Op::Mul && vector_level < long_level_)
+    if (!is_long_sum || !has_product(write.value)) return route;
+    if (vector_level < long_level_) {
       route.block = variable("block", type);
+    } else if (vector_level == nest_.loops.size()) {
+      route.block = variable("block", type);
+      route.terms = variable("terms");
+    }
     return route;
   }
 
@@ -231,18 +244,52 @@ class NestLowering {
     return block;
   }
 
+  static Block join_block(const Route& route) {
+    const Expr sum = variable("block_sum", route.block->type);
+    return {Fetch{sum, route.block, static_cast<bool>(route.terms)},
+            Accumulate{route.total, sum, boolean(true)}};
+  }
+
+  Block empty_block(const Route& route) const {
+    return {Declare{route.block, Combine::Add, plan_.lanes * plan_.unroll},
+            Declare{route.terms, Combine::Add}};
+  }
+
+  /// A block that is summed across lanes may span many short rows, or a strip of a long one.
+  Block vector_loop(For loop) const {
+    const auto counts = [](const Route& route) { return static_cast<bool>(route.terms); };
+    if (std::ranges::none_of(routes_, counts)) return vectorise(loop, plan_, target_);
+    const int width = plan_.lanes * plan_.unroll;
+    For strips{variable("strip"), loop.begin, loop.end, costs::kSumBlock * width};
+    const Expr length = minimum(loop.end - strips.variable, strips.step);
+    loop.begin = strips.variable;
+    loop.end = strips.variable + length;
+    strips.body = vectorise(loop, plan_, target_);
+
+    for (const Route& route : routes_) {
+      if (!route.terms) continue;
+      const Expr terms = variable("terms");
+      Block joining = join_block(route);
+      append(joining, empty_block(route));
+      append(strips.body,
+             {Accumulate{route.terms, length / width + plan_.unroll, boolean(true)},
+              Fetch{terms, route.terms}, If{le(costs::kSumBlock, terms), std::move(joining)}});
+    }
+    return {std::move(strips)};
+  }
+
   /// The loop that `level` loops enclose, in blocks if some sum needs them.
   Block loop_at(std::size_t level) {
     const Loop& loop = nest_.loops[level];
     For plain{loop.variable, loop.begin, loop.end, 1, at_level(level + 1)};
-    if (loop.variable == plan_.axis) return vectorise(plain, plan_, target_);
+    if (loop.variable == plan_.axis) return vector_loop(std::move(plain));
     if (loop.variable == plan_.jammed)
       return plan_.reads_squares ? jam_in_squares(plain, plan_.lanes) : jam(plain, plan_.jam);
     const std::int64_t count = as_integer(loop.extent()).value_or(0);
     if (level + 1 == nest_.loops.size() && count > 0 && count <= costs::kLongestUnrolledLoop &&
         plan_.is_cheap)
       return unroll(plain, count);
-    const auto is_blocked = [](const Route& route) { return static_cast<bool>(route.block); };
+    const auto is_blocked = [](const Route& route) { return route.block && !route.terms; };
     if (level + 1 != long_level_ || std::ranges::none_of(routes_, is_blocked))
       return {std::move(plain)};
 
@@ -251,10 +298,9 @@ class NestLowering {
     plain.end = blocks.variable + minimum(loop.end - blocks.variable, block_steps_);
     blocks.body = {std::move(plain)};
     for (const Route& route : routes_) {
-      if (!route.block) continue;
-      const Expr sum = variable("block_sum", route.block->type);
+      if (!is_blocked(route)) continue;
       blocks.body.insert(blocks.body.begin(), Declare{route.block, Combine::Add});
-      append(blocks.body, {Fetch{sum, route.block}, Accumulate{route.total, sum, boolean(true)}});
+      append(blocks.body, join_block(route));
     }
     return {std::move(blocks)};
   }
@@ -271,8 +317,11 @@ class NestLowering {
       const Route& route = routes_[i];
       if (!route.total || route.level != level) continue;
       const Expr value = variable("value", route.total->type);
-      block.insert(block.begin(),
-                   Declare{route.total, write.combine, route.joins_lanes ? plan_.lanes : 1});
+      Block start = route.terms ? empty_block(route) : Block{};
+      start.emplace_back(
+          Declare{route.total, write.combine, route.joins_lanes && !route.terms ? plan_.lanes : 1});
+      block.insert(block.begin(), start.begin(), start.end());
+      if (route.terms) append(block, join_block(route));
       append(block, {Fetch{value, route.total, route.joins_lanes},
                      store(write, value, write.start ? boolean(true) : write.index[1])});
     }

@@ -41,14 +41,16 @@ struct If {
   Block otherwise;
 };
 
-/// Makes an accumulator, of the type of `name`, that holds the identity of `combine`.
+/// Makes an accumulator, of the type of `name`, that holds the identity of `combine`. If it
+/// is made already, this empties it.
 struct Declare {
   Expr name;
   Combine combine;
   int width = 1;
 };
 
-/// Combines `width` lanes of `value` into an accumulator, whose own width divides that.
+/// Combines `width` lanes of `value` into an accumulator, whose own width divides that; or into
+/// the first lanes of a wider one of the same type.
 struct Accumulate {
   Expr name;
   Expr value;

@@ -7,6 +7,7 @@
 
 #include "analysis/access.h"
 #include "ir/traverse.h"
+#include "schedule/costs.h"
 #include "schedule/layouts.h"
 
 namespace opwright {
@@ -42,8 +43,11 @@ Nest order_loops(const Program& program, Nest nest, const Expr& vector_axis) {
     accesses.push_back(program.load(write.tensor, write.index));
   std::vector<std::tuple<bool, bool, double, std::size_t>> ranks;
   for (const Loop& loop : nest.loops) {
+    const double reach = reach_of(program, accesses, loop.variable);
+    // A short loop that moves only computed places moves them little.
+    const bool is_near = std::isinf(reach) && likely_extent(loop) <= costs::kLongestUnrolledLoop;
     ranks.emplace_back(!nest.names(loop.variable), loop.variable == vector_axis,
-                       -reach_of(program, accesses, loop.variable), ranks.size());
+                       is_near ? 0 : -reach, ranks.size());
   }
   std::ranges::sort(ranks);
 

@@ -146,6 +146,8 @@ VectorChoice Vectoriser::weigh(const Nest& nest, const Expr& axis, double runs) 
                      std::min(passes, likely_iterations(loops_used(split.loops, e)));
     } else if (e->op == Op::Load) {
       const Loop* side = has_reduction ? nullptr : square_side(program_, split, e, axis);
+      if (side != nullptr && !contains(owned_variables(facts_, nest), side->variable))
+        side = nullptr;
       const double scattered =
           side == nullptr
               ? lanes * costs::kGatheredLane

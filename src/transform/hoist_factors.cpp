@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "analysis/access.h"
+#include "analysis/factors.h"
 #include "analysis/product.h"
 #include "ir/traverse.h"
 
@@ -12,53 +13,6 @@ namespace {
 
 /// With fewer terms than this, the pass that applies the factors costs more than they did.
 constexpr double kFewestTerms = 16;
-constexpr int kDeepestFactor = 8;
-
-/// Peels invariant operations off a term, and applies them to the sum instead.
-class Peeling {
- public:
-  explicit Peeling(std::function<bool(const Expr&)> may_leave) : may_leave_(std::move(may_leave)) {}
-
-  Expr peel(const Expr& e, int depth = 0) {
-    if (depth > kDeepestFactor) return e;
-    if (e->op == Op::Neg) return leave({Op::Mul, number(e->type, -1)}, e[0], depth);
-    if (e->op == Op::Add && e[0] == e[1]) return leave({Op::Mul, number(e->type, 2)}, e[0], depth);
-    if (e->op != Op::Mul && e->op != Op::Scale && e->op != Op::Div) return e;
-    if (may_leave_(e[1])) return leave({e->op, e[1]}, e[0], depth);
-    if (e->op == Op::Div) return e;
-    if (may_leave_(e[0])) return leave({e->op, e[0], true}, e[1], depth);
-    if (e->op == Op::Scale || e[0] == e[1]) return e;
-    const Expr left = peel(e[0], depth + 1);
-    return left * peel(e[1], depth + 1);
-  }
-
-  bool is_worthwhile() const {
-    return std::ranges::any_of(
-        peeled_, [](const Peeled& p) { return p.op == Op::Div || p.operand->op != Op::Constant; });
-  }
-
-  Expr apply(Expr sum) const {
-    for (const auto& [op, operand, is_first] : peeled_)
-      sum = is_first ? make(op, {operand, sum}) : make(op, {sum, operand});
-    return sum;
-  }
-
- private:
-  struct Peeled {
-    Op op;
-    Expr operand;
-    bool is_first = false;
-  };
-
-  Expr leave(Peeled peeled, const Expr& rest, int depth) {
-    Expr term = peel(rest, depth + 1);
-    peeled_.push_back(std::move(peeled));
-    return term;
-  }
-
-  std::function<bool(const Expr&)> may_leave_;
-  std::vector<Peeled> peeled_;
-};
 
 /// Whether `e` is finite and not zero whatever the sizes are: a count, its root or its reciprocal.
 bool is_regular(const Facts& facts, const Expr& e) {
@@ -96,16 +50,16 @@ Program hoist_factors(Program program) {
                            });
     std::optional<Substitution> inverse = invert_index(named, update.index);
     const Exprs varying = variables_of(inverse ? summed : stage.loops);
-    Peeling peeling([&](const Expr& e) {
+    const SharedFactors factors(update.value, [&](const Expr& e) {
       return !uses_any(e, varying) && (has_terms || is_regular(facts, e));
     });
-    update.value = peeling.peel(update.value);
-    if (!peeling.is_worthwhile()) continue;
+    if (!factors.any()) continue;
+    update.value = factors.rest();
 
     const Tensor tensor = program.tensors[stage.result];
     Stage scaled{.result = stage.result, .axes = stage.axes, .span = stage.span};
     stage.result = program.declare(tensor.name + "_unscaled", tensor.dtype, tensor.shape);
-    const Expr total = peeling.apply(program.load(stage.result, stage.axes));
+    const Expr total = factors.applied_to(program.load(stage.result, stage.axes));
     scaled.init = combined(Combine::Add, stage.init, inverse ? (*inverse)(total) : total);
     stage.init = number(stage.init->type, 0);
     program.stages[i] = std::move(scaled);
