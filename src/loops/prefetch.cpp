@@ -49,6 +49,13 @@ Exprs leading_index(const Facts& facts, Exprs index, const Loops& window) {
 Block prefetch_streams(const VectorNest& plan, const Memory& memory, const Loops& window) {
   if (!plan.axis || plan.reads_squares) return {};
   const Program& program = memory.program();
+  // A strip of columns is walked down its rows.
+  const Loops& loops = plan.nest.loops;
+  const auto next = std::ranges::find(loops, plan.axis, &Loop::variable) + 1;
+  const bool is_strip = next != loops.end() && !as_integer(next->extent()) &&
+                        is_rectangular(*next, loops) &&
+                        plan.nest.names(next->variable) == plan.nest.names(plan.axis);
+  const Expr row = is_strip ? next->variable : Expr();
   Block block;
   for (const Expr& access : accesses_of(program, plan.nest)) {
     const Tensor& tensor = program.tensors[access->tensor];
@@ -60,8 +67,10 @@ Block prefetch_streams(const VectorNest& plan, const Memory& memory, const Loops
         !is_dense_stride(stride_along(tensor, access->args, plan.axis).value_or(0)))
       continue;
     const Exprs index = leading_index(memory.facts(), access->args, window);
-    const Expr offset = memory.locate(access->tensor, index, index, plan.nest.loops).offset +
-                        costs::kStreamAheadBytes / bytes_of(tensor.dtype);
+    const Expr here = memory.locate(access->tensor, index, index, plan.nest.loops).offset;
+    const Expr offset = row && uses(here, row)
+                            ? substitute(here, row, row + costs::kStreamAheadRows)
+                            : here + costs::kStreamAheadBytes / bytes_of(tensor.dtype);
     const auto covers = [&](const Statement& statement) {
       const auto& other = std::get<Prefetch>(statement);
       const std::optional<std::int64_t> gap = as_integer(canonical(other.offset - offset));

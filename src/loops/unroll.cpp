@@ -6,6 +6,7 @@
 #include "analysis/polynomial.h"
 #include "ir/traverse.h"
 #include "schedule/layouts.h"
+#include "schedule/target.h"
 
 namespace opwright::loops {
 namespace {
@@ -62,6 +63,18 @@ class Iteration {
   Rewriter rewriter_{[this](const Expr& e) { return rewrite(e); }};
 };
 
+bool repeats_prefetch(const Block& block, const Statement& statement) {
+  const auto* next = std::get_if<Prefetch>(&statement);
+  return next != nullptr && std::ranges::any_of(block, [&](const Statement& earlier) {
+           const auto* made = std::get_if<Prefetch>(&earlier);
+           if (made == nullptr || made->base != next->base) return false;
+           const std::optional<std::int64_t> gap =
+               as_integer(canonical(next->offset - made->offset));
+           return gap && -kCacheLine < *gap && *gap < kCacheLine &&
+                  std::abs(*gap) * bytes_of(next->dtype) < kCacheLine;
+         });
+}
+
 Block interleave(const Block& body, std::deque<Iteration>& iterations) {
   Block block;
   Iteration& first = iterations.front();
@@ -78,7 +91,10 @@ Block interleave(const Block& body, std::deque<Iteration>& iterations) {
     } else if (std::holds_alternative<Lanes>(statement)) {
       block.push_back(statement);
     } else {
-      for (Iteration& iteration : iterations) block.push_back(iteration(statement));
+      for (Iteration& iteration : iterations) {
+        Statement copy = iteration(statement);
+        if (!repeats_prefetch(block, copy)) block.push_back(std::move(copy));
+      }
     }
   }
   return block;

@@ -36,6 +36,8 @@ constexpr double kCostliestUnrolled = 48;
 constexpr double kCostliestJammed = 12;
 /// A loop of constant extent up to this is written out, if it is innermost or jammed.
 constexpr std::int64_t kLongestUnrolledLoop = 7;
+/// A loop of constant extent up to this is taken for a window.
+constexpr std::int64_t kLongestWindow = 15;
 /// The lanes that the outermost axis of a batch of matrices or images can be trusted to fill.
 constexpr double kLikelyBatch = 2;
 /// With a smaller divisor, the runs of a quotient are too short to fill vectors.
@@ -45,6 +47,7 @@ constexpr std::int64_t kShortestRun = 8;
 constexpr std::int64_t kPrefetchDistance = 12;
 /// How far ahead of a walk through memory it is prefetched.
 constexpr std::int64_t kStreamAheadBytes = 2048;
+constexpr std::int64_t kStreamAheadRows = 8;
 
 // Sums.
 

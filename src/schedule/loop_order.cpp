@@ -35,6 +35,18 @@ double reach_of(const Program& program, const Exprs& accesses, const Expr& varia
   return weights == 0 ? INFINITY : sum / weights;
 }
 
+/// Whether a short loop shifts the index that `variable` walks along.
+bool slides(const Loops& loops, const Expr& access, const Expr& variable) {
+  return std::ranges::any_of(access->args, [&](const Expr& index) {
+    const auto is_window = [&](const Loop& loop) {
+      return loop.variable != variable && likely_extent(loop) <= costs::kLongestWindow &&
+             uses(index, loop.variable);
+    };
+    return uses(index, variable) && as_affine(index, variable) && !index->reads_memory &&
+           std::ranges::any_of(loops, is_window);
+  });
+}
+
 }  // namespace
 
 Nest order_loops(const Program& program, Nest nest, const Expr& vector_axis) {
@@ -50,6 +62,20 @@ Nest order_loops(const Program& program, Nest nest, const Expr& vector_axis) {
                        is_near ? 0 : -reach, ranks.size());
   }
   std::ranges::sort(ranks);
+  // The masks at the edges of a sliding window are costly, so each strip of columns keeps its own
+  // for all of the rows.
+  for (std::size_t i = 1; i < ranks.size(); ++i) {
+    const Loop& rows = nest.loops[std::get<std::size_t>(ranks[i - 1])];
+    const auto is_image = [&](const Expr& access) {
+      return slides(nest.loops, access, vector_axis) && slides(nest.loops, access, rows.variable);
+    };
+    if (nest.loops[std::get<std::size_t>(ranks[i])].variable == vector_axis &&
+        nest.names(rows.variable) == nest.names(vector_axis) && !as_integer(rows.extent()) &&
+        std::ranges::any_of(accesses, is_image)) {
+      std::swap(ranks[i - 1], ranks[i]);
+      break;
+    }
+  }
 
   const bool assigns = std::ranges::count(nest.writes, Combine::Assign, &Write::combine) != 0;
   const Exprs movable = assigns ? owned_variables(Facts(program), nest) : variables_of(nest.loops);

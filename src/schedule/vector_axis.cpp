@@ -87,7 +87,11 @@ struct Accesses {
     if_transposed += count * (edges + 1);
     Loops spanned = loops_used(loops, access);
     std::erase_if(spanned, is_short);
-    elements = std::max({elements, likely_elements(tensor), likely_iterations(spanned)});
+    // An image that is sampled is likely to be sampled all over, though fewer loops do so.
+    const auto is_sampled = [](const Expr& index) { return index->reads_memory; };
+    const double size =
+        std::ranges::count_if(access->args, is_sampled) > 1 ? 0 : likely_elements(tensor);
+    elements = std::max({elements, size, likely_iterations(spanned)});
     axis = axis.value_or(followed) == followed ? followed : -1;
   }
 };
