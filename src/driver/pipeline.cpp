@@ -7,6 +7,7 @@
 #include "ir/verifier.h"
 #include "transform/absorb_copies.h"
 #include "transform/checks.h"
+#include "transform/enumerate_choices.h"
 #include "transform/factorise.h"
 #include "transform/hoist_factors.h"
 #include "transform/inline_stages.h"
@@ -42,9 +43,9 @@ Program prepare(Program program, Specialisation& sizes) {
   // Lifting comes early, while stages from one loop still share its variables, and so their
   // reductions. And before differentiation, so that a maximum and the search for its winner read
   // the same sums. Products hide behind temporaries until these are inlined.
-  program =
-      run_passes(straighten_windows(std::move(program), sizes),
-                 {unroll_corners, nest_sums, lift, make_pointwise, inline_stages, share_stages});
+  program = run_passes(straighten_windows(std::move(program), sizes),
+                       {enumerate_choices, unroll_corners, nest_sums, lift, make_pointwise,
+                        inline_stages, share_stages});
   // Factorising is last, as inlining would undo it.
   return run_passes(split_groups(std::move(program), sizes), {separate_products, factorise});
 }

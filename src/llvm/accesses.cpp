@@ -2,6 +2,8 @@
 
 #include <llvm/IR/Module.h>
 
+#include <algorithm>
+
 #include "llvm/operations.h"
 
 namespace opwright {
@@ -67,23 +69,32 @@ Value* pointers_of(llvm::IRBuilder<>& builder, const Address& address) {
 }
 
 /// Something to read in place of an element that does not exist.
-Value* zero_word(llvm::IRBuilder<>& builder) {
+Value* zeros(llvm::IRBuilder<>& builder) {
   llvm::Module& module = *builder.GetInsertBlock()->getModule();
-  return module.getOrInsertGlobal("zero", builder.getInt64Ty(), [&] {
-    return new llvm::GlobalVariable(module, builder.getInt64Ty(), true,
-                                    llvm::GlobalValue::PrivateLinkage, builder.getInt64(0), "zero");
+  llvm::Type* type = llvm::ArrayType::get(builder.getInt64Ty(), kMostCountedLanes);
+  return module.getOrInsertGlobal("zeros", type, [&] {
+    return new llvm::GlobalVariable(module, type, true, llvm::GlobalValue::PrivateLinkage,
+                                    llvm::Constant::getNullValue(type), "zeros");
   });
+}
+
+/// The first `count` lanes of a vector, followed by zeros if it has fewer.
+Value* resized(llvm::IRBuilder<>& builder, Value* vector, int count) {
+  std::vector<int> lanes(count);
+  for (int lane = 0; lane < count; ++lane) lanes[lane] = std::min(lane, width_of(vector));
+  return builder.CreateShuffleVector(vector, llvm::Constant::getNullValue(vector->getType()),
+                                     lanes);
 }
 
 Value* load_stored(llvm::IRBuilder<>& builder, const Address& address, Value* mask) {
   llvm::Type* type = with_width(memory_type(builder.getContext(), address.dtype), address.width);
   const llvm::Align alignment = alignment_of(address);
-  if (address.width == 1) {
-    return builder.CreateAlignedLoad(
-        type,
-        mask == nullptr ? address.pointer
-                        : builder.CreateSelect(mask, address.pointer, zero_word(builder)),
-        alignment);
+  if (address.width == 1 || address.count > 0) {
+    Value* pointer = mask == nullptr ? address.pointer
+                                     : builder.CreateSelect(mask, address.pointer, zeros(builder));
+    if (address.width == 1) return builder.CreateAlignedLoad(type, pointer, alignment);
+    type = llvm::FixedVectorType::get(type->getScalarType(), address.count);
+    return resized(builder, builder.CreateAlignedLoad(type, pointer, alignment), address.width);
   }
   if (!address.stride) {
     return builder.CreateMaskedGather(type, pointers_of(builder, address), alignment, mask,
@@ -143,7 +154,7 @@ Value* emit_load(Scopes& scopes, const Address& address, Value* mask) {
 void emit_store(Scopes& scopes, const Address& address, Value* value, Value* mask,
                 Combine combine) {
   llvm::IRBuilder<>& builder = scopes.builder();
-  if (address.width == 1 && mask != nullptr) {
+  if ((address.width == 1 || address.count > 0) && mask != nullptr) {
     return scopes.branch(mask, [&] { emit_store(scopes, address, value, nullptr, combine); });
   }
   if (address.width > 1 && !address.stride)
@@ -153,6 +164,11 @@ void emit_store(Scopes& scopes, const Address& address, Value* value, Value* mas
                            {emit_load(scopes, address, mask), value});
   }
   Value* stored = emit_narrowing(builder, address.dtype, value);
+  if (address.count > 0) {
+    builder.CreateAlignedStore(resized(builder, stored, address.count), address.pointer,
+                               alignment_of(address));
+    return;
+  }
   const Window window(builder, address, address.stride.value_or(1));
   if (Value* run_mask = window.mask_for(mask)) {
     builder.CreateMaskedStore(window.spread(stored), window.pointer, alignment_of(address),

@@ -7,6 +7,9 @@
 
 namespace opwright {
 
+/// The most lanes that an address may have as its `count`.
+constexpr int kMostCountedLanes = 7;
+
 /// Where the lanes of a load or a store are.
 struct Address {
   DType dtype;
@@ -17,13 +20,15 @@ struct Address {
   llvm::Value* offsets = nullptr;
   /// With a stride above 1, which elements from `pointer` on belong to lanes that are not idle.
   llvm::Value* run_mask = nullptr;
+  /// If positive, only so many lanes are in use, and the mask is one for all of them. They are
+  /// reached without a masked instruction, whose stores would hold up the loads that follow.
+  int count = 0;
 };
 
 /// A mask of lanes, or null for all, as one of the elements that an address with a stride spans.
 llvm::Value* spread_mask(llvm::IRBuilder<>& builder, const Address& address, llvm::Value* mask);
 
-/// `mask` has the address's width, or is null for all lanes. Idle lanes touch no memory, and read
-/// 0.
+/// `mask` is null for all lanes. Idle lanes touch no memory, and read 0.
 llvm::Value* emit_load(Scopes& scopes, const Address& address, llvm::Value* mask);
 void emit_store(Scopes& scopes, const Address& address, llvm::Value* value, llvm::Value* mask,
                 Combine combine);

@@ -1,7 +1,6 @@
 #include "llvm/expressions.h"
 
 #include <algorithm>
-#include <numeric>
 
 #include "ir/operation.h"
 #include "ir/traverse.h"
@@ -15,9 +14,9 @@ namespace {
 using llvm::Value;
 
 template <typename Integer>
-Value* lane_numbers(llvm::LLVMContext& context, int width) {
-  std::vector<Integer> numbers(width);
-  std::iota(numbers.begin(), numbers.end(), 0);
+Value* lane_numbers(llvm::LLVMContext& context, int width, int spacing = 1) {
+  std::vector<Integer> numbers;
+  for (int lane = 0; lane < width; ++lane) numbers.insert(numbers.end(), spacing, lane);
   return llvm::ConstantDataVector::get(context, numbers);
 }
 
@@ -78,6 +77,22 @@ Value* Expressions::mask(const Expr& condition, int width) {
   return is_true(condition) ? nullptr : (*this)(condition, width);
 }
 
+Value* Expressions::mask(const Expr& condition, const Address& address) {
+  if (address.count == 0) return mask(condition, address.width);
+  Exprs terms = flatten(Op::And, condition);
+  std::erase_if(terms, [&](const Expr& term) { return has_lanes(term); });
+  return mask(conjunction(terms), 1);
+}
+
+int Expressions::counted_lanes(const Expr& condition, const Lanes& lanes) const {
+  Exprs terms = flatten(Op::And, condition);
+  std::erase_if(terms, [&](const Expr& term) { return !has_lanes(term); });
+  if (terms.size() != 1 || terms[0]->op != Op::Inside || terms[0][0] != lanes.variable) return 0;
+  const std::int64_t count = as_integer(terms[0][1]).value_or(0);
+  return count > 1 && count < lanes.width && count <= kMostCountedLanes ? static_cast<int>(count)
+                                                                        : 0;
+}
+
 Value* Expressions::emit(const Expr& e) {
   switch (e->op) {
     case Op::Variable: return capture_(e);
@@ -88,7 +103,7 @@ Value* Expressions::emit(const Expr& e) {
                            emit_narrowing(builder_, e->storage, (*this)(e[0])));
     case Op::Read: {
       const Address place = address(e->storage, e[0], e[1], e[2]);
-      return emit_load(scopes_, place, mask(e[2], place.width));
+      return emit_load(scopes_, place, mask(e[2], place));
     }
     default: break;
   }
@@ -101,7 +116,7 @@ Value* Expressions::emit(const Expr& e) {
 }
 
 /// Evenly spaced indices are inside for a run of lanes, which small integers can mark.
-Value* Expressions::lanes_inside(const Expr& e) {
+Value* Expressions::lanes_inside(const Expr& e, int spacing) {
   const Lanes* lanes = lanes_of(e[0]);
   if (lanes == nullptr || has_lanes(e[1])) return nullptr;
   const std::optional<Affine> line = as_affine(e[0], lanes->variable);
@@ -119,13 +134,14 @@ Value* Expressions::lanes_inside(const Expr& e) {
   const Expr offset = by_level(Polynomial::of(line->offset));
   const Expr first = maximum(slope > 0 ? offset : size - 1 - maximum(offset, -1), -reach);
   const Expr end = select(lt(first, 0), minimum(size, reach), size) - first;
-  Value* numbers = lane_numbers<std::uint32_t>(builder_.getContext(), width);
-  Value* before_end =
-      builder_.CreateICmpSLT(numbers, broadcast(builder_, edge(first == 0 ? e[1] : end), width));
-  return first == 0 ? before_end
-                    : builder_.CreateAnd(
-                          builder_.CreateICmpSGE(numbers, broadcast(builder_, edge(-first), width)),
-                          before_end);
+  Value* numbers = lane_numbers<std::uint32_t>(builder_.getContext(), width, spacing);
+  Value* before_end = builder_.CreateICmpSLT(
+      numbers, broadcast(builder_, edge(first == 0 ? e[1] : end), width * spacing));
+  return first == 0
+             ? before_end
+             : builder_.CreateAnd(builder_.CreateICmpSGE(
+                                      numbers, broadcast(builder_, edge(-first), width * spacing)),
+                                  before_end);
 }
 
 Value* Expressions::reduction(const Expr& e) {
@@ -167,12 +183,20 @@ Expr Expressions::by_level(const Polynomial& sum) const {
 
 /// Each term is spread where it is made, since that is costly and they are combined further in.
 Value* Expressions::run_mask(const Expr& condition, const Address& address) {
+  const int spacing = static_cast<int>(address.stride.value_or(1));
   Value* all = spread_mask(builder_, address, nullptr);
   for (const Expr& term : flatten(Op::And, condition)) {
-    Value* value = (*this)(term);
     all = builder_.CreateAnd(all, scopes_.at(scopes_.level_of(term), [&] {
-      return width_of(value) == 1 ? broadcast(builder_, value, width_of(all))
-                                  : spread_mask(builder_, address, value);
+      if (!has_lanes(term)) {
+        // Wide vectors of bits are best made by a comparison.
+        Value* count = builder_.CreateMul(builder_.CreateZExt((*this)(term), builder_.getInt32Ty()),
+                                          builder_.getInt32(address.width));
+        return builder_.CreateICmpSLT(
+            lane_numbers<std::uint32_t>(builder_.getContext(), address.width, spacing),
+            broadcast(builder_, count, width_of(all)));
+      }
+      Value* inside = term->op == Op::Inside ? lanes_inside(term, spacing) : nullptr;
+      return inside != nullptr ? inside : spread_mask(builder_, address, (*this)(term));
     }));
   }
   return all;
@@ -201,6 +225,7 @@ Address Expressions::address(DType dtype, const Expr& base, const Expr& offset,
   const std::int64_t stride = line ? as_integer(line->slope).value_or(0) : 0;
   if (is_dense_stride(stride)) {
     address.stride = stride;
+    if (stride == 1 && bytes_of(dtype) >= 4) address.count = counted_lanes(condition, *lanes);
     if (stride > 1) address.run_mask = run_mask(condition, address);
   } else {
     address.offsets = (*this)(by_level(varying), address.width);

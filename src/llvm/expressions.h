@@ -24,6 +24,8 @@ class Expressions {
   llvm::Value* operator()(const Expr& e, int width);
   /// The same for a condition, and null if it always holds.
   llvm::Value* mask(const Expr& condition, int width);
+  /// The mask for an access to an address that was made with this condition.
+  llvm::Value* mask(const Expr& condition, const Address& address);
   bool has_lanes(const Expr& e) const { return lanes_of(e) != nullptr; }
   /// It has the width of the lanes that `offset` or `condition` uses.
   Address address(DType dtype, const Expr& base, const Expr& offset, const Expr& condition);
@@ -37,7 +39,10 @@ class Expressions {
   const Lanes* lanes_of(const Expr& e) const;
   llvm::Value* emit(const Expr& e);
   llvm::Value* reduction(const Expr& e);
-  llvm::Value* lanes_inside(const Expr& e);
+  /// With a `spacing`, each lane of the mask is repeated so many times.
+  llvm::Value* lanes_inside(const Expr& e, int spacing = 1);
+  /// How many lanes `condition` keeps, if they are the first few and it is otherwise uniform; or 0.
+  int counted_lanes(const Expr& condition, const Lanes& lanes) const;
   llvm::Value* run_mask(const Expr& condition, const Address& address);
   /// The sum, nested so that what outer loops can compute of it is apart from the rest.
   Expr by_level(const Polynomial& sum) const;

@@ -172,7 +172,7 @@ class Statements {
     const auto write = [&] {
       const Address address = value_.address(store.dtype, store.base, store.offset, varying);
       Value* value = value_(store.value, address.width);
-      emit_store(scopes_, address, value, value_.mask(varying, address.width), store.combine);
+      emit_store(scopes_, address, value, value_.mask(varying, address), store.combine);
     };
     if (is_true(uniform)) return write();
     scopes_.branch(value_(uniform), write);

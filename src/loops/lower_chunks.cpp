@@ -63,8 +63,7 @@ Block lower_chunks(const Chunked& chunked, const std::vector<TensorId>& homes, C
   Grid tasks(block);
   tasks.cut_into({variable("chunk"), 0, chunks.count()}, task_count(block, chunked, chunks.count()),
                  1);
-  if (chunked.is_independent)
-    context.peers = select(le(costs::kMostParts, chunks.count()), chunks.count(), 1);
+  if (chunked.is_independent) context.peers = chunks.count();
 
   Parallel parallel{variable("succeeded"), variable("task"), tasks.count(), variable("scratch")};
   parallel.name = "chunks";

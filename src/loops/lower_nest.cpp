@@ -107,6 +107,9 @@ class NestLowering {
     }
     for (Loop& loop : nest_.loops) loop = within(box, loop);
     if (plan.axis) nest_ = split_runs(memory.facts(), std::move(nest_), plan.axis);
+    // A row may be a single vector, and cost less than a division.
+    if (whole.size() > 1 && whole.back().variable == plan.axis && !plan.jammed && plan.is_cheap)
+      nest_ = split_runs(memory.facts(), std::move(nest_), whole[whole.size() - 2].variable);
     find_block_level();
     window_level_ = std::max(long_level_, plan.axis ? level_of(plan.axis) : 0);
     for (const Write& write : nest_.writes) routes_.push_back(route_of(write));

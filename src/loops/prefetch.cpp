@@ -34,6 +34,23 @@ bool is_reused(const Nest& nest, const Expr& access) {
   });
 }
 
+/// The loop along which an access is to be prefetched, or null.
+Expr direction_ahead(const VectorNest& plan, const Tensor& tensor, const Expr& access) {
+  const Nest& nest = plan.nest;
+  const auto next = std::ranges::find(nest.loops, plan.axis, &Loop::variable) + 1;
+  const bool has_rows = next != nest.loops.end() && !as_integer(next->extent()) &&
+                        is_rectangular(*next, nest.loops) && uses(access, next->variable);
+  const std::int64_t stride = stride_along(tensor, access->args, plan.axis).value_or(-1);
+  // A column of scalars takes a new cache line with each row.
+  if (stride == 0)
+    return has_rows && !stride_along(tensor, access->args, next->variable) ? next->variable
+                                                                           : Expr();
+  if (stride < 0 || !is_dense_stride(stride)) return {};
+  // A strip of columns is walked down its rows.
+  return has_rows && nest.names(next->variable) == nest.names(plan.axis) ? next->variable
+                                                                         : plan.axis;
+}
+
 /// The index at the far corner of a window.
 Exprs leading_index(const Facts& facts, Exprs index, const Loops& window) {
   for (Expr& e : index) {
@@ -49,27 +66,19 @@ Exprs leading_index(const Facts& facts, Exprs index, const Loops& window) {
 Block prefetch_streams(const VectorNest& plan, const Memory& memory, const Loops& window) {
   if (!plan.axis || plan.reads_squares) return {};
   const Program& program = memory.program();
-  // A strip of columns is walked down its rows.
-  const Loops& loops = plan.nest.loops;
-  const auto next = std::ranges::find(loops, plan.axis, &Loop::variable) + 1;
-  const bool is_strip = next != loops.end() && !as_integer(next->extent()) &&
-                        is_rectangular(*next, loops) &&
-                        plan.nest.names(next->variable) == plan.nest.names(plan.axis);
-  const Expr row = is_strip ? next->variable : Expr();
   Block block;
   for (const Expr& access : accesses_of(program, plan.nest)) {
     const Tensor& tensor = program.tensors[access->tensor];
     const Buffer& buffer = memory[access->tensor];
     const auto is_indirect = [](const Expr& e) { return e->reads_memory; };
-    if (buffer.is_cached || std::ranges::any_of(access->args, is_indirect) ||
-        is_reused(plan.nest, access) ||
-        stride_along(tensor, access->args, plan.axis).value_or(0) < 1 ||
-        !is_dense_stride(stride_along(tensor, access->args, plan.axis).value_or(0)))
+    const Expr down = direction_ahead(plan, tensor, access);
+    if (!down || buffer.is_cached || std::ranges::any_of(access->args, is_indirect) ||
+        is_reused(plan.nest, access))
       continue;
     const Exprs index = leading_index(memory.facts(), access->args, window);
     const Expr here = memory.locate(access->tensor, index, index, plan.nest.loops).offset;
-    const Expr offset = row && uses(here, row)
-                            ? substitute(here, row, row + costs::kStreamAheadRows)
+    const Expr offset = down != plan.axis
+                            ? substitute(here, down, down + costs::kStreamAheadRows)
                             : here + costs::kStreamAheadBytes / bytes_of(tensor.dtype);
     const auto covers = [&](const Statement& statement) {
       const auto& other = std::get<Prefetch>(statement);

@@ -16,7 +16,7 @@ struct Context {
   Target target;
   /// The part of its loops that a step is to run.
   Loops box;
-  /// How many such boxes are sure to run as tasks of their own.
+  /// How many such boxes could run as tasks of their own.
   Expr peers = 1;
 };
 

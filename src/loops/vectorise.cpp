@@ -11,13 +11,17 @@ namespace {
 /// Rewrites a loop's body for one width.
 class Widening {
  public:
-  Widening(const For& loop, int width, bool is_masked)
+  /// If there is only one vector, `only` is where it starts.
+  Widening(const For& loop, int width, bool is_masked, const Expr& only)
       : variable_(loop.variable),
         width_(width),
+        first_(only ? only : variable("first")),
         mask_(is_masked ? inside(lane_, loop.end - first_) : boolean(true)) {}
 
   Block run(Block body, const Expr& begin, const Expr& end) {
     widen(body);
+    if (first_->op == Op::Constant)
+      return {Lanes{lane_, width_}, For{variable("once"), 0, 1, 1, std::move(body)}};
     return {Lanes{lane_, width_}, For{first_, begin, end, width_, std::move(body)}};
   }
 
@@ -54,7 +58,7 @@ class Widening {
 
   Expr variable_;
   int width_;
-  Expr first_ = variable("first");
+  Expr first_;
   Expr lane_ = variable("lane");
   Expr mask_;
   Exprs own_;
@@ -82,8 +86,10 @@ Block vectorise(const For& loop, const VectorNest& plan, const Target& target) {
         idle + 1 == width ? loop.end : done + maximum(remaining + idle, 0) / width * width;
     const std::optional<std::int64_t> count = as_integer(canonical(end - done));
     if (count && *count <= 0) return;
+    const bool is_once = count && *count <= width && as_integer(done);
     const bool is_masked = idle > 0 && as_integer(remaining % width) != 0;
-    append(block, Widening(loop, width, is_masked).run(loop.body, done, end));
+    append(block,
+           Widening(loop, width, is_masked, is_once ? done : Expr()).run(loop.body, done, end));
     done = end;
   };
   // Around another loop, a mask is made once for many uses, and more sums in flight are worth it.

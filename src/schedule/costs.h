@@ -44,7 +44,7 @@ constexpr double kLikelyBatch = 2;
 constexpr std::int64_t kShortestRun = 8;
 
 /// How many indices ahead a row is prefetched.
-constexpr std::int64_t kPrefetchDistance = 12;
+constexpr std::int64_t kPrefetchDistance = 32;
 /// How far ahead of a walk through memory it is prefetched.
 constexpr std::int64_t kStreamAheadBytes = 2048;
 constexpr std::int64_t kStreamAheadRows = 8;
@@ -82,7 +82,7 @@ constexpr std::int64_t kMostParts = 32;
 /// Partial results take no more than this together, unless too little else can be divided: with
 /// fewer than `kFewSlices` slices to own, there may be `kPartsOfLastResort` of any size.
 constexpr std::int64_t kPartialBytes = std::int64_t{2} << 20;
-constexpr std::int64_t kFewSlices = 8;
+constexpr std::int64_t kFewSlices = 4;
 constexpr std::int64_t kPartsOfLastResort = 4;
 
 // Matrix products.

@@ -64,7 +64,7 @@ Nest order_loops(const Program& program, Nest nest, const Expr& vector_axis) {
   std::ranges::sort(ranks);
   // The masks at the edges of a sliding window are costly, so each strip of columns keeps its own
   // for all of the rows.
-  for (std::size_t i = 1; i < ranks.size(); ++i) {
+  for (std::size_t i = 1; i < ranks.size() && std::get<0>(ranks.back()); ++i) {
     const Loop& rows = nest.loops[std::get<std::size_t>(ranks[i - 1])];
     const auto is_image = [&](const Expr& access) {
       return slides(nest.loops, access, vector_axis) && slides(nest.loops, access, rows.variable);

@@ -13,6 +13,7 @@ namespace {
 
 /// With fewer terms than this, the pass that applies the factors costs more than they did.
 constexpr double kFewestTerms = 16;
+constexpr double kFewestTermsForConstant = 64;
 
 /// Whether `e` is finite and not zero whatever the sizes are: a count, its root or its reciprocal.
 bool is_regular(const Facts& facts, const Expr& e) {
@@ -53,7 +54,10 @@ Program hoist_factors(Program program) {
     const SharedFactors factors(update.value, [&](const Expr& e) {
       return !uses_any(e, varying) && (has_terms || is_regular(facts, e));
     });
-    if (!factors.any()) continue;
+    // A constant is worth moving if that leaves a multiply-add, in a long sum.
+    const bool frees_product = factors.rest() != update.value && factors.rest()->op == Op::Mul;
+    if (!factors.any() && !(frees_product && likely_iterations(summed) >= kFewestTermsForConstant))
+      continue;
     update.value = factors.rest();
 
     const Tensor tensor = program.tensors[stage.result];

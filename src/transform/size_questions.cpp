@@ -12,6 +12,7 @@ constexpr std::int64_t kLargestExactWindow = 7;
 constexpr std::int64_t kLargestExactChannels = 8;
 /// A last axis may be the width of an image.
 constexpr std::int64_t kLargestExactLastAxis = 4;
+constexpr std::size_t kContenderBits = 30;
 constexpr std::int64_t kOrdinaryLimit = (std::int64_t{1} << 31) - 1;
 
 /// Every loop of a stage, those of its reductions included.
@@ -107,6 +108,19 @@ void ask_for_channels(const Program& program, const Stage& stage, Specialisation
   }
 }
 
+/// The winner among updates that collide is recorded in 32 bits, if their number allows.
+void ask_for_contenders(const Program& program, const Stage& stage, Specialisation& sizes) {
+  if (stage.combine == Combine::Add || stage.is_pointwise()) return;
+  const Exprs determined = determined_variables(Facts(program).within(stage.loops), stage);
+  Loops open = stage.loops;
+  std::erase_if(open, [&](const Loop& loop) { return contains(determined, loop.variable); });
+  if (open.size() > 2) return;
+  for (const Loop& loop : open) {
+    if (sizes.knows(loop.extent()))
+      sizes.may_assume(le(loop.extent(), std::int64_t{1} << (kContenderBits / open.size())));
+  }
+}
+
 /// The sizes that must be positive for an ordinary call: extents and divisors.
 Exprs derived_sizes(const Program& program, const Specialisation& sizes) {
   Exprs derived;
@@ -138,6 +152,7 @@ void ask_about_sizes(const Program& program, Specialisation& sizes) {
     ask_for_windows(program, stage, sizes);
     ask_for_spans(program, stage, sizes);
     ask_for_channels(program, stage, sizes);
+    ask_for_contenders(program, stage, sizes);
   }
   for (const TensorId input : program.inputs) {
     const Tensor& tensor = program.tensors[input];

@@ -1,0 +1,14 @@
+#pragma once
+
+#include "ir/program.h"
+
+namespace opwright {
+
+/// Turns a load from one of a few places, which data chooses among, into a choice among loads.
+///
+///     x[2 * i + select(p, 1, 0)]   ->   select(p, x[2 * i + 1], x[2 * i])
+///
+/// Vectors then need no gather, and the gradient no scatter.
+Program enumerate_choices(Program program);
+
+}  // namespace opwright
