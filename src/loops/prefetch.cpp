@@ -70,9 +70,12 @@ Block prefetch_streams(const VectorNest& plan, const Memory& memory, const Loops
   for (const Expr& access : accesses_of(program, plan.nest)) {
     const Tensor& tensor = program.tensors[access->tensor];
     const Buffer& buffer = memory[access->tensor];
-    const auto is_indirect = [](const Expr& e) { return e->reads_memory; };
+    // A quotient stays on one place for a while, and is costly to find again.
+    const auto is_indirect = [](const Expr& e) {
+      return e->op == Op::Load || e->op == Op::FloorDiv || e->op == Op::Mod;
+    };
     const Expr down = direction_ahead(plan, tensor, access);
-    if (!down || buffer.is_cached || std::ranges::any_of(access->args, is_indirect) ||
+    if (!down || buffer.is_cached || std::ranges::any_of(nodes_of(access->args), is_indirect) ||
         is_reused(plan.nest, access))
       continue;
     const Exprs index = leading_index(memory.facts(), access->args, window);

@@ -40,7 +40,7 @@ def channel_filter(x: Tensor, w: Tensor) -> Tensor:
 
 @ow.op
 def two_sums(x: Tensor, w: Tensor) -> tuple[Tensor, Tensor]:
-    return x.sum(0), (x * w).sum(0)
+    return x.sum(0), abs(x * w).sum(0)
 
 
 @ow.op

@@ -69,7 +69,7 @@ def test_siblings_share_one_pass(rng):
     assert ops.two_sums.explain(x, w, wrt=()).count("vector along") == 1
     total, weighted = on_threads(ops.two_sums, x, w)
     assert_close(total, x.sum(0, np.float64))
-    assert_close(weighted, x.sum(0, np.float64) * w)
+    assert_close(weighted, np.abs(x * w).sum(0, np.float64))
 
 
 def test_a_long_product_keeps_its_accuracy():
