@@ -362,9 +362,9 @@ OPWRIGHT_API opwright_status opwright_list_rows(const opwright_list* list, size_
 
 /* ---- Replacing matrix products --------------------------------------------------------------- */
 
-/** Sets `product` [m, n] to `a` [m, k] times `b` [k, n]; all have one dtype, and their strides are
- *  given. Returns NULL, or else why it failed, which is copied at once. It is called on the thread
- *  that called opwright. */
+/** Sets `product` [m, n] to `a` [m, k] times `b` [k, n]. All are float32, or all float64, and their
+ *  strides are given; `product` is row-major. Returns NULL, or else why it failed, which is copied
+ *  at once. It is called on the thread that called opwright. */
 typedef const char* (*opwright_matmul)(void* context, const opwright_view* a,
                                        const opwright_view* b, const opwright_view* product);
 

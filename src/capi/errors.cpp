@@ -1,8 +1,8 @@
 #include "capi/errors.h"
 
-#include <memory>
 #include <new>
 #include <string>
+#include <utility>
 
 #include "support/error.h"
 
@@ -13,14 +13,24 @@ constexpr opwright_error kNoError{OPWRIGHT_OK, "", "", "", 0, 0};
 constexpr opwright_error kOutOfMemory{
     OPWRIGHT_MEMORY_ERROR, "out of memory", "out of memory", "", 0, 0};
 
-struct LastError {
-  opwright_error error = kNoError;
+struct Texts {
   std::string message;
   std::string cause;
   std::string file;
 };
 
-thread_local LastError last;
+// These two have no destructors, so they still serve a call from an `atexit` function.
+thread_local opwright_error last = kNoError;
+thread_local Texts* texts = nullptr;
+
+void forget_error() {
+  last = kNoError;
+  delete std::exchange(texts, nullptr);
+}
+
+struct ForgetAtThreadExit {
+  ~ForgetAtThreadExit() { forget_error(); }
+};
 
 opwright_status status_of(ErrorKind kind) {
   switch (kind) {
@@ -37,11 +47,11 @@ opwright_status status_of(ErrorKind kind) {
 
 void record(opwright_status status, const char* message, const char* cause,
             const Position& at = {}) {
-  last.message = message;
-  last.cause = cause;
-  last.file = at.file;
-  last.error = {status,   last.message.c_str(), last.cause.c_str(), last.file.c_str(), at.line,
-                at.column};
+  thread_local const ForgetAtThreadExit reminder;
+  forget_error();
+  texts = new Texts{message, cause, at.file};
+  last = {status,   texts->message.c_str(), texts->cause.c_str(), texts->file.c_str(), at.line,
+          at.column};
 }
 
 /// Lets `std::bad_alloc` through, which recording may throw too.
@@ -74,13 +84,13 @@ opwright_status record_exception() noexcept {
   try {
     record_or_throw();
   } catch (...) {
-    last.error = kOutOfMemory;
+    last = kOutOfMemory;
   }
-  return last.error.status;
+  return last.status;
 }
 
 }  // namespace opwright::capi
 
 const opwright_error* opwright_last_error() {
-  return &opwright::capi::last.error;
+  return &opwright::capi::last;
 }

@@ -11,6 +11,7 @@
 #include "driver/dlpack.h"
 #include "driver/strided.h"
 #include "driver/typed_call.h"
+#include "driver/views.h"
 #include "runtime/memory.h"
 #include "support/error.h"
 
@@ -142,7 +143,10 @@ opwright_status opwright_tensor_read(const opwright_tensor* tensor, void* elemen
                   fmt::format("a {} tensor of shape {} has {} bytes, not {}", name_of(array.dtype),
                               format_shape(array.shape), size, bytes));
     }
-    if (size > 0) copy_row_major(array, required(elements, "elements"));
+    if (size == 0) return;
+    Array target = dense_array({}, array.dtype, array.shape);
+    target.data = required(elements, "elements");
+    copy_elements(array, target);
   });
 }
 

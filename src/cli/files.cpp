@@ -21,13 +21,19 @@ namespace fs = std::filesystem;
               fmt::format("cannot {} {}: {}", verb, name, std::generic_category().message(error)));
 }
 
-/// The file that writing to `name` would make or replace. Empty for a device or a pipe.
+bool is_standard_output(const struct stat& file) {
+  struct stat output{};
+  return ::fstat(STDOUT_FILENO, &output) == 0 && output.st_dev == file.st_dev &&
+         output.st_ino == file.st_ino;
+}
+
+/// The file that writing to `name` would make or replace. Empty for a stream.
 fs::path place_of(const std::string& name) {
   struct stat status{};
   if (::stat(name.c_str(), &status) == 0) {
     if (S_ISDIR(status.st_mode)) cannot("write", name, EISDIR);
     if (::access(name.c_str(), W_OK) != 0) cannot("write", name, errno);
-    if (!S_ISREG(status.st_mode)) return {};
+    if (!S_ISREG(status.st_mode) || is_standard_output(status)) return {};
   } else if (errno != ENOENT || !fs::path(name).has_filename()) {
     cannot("write", name, errno);
   }
@@ -93,7 +99,7 @@ void Outputs::write(std::size_t index, std::initializer_list<std::string_view> p
   File& file = files_.at(index);
   const bool is_stream = file.place.empty();
   const int descriptor =
-      is_stream ? ::open(file.name.c_str(), O_WRONLY | O_CLOEXEC) : open_draft(file);
+      is_stream ? ::open(file.name.c_str(), O_WRONLY | O_APPEND | O_CLOEXEC) : open_draft(file);
   if (descriptor < 0) cannot("write", file.name, errno);
   const bool is_written =
       std::ranges::all_of(parts, [&](auto part) { return write_all(descriptor, part); }) &&

@@ -13,7 +13,8 @@ namespace opwright::cli {
 std::ifstream open_input(const std::string& path);
 
 /// Files that are written all or not at all. Each is first written beside its place, and they take
-/// their places only once all are whole. A device or a pipe is written to as it is.
+/// their places only once all are whole. A stream (a device, a pipe or the standard output) is
+/// written to as it is.
 class Outputs {
  public:
   /// Throws now, before any work is done, if one cannot be written or two are the same.
@@ -30,7 +31,7 @@ class Outputs {
   struct File {
     /// As the user spelt it.
     std::string name;
-    /// With links followed. Empty for a device or a pipe.
+    /// With links followed. Empty for a stream.
     std::filesystem::path place;
     std::filesystem::path draft;
   };

@@ -30,19 +30,6 @@ bool is_addressable(const Array& array) {
   return true;
 }
 
-std::byte* copy_axes(const Array& array, std::size_t axis, const std::byte* source,
-                     std::byte* target) {
-  const std::int64_t bytes = bytes_of(array.dtype);
-  if (axis == array.shape.size()) return std::copy_n(source, bytes, target);
-  if (axis + 1 == array.shape.size() && array.strides[axis] == bytes) {
-    return std::copy_n(source, array.shape[axis] * bytes, target);
-  }
-  for (std::int64_t i = 0; i < array.shape[axis]; ++i) {
-    target = copy_axes(array, axis + 1, source + (i * array.strides[axis]), target);
-  }
-  return target;
-}
-
 }  // namespace
 
 std::vector<std::int64_t> shape_from(int rank, const std::int64_t* sizes, std::string_view name) {
@@ -83,11 +70,6 @@ std::vector<std::int64_t> element_strides(const Array& array) {
   std::vector<std::int64_t> strides = array.strides;
   for (std::int64_t& stride : strides) stride /= bytes_of(array.dtype);
   return strides;
-}
-
-void copy_row_major(const Array& array, void* target) {
-  if (dense_bytes(array.dtype, array.shape) == 0) return;
-  copy_axes(array, 0, static_cast<const std::byte*>(array.data), static_cast<std::byte*>(target));
 }
 
 }  // namespace opwright

@@ -18,7 +18,4 @@ Array strided_array(void* data, DType dtype, std::vector<std::int64_t> shape,
 
 std::vector<std::int64_t> element_strides(const Array& array);
 
-/// `target` has room for `dense_bytes`.
-void copy_row_major(const Array& array, void* target);
-
 }  // namespace opwright

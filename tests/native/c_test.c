@@ -90,10 +90,29 @@ void run_test(const char* name, void (*test)(void)) {
   CHECK(opwright_handle_count() == 0);
 }
 
+static opwright_op* held;
+
+/* As a C++ program's globals do, it uses the library after that has run its own destructors. */
+static void at_exit(void) {
+  opwright_list* results;
+  opwright_tensor* x;
+  const int works =
+      opwright_run(held, NULL, 0, &results) == OPWRIGHT_TYPE_ERROR &&
+      strstr(opwright_last_error()->message, "needs a value for `x`") != NULL &&
+      opwright_tensor_new(OPWRIGHT_FLOAT32, SHAPE(3), NULL, &x) == OPWRIGHT_OK &&
+      opwright_run(held, VALUES(opwright_tensor_value(NULL, x)), &results) == OPWRIGHT_OK &&
+      opwright_release(results) == OPWRIGHT_OK && opwright_release(x) == OPWRIGHT_OK &&
+      opwright_release(held) == OPWRIGHT_OK;
+  if (!works) _Exit(1);
+}
+
 int main(void) {
+  atexit(at_exit);
   test_version_1();
   test_tensors();
   test_calls();
   test_misuse();
+  held = parsed_op("def last(x: Tensor):\n  return x.sum()\n");
+  run(held, VALUES(opwright_tensor_value(NULL, floats(SHAPE(2), FLOATS(1, 2)))));
   return 0;
 }

@@ -164,6 +164,13 @@ def test_pipes_are_read_and_written():
     assert "cut short" in command("run", "ops.py:same", "/dev/stdin", input=GOOD[:-4], status=1)
 
 
+def test_a_redirected_standard_output_is_appended_to():
+    write("log", b"earlier")
+    with open("log", "ab") as log:
+        subprocess.run([COMMAND, "run", "ops.py:same", "x.npy", "-o", "/dev/stdout"], stdout=log)
+    assert contents()["log"] == b"earlier" + GOOD
+
+
 def test_results_are_printed_if_no_file_is_named():
     printed = command("run", "ops.py:pair", "x.npy", "x.npy", "-0.5", "axis=-1")
     assert printed == "float32[2,3] -0 -0.5 -2 -4.5 -8 -12.5\nfloat32[2] 3 12\n"

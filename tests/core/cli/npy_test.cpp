@@ -5,7 +5,7 @@
 #include <random>
 #include <sstream>
 
-#include "driver/strided.h"
+#include "driver/views.h"
 #include "support/error.h"
 
 namespace opwright::cli {
@@ -20,10 +20,9 @@ const std::string kFile =
 std::string read(const std::string& bytes) {
   std::istringstream stream(bytes);
   try {
-    const Array array = read_npy(stream, "x.npy");
-    std::string elements(dense_bytes(array.dtype, array.shape), '\0');
-    copy_row_major(array, elements.data());
-    return elements;
+    const Array array = row_major(read_npy(stream, "x.npy"));
+    return {static_cast<const char*>(array.data),
+            static_cast<std::size_t>(dense_bytes(array.dtype, array.shape))};
   } catch (const Error& error) {
     return error.what();
   }
