@@ -92,11 +92,12 @@ class SweepLowering {
   }
 
   /// A short loop is worth more whole, with its bounds known.
-  std::vector<Loop> worth_cutting(const Exprs& variables) const {
+  std::vector<Loop> worth_cutting(const Exprs& variables,
+                                  std::int64_t longest_whole = costs::kLongestUncutLoop) const {
     Loops loops;
     for (const Expr& variable : variables) {
       const Loop loop = lowered(variable);
-      const std::int64_t shortest = variable == plan_.axis ? plan_.lanes : costs::kLongestUncutLoop;
+      const std::int64_t shortest = variable == plan_.axis ? plan_.lanes : longest_whole;
       const bool is_whole = variable == plan_.jammed && loop.extent() == plan_.jam;
       if (!is_whole && as_integer(loop.extent()).value_or(shortest + 1) > shortest)
         loops.push_back(loop);
@@ -125,7 +126,7 @@ class SweepLowering {
   }
 
   void cut_parts(Grid& parts, const Expr& work, const Expr& worthwhile) {
-    const Loops loops = worth_cutting(sweep_.parted);
+    const Loops loops = worth_cutting(sweep_.parted, costs::kLongestWindow);
     if (loops.empty()) return;
     Expr elements = real(1);
     Expr bytes = real(1);
@@ -137,17 +138,18 @@ class SweepLowering {
     Expr vectors = real(1);
     for (const Loop& loop : worth_cutting(sweep_.sliced)) {
       if (loop.variable == plan_.axis) {
-        vectors = real(ceil_div(iterations_of(loop), plan_.lanes));
+        vectors = real(ceil_div(iterations_of(loop), plan_.lanes * plan_.unroll));
       } else {
         rows = rows * real(iterations_of(loop));
       }
     }
-    const Expr slices = rows * vectors;
+    const Expr has_few_slices = lt(rows * vectors, real(costs::kFewSlices));
     const Expr needed = times(real(costs::kMostParts), rows);
-    const Expr room =
-        maximum(times(real(costs::kPartialBytes), bytes),
-                select(lt(slices, real(costs::kFewSlices)), costs::kPartsOfLastResort, 1));
-    const Expr affordable = times(work, elements * real(context_.target.grains.partial_element));
+    const Expr room = maximum(times(real(costs::kPartialBytes), bytes),
+                              select(has_few_slices, costs::kPartsOfLastResort, 1));
+    const Expr price = real(context_.target.grains.partial_element) *
+                       select(has_few_slices, real(1), real(costs::kThriftWithSlices));
+    const Expr affordable = times(work, elements * price);
     const Expr for_threads = clamp(minimum(minimum(worthwhile, affordable), room), 1,
                                    clamp(needed, 1, costs::kMostParts));
     const Expr wanted = let(block_, "parts", maximum(for_threads, parts_for_accuracy()));

@@ -35,7 +35,7 @@ constexpr double kCostliestUnrolled = 48;
 /// A body that costs more than this gains little from sharing loads between iterations.
 constexpr double kCostliestJammed = 12;
 /// A loop of constant extent up to this is written out, if it is innermost or jammed.
-constexpr std::int64_t kLongestUnrolledLoop = 7;
+constexpr std::int64_t kLongestUnrolledLoop = 9;
 /// A loop of constant extent up to this is taken for a window.
 constexpr std::int64_t kLongestWindow = 15;
 /// The lanes that the outermost axis of a batch of matrices or images can be trusted to fill.
@@ -84,6 +84,8 @@ constexpr std::int64_t kMostParts = 32;
 constexpr std::int64_t kPartialBytes = std::int64_t{2} << 20;
 constexpr std::int64_t kFewSlices = 4;
 constexpr std::int64_t kPartsOfLastResort = 4;
+/// With enough slices, a part needs so many times the work to be worth its partial result.
+constexpr double kThriftWithSlices = 16;
 
 // Matrix products.
 

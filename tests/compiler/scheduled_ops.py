@@ -12,6 +12,14 @@ def product(a: Tensor, b: Tensor) -> Tensor:
 
 
 @ow.op
+def chain(a: Tensor, b: Tensor, c: Tensor) -> Tensor:
+    y = zeros((a.shape[0], c.shape[1]), a.dtype)
+    for i, j, k, l in grid(*a.shape, *c.shape):
+        y[i, l] += a[i, j] * b[j, k] * c[k, l]
+    return y
+
+
+@ow.op
 def masked_product(a: Tensor, b: Tensor, keep: Tensor) -> Tensor:
     y = zeros((a.shape[0], b.shape[1]), a.dtype)
     for i, k, j in grid(*a.shape, b.shape[1]):

@@ -21,6 +21,8 @@ def test_narrower_vectors(unit):
     assert_passes("compiler/test_schedules.py", OPWRIGHT_CPU=unit)
 
 
-@pytest.mark.parametrize("path", ["random_programs", "ops/test_deform_conv.py"])
+@pytest.mark.parametrize(
+    "path", ["random_programs", "ops/test_deform_conv.py", "compiler/test_naive_ops.py"]
+)
 def test_small_tensors_cut_into_many_tiles_chunks_and_parts(path):
     assert_passes(path, OPWRIGHT_MINUTE_GRAINS="1")

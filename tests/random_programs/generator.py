@@ -2,7 +2,7 @@
 
 import re
 
-from . import array_stages, fused_stages, loop_stages
+from . import array_stages, fused_stages, loop_stages, naive_stages
 from .mixed_types import generate_mixed_types
 from .program import HEADER, HELPERS, Builder, Program
 from .tangles import generate_tangle
@@ -28,7 +28,17 @@ LAYERS = {
     fused_stages.stencil: 2,
     array_stages.chain: 1,
 }
-FAMILIES = (*["stages"] * 4, "layers", "layers", "tangle", "types")
+NAIVE = {
+    naive_stages.cut_window: 3,
+    naive_stages.grouped: 2,
+    naive_stages.corners: 2,
+    naive_stages.chosen: 1,
+    naive_stages.chained_sums: 2,
+    fused_stages.normalisation: 1,
+    fused_stages.stencil: 1,
+}
+KINDS = {"stages": STAGES, "layers": LAYERS, "naive": NAIVE}
+FAMILIES = ("stages", "stages", "naive", "stages", "layers", "layers", "tangle", "types")
 LONGEST_BODY = 1500
 
 
@@ -42,9 +52,9 @@ def generate(seed):
         return (generate_tangle if family == "tangle" else generate_mixed_types)(seed)
     for attempt in range(1000):
         b = Builder(seed * 1000 + attempt)
-        if family == "layers":
+        if family != "stages":
             b.plainness = 0.9
-        results = _add_stages(b, LAYERS if family == "layers" else STAGES)
+        results = _add_stages(b, KINDS[family])
         if sum(map(len, b.lines)) <= LONGEST_BODY:
             return _assemble(seed, b, results)
     raise AssertionError(f"seed {seed} gives no program that is short enough")

@@ -1,0 +1,125 @@
+"""Counts that stand for the benchmark's speed: passes over memory, lanes, scratch and arithmetic."""
+
+import functools
+import os
+import re
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+import opwright as ow
+import scheduled_ops
+from bench import ops
+from bench.workloads import all_workloads
+from comparison import as_tuple, normal
+from opwright import _testing
+
+WORKLOADS = {workload.name: workload for workload in all_workloads()}
+
+# Forward and backward.
+PASSES = {
+    "deform_conv2d": (1, 3),
+    "embedding_bag": (1, 2),
+    "depthwise_conv3d": (1, 2),
+    "owa_pool": (1, 2),
+    "strip_pool_combine": (1, 2),
+    "batch_norm": (3, 2),
+    "cross_entropy": (1, 1),
+    "conv": (1, 2),
+    "matmul": (1, 2),
+    "batch_norm_channels_first": (1, 1),
+    "grid_sample": (2, 2),
+    "flow_warp_rgb": (2, 2),
+    "grouped_conv": (1, 2),
+    "max_pool": (1, 1),
+    "sliding_attention": (2, 2),
+    "rms_norm": (1, 2),
+    "channel_norm": (1, 2),
+    "group_norm": (2, 2),
+    "softmax": (1, 1),
+}
+
+
+@functools.cache
+def halves(name):
+    """The steps of the forward and of the backward pass, each with the text of its own."""
+    workload = WORKLOADS[name]
+    # Sizes beyond the smallest do not change the schedule.
+    workload = replace(workload, sizes={k: min(v, 32) for k, v in workload.sizes.items()})
+    problem, _ = workload.build()
+    attributes = {**problem.numbers, **workload.attributes}
+    text = ops.find(workload.op).explain(*problem.inputs.values(), **attributes)
+    return [re.split(r"\n  (?=stage|fused for)", half)[1:] for half in text.split("\nbackward\n")]
+
+
+def depth(step):
+    return max((len(loops.split()) for loops in re.findall(r"loops ([^;]*);", step)), default=0)
+
+
+def large_steps(steps):
+    """Those with several loops, that are no check: the rest are over one short axis."""
+    return [step for step in steps if depth(step) > 1 and "may_fail" not in step]
+
+
+@pytest.mark.parametrize("name", PASSES)
+def test_passes_over_memory(name):
+    assert tuple(len(large_steps(steps)) for steps in halves(name)) == PASSES[name]
+
+
+@pytest.mark.parametrize("name", [name for name in PASSES if "rgb" not in name])
+def test_large_steps_use_the_whole_vector(name):
+    plain = scheduled_ops.product.explain(*np.ones((2, 64, 64), np.float32), wrt=())
+    widest = max(map(int, re.findall(r"(\d+) lanes", plain)))
+    assert widest >= (8 if os.environ.get("OPWRIGHT_CPU") == "avx2" else 4)
+    for step in large_steps(sum(halves(name), [])):
+        assert "scalar, as" not in step and "serial, as" not in step
+        assert max(map(int, re.findall(r"(\d+) lanes", step))) == widest, step
+
+
+@pytest.mark.parametrize("name", ["flow_warp_rgb", "involution_rgb"])
+def test_three_channels_are_known_when_they_come_first(name):
+    assert "range(3)" in "".join(halves(name)[1])
+
+
+@pytest.mark.parametrize(
+    ("name", "share"),
+    [
+        ("depthwise_conv3d", 0.05),
+        ("owa_pool", 0.05),
+        ("batch_norm", 0.05),
+        ("strip_pool_combine", 0.05),
+        ("deform_conv2d", 0.5),
+        ("channel_response_norm", 0.05),
+        ("softmax", 0.05),
+    ],
+)
+def test_scratch_as_a_share_of_inputs_and_outputs(name, share):
+    workload = WORKLOADS[name]
+    problem, cotangent = workload.build()
+    ow.set_num_threads(2)
+    ow.stats(reset_peak=True)
+    results, pullback = ow.vjp(
+        ops.find(workload.op), *problem.inputs.values(), **workload.attributes
+    )
+    pullback(cotangent, *[None] * len(as_tuple(results)[1:]))
+    data = 2 * (cotangent.nbytes + sum(x.nbytes for x in problem.inputs.values()))
+    assert ow.stats().peak_scratch_bytes <= share * data
+
+
+def test_a_chain_of_products_in_one_nest_is_two_products(rng):
+    a, b, c = normal(rng, 20, 30), normal(rng, 30, 10), normal(rng, 10, 40)
+    assert scheduled_ops.chain.explain(a, b, c, wrt=()).count("matrix product") == 2
+    assert _testing.arithmetic(scheduled_ops.chain, a, b, c).forward == 2 * 20 * 10 * (30 + 40)
+
+
+def test_scores_in_a_cut_window_are_computed_once(rng):
+    q, k, v = normal(rng, 3, 1, 1, 40, 32)
+    cost = _testing.arithmetic(ops.find("sliding_attention"), q, k, v, radius=2)
+    multiply_adds = 2 * 40 * 5 * 32
+    assert cost.forward < 3 * multiply_adds and cost.backward < 6 * multiply_adds
+
+
+def test_a_large_group_is_a_matrix_product(rng):
+    x, w = normal(rng, 1, 32, 9, 9), normal(rng, 32, 16, 3, 3)
+    assert "batch k_group" in ops.find("grouped_conv").explain(x, w, wrt=())

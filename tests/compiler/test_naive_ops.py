@@ -1,0 +1,52 @@
+"""The benchmark's naive ops, whose speed rests on many passes, against their plain meaning."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+
+import opwright as ow
+from bench import ops
+from bench.user_workloads import user_workloads
+from comparison import as_tuple, assert_close
+from opwright import _testing
+from opwright._testing import Engine
+
+WORKLOADS = {workload.name: workload for workload in user_workloads()}
+# A few rows and several vectors, each with a tail; small sizes stay, as they pick the kernel.
+LARGEST = {"N": 2, "G": 2, "M": 2, "B": 3, "C": 9, "H": 9, "D": 9, "K": 9, "W": 75, "T": 139}
+
+
+def small(workload):
+    sizes = {name: min(size, LARGEST.get(name, 37)) for name, size in workload.sizes.items()}
+    if {"D", "H", "W"} <= sizes.keys():
+        sizes["W"] = 9
+    if "groups" in workload.attributes:
+        sizes["G"] = workload.attributes["groups"]
+    if workload.name == "deform_conv3d":
+        sizes |= {"D": 2, "H": 3, "W": 4}
+    return replace(workload, sizes=sizes)
+
+
+@pytest.mark.parametrize("name", WORKLOADS)
+def test_values_and_gradients_on_any_number_of_threads(name):
+    workload = small(WORKLOADS[name])
+    problem, cotangent = workload.build()
+    attributes = {**problem.numbers, **workload.attributes}
+
+    def train(engine):
+        op = ops.find(workload.op)
+        results, pullback = _testing.vjp(engine, op, *problem.inputs.values(), **attributes)
+        results = as_tuple(results)
+        return [*results, *pullback(cotangent, *[None] * len(results[1:])).values()]
+
+    ow.set_num_threads(1)
+    alone = train(Engine.COMPILED)
+    for actual, expected in zip(alone, train(Engine.INTERPRETER), strict=True):
+        assert np.any(expected)
+        assert_close(actual, expected)
+    for threads in (2, 7):
+        ow.set_num_threads(threads)
+        for actual, expected in zip(train(Engine.COMPILED), alone, strict=True):
+            assert_array_equal(actual, expected)
