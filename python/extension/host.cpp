@@ -14,6 +14,7 @@
 #include "arguments.h"
 #include "arrays.h"
 #include "driver/hooks.h"
+#include "driver/kernel_clock.h"
 #include "driver/outline.h"
 #include "driver/stablehlo.h"
 #include "driver/stash.h"
@@ -199,6 +200,7 @@ void define_bound_ops(nb::module_& module) {
            [](const BoundOp& op, const GivenTypes& given) { return infer(op, given).row_sparse; })
       .def("outline", outline)
       .def("run", run);
+  module.def("seconds_in_hosted_ops", KernelClock::seconds);
   module.def("stablehlo", [](const BoundOp& op, const GivenTypes& given) {
     const std::vector<TensorType> types = types_of(op, given);
     return without_gil([&] { return to_stablehlo(op, types); });

@@ -10,6 +10,7 @@
 #include "driver/derivations.h"
 #include "driver/float_modes.h"
 #include "driver/hooks.h"
+#include "driver/kernel_clock.h"
 #include "driver/stash.h"
 #include "runtime/memory.h"
 
@@ -340,6 +341,7 @@ Room BoundOp::room(std::span<const TensorType> operands) const {
 
 std::vector<Array> BoundOp::run(std::span<const Array> operands) const {
   check_count(operands.size());
+  const KernelClock clock;
   const StandardFloatModes modes;
   const HookScope scope(hooks());
   if (is_sparse(description())) return run_sparse(*this, operands);
@@ -356,6 +358,7 @@ std::vector<Array> BoundOp::run(std::span<const Array> operands) const {
 void BoundOp::run(std::span<const Array> operands, const Allocate& allocate) const {
   if (!is_sparse(description())) {
     check_count(operands.size());
+    const KernelClock clock;
     const StandardFloatModes modes;
     const HookScope scope(hooks());
     run_dense(*this, state_->stasher.get(), operands, allocate, false);
