@@ -11,6 +11,7 @@
 #include "driver/bound_op.h"
 #include "runtime/parallel.h"
 #include "support/error.h"
+#include "xla/huge_pages.h"
 
 namespace opwright::xla {
 namespace {
@@ -97,6 +98,7 @@ void execute(CallFrame& frame) {
     if (given == results.size()) refuse();
     const Array& result = results[given++];
     if (result.dtype != dtype || !std::ranges::equal(result.shape, shape)) refuse();
+    prefer_huge_pages(result);
     return result.data;
   });
   if (given != results.size()) refuse();
