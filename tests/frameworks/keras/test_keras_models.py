@@ -16,6 +16,7 @@ from opwright import ops
 from opwright.lang import DType, Tensor, cast, float16, float32, grid, zeros
 
 EXAMPLES = Path(__file__).parents[3] / "examples"
+SAMPLES = Path(__file__).with_name("samples")
 numpy_of = keras.ops.convert_to_numpy
 
 
@@ -116,12 +117,22 @@ def test_a_saved_model_loads_where_the_op_has_no_file(rng, data, tmp_path, run_s
     assert penalty == pytest.approx(numpy_of(sum(model.losses)))
 
 
+@pytest.mark.parametrize("release", ["0.1"])
+def test_a_model_that_an_earlier_release_saved(release):
+    model = keras.saving.load_model(SAMPLES / f"{release}.keras")
+    *inputs, y, penalty = np.load(SAMPLES / f"{release}.npz").values()
+    assert_close(numpy_of(model(inputs)), y)
+    assert numpy_of(sum(model.losses)) == pytest.approx(penalty, rel=1e-5)
+
+
 @pytest.mark.parametrize("clone", [copy.deepcopy, lambda model: pickle.loads(pickle.dumps(model))])
 def test_a_copy_has_the_same_config_and_results(data, clone):
     model = model_of_every_layer()
+    early = clone(model)
     expected = numpy_of(model(data[0]))
     copied = clone(model)
-    np.testing.assert_array_equal(numpy_of(copied(data[0])), expected)
+    for twin in (early, copied):
+        np.testing.assert_array_equal(numpy_of(twin(data[0])), expected)
     for ours, theirs in zip(copied.layers, model.layers, strict=True):
         assert ours.get_config() == theirs.get_config()
 

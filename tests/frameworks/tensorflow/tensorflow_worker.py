@@ -1,4 +1,7 @@
-"""Trains a small model, alone or as one worker of the cluster that TF_CONFIG describes."""
+"""Trains a small model, alone or as one worker of the cluster that TF_CONFIG describes.
+
+The loop is its own, as Keras 3's `fit` fails under MultiWorkerMirroredStrategy, with any layers.
+"""
 
 import sys
 

@@ -1,4 +1,6 @@
+import functools
 import json
+import multiprocessing
 import os
 import socket
 import subprocess
@@ -7,34 +9,43 @@ import sys
 import numpy as np
 import pytest
 import tensorflow as tf
+from numpy.testing import assert_array_equal
 
+import opwright as ow
 import tensorflow_worker
-from comparison import assert_close
+from comparison import assert_close, normal
 
-CALL = """
-x = np.arange(20, dtype=np.float32)
-assert (ow.ops.scalar_mul(np.float32(2), x) == 2 * x).all()
-"""
+USES = {
+    "opwright": "import opwright as ow; assert ow.ops.matmul([[2.0]], [[3.0]]) == 6",
+    "numba": "import numba; assert numba.njit(lambda a: a + 1)(1) == 2",
+    "tensorflow": "import tensorflow as tf; assert tf.function(tf.abs, jit_compile=True)(-2) == 2",
+}
 
 
-@pytest.mark.parametrize(
-    "imports",
-    [
-        f"import opwright as ow\n{CALL}\nassert 'tensorflow' not in sys.modules\n"
-        "import tensorflow as tf",
-        "import tensorflow as tf\ntf.function(tf.sin, jit_compile=True)(1.0)\n"
-        "import opwright as ow",
-    ],
-    ids=["before", "after"],
-)
-def test_either_order_of_imports(run_script, imports):
-    """XLA's LLVM and ours both compile, and the op is registered in the middle of a trace."""
-    printed = run_script(
-        f"import sys\nimport numpy as np\n{imports}\n"
-        "y = tf.function(lambda x: ow.ops.reduce_variance(x))(tf.constant([1.0, 5.0]))\n"
-        f"y = tf.function(tf.square, jit_compile=True)(y)\n{CALL}\nprint(y.numpy())"
-    )
-    assert printed == "16.0"
+@pytest.mark.parametrize("order", ["opwright numba tensorflow", "tensorflow numba opwright"])
+def test_any_order_of_imports(order, run_script):
+    """Each of three LLVMs compiles after the others, and the op is registered during a trace."""
+    script = [
+        *(USES[name] for name in order.split()),
+        "y = tf.function(lambda x: ow.ops.reduce_variance(x))(tf.constant([1.0, 5.0]))",
+        "y = tf.function(tf.square, jit_compile=True)(y)",
+        "print(numba.njit(lambda a: a / 2)(float(y)))",
+    ]
+    assert run_script("\n".join(script)) == "8.0"
+
+
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_forked_workers_after_a_threaded_kernel(rng):
+    """TensorFlow does not survive a fork, so the workers use NumPy, as a `PyDataset`'s do."""
+    ow.set_num_threads(2)
+    x = normal(rng, 2000, 300)
+    variance = functools.partial(ow.ops.reduce_variance, axis=0)
+    expected = tf.function(variance)(tf.constant(x)).numpy()
+    with multiprocessing.get_context("fork").Pool(2) as pool:
+        known, fresh = pool.map_async(variance, [x, x.astype(np.float64)]).get(300)
+    assert_array_equal(known, expected)
+    assert_close(expected, fresh.astype(np.float32))
+    assert_array_equal(variance(tf.constant(x)), expected)
 
 
 def free_addresses(count):

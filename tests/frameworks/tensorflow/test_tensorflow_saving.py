@@ -4,6 +4,7 @@ import pickle
 from pathlib import Path
 
 import numpy as np
+import pytest
 import tensorflow as tf
 from numpy.testing import assert_array_equal
 
@@ -73,14 +74,35 @@ def test_a_loaded_function_keeps_its_shapes(tmp_path):
     assert outer.get_concrete_function(spec(None, 9), spec(9, 11)).output_shapes.as_list()[1] == 11
 
 
-def test_a_model_that_was_saved_in_format_1(rng):
-    model = tf.saved_model.load(str(SAMPLES / "format_1"))
+@pytest.mark.parametrize("version", [1, 2])
+def test_a_model_that_was_saved_in_each_format(rng, version):
+    model = tf.saved_model.load(str(SAMPLES / f"format_{version}"))
     table, ids = normal(rng, 30, 9), np.array([7, 2, 7], np.int32)
     y, gradient = model.serve(table, ids, 0.5)
     assert_close(y.numpy(), 0.5 * table[ids] ** 3)
     expected = np.zeros_like(table)
     np.add.at(expected, ids, 1.5 * table[ids] ** 2)
     assert_close(gradient.numpy(), expected)
+
+
+@pytest.mark.parametrize("jit_compile", [False, True])
+def test_a_saved_step_with_a_stash_runs_and_has_gradients(rng, jit_compile):
+    model, x = tf.saved_model.load(str(SAMPLES / "format_2")), tf.constant(normal(rng, 7, 9))
+
+    def outputs(step):
+        with tf.GradientTape() as tape:
+            tape.watch(x)
+            y, gradient = step(x)
+            loss = tf.reduce_sum(y) + tf.reduce_sum(tf.sin(gradient))
+        return y, gradient, tape.gradient(loss, x)
+
+    def stock_step(x):
+        total = tf.reduce_sum(x * x, 1)
+        return tf.math.log(total), 2 * x / total[:, None]
+
+    ours = outputs(tf.function(lambda x: model.step(x), jit_compile=jit_compile))
+    for result, expected in zip(ours, outputs(stock_step)):
+        assert_close(result.numpy(), expected.numpy())
 
 
 def test_copies_of_a_model(rng):

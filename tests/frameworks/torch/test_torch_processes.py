@@ -2,7 +2,9 @@
 
 import copy
 import io
+import multiprocessing
 import pickle
+from concurrent.futures import ProcessPoolExecutor
 
 import pytest
 import torch
@@ -39,6 +41,20 @@ def test_a_model_is_copied_before_and_after_a_step(duplicate):
     after = duplicate(model)
     assert_close((before(x), after(x)), (model(x),) * 2)
     assert_close(duplicate(model.w.grad), model.w.grad)
+
+
+def test_a_model_goes_to_a_spawned_process_before_and_after_a_step():
+    model, x = Model(), torch.randn(2, 1, 5, 5)
+    before = pickle.dumps(model)
+    model(x).sum().backward()
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
+        for pickled in (before, pickle.dumps(model)):
+            results = process.submit(run_pickled, pickled, x.numpy()).result(300)
+            assert_close(torch.tensor(results), model(x))
+
+
+def run_pickled(model, x):
+    return pickle.loads(model)(torch.tensor(x)).detach().numpy()
 
 
 class Moments(torch.utils.data.Dataset):
@@ -133,8 +149,9 @@ def test_any_order_of_imports(order, run_script):
     assert run_script(f"{uses}\n{call}") == "4.0"
 
 
-def test_an_eager_step_imports_no_compiler_and_starts_no_threads_of_ours(run_script):
+def test_an_eager_step_imports_no_compiler_starts_no_threads_and_changes_no_setting(run_script):
     script = """
+        import os
         import sys
         from pathlib import Path
 
@@ -145,9 +162,11 @@ def test_an_eager_step_imports_no_compiler_and_starts_no_threads_of_ours(run_scr
             return "opwright\\n" in map(Path.read_text, Path("/proc/self/task").glob("*/comm"))
 
         ow.set_num_threads(2)
-        torch.set_num_threads(2)
+        torch.set_num_threads(3)
+        settings = dict(os.environ), os.sched_getaffinity(0), 3
         x = torch.ones(4000, 1000, requires_grad=True)
         ow.ops.reduce_variance(x, axis=1).sum().backward()
+        assert (os.environ, os.sched_getaffinity(0), torch.get_num_threads()) == settings
         print(sorted({"jax", "tensorflow", "torch._dynamo", "triton"} & set(sys.modules)))
         print(has_own_threads())
         while not has_own_threads():  # The same kernel does want them.

@@ -12,7 +12,7 @@ import opwright as ow
 
 SOURCE = """
 import opwright as ow
-from opwright.lang import Tensor, grid, zeros
+from opwright.lang import Tensor, grid, log, zeros
 
 @ow.op
 def powers(
@@ -22,8 +22,12 @@ def powers(
     for i, d in grid(*y.shape):
         y[i, d] = scale * table[ids[i], d] ** power
     return y if bias is None else y + bias
+
+@ow.op
+def energy(x: Tensor) -> Tensor:
+    return log((x * x).sum(1))
 """
-powers = ow.parse(SOURCE, "sample.py").powers
+ops = ow.parse(SOURCE, "sample.py")
 
 
 @tf.function(
@@ -32,10 +36,19 @@ powers = ow.parse(SOURCE, "sample.py").powers
 def serve(table, ids, scale):
     with tf.GradientTape() as tape:
         tape.watch(table)
-        y = powers(table, ids, scale, power=3)
+        y = ops.powers(table, ids, scale, power=3)
     return y, tf.convert_to_tensor(tape.gradient(y, table))
 
 
+@tf.function(input_signature=[tf.TensorSpec([None, None])])
+def step(x):
+    """Its forward node passes a stash to its backward one."""
+    with tf.GradientTape() as tape:
+        tape.watch(x)
+        y = ops.energy(x)
+    return y, tape.gradient(y, x)
+
+
 module = tf.Module()
-module.serve = serve
+module.serve, module.step = serve, step
 tf.saved_model.save(module, sys.argv[1], signatures={})
