@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import inspect
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -29,13 +28,14 @@ class Call:
     def __call__(self, *tensors: Any) -> tuple[Any, ...]:
         if any(map(_wrappers.is_gradient_batch, tensors)):
             return _wrappers.call_on_gradient_batch(lambda i: self.derived("batched", i), tensors)
-        wanted = _requiring_gradients(tensors)
-        if not wanted and not _is_transformed():
+        wanted, is_transformed = _requiring_gradients(tensors), _is_transformed()
+        if not wanted and not is_transformed:
             return self.run(tensors)
-        if _wrappers.is_functionalising():
+        if is_transformed and _wrappers.is_functionalising():
             return _wrappers.call_functionalised(self, tensors)
+        function = _Function if is_transformed else _QuickFunction
         stashing = self._stashing(wanted, tensors)
-        results: tuple[Any, ...] = _Function.apply(self, stashing, *tensors)
+        results: tuple[Any, ...] = function.apply(self, stashing, *tensors)
         return results if stashing is None else results[:-1]
 
     def run(self, tensors: Sequence[Any]) -> tuple[Any, ...]:
@@ -158,8 +158,16 @@ class _Function(torch.autograd.Function):  # type: ignore[misc]
         return (*results, results[0].new_empty(0, dtype=torch.uint8)), (*[0] * len(results), None)
 
 
-# `apply` asks for this at every call, and working it out takes longer than all the rest.
-_Function.forward.__signature__ = inspect.signature(_Function.forward)  # type: ignore[attr-defined]
+class _QuickFunction(_Function):
+    """The same in the older style, which `torch.func` refuses and which costs less to apply."""
+
+    setup_context = staticmethod(torch.autograd.Function.setup_context)
+
+    @staticmethod
+    def forward(ctx: Any, *inputs: Any) -> tuple[Any, ...]:  # type: ignore[override]
+        output = _Function.forward(*inputs)
+        _Function.setup_context(ctx, inputs, output)
+        return output
 
 
 class _Constant(torch.autograd.Function):  # type: ignore[misc]
