@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <cstdlib>
 
+#include "analysis/access.h"
 #include "ir/traverse.h"
 #include "stablehlo/nest.h"
 
@@ -105,7 +106,7 @@ Value Nest::indices_of(const Access& access, const Exprs& shape) {
     columns.push_back(aligned(evaluate(is_inside ? index : minimum(maximum(index, -1), size)),
                               access.index_variables));
   }
-  return writer().stack(columns);
+  return writer().stack(columns, std::ssize(access.index_variables));
 }
 
 void Nest::pad_once(const Expr& load, const Nest& wider) {
@@ -122,9 +123,40 @@ void Nest::pad_once(const Expr& load, const Nest& wider) {
   }
 }
 
+/// Splits each axis whose index is `block * n + j`, for a loop `j` over `n` that nothing else uses,
+/// and that would be gathered one element at a time. Gives the index into the reshaped tensor.
+Exprs Nest::in_blocks(const Exprs& index, Value& tensor) {
+  const Access access = classify(index);
+  Exprs split;
+  Exprs shape;
+  for (std::size_t k = 0; k < index.size(); ++k) {
+    split.push_back(index[k]);
+    shape.push_back(tensor.shape[k]);
+    if (access.strides[k]) continue;
+    for (const Loop& loop : loops_used(loops_, index[k])) {
+      const auto is_user = [&](const Expr& e) { return uses(e, loop.variable); };
+      const Expr block = simplify_((index[k] - loop.variable) / loop.end);
+      const Expr count = simplify_(tensor.shape[k] / loop.end);
+      if (std::ranges::count_if(index, is_user) > 1 || is_user(block) ||
+          simplify_(block * loop.end + loop.variable - index[k]) != 0 ||
+          !simplify_.facts().proves_equal(count * loop.end, tensor.shape[k]))
+        continue;
+      split.back() = block;
+      shape.back() = count;
+      split.push_back(loop.variable);
+      shape.push_back(loop.end);
+      break;
+    }
+  }
+  tensor = writer().reshape(tensor, shape);
+  return split;
+}
+
 Field Nest::load(const Expr& e) {
   Value source = emission_.tensors.at(e->tensor);
-  const Access access = classify(e->args);
+  const bool has_margins = margins_.contains(e->tensor);
+  const Exprs index = has_margins ? e->args : in_blocks(e->args, source);
+  const Access access = classify(index);
   const Exprs shape = source.shape;
   std::vector<Padding> paddings(shape.size());
   Exprs starts(shape.size(), 0);
@@ -134,14 +166,14 @@ Field Nest::load(const Expr& e) {
   for (std::size_t k = 0; k < shape.size(); ++k) {
     const std::optional<Stride>& stride = access.strides[k];
     if (!stride) {
-      within = within & simplify_(inside(e[k], shape[k]));
+      within = within & simplify_(inside(index[k], shape[k]));
       continue;
     }
     const auto [first, length] = reach_of(*stride);
     const bool is_near = simplify_.facts().proves(le(0, first + length) & le(first, shape[k]));
     // However far off the stride lies, the padding is no longer than its reach.
     const Expr start = is_near ? first : minimum(maximum(first, -length), shape[k]);
-    const Padding margin = margins_.contains(e->tensor) ? margins_[e->tensor][k] : Padding();
+    const Padding margin = has_margins ? margins_[e->tensor][k] : Padding();
     paddings[k] = {maximum(-start, margin.low), maximum(start + length - shape[k], margin.high)};
     starts[k] = start + paddings[k].low;
     counts[k] = stride->count;
@@ -159,11 +191,17 @@ Field Nest::load(const Expr& e) {
     source = writer().select(aligned(evaluate(within), access.variables), source,
                              writer().splat(number(e->type, 0), source.shape));
   }
-  return {source, access.variables};
+  // A field's axes may be in any order, so a transposition need not be made.
+  const auto [original, order] = writer().untransposed(source);
+  Exprs variables = access.variables;
+  for (std::size_t k = 0; k < order.size(); ++k) variables[order[k]] = access.variables[k];
+  return {original, variables};
 }
 
-Value Nest::combine_into(const Value& tensor, const Exprs& index, Reduction reduction,
+Value Nest::combine_into(const Value& target, const Exprs& place, Reduction reduction,
                          const Field& field) {
+  Value tensor = target;
+  const Exprs index = in_blocks(place, tensor);
   const Access access = classify(index);
   Value part = writer().reverse(writer().reshape(aligned(field, access.variables), access.shape),
                                 access.backwards);
@@ -180,9 +218,11 @@ Value Nest::combine_into(const Value& tensor, const Exprs& index, Reduction redu
   }
   const Expr identity = identity_of(reduction, tensor.dtype);
   part = writer().pad(writer().pad(part, identity, spreading), identity, placing);
-  if (access.indexed.empty()) return writer().join(reduction, tensor, part);
-  return writer().scatter(reduction, tensor, indices_of(access, tensor.shape), part, access.indexed,
-                          access.whole);
+  tensor = access.indexed.empty()
+               ? writer().join(reduction, tensor, part)
+               : writer().scatter(reduction, tensor, indices_of(access, tensor.shape), part,
+                                  access.indexed, access.whole);
+  return writer().reshape(tensor, target.shape);
 }
 
 }  // namespace opwright::stablehlo

@@ -5,114 +5,16 @@
 #include <algorithm>
 #include <cmath>
 
-#include "analysis/access.h"
 #include "ir/printer.h"
 #include "ir/traverse.h"
-#include "stablehlo/products.h"
+#include "stablehlo/constants.h"
+#include "stablehlo/expose_products.h"
+#include "stablehlo/order_sums.h"
 #include "stablehlo/rectangular.h"
+#include "stablehlo/stage.h"
 
 namespace opwright::stablehlo {
 namespace {
-
-/// The most taps of a window that become slices, rather than a gather of all the patches.
-constexpr std::int64_t kMostTaps = 64;
-
-/// For each window, its shortest loop. Nothing, if those are not constant and few.
-std::optional<Loops> taps_of(const Nest& nest, const Update& update) {
-  Loops taps;
-  for (const Expr& window : windows_in(nest, update)) {
-    if (uses_any(window, variables_of(taps))) continue;
-    const auto length = [](const Loop& loop) { return as_integer(loop.end).value_or(INT32_MAX); };
-    taps.push_back(std::ranges::min(loops_used(nest.loops(), window), {}, length));
-    if (length(taps.back()) > kMostTaps || likely_iterations(taps) > kMostTaps) return std::nullopt;
-  }
-  return taps;
-}
-
-/// Drops the tests that an index is inside the result, as an update outside it is dropped anyway.
-Expr without_bounds_tests(Nest& nest, const Update& update, const Exprs& shape) {
-  Facts facts = Facts(nest.emission().program).within(nest.loops());
-  for (std::size_t k = 0; k < shape.size(); ++k) facts.assume(inside(update.index[k], shape[k]));
-  Exprs terms = flatten(Op::And, update.guard);
-  std::erase_if(terms, [&](const Expr& term) { return facts.proves(term); });
-  return conjunction(terms);
-}
-
-Value updated(Nest& nest, Value tensor, Reduction reduction, Update update);
-
-Value updated_by_taps(Nest& nest, Value tensor, Reduction reduction, const Update& update,
-                      const Loops& taps) {
-  Loops loops = nest.loops();
-  std::erase_if(loops,
-                [&](const Loop& loop) { return contains(variables_of(taps), loop.variable); });
-  Nest rest(nest.emission(), std::move(loops));
-  for (const Expr& load : loads_in({update.value})) {
-    if (uses_any(load, variables_of(taps))) rest.pad_once(load, nest);
-  }
-  for (std::int64_t number = 0; number < static_cast<std::int64_t>(likely_iterations(taps));
-       ++number) {
-    Substitution at;
-    Expr digits = number;
-    for (const Loop& tap : taps) {
-      at.add(tap.variable, digits % tap.end);
-      digits = digits / tap.end;
-    }
-    tensor = updated(rest, std::move(tensor), reduction,
-                     {at(update.index), at(update.value), at(update.guard)});
-  }
-  return tensor;
-}
-
-Value updated(Nest& nest, Value tensor, Reduction reduction, Update update) {
-  for (Expr& index : update.index) index = nest.simplified(index);
-  update.value = nest.simplified(update.value);
-  update.guard = nest.simplified(without_bounds_tests(nest, update, tensor.shape));
-  if (is_false(update.guard)) return tensor;
-
-  const bool sums_floats = reduction == Reduction::Sum && is_float(tensor.dtype);
-  const std::optional<Loops> taps = taps_of(nest, update);
-  if (sums_floats) {
-    if (std::optional<Value> result = as_convolution(nest, tensor, update, !taps))
-      return *std::move(result);
-  }
-  if (taps && !taps->empty())
-    return updated_by_taps(nest, std::move(tensor), reduction, update, *taps);
-
-  std::optional<Field> total = sums_floats ? as_dot(nest, update) : std::nullopt;
-  if (!total) {
-    Exprs summed = variables_of(nest.loops());
-    const Exprs kept = nest.variables_in(update.index);
-    std::erase_if(summed, [&](const Expr& variable) { return contains(kept, variable); });
-    total = nest.reduced(
-        reduction,
-        nest.evaluate(select(update.guard, update.value, identity_of(reduction, tensor.dtype))),
-        summed);
-  }
-  return nest.combine_into(tensor, update.index, reduction, *total);
-}
-
-Value computed(Emission& emission, const Stage& stage) {
-  Writer& writer = emission.writer;
-  const Tensor& declared = emission.program.tensors[stage.result];
-  Nest elements(emission, axis_loops(emission.program, stage));
-  const Exprs shape = elements.extents_of(stage.axes);
-  if (contains(shape, 0))
-    return writer.convert(writer.splat(number(stage.init->type, 0), shape), declared.dtype);
-  if (stage.init->op == Op::Order) {
-    const Value& keys = emission.tensors.at(stage.init->tensor);
-    return writer.slice(
-        writer.order(writer.convert(keys, widened(keys.dtype)), stage.init->descending),
-        Exprs(shape.size(), 0), shape, Axes(shape.size(), 1));
-  }
-  Value tensor = elements.aligned(elements.evaluate(elements.simplified(stage.init)), stage.axes);
-  Nest iterations(emission, stage.loops);
-  if (stage.updates.size() > 1) iterations.limit_sharing();
-  if (!contains(iterations.extents_of(variables_of(stage.loops)), 0)) {
-    for (const Update& update : stage.updates)
-      tensor = updated(iterations, std::move(tensor), reduction_of(stage.combine), update);
-  }
-  return writer.convert(tensor, declared.dtype);
-}
 
 void require_static_shapes(const Program& program, const Exprs& sizes) {
   const auto require = [&](const Tensor& tensor, const Span& span) {
@@ -146,8 +48,8 @@ Values declare(Emission& emission, const std::vector<Operand>& operands) {
 }
 
 /// Asserts the conditions on sizes, and gives a bool for each other one that says it has failed.
-Values enforce(Nest& scalars, const Exprs& conditions, std::string_view name) {
-  const Emission& emission = scalars.emission();
+Values enforce(Emission& emission, const Exprs& conditions, std::string_view name) {
+  Nest scalars(emission, {});
   Values failures;
   for (const Expr& condition : conditions) {
     const bool is_equality = condition->op == Op::Not && condition[0]->op == Op::Ne;
@@ -179,13 +81,19 @@ Value fitted(Writer& writer, const Value& argument, const Exprs& shape) {
   return writer.reshape(writer.pad(argument, number(widened(argument.dtype), 0), paddings), shape);
 }
 
-Values results_of(Emission& emission, const Values& failures) {
-  Writer& writer = emission.writer;
+void write_tables(Emission& emission, const std::vector<TensorId>& needed) {
+  for (const TensorId id : needed) {
+    const auto& contents = emission.program.tensors[id].contents;
+    if (contents && !emission.tensors.contains(id))
+      emission.tensors[id] = emission.writer.table(*contents);
+  }
+}
+
+/// The results, with the floats NaN if any of `failures` holds.
+Values poisoned(Writer& writer, Values results, const Values& failures) {
   std::optional<Value> failed;
   for (const Value& one : failures) failed = failed ? writer.map("or", {*failed, one}) : one;
-  Values results;
-  for (const TensorId id : emission.program.results) {
-    Value& result = results.emplace_back(emission.tensors.at(id));
+  for (Value& result : results) {
     if (!failed || !is_float(result.dtype)) continue;
     const Value nan = writer.convert(writer.constant(number(DType::Float32, NAN)), result.dtype);
     result = writer.select(*failed, writer.broadcast(nan, result.shape, {}), result);
@@ -204,7 +112,19 @@ std::string function_of(std::string_view head, const Values& arguments, const Va
       declarations, types_of(results), body, names_of(results));
 }
 
-/// `main` is one composite op, so that a back end can take over the whole of it by its name.
+/// StableHLO allows only ASCII words in it, so any other byte is written as `$` and its code.
+std::string composite_name(std::string_view name) {
+  std::string spelled = "opwright.";
+  for (const char c : name) {
+    const bool is_plain =
+        c == '_' || (c >= '0' && c <= '9') || (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z');
+    spelled += is_plain ? std::string(1, c) : fmt::format("${:02X}", static_cast<unsigned char>(c));
+  }
+  return spelled;
+}
+
+/// `main` is one composite op, so that a back end can take over the whole of it by its name. XLA's
+/// shape refinement does not enter a composite and then rejects it, so unknown sizes rule one out.
 std::string module_of(std::string_view name, const Values& arguments, const Values& results,
                       const std::string& body) {
   const auto is_static = [](const Value& argument) { return is_fixed(argument.shape); };
@@ -218,7 +138,7 @@ std::string module_of(std::string_view name, const Values& arguments, const Valu
       "    {}\"stablehlo.composite\"({}) {{name = {}, decomposition = @decomposition, version = 1 "
       ": i32}} : ({}) -> ({})\n",
       outputs.empty() ? "" : names_of(outputs) + " = ", names_of(arguments),
-      quoted(fmt::format("opwright.{}", name)), types_of(arguments), types_of(outputs));
+      quoted(composite_name(name)), types_of(arguments), types_of(outputs));
   return "module @opwright {\n" + function_of("public @main", arguments, outputs, call) +
          function_of("private @decomposition", arguments, results, body) + "}\n";
 }
@@ -234,32 +154,35 @@ std::string emit(Program program, std::string_view name, const std::vector<Opera
   program.gradient_rules.clear();
   program = prune(std::move(program));
   require_static_shapes(program, sizes);
-  const auto [rectangular, failures] = make_rectangular(std::move(program), sizes);
+  const std::size_t count = program.results.size();
+  Program rectangular = fold_tables(make_rectangular(std::move(program), sizes));
+  // Sums are ordered last, when every loop that they could be taken over is there.
+  rectangular = order_sums(enumerate_choices(split_quotients(std::move(rectangular), sizes)));
 
   // The conditions are tested without the program's assumptions, which they establish.
   const Program unassuming;
   Simplifier simplify{Facts(rectangular)};
-  std::optional<Nest> scalars;
+  std::optional<Emission> before;
   Writer writer(std::ref(simplify),
-                [&](const Expr& size) { return scalars->evaluate(size).value; });
-  Emission before{unassuming, writer, {}, {}, sizes};
-  const Values arguments = declare(before, operands);
-  scalars.emplace(before, Loops());
-  Values failed = enforce(*scalars, conditions, name);
+                [&](const Expr& size) { return Nest(*before, {}).evaluate(size).value; });
+  before.emplace(Emission{unassuming, writer, {}, {}, sizes});
+  const Values arguments = declare(*before, operands);
+  Values failures = enforce(*before, conditions, name);
 
-  Emission emission{rectangular, writer, {}, before.symbols, sizes};
+  Emission emission{rectangular, writer, {}, before->symbols, sizes};
   for (std::size_t i = 0; i < operands.size(); ++i) {
     if (const TensorId input = operands[i].input; input >= 0)
       emission.tensors[input] = fitted(writer, arguments[i], rectangular.tensors[input].shape);
   }
-  for (TensorId id = 0; id < std::ssize(rectangular.tensors); ++id) {
-    if (const auto& contents = rectangular.tensors[id].contents)
-      emission.tensors[id] = writer.table(*contents);
+  for (const Stage& stage : rectangular.stages) {
+    write_tables(emission, tensors_read(rectangular, stage));
+    emission.tensors[stage.result] = write_stage(emission, stage);
   }
-  for (const Stage& stage : rectangular.stages)
-    emission.tensors[stage.result] = computed(emission, stage);
-  for (const TensorId failure : failures) failed.push_back(emission.tensors.at(failure));
-  const Values results = results_of(emission, failed);
+  write_tables(emission, rectangular.results);
+  Values results;
+  for (const TensorId id : rectangular.results)
+    (results.size() < count ? results : failures).push_back(emission.tensors.at(id));
+  results = poisoned(writer, std::move(results), failures);
   return module_of(name, arguments, results, writer.text());
 }
 

@@ -23,21 +23,6 @@ bool is_size(const Expr& e, const Exprs& sizes) {
          });
 }
 
-Exprs united(Exprs a, const Exprs& b) {
-  auto place = a.begin();
-  for (const Expr& variable : b) {
-    const auto found = std::ranges::find(a, variable);
-    place = (found != a.end() ? found : a.insert(place, variable)) + 1;
-  }
-  return a;
-}
-
-Axes positions_of(const Exprs& some, const Exprs& all) {
-  Axes positions;
-  for (const Expr& e : some) positions.push_back(std::ranges::find(all, e) - all.begin());
-  return positions;
-}
-
 Expr product_of(const Exprs& sizes) {
   return std::accumulate(sizes.begin(), sizes.end(), Expr(1), std::multiplies<>());
 }
@@ -50,38 +35,26 @@ Nest::Nest(Emission& emission, Loops loops)
 }
 
 Exprs Nest::extents_of(const Exprs& variables) const {
-  Exprs extents;
-  for (const Expr& variable : variables) {
-    const auto loop = std::ranges::find(loops_, variable, &Loop::variable);
-    expect(loop != loops_.end(), "a variable is outside its nest");
-    extents.push_back(loop->end);
-  }
-  return extents;
+  return stablehlo::extents_of(loops_of(loops_, variables));
 }
 
 Exprs Nest::variables_in(const Exprs& expressions) const {
-  Exprs variables = variables_of(loops_);
-  std::erase_if(variables, [&](const Expr& variable) {
-    return std::ranges::none_of(expressions, [&](const Expr& e) { return uses(e, variable); });
-  });
-  return variables;
+  return stablehlo::variables_in(loops_, expressions);
 }
 
 Value Nest::aligned(const Field& field, const Exprs& variables) {
-  Exprs own = variables;
-  std::erase_if(own, [&](const Expr& variable) { return !contains(field.variables, variable); });
+  const Exprs own = common(variables, field.variables);
   expect(own.size() == field.variables.size(), "a field loses an axis");
   return writer().broadcast(writer().transpose(field.value, positions_of(own, field.variables)),
                             extents_of(variables), positions_of(own, variables));
 }
 
 Field Nest::reduced(Reduction reduction, const Field& field, const Exprs& over) {
-  Exprs variables = united(field.variables, over);
+  const Exprs variables = united(field.variables, over);
   Axes axes = positions_of(over, variables);
   std::ranges::sort(axes);
   const Value total = writer().reduce(reduction, aligned(field, variables), axes);
-  std::erase_if(variables, [&](const Expr& variable) { return contains(over, variable); });
-  return {total, variables};
+  return {total, without(variables, over)};
 }
 
 Field Nest::evaluate(const Expr& e) {

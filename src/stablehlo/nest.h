@@ -4,6 +4,7 @@
 #include <optional>
 
 #include "analysis/simplify.h"
+#include "stablehlo/variables.h"
 #include "stablehlo/writer.h"
 
 namespace opwright::stablehlo {
@@ -64,8 +65,8 @@ class Nest {
 
   // accesses.cpp
   std::optional<Stride> stride_of(const Expr& index) const;
-  /// `tensor[index] (reduction)= field`, for a field that uses only the index's variables.
-  Value combine_into(const Value& tensor, const Exprs& index, Reduction reduction,
+  /// `target[place] (reduction)= field`, for a field that uses only the place's variables.
+  Value combine_into(const Value& target, const Exprs& place, Reduction reduction,
                      const Field& field);
 
  private:
@@ -75,6 +76,7 @@ class Nest {
   Field reduction(const Expr& e);
   Access classify(const Exprs& index);
   Value indices_of(const Access& access, const Exprs& shape);
+  Exprs in_blocks(const Exprs& index, Value& tensor);
   Field load(const Expr& e);
 
   Emission& emission_;
@@ -85,10 +87,6 @@ class Nest {
   bool limits_sharing_ = false;
 };
 
-/// `a`, with each of `b` that it lacks placed after its predecessor in `b`.
-Exprs united(Exprs a, const Exprs& b);
-/// Where each of `some` stands in `all`.
-Axes positions_of(const Exprs& some, const Exprs& all);
 Expr product_of(const Exprs& sizes);
 
 }  // namespace opwright::stablehlo

@@ -17,6 +17,23 @@ namespace {
 /// Up to here, a constant bound on an extent is a box worth running over.
 constexpr std::int64_t kLongestConstantBox = 1024;
 
+/// How much longer than a window a fixed range may be and still be faster, as it allows a product.
+constexpr std::int64_t kDenseAdvantage = 4;
+
+/// The start and length of the shortest window that a range is clipped from, as is
+/// `range(max(i - 2, 0), min(i + 3, n))`.
+std::optional<std::pair<Expr, std::int64_t>> window_around(const Loop& loop) {
+  std::optional<std::pair<Expr, std::int64_t>> shortest;
+  for (const Expr& begin : flatten(Op::Max, loop.begin)) {
+    for (const Expr& end : flatten(Op::Min, loop.end)) {
+      const std::optional<std::int64_t> length = Polynomial::of(end - begin).as_constant();
+      if (length && !begin->reads_memory && (!shortest || *length < shortest->second))
+        shortest = {begin, *length};
+    }
+  }
+  return shortest;
+}
+
 /// Rewrites the loops and updates of a stage, and not its start.
 void rewrite_updates(Stage& stage, const ExprFunction& function) {
   const Expr init = std::exchange(stage.init, 0);
@@ -58,14 +75,10 @@ class Boxer {
     originals_ = program_.stages;
   }
 
-  Rectangular run() && {
+  Program run() && {
     // Stages that this appends are visited in turn.
     for (std::size_t i = 0; i < program_.stages.size(); ++i) visit_stage(i);
-    const std::vector<TensorId> results = program_.results;
-    program_.results.insert(program_.results.end(), failures_.begin(), failures_.end());
-    program_ = prune(std::move(program_));
-    program_.results = results;
-    return {std::move(program_), std::move(failures_)};
+    return prune(std::move(program_));
   }
 
  private:
@@ -85,7 +98,7 @@ class Boxer {
 
   void add_failure(const Loops& loops, const Expr& failure, const Span& span) {
     if (is_false(failure)) return;
-    failures_.push_back(add_stage("failure", {}, Combine::Max, loops, {{{}, failure}}));
+    program_.results.push_back(add_stage("failure", {}, Combine::Max, loops, {{{}, failure}}));
     program_.stages.back().span = span;
   }
 
@@ -102,10 +115,14 @@ class Boxer {
     const bool collides = stage.combine == Combine::Assign && !is_collision_free(program_, stage);
     Expr reached = boolean(true);
     for (std::size_t k = 0; k < stage.loops.size(); ++k) {
-      if (!flatten_ranges(stage, k, reached, collides)) box(stage, k, reached);
+      // Writes that collide only within one iteration of a loop keep their order if it moves.
+      const bool keeps_order =
+          collides && !contains(determined_variables(Facts(program_).within(stage.loops), stage),
+                                stage.loops[k].variable);
+      if (!flatten_ranges(stage, k, reached, keeps_order)) box(stage, k, reached);
     }
     if (stage.combine == Combine::Assign) {
-      replace_assignments(stage, collides);
+      replace_assignments(stage, collides && !is_collision_free(program_, stage));
     } else {
       const Loops loops = stage.loops;
       rewrite_updates(stage, [&](const Expr& e) { return with_plain_reductions(e, loops); });
@@ -226,8 +243,11 @@ class Boxer {
     const Expr high = extreme(loop.end, 1);
     const std::int64_t longest = facts.range_of(extent).high;
     const Expr span = low && high ? simplified(high - low, {}) : Expr();
-    if (longest <= kLongestConstantBox && (!span || longest < as_integer(span).value_or(INT64_MAX)))
-      return {loop.begin, longest};
+    const std::int64_t spanned = span ? as_integer(span).value_or(INT64_MAX) : INT64_MAX;
+    if (const auto window = window_around(loop);
+        window && window->second <= std::min(kLongestConstantBox, spanned / kDenseAdvantage))
+      return *window;
+    if (longest <= kLongestConstantBox && longest < spanned) return {loop.begin, longest};
     if (span) return {low, span};
     if (const Expr most = extreme(extent, 1)) return {loop.begin, most};
 
@@ -318,14 +338,13 @@ class Boxer {
   Program program_;
   const Exprs& sizes_;
   std::vector<Stage> originals_;
-  std::vector<TensorId> failures_;
   /// Of the stage at hand.
   Span span_;
 };
 
 }  // namespace
 
-Rectangular make_rectangular(Program program, const Exprs& sizes) {
+Program make_rectangular(Program program, const Exprs& sizes) {
   return Boxer(std::move(program), sizes).run();
 }
 

@@ -1,19 +1,13 @@
 #pragma once
 
-#include <vector>
-
 #include "ir/program.h"
 
 namespace opwright::stablehlo {
 
-/// A program that whole-tensor ops can express. Every loop and reduction runs from zero to a size,
-/// no stage assigns, no reduction is an ArgMax or an ArgMin, and stages stand for the checks.
-struct Rectangular {
-  Program program;
-  /// Bools of rank 0, any of which says that a check has failed.
-  std::vector<TensorId> failures;
-};
-
+/// Makes a program one that whole-tensor ops can express. Every loop and reduction runs from zero
+/// to a size, no stage assigns, and no reduction is an ArgMax or an ArgMin. The checks become
+/// further results: *failures*, which are bools of rank 0.
+///
 /// A loop with other bounds runs over all that they could be, under a guard. Ranges that lie end to
 /// end become one flat loop, which finds each iteration's range by a search:
 ///
@@ -22,6 +16,6 @@ struct Rectangular {
 /// A range from data is taken to lie within an axis that its variable indexes, and adjoining ranges
 /// not to run backwards; a failure says if that is not so. Throws if a loop has no such axis.
 /// `sizes` are the symbols that may stand in a shape.
-Rectangular make_rectangular(Program program, const Exprs& sizes);
+Program make_rectangular(Program program, const Exprs& sizes);
 
 }  // namespace opwright::stablehlo

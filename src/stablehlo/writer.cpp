@@ -51,6 +51,10 @@ bool is_empty(const Exprs& shape) {
   return std::ranges::count(shape, Expr(0)) > 0;
 }
 
+std::string return_of(const Value& value) {
+  return fmt::format("    \"stablehlo.return\"({}) : ({}) -> ()\n", value.name, type_of(value));
+}
+
 Expr zero_of(DType dtype) {
   return number(widened(dtype), 0);
 }
@@ -139,18 +143,21 @@ Value Writer::convert(const Value& value, DType dtype) {
 }
 
 Value Writer::constant(const Expr& scalar) {
-  return op("constant", {}, scalar->type, {},
-            fmt::format("value = dense<{}> : tensor<{}>", literal_of(scalar),
-                        element_type(scalar->type)));
+  Value value = op("constant", {}, scalar->type, {},
+                   fmt::format("value = dense<{}> : tensor<{}>", literal_of(scalar),
+                               element_type(scalar->type)));
+  splats_[value.name] = scalar;
+  return value;
 }
 
-Value Writer::table(const Array& bytes) {
-  expect(bytes.dtype == DType::UInt8 && bytes.shape.size() == 1, "a table is not of bytes");
-  const std::span contents(static_cast<const std::uint8_t*>(bytes.data), bytes.shape[0]);
+Value Writer::table(const Array& array) {
+  const std::span bytes(static_cast<const std::uint8_t*>(array.data),
+                        dense_bytes(array.dtype, array.shape));
   const std::string literal =
-      contents.empty() ? "" : fmt::format("\"0x{:02X}\"", fmt::join(contents, ""));
-  return op("constant", {}, DType::UInt8, {bytes.shape[0]},
-            fmt::format("value = dense<{}> : tensor<{}xui8>", literal, contents.size()));
+      bytes.empty() ? "" : fmt::format("\"0x{:02X}\"", fmt::join(bytes, ""));
+  const Exprs shape(array.shape.begin(), array.shape.end());
+  return op("constant", {}, array.dtype, shape,
+            fmt::format("value = dense<{}> : {}", literal, type_of({{}, array.dtype, shape})));
 }
 
 Value Writer::vector_of(const Exprs& sizes) {
@@ -178,8 +185,11 @@ Value Writer::size_of(const Value& value, std::int64_t axis) {
 Value Writer::broadcast(const Value& value, const Exprs& shape, const Axes& axes) {
   if (shape.size() == axes.size()) return value;
   const std::string attributes = "broadcast_dimensions = " + array_of(axes);
-  if (is_fixed(shape)) return op("broadcast_in_dim", {value}, value.dtype, shape, attributes);
-  return op("dynamic_broadcast_in_dim", {value, vector_of(shape)}, value.dtype, shape, attributes);
+  Value wider = is_fixed(shape) ? op("broadcast_in_dim", {value}, value.dtype, shape, attributes)
+                                : op("dynamic_broadcast_in_dim", {value, vector_of(shape)},
+                                     value.dtype, shape, attributes);
+  if (splats_.contains(value.name)) splats_[wider.name] = splats_[value.name];
+  return wider;
 }
 
 Value Writer::reshape(const Value& value, const Exprs& shape) {
@@ -194,7 +204,14 @@ Value Writer::transpose(const Value& value, const Axes& order) {
   if (std::ranges::is_sorted(order)) return value;
   Exprs shape;
   for (const std::int64_t axis : order) shape.push_back(value.shape[axis]);
-  return op("transpose", {value}, value.dtype, shape, "permutation = " + array_of(order));
+  Value result = op("transpose", {value}, value.dtype, shape, "permutation = " + array_of(order));
+  transposed_[result.name] = {value, order};
+  return result;
+}
+
+std::pair<Value, Axes> Writer::untransposed(const Value& value) const {
+  const auto found = transposed_.find(value.name);
+  return found == transposed_.end() ? std::pair(value, Axes()) : found->second;
 }
 
 Value Writer::reverse(const Value& value, const Axes& axes) {
@@ -253,16 +270,17 @@ Value Writer::slice(const Value& value, const Exprs& starts, const Exprs& counts
                   array_of(values_of(first)), array_of(values_of(limits)), array_of(strides)));
 }
 
-Value Writer::stack(const Values& values) {
+Value Writer::stack(const Values& values, std::int64_t axis) {
   Exprs shape = values[0].shape;
-  const Axes own = first_axes(shape.size());
-  shape.emplace_back(1);
+  shape.insert(shape.begin() + axis, 1);
+  Axes own = first_axes(shape.size());
+  own.erase(own.begin() + axis);
   Values columns;
   for (const Value& value : values) columns.push_back(broadcast(value, shape, own));
   if (columns.size() == 1) return columns[0];
-  shape.back() = std::ssize(columns);
+  shape[axis] = std::ssize(columns);
   return op("concatenate", columns, values[0].dtype, shape,
-            fmt::format("dimension = {} : i64", own.size()));
+            fmt::format("dimension = {} : i64", axis));
 }
 
 std::string Writer::region(const std::vector<DType>& dtypes,
@@ -277,20 +295,24 @@ std::string Writer::region(const std::vector<DType>& dtypes,
   }
   const Value result = body(arguments);
   written_ = std::move(outer_written);
-  return fmt::format(" ({{\n    ^bb0({}):\n{}    \"stablehlo.return\"({}) : ({}) -> ()\n    }})",
-                     fmt::join(declarations, ", "), std::exchange(text_, std::move(outer)),
-                     result.name, type_of(result));
+  return fmt::format(" ({{\n    ^bb0({}):\n{}{}    }})", fmt::join(declarations, ", "),
+                     std::exchange(text_, std::move(outer)), return_of(result));
 }
 
 Value Writer::join(Reduction reduction, const Value& a, const Value& b) {
   constexpr std::array kNames = {"add", "multiply", "maximum", "minimum"};
+  const auto splat = splats_.find(a.name);
+  if (splat != splats_.end() && splat->second == identity_of(reduction, a.dtype)) return b;
   if (a.dtype == DType::Bool)
     return map(reduction == Reduction::Max || reduction == Reduction::Sum ? "or" : "and", {a, b});
   return map(kNames.at(static_cast<std::size_t>(reduction)), {a, b});
 }
 
 std::string Writer::joining_region(Reduction reduction, DType dtype) {
-  return region({dtype, dtype}, [&](const Values& x) { return join(reduction, x[0], x[1]); });
+  std::string& text = joining_regions_[{reduction, dtype}];
+  if (text.empty())
+    text = region({dtype, dtype}, [&](const Values& x) { return join(reduction, x[0], x[1]); });
+  return text;
 }
 
 Value Writer::reduce(Reduction reduction, const Value& value, const Axes& axes) {
@@ -330,6 +352,18 @@ Value Writer::scatter(Reduction reduction, const Value& operand, const Value& in
       list_of(whole), list_of(indexed), indices.shape.size() - 1);
   return op("scatter", {operand, indices, updates}, operand.dtype, operand.shape, numbers,
             joining_region(reduction, operand.dtype));
+}
+
+Value Writer::branch(const Value& is_unusual, const Value& usual,
+                     const std::function<Value()>& unusual) {
+  std::string outer = std::exchange(text_, {});
+  auto outer_written = written_;
+  const Value result = unusual();
+  written_ = std::move(outer_written);
+  const std::string regions =
+      fmt::format(" ({{\n{}{}    }}, {{\n{}    }})", std::exchange(text_, std::move(outer)),
+                  return_of(result), return_of(usual));
+  return op("if", {is_unusual}, usual.dtype, usual.shape, {}, regions);
 }
 
 Value Writer::fenced(const Value& value) {

@@ -4,6 +4,7 @@
 #include <map>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "ir/program.h"
@@ -59,7 +60,8 @@ class Writer {
   Value splat(const Expr& scalar, const Exprs& shape) {
     return broadcast(constant(scalar), shape, {});
   }
-  Value table(const Array& bytes);
+  /// Of a dense array that is not of bools.
+  Value table(const Array& array);
   Value iota(const Exprs& shape, std::int64_t axis);
   Value size_of(const Value& value, std::int64_t axis);
 
@@ -67,12 +69,14 @@ class Writer {
   Value broadcast(const Value& value, const Exprs& shape, const Axes& axes);
   Value reshape(const Value& value, const Exprs& shape);
   Value transpose(const Value& value, const Axes& order);
+  /// What `value` is a transposition of, and by what order; or else itself, and no order.
+  std::pair<Value, Axes> untransposed(const Value& value) const;
   Value reverse(const Value& value, const Axes& axes);
   Value pad(const Value& value, const Expr& fill, const std::vector<Padding>& paddings);
   /// Takes `counts` elements of each axis, `strides` apart.
   Value slice(const Value& value, const Exprs& starts, const Exprs& counts, const Axes& strides);
-  /// Joins values of one shape along a new last axis.
-  Value stack(const Values& values);
+  /// Joins values of one shape along a new axis.
+  Value stack(const Values& values, std::int64_t axis);
 
   /// A Sum, Product, Max or Min.
   Value reduce(Reduction reduction, const Value& value, const Axes& axes);
@@ -83,6 +87,9 @@ class Writer {
                Exprs shape);
   Value scatter(Reduction reduction, const Value& operand, const Value& indices,
                 const Value& updates, const Axes& indexed, const Axes& whole);
+  /// `usual`, or what `unusual` writes if a bool of rank 0 holds. That alone runs only then, and
+  /// none of its other values may be used afterwards.
+  Value branch(const Value& is_unusual, const Value& usual, const std::function<Value()>& unusual);
   /// The same value, which XLA has to hold in memory. It sees through an `optimization_barrier`, so
   /// this is a scatter that writes nothing.
   Value fenced(const Value& value);
@@ -103,6 +110,11 @@ class Writer {
   std::function<Value(const Expr&)> compute_;
   std::string text_;
   std::map<std::string, std::string> written_;
+  /// Each is written with the same names every time, so that equal reductions have equal text.
+  std::map<std::pair<Reduction, DType>, std::string> joining_regions_;
+  /// By name: the values that are one constant throughout, and those that transpose another.
+  std::map<std::string, Expr> splats_;
+  std::map<std::string, std::pair<Value, Axes>> transposed_;
   int count_ = 0;
 };
 

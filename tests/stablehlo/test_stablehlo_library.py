@@ -1,7 +1,4 @@
-"""The library and the examples under XLA, against their native kernels."""
-
-import runpy
-from pathlib import Path
+"""The library under XLA in the forms that the conformance suite lacks, against its kernels."""
 
 import jax
 import numpy as np
@@ -13,17 +10,10 @@ from comparison import normal
 from library_calls import call_of
 from opwright import ops
 
-EXAMPLES = Path(__file__).parents[2] / "examples"
-
 
 def library_call(name, rng, **sizes):
     arguments, attributes = call_of(name, rng, **sizes)
     return xla.bind(getattr(ops, name), *arguments, **attributes)
-
-
-@pytest.mark.parametrize("name", ow.ops.__all__)
-def test_an_op_and_its_gradients(name, rng):
-    xla.check_with_gradients(*library_call(name, rng))
 
 
 @pytest.mark.parametrize(
@@ -93,31 +83,3 @@ def test_ragged_bags_with_empty_ones_and_padding(mode, rng):
     bound, operands = xla.bind(ops.embedding_bag, *arguments, mode=mode, padding_idx=-1)
     xla.check_with_gradients(bound, operands)
     xla.check(bound, operands, unknown=lambda operand, axis: operand > 0)
-
-
-@pytest.mark.parametrize(
-    ("file", "name", "shapes"),
-    [
-        ("bilateral_filter", "bilateral_filter", [(2, 6, 7, 3), (), ()]),
-        (
-            "deform_conv3d",
-            "deform_conv3d",
-            [(1, 3, 4, 4, 6), (1, 3, 4, 4, 2, 2, 3, 3), (2, 2, 3, 6, 5)],
-        ),
-        ("local_response_norm", "local_response_norm", [(2, 3, 4, 9)]),
-        ("max_unpool", "max_pool_with_indices", [(2, 7, 6, 3)]),
-    ],
-)
-def test_an_example(file, name, shapes, rng):
-    op = runpy.run_path(str(EXAMPLES / f"{file}.py"))[name]
-    xla.check_with_gradients(*xla.bind(op, *(normal(rng, *shape) for shape in shapes)))
-
-
-def test_the_examples_with_lists_and_indices(rng):
-    attention = runpy.run_path(str(EXAMPLES / "deformable_attention.py"))["deformable_attention"]
-    levels = [normal(rng, 2, size, size + 1, 3, 4) for size in (6, 3)]
-    locations = rng.random((2, 5, 3, 2, 4, 2), np.float32)
-    xla.check_with_gradients(*xla.bind(attention, levels, locations, normal(rng, 2, 5, 3, 2, 4)))
-    unpool = runpy.run_path(str(EXAMPLES / "max_unpool.py"))["max_unpool"]
-    colliding = rng.integers(0, 12, (2, 3, 3, 2))
-    xla.check_with_gradients(*xla.bind(unpool, normal(rng, 2, 3, 3, 2), colliding, 3, 4))

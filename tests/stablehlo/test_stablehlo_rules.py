@@ -1,10 +1,9 @@
 """What the StableHLO of an op is made of, and the language's rules under XLA."""
 
-import math
 import re
 import textwrap
+import types
 
-import jax
 import numpy as np
 import pytest
 
@@ -13,6 +12,7 @@ import xla
 from comparison import normal
 from opwright import _core, ops
 from opwright._stablehlo import types_of
+from xla import largest_tensor, ops_in, texts_of
 
 SPECIAL = [0.0, -0.0, 1.0, 2.0, -1.0, 0.5, -2.5, 3.5, 1e30, -1e30, np.inf, -np.inf, np.nan]
 
@@ -23,42 +23,83 @@ def op_of(parameters, body):
 
 
 def like(*shape, dtype=np.float32):
-    return jax.ShapeDtypeStruct(shape, dtype)
-
-
-def ops_in(text):
-    return set(re.findall(r'"stablehlo\.(\w+)"', text))
-
-
-def largest_tensor(text):
-    return max(
-        math.prod(map(int, sizes.split("x")[:-1]))
-        for sizes in re.findall(r"tensor<((?:\d+x)*)", text)
-    )
-
-
-def adjoint_text(op, *tensors, sources, **attributes):
-    bound, operands = op._operator.bind_operands(tensors, attributes)
-    types = types_of(bound, operands)
-    cotangents = [(*result, None) for result in bound.result_types(types)]
-    return _core.stablehlo(bound.adjoint(sources, [0]), types + cotangents)
+    return types.SimpleNamespace(shape=shape, dtype=np.dtype(dtype))
 
 
 def test_a_convolution_and_its_gradients_are_convolutions():
-    tensors, attributes = (like(2, 30, 30, 8), like(3, 3, 8, 16)), dict(padding="same", stride=2)
-    forward = ops.conv.stablehlo(*tensors, **attributes)
-    backward = adjoint_text(ops.conv, *tensors, sources=[0, 1], **attributes)
-    assert [text.count("stablehlo.convolution") for text in (forward, backward)] == [1, 2]
-    assert not ops_in(forward + backward) & {"gather", "scatter", "pad"}
+    tensors = like(2, 30, 30, 8), like(3, 3, 8, 16)
+    forward, backward = map(ops_in, texts_of(ops.conv, *tensors, padding="same", stride=2))
+    assert [used.count("convolution") for used in (forward, backward)] == [1, 2]
+    assert not {*forward, *backward} & {"gather", "scatter", "pad"}
 
 
 def test_a_deformable_convolution_is_products_of_gathered_rows():
     tensors = like(2, 16, 16, 32), like(2, 16, 16, 18), like(3, 3, 32, 32)
-    forward = ops.deform_conv2d.stablehlo(*tensors, padding=1)
-    backward = adjoint_text(ops.deform_conv2d, *tensors, sources=[0, 1, 2], padding=1)
-    assert "dot_general" in ops_in(forward) & ops_in(backward)
+    forward, backward = texts_of(ops.deform_conv2d, *tensors, padding=1)
+    assert "dot_general" in ops_in(forward) and "dot_general" in ops_in(backward)
     assert set(re.findall(r"slice_sizes = array<i64: (.*?)>", forward)) == {"1, 1, 1, 32"}
     assert largest_tensor(forward + backward) == 2 * 16 * 16 * 9 * 32
+
+
+def test_groups_of_channels_are_gathered_whole():
+    tensors = like(2, 16, 16, 32), like(2, 16, 16, 4 * 18), like(3, 3, 32, 32)
+    forward = ops.deform_conv2d.stablehlo(*tensors, padding=1)
+    assert set(re.findall(r"slice_sizes = array<i64: (.*?)>", forward)) == {"1, 1, 1, 1, 8"}
+
+
+def test_factors_leave_sums_so_that_gradients_share_them():
+    """Two moments, the sums of dy and of dy * centred, and the sum of centred."""
+    _, backward = texts_of(ops.batch_norm_training, like(50, 8), like(8), like(8))
+    assert ops_in(backward).count("reduce") <= 5
+
+
+@pytest.mark.parametrize("mask", ["m[i, j]", "m[i, j] and m[j, k]"])
+def test_a_product_skips_the_infinities_and_nans_that_its_loops_skip(mask, rng):
+    body = f"""
+        y = zeros(a.shape, a.dtype)
+        for i, j, k in grid(len(a), len(a), len(a)):
+            if {mask}:
+                y[i, k] += a[i, j] * b[j, k]
+        return y
+    """
+    op = op_of("a: Tensor, b: Tensor, m: Tensor", body)
+    values = np.float32([*[-2, 0, 1, 3] * 8, np.inf, np.inf, -np.inf, np.nan])
+    arguments = *rng.choice(values, (2, 24, 24)), rng.random((24, 24)) < 0.2
+    text, expected = op.stablehlo(*arguments), op.reference(*arguments)
+    assert "dot_general" in ops_in(text) and largest_tensor(text) == 24 * 24
+    assert all(test(expected).any() for test in (np.isnan, np.isinf, np.isfinite))
+    np.testing.assert_array_equal(xla.run(text, arguments, [expected])[0], expected)
+
+
+@pytest.mark.parametrize(
+    "term", ["x[n, c, t] * x[n, k, t]", "x[n, c, t]", "x[n, c, t] * x[n, k, s] * x[n, 0, s]"]
+)
+def test_a_factor_that_leaves_an_empty_sum_makes_no_nan(term, rng):
+    body = f"""
+        N, C, T = x.shape
+        y = zeros((N, C, C), x.dtype)
+        for n, c, k, s in grid(N, C, C, {"T" if ", s]" in term else 1}):
+            for t in range(lengths[n]):
+                y[n, c, k] += {term} / lengths[n]
+        return y
+    """
+    op = op_of("x: Tensor, lengths: Tensor", body)
+    x = normal(rng, 3, 5, 6)
+    bound, operands = xla.bind(op, x, np.array([2, 0, 6]))
+    assert not xla.check(bound, operands)[0][1].any()
+
+
+def test_padding_keeps_out_what_is_computed_from_it(rng):
+    body = """
+        y = zeros((len(x), w.shape[2]), x.dtype)
+        for i, k, r, c in grid(*y.shape, *w.shape[:2]):
+            if 0 <= i + r - 1 < len(x):
+                y[i, k] += x[i + r - 1, c] / norm[i + r - 1] * w[r, c, k]
+        return y
+    """
+    op = op_of("x: Tensor, norm: Tensor, w: Tensor", body)
+    arguments = normal(rng, 9, 5), np.arange(1, 10, dtype=np.float32), normal(rng, 3, 5, 6)
+    xla.check_with_gradients(*xla.bind(op, *arguments))
 
 
 def test_row_splits_become_segment_ids():
@@ -130,6 +171,52 @@ def test_a_failed_check_poisons_the_float_results(ids, splits):
     bound, operands = xla.bind(ops.embedding_bag, np.ones((4, 2)), np.array(ids), np.array(splits))
     (result,) = xla.run(xla.text_of(bound, operands), operands, [np.zeros((2, 2))])
     assert np.isnan(result).all()
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "assert x[k[0]] < 0, 'negative'\nreturn x * 2",
+        "return x * (5 // (k[0] - 1))",
+        "return x * x[k[0] + 3]",
+        "unused = x[k[0] - 2]\nreturn x * 2",
+        "y = zeros(3, x.dtype)\ny[k[0] * 3] += x[0]\nreturn y",
+        "y = zeros(3, x.dtype)\nfor j in range(k[0] * 4):\n    y[0] += x[j]\nreturn y",
+    ],
+)
+def test_each_kind_of_check_poisons_values_and_gradients_only_if_it_fails(body):
+    op, x = op_of("x: Tensor, k: Tensor", body), np.float32([-1, 2, 3])
+    bound, operands = xla.bind(op, x, np.array([1]))
+    with pytest.raises((IndexError, ValueError, ZeroDivisionError)):
+        bound.run(operands)
+    forward, backward = texts_of(op, *operands)
+    assert np.isnan(xla.run(forward, operands, [x])).all()
+    assert np.isnan(xla.run(backward, [*operands, x], [x])).all()
+    passing = [x, np.array([-1 if "+ 3" in body else 2 if "- 2" in body else 0])]
+    xla.assert_same(xla.run(forward, passing, [x]), bound.run(passing))
+
+
+def test_names_and_strings_stay_text():
+    source = """
+        import opwright as ow
+        from opwright.lang import Tensor
+
+        @ow.op
+        def größe_名(é: Tensor, 名: Tensor, *, note: str = '"} \\\\ {0}\\n') -> Tensor:
+            assert len(é) == len(名), f'"}} : () -> () {note} \\\\ ü\\n'
+            assert é[0] > 0, '" {0} \\n'
+            return é * 名
+    """
+    op = ow.parse(textwrap.dedent(source), 'a "b"\n\\ é.py').größe_名
+    x = np.float32([1, 2])
+    known, unknown = op.stablehlo(x, x), op.stablehlo(x, like(None))
+    for text in (known, unknown):
+        assert text.isascii()
+        xla.assert_same(xla.run(text, [x, x], [x]), [x * x])
+    assert '"opwright.gr$C3$B6$C3$9Fe_$E5$90$8D"' in known
+    with pytest.raises(ValueError, match="refining shapes") as caught:
+        xla.run(unknown, [x, x[:1]], [x])
+    assert re.search("`größe_名` must satisfy .*名", str(caught.value.__cause__))
 
 
 def test_a_bad_write_is_dropped():

@@ -1,5 +1,8 @@
 """Runs StableHLO text on XLA's CPU back end, and compares it with the native kernel."""
 
+import math
+import re
+
 import jax
 import numpy as np
 from jax.extend.core import Primitive
@@ -8,8 +11,7 @@ from jaxlib.mlir.dialects import func, stablehlo
 
 from opwright import _core
 from opwright._stablehlo import types_of
-
-TOLERANCES = {"float16": 4e-3, "bfloat16": 3e-2, "float32": 1e-4, "float64": 1e-10}
+from stablehlo_conformance import assert_same, is_float
 
 _module = Primitive("module")
 _module.multiple_results = True
@@ -58,23 +60,6 @@ def text_of(bound, operands, unknown=lambda operand, axis: False):
     return _core.stablehlo(bound, types)
 
 
-def is_float(array):
-    return array.dtype.name in TOLERANCES
-
-
-def assert_same(actual, expected, tolerance=0):
-    for position, (ours, native) in enumerate(zip(actual, expected, strict=True)):
-        if not is_float(native):
-            np.testing.assert_array_equal(ours, native, f"result {position}")
-            continue
-        wide = native.astype(np.float64)
-        scale = max(np.abs(wide[np.isfinite(wide)]).max(initial=0), 0.1)
-        bound = max(TOLERANCES[native.dtype.name], tolerance) * scale
-        np.testing.assert_allclose(
-            ours.astype(np.float64), wide, 0, bound, True, f"result {position}"
-        )
-
-
 def check(bound, operands, tolerance=0, **options):
     expected = bound.run(operands)
     assert_same(run(text_of(bound, operands, **options), operands, expected), expected, tolerance)
@@ -98,3 +83,22 @@ def adjoint_of(bound, operands, results):
 def check_with_gradients(bound, operands, **options):
     if adjoint := adjoint_of(bound, operands, check(bound, operands, **options)):
         check(*adjoint, **options)
+
+
+def texts_of(op, /, *tensors, **attributes):
+    """The modules of a call and of the gradient of its first result by every float tensor."""
+    bound, operands = op._operator.bind_operands(tensors, attributes)
+    types = types_of(bound, operands)
+    sources = [i for i, (dtype, _, value) in enumerate(types) if "float" in dtype and value is None]
+    cotangent = (*bound.result_types(types)[0], None)
+    backward = _core.stablehlo(bound.adjoint(sources, [0]), [*types, cotangent])
+    return _core.stablehlo(bound, types), backward
+
+
+def ops_in(text):
+    return re.findall(r'"stablehlo\.(\w+)"', text)
+
+
+def largest_tensor(text):
+    shapes = re.findall(r"tensor<((?:\d+x)*)", text)
+    return max(math.prod(map(int, shape.split("x")[:-1])) for shape in shapes)

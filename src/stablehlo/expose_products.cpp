@@ -1,0 +1,145 @@
+#include "stablehlo/expose_products.h"
+
+#include <algorithm>
+#include <optional>
+#include <utility>
+
+#include "analysis/access.h"
+#include "analysis/simplify.h"
+#include "ir/traverse.h"
+#include "stablehlo/nest.h"
+#include "stablehlo/term.h"
+
+namespace opwright::stablehlo {
+namespace {
+
+Exprs expressions_in(const std::vector<Update>& updates) {
+  Exprs all;
+  for (const Update& update : updates)
+    all = joined({all, update.index, {update.value, update.guard}});
+  return all;
+}
+
+void rewrite(std::vector<Update>& updates, const Expr& from, const Expr& to) {
+  Substitution at({&from, 1}, {&to, 1});
+  for (Update& update : updates) update = {at(update.index), at(update.value), at(update.guard)};
+}
+
+/// The longest run of a loop over which some quotient is constant, if such runs tile the loop.
+Expr block_of(const Program& program, const Stage& stage, const Loop& loop, const Exprs& sizes) {
+  Simplifier simplify{Facts(program)};
+  const auto divides = [&](const Expr& part, const Expr& whole) {
+    return simplify.facts().proves(lt(0, part)) &&
+           simplify.facts().proves_equal(simplify(whole / part * part), simplify(whole));
+  };
+  Expr longest;
+  for (const Expr& e : nodes_of(expressions_in(stage.updates))) {
+    if ((e->op != Op::FloorDiv && e->op != Op::Mod) || e->type != DType::Int64) continue;
+    const std::optional<Affine> line = as_affine(e[0], loop.variable);
+    if (!line || line->offset != 0 || !is_size(line->slope, sizes) || !is_size(e[1], sizes) ||
+        !divides(line->slope, e[1]))
+      continue;
+    const Expr block = simplify(e[1] / line->slope);
+    if (block == 1 || simplify(loop.end / block) == 1 || !divides(block, loop.end)) continue;
+    if (!longest || simplify.facts().proves(lt(longest, block))) longest = block;
+  }
+  return longest;
+}
+
+/// Whether any loop was split.
+bool split_loops(const Program& program, Stage& stage, const Exprs& sizes) {
+  bool has_split = false;
+  for (std::size_t k = 0; k < stage.loops.size(); ++k) {
+    const Loop loop = stage.loops[k];
+    const Expr block = block_of(program, stage, loop, sizes);
+    if (!block) continue;
+    const Loop inner{variable(loop.variable->name), 0, block, loop.span};
+    const Loop outer{variable(loop.variable->name), 0, loop.end / block, loop.span};
+    stage.loops[k] = inner;
+    stage.loops.insert(stage.loops.begin() + static_cast<std::ptrdiff_t>(k), outer);
+    rewrite(stage.updates, loop.variable, outer.variable * block + inner.variable);
+    stage = simplify(program, std::move(stage));
+    has_split = true;
+  }
+  return has_split;
+}
+
+/// The indices that come from data, each with the size of its axis.
+std::vector<std::pair<Expr, Expr>> choices_in(const Program& program, const Stage& stage) {
+  std::vector<std::pair<Expr, Expr>> choices;
+  const auto add = [&](TensorId tensor, const Exprs& index) {
+    for (std::size_t k = 0; k < index.size(); ++k) {
+      if (index[k]->reads_memory) choices.emplace_back(index[k], program.tensors[tensor].shape[k]);
+    }
+  };
+  add(stage.result, stage.updates[0].index);
+  for (const Factor& factor : factors_of({stage.updates[0].value}, variables_of(stage.loops))) {
+    if (factor.value->op == Op::Load) add(factor.value->tensor, factor.value->args);
+  }
+  return choices;
+}
+
+/// Whether each of a product's three tensors ignores some loop, as in a matrix product.
+bool is_matrix_product(const Loops& loops, const Update& update) {
+  const Exprs all = variables_of(loops);
+  const auto ignores_one = [&](const Exprs& expressions) {
+    return variables_in(loops, expressions).size() < all.size();
+  };
+  return ignores_one(update.index) &&
+         std::ranges::all_of(factors_of({update.value}, all),
+                             [&](const Factor& factor) { return ignores_one({factor.value}); });
+}
+
+void enumerate(Stage& stage, const Expr& choice, const Expr& count) {
+  const Loop loop{variable("choice"), 0, count, stage.span};
+  Update update = stage.updates[0];
+  Substitution at({&choice, 1}, {&loop.variable, 1});
+  update.index = at(update.index);
+  update.value = at(update.value);
+  if (!as_integer(count) || count == 0 || !is_matrix_product(stage.loops, update)) return;
+
+  // The choice's loops are now the rows, and its axis multiplies the narrower operand.
+  const Exprs rows = variables_in(stage.loops, {choice});
+  double narrowest = likely_iterations(stage.loops);
+  for (const Factor& factor : factors_of({update.value}, variables_of(stage.loops))) {
+    const Loops own = loops_used(stage.loops, factor.value);
+    if (is_subset(rows, variables_of(own)) && own.size() > rows.size())
+      narrowest = std::min(narrowest, likely_iterations(own));
+  }
+  if (narrowest * static_cast<double>(*as_integer(count)) >= likely_iterations(stage.loops)) return;
+  update.guard = update.guard & eq(loop.variable, choice);
+  stage.loops.push_back(loop);
+  stage.updates = {update};
+}
+
+}  // namespace
+
+Program split_quotients(Program program, const Exprs& sizes) {
+  for (Stage& stage : program.stages) {
+    if (stage.init->op == Op::Order) continue;
+    Stage split = stage;
+    if (stage.is_pointwise()) {
+      // Only loops can be split, and the maximum of one value is that value.
+      split.axes = axis_variables(stage.axes.size());
+      split.init = identity_of(Reduction::Max, stage.init->type);
+      split.combine = Combine::Max;
+      split.loops = axis_loops(program, stage);
+      split.updates = {{stage.axes, stage.init}};
+    }
+    if (split_loops(program, split, sizes)) stage = std::move(split);
+  }
+  return program;
+}
+
+Program enumerate_choices(Program program) {
+  for (Stage& stage : program.stages) {
+    if (stage.updates.size() != 1 || stage.combine != Combine::Add || !is_float(stage.init->type))
+      continue;
+    for (const auto& [choice, count] : choices_in(program, stage)) {
+      if (!is_matrix_product(stage.loops, stage.updates[0])) enumerate(stage, choice, count);
+    }
+  }
+  return program;
+}
+
+}  // namespace opwright::stablehlo

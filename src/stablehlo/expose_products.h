@@ -1,0 +1,22 @@
+#pragma once
+
+#include "ir/program.h"
+
+/// Passes over a rectangular program that give a loop of its own to what an index computes. A
+/// gather then becomes a reshape, and a sum over gathered weights a matrix product.
+namespace opwright::stablehlo {
+
+/// Splits a loop whose variable is divided by a size that divides its extent.
+///
+///     for k: y[k] += x[k // 4, c] * w[k, c]   ->   for g, j: y[4g + j] += x[g, c] * w[4g + j, c]
+///
+/// `sizes` are the symbols that may stand in a shape.
+Program split_quotients(Program program, const Exprs& sizes);
+
+/// Runs over all of a few matrices that data chooses among, if that makes the tensors smaller.
+///
+///     y[t, k] += x[t, c] * w[kind[t], c, k]   ->   if e == kind[t]: y[t, k] += x[t, c] * w[e, c,
+///     k]
+Program enumerate_choices(Program program);
+
+}  // namespace opwright::stablehlo

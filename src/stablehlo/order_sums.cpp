@@ -1,0 +1,232 @@
+#include "stablehlo/order_sums.h"
+
+#include <algorithm>
+#include <optional>
+#include <utility>
+
+#include "analysis/access.h"
+#include "ir/traverse.h"
+#include "stablehlo/term.h"
+#include "stablehlo/variables.h"
+
+namespace opwright::stablehlo {
+namespace {
+
+constexpr std::size_t kMostTerms = 16;
+
+/// Updates that run over the same loops.
+struct Pass {
+  Loops loops;
+  std::vector<Update> updates;
+};
+
+/// The sum that one update makes over the loops that its index ignores.
+class Sum {
+ public:
+  Sum(Program& program, const Stage& stage, const Update& update)
+      : program_(program),
+        stage_(stage),
+        update_(update),
+        summed_(without(variables_of(stage.loops), variables_in(stage.loops, update.index))) {}
+
+  /// Appends stages for the inner sums, and gives what is left to add to the result.
+  std::vector<Pass> ordered() {
+    std::vector<Term> terms = {Term::of(update_, summed_)};
+    const bool is_split = split(terms);
+    std::vector<Pass> passes;
+    for (Term& term : terms) {
+      Loops loops = stage_.loops;
+      for (Exprs inner; !(inner = next_loops(term, loops)).empty();) {
+        sum_over(term, inner);
+        loops = loops_without(std::move(loops), inner);
+      }
+      if (!is_split && loops.size() == stage_.loops.size()) return {{loops, {update_}}};
+      add(passes, loops, {update_.index, term.product(), conjunction(term.conditions)});
+    }
+    return passes;
+  }
+
+ private:
+  Exprs variables(const Term& term) const { return variables_in(stage_.loops, term.parts()); }
+
+  bool has_part_with(const Term& term, const Exprs& variables) const {
+    return std::ranges::any_of(term.parts(), [&](const Expr& part) {
+      return is_subset(variables, variables_in(stage_.loops, {part}));
+    });
+  }
+
+  /// Whether one part uses every loop, so that there is no matrix product to be had.
+  bool is_plain(const Term& term) const {
+    return term.parts().empty() || has_part_with(term, variables(term));
+  }
+
+  /// Whether each part of `others` can join a part of `term` without making it larger.
+  bool absorbs(const Term& term, const Term& others) const {
+    return std::ranges::all_of(others.parts(), [&](const Expr& part) {
+      return has_part_with(term, variables_in(stage_.loops, {part}));
+    });
+  }
+
+  /// XLA reduces a bare product as it reads its factors, but stores the outcome of a select.
+  static bool is_bare(const Term& term) {
+    return term.conditions.empty() && std::ranges::none_of(term.factors, &Factor::is_partial);
+  }
+
+  /// The term's own terms, if all that varies in it is one sum, or one select against zero.
+  std::vector<Term> addends_of(const Term& term) const {
+    const auto varies = [&](const Factor& factor) { return uses_any(factor.value, summed_); };
+    if (std::ranges::count_if(term.factors, varies) != 1) return {};
+    const auto position = std::ranges::find_if(term.factors, varies) - term.factors.begin();
+    const Factor& whole = term.factors[position];
+    const auto with = [&](const Expr& value, const Exprs& conditions) {
+      Term addend{term.type, term.factors, joined({term.conditions, conditions})};
+      const Factors own = factors_of({value, whole.is_partial}, summed_);
+      addend.factors.insert(addend.factors.erase(addend.factors.begin() + position), own.begin(),
+                            own.end());
+      return addend;
+    };
+    const Expr& e = whole.value;
+    if (e->op == Op::Add) return {with(e[0], {}), with(e[1], {})};
+    if (e->op == Op::Sub) return {with(e[0], {}), with(-e[1], {})};
+    if (e->op == Op::Select && is_constant(e[2], 0)) return {with(e[1], flatten(Op::And, e[0]))};
+    return {};
+  }
+
+  /// Replaces a sum by its terms, if one is a matrix product or all are bare products.
+  bool split(std::vector<Term>& whole) const {
+    std::vector<Term> terms = whole;
+    bool has_changed = false;
+    for (auto next = terms.begin(); next != terms.end();) {
+      if (terms.size() > kMostTerms) return false;
+      const std::vector<Term> addends = addends_of(*next);
+      has_changed |= !addends.empty();
+      next = addends.empty() ? next + 1
+                             : terms.insert(terms.erase(next), addends.begin(), addends.end());
+    }
+    std::vector<Term> varying;
+    for (Term term : terms) varying.push_back(term.take(summed_));
+    const auto is_plain_one = [&](const Term& term) { return is_plain(term); };
+    const auto is_bare_product = [](const Term& term) {
+      return term.factors.size() > 1 && is_bare(term);
+    };
+    const bool gains = !std::ranges::all_of(varying, is_plain_one) ||
+                       std::ranges::all_of(varying, is_bare_product);
+    if (!has_changed || !gains) return false;
+    whole = std::move(terms);
+    return true;
+  }
+
+  /// The loops to sum next: of those that leave something to multiply by afterwards, the ones that
+  /// give the smallest tensor.
+  Exprs next_loops(const Term& term, const Loops& loops) const {
+    const Exprs pending = common(summed_, variables_of(loops));
+    Term invariant = term;
+    const Term varying = invariant.take(pending);
+    Exprs best;
+    double least = 0;
+    for (const Expr& candidate : pending) {
+      Term others = varying;
+      const Term users = others.take({candidate});
+      const Exprs used = variables(users);
+      if (used.empty() || absorbs(users, others)) continue;
+      const Exprs inner = without(common(pending, used), variables(others));
+      const double size = likely_iterations(loops_of(loops, without(used, inner)));
+      if (!best.empty() && size >= least) continue;
+      best = inner;
+      least = size;
+    }
+    const bool frees_factors = !invariant.parts().empty() && is_plain(varying) && is_bare(varying);
+    return best.empty() && frees_factors ? common(pending, variables(varying)) : best;
+  }
+
+  /// Replaces the parts that use `inner` by their sum over those loops.
+  void sum_over(Term& term, const Exprs& inner) {
+    const auto first = std::ranges::find_if(
+        term.factors, [&](const Factor& factor) { return uses_any(factor.value, inner); });
+    const auto position = first - term.factors.begin();
+    const Term taken = term.take(inner);
+    const Expr guard = conjunction(taken.conditions);
+    // Where there are no terms, an infinity among the other factors must not make a NaN.
+    if (!is_true(guard)) term.conditions.push_back(reduced(Combine::Max, inner, {{}, guard}));
+    term.factors.insert(term.factors.begin() + position,
+                        {reduced(Combine::Add, inner, {{}, taken.product(), guard}),
+                         std::ranges::any_of(taken.factors, &Factor::is_partial)});
+  }
+
+  Expr reduced(Combine combine, const Exprs& inner, Update update) {
+    const Loops loops =
+        loops_of(stage_.loops, variables_in(stage_.loops, {update.value, update.guard}));
+    const Loops outer = loops_without(loops, inner);
+    const DType type = update.value->type;
+    const TensorId result = program_.declare("sum", type, extents_of(outer));
+    update.index = variables_of(outer);
+    program_.stages.push_back({result,
+                               axis_variables(outer.size()),
+                               identity_of(reduction_of(combine), type),
+                               combine,
+                               loops,
+                               {update},
+                               stage_.span});
+    return program_.load(result, update.index);
+  }
+
+  /// Terms whose sums are done share one update, and so one scatter.
+  void add(std::vector<Pass>& passes, const Loops& loops, const Update& update) const {
+    for (Pass& pass : passes) {
+      Update& earlier = pass.updates[0];
+      const Exprs own = variables_of(loops);
+      if (own == variables_of(pass.loops) && common(own, summed_).empty() &&
+          earlier.guard == update.guard) {
+        earlier.value = earlier.value + update.value;
+        return;
+      }
+    }
+    passes.push_back({loops, {update}});
+  }
+
+  Program& program_;
+  const Stage& stage_;
+  const Update& update_;
+  Exprs summed_;
+};
+
+std::vector<Pass> passes_of(Program& program, const Stage& stage) {
+  std::vector<Pass> passes;
+  for (const Update& update : stage.updates) {
+    for (Pass& pass : Sum(program, stage, update).ordered()) {
+      if (passes.empty() || variables_of(passes.back().loops) != variables_of(pass.loops)) {
+        passes.push_back(std::move(pass));
+      } else {
+        passes.back().updates.push_back(std::move(pass.updates[0]));
+      }
+    }
+  }
+  return passes;
+}
+
+}  // namespace
+
+Program order_sums(Program program) {
+  for (std::size_t i = 0, count = program.stages.size(); i < count; ++i) {
+    const Stage stage = program.stages[i];
+    const Tensor result = program.tensors[stage.result];
+    if (stage.is_pointwise() || stage.combine != Combine::Add || !is_float(result.dtype) ||
+        contains(extents_of(stage.loops), 0))
+      continue;
+    const std::vector<Pass> passes = passes_of(program, stage);
+    Stage link = stage;
+    for (const Pass& pass : passes) {
+      link.loops = pass.loops;
+      link.updates = pass.updates;
+      if (&pass == &passes.back()) break;
+      link.result = program.declare(result.name, result.dtype, result.shape);
+      program.stages.push_back(link);
+      link.init = program.load(link.result, link.axes);
+    }
+    link.result = stage.result;
+    program.stages[i] = std::move(link);
+  }
+  return prune(std::move(program));
+}
+
+}  // namespace opwright::stablehlo

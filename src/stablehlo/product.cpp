@@ -1,0 +1,31 @@
+#include "stablehlo/product.h"
+
+#include "ir/traverse.h"
+
+namespace opwright::stablehlo {
+
+Expr operand_of(const Term& side) {
+  return select(conjunction(side.conditions), side.product(), number(side.type, 0));
+}
+
+Field times_invariants(Nest& nest, const Field& sum, const Term& invariants, const Expr& mask) {
+  const Exprs variables = united(sum.variables, nest.variables_in(invariants.parts()));
+  Writer& writer = nest.writer();
+  Value result = nest.aligned(sum, variables);
+  const auto keep_where = [&](const Field& condition) {
+    result = writer.select(nest.aligned(condition, variables), result,
+                           writer.splat(number(invariants.type, 0), result.shape));
+  };
+  if (!invariants.factors.empty()) {
+    const Field factor = nest.evaluate(invariants.product());
+    result = writer.map("multiply", {result, nest.aligned(factor, variables)});
+    if (!is_true(mask)) {
+      const Field taken = nest.evaluate(mask);
+      keep_where(nest.reduced(Reduction::Max, taken, without(taken.variables, variables)));
+    }
+  }
+  if (!invariants.conditions.empty()) keep_where(nest.evaluate(conjunction(invariants.conditions)));
+  return {result, variables};
+}
+
+}  // namespace opwright::stablehlo

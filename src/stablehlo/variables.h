@@ -1,0 +1,26 @@
+#pragma once
+
+#include <initializer_list>
+
+#include "ir/program.h"
+
+/// Lists of loop variables, as sets that keep their order: the order of a tensor's axes.
+namespace opwright::stablehlo {
+
+/// Those of the loops' variables that any of `expressions` uses.
+Exprs variables_in(const Loops& loops, const Exprs& expressions);
+/// The loops of these variables, in this order.
+Loops loops_of(const Loops& loops, const Exprs& variables);
+Loops loops_without(Loops loops, const Exprs& variables);
+Exprs extents_of(const Loops& loops);
+
+Exprs without(Exprs list, const Exprs& removed);
+Exprs common(const Exprs& a, const Exprs& b);
+Exprs joined(std::initializer_list<Exprs> lists);
+/// `a`, with each of `b` that it lacks placed after its predecessor in `b`.
+Exprs united(Exprs a, const Exprs& b);
+bool is_subset(const Exprs& some, const Exprs& all);
+/// Where each of `some` stands in `all`.
+std::vector<std::int64_t> positions_of(const Exprs& some, const Exprs& all);
+
+}  // namespace opwright::stablehlo

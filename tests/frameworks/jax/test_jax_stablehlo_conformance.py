@@ -1,0 +1,14 @@
+"""The library, the examples and random programs as StableHLO, through JAX."""
+
+import jax
+import pytest
+
+import test_jax_conformance
+from stablehlo_conformance import StableHLOConformance
+
+
+class TestStableHLO(StableHLOConformance, test_jax_conformance.TestJax):
+    @pytest.fixture(autouse=True)
+    def _allow_64_bits(self):
+        with jax.enable_x64():
+            yield
