@@ -24,6 +24,17 @@ EXAMPLES = Path(__file__).parents[1] / "examples"
 TOLERANCES = {"float16": 4e-3, "bfloat16": 3e-2, "float32": 1e-4, "float64": 1e-10}
 SEEDS = range(*map(int, os.environ.get("STABLEHLO_SEEDS", "0:30").split(":")))
 
+AWKWARD_SOURCE = r"""
+import opwright as ow
+from opwright.lang import Tensor
+
+@ow.op
+def größe_名(é: Tensor, 名: Tensor, *, note: str = '"} \\ {0}\n') -> Tensor:
+    assert len(é) == len(名), f'"}} : () -> () {note} \\ ü\n'
+    assert é[0] > 0, '" {0} \n'
+    return é * 名
+"""
+
 
 def is_float(array):
     return array.dtype.name in TOLERANCES
@@ -87,7 +98,9 @@ class StableHLOConformance:
     def test_an_example(self, rng, place):
         file, name = place.split(".")
         op = runpy.run_path(str(EXAMPLES / f"{file}.py"))[name]
-        self._check(op, example_calls(rng)[place], {})
+        # XLA takes long to compile the gradient of its 25 taps.
+        attributes = dict(radius=1) if name == "bilateral_filter" else {}
+        self._check(op, example_calls(rng)[place], attributes)
 
     @pytest.mark.parametrize("first", SEEDS[::10])
     def test_random_programs(self, first):
@@ -101,6 +114,10 @@ class StableHLOConformance:
                 failure.add_note(f"seed {seed}, {case}\n{program.text}")
                 raise
         assert np.mean(ran) >= 0.4
+
+    def test_names_and_strings_stay_text(self, rng):
+        op = ow.parse(AWKWARD_SOURCE, 'a "b"\n\\ {0} é.py').größe_名
+        self._check(op, [np.float32([1, 2]), normal(rng, 2)], {})
 
     def _check_program(self, program, case):
         """Returns whether the program ran, rather than being refused or failing a check."""

@@ -4,12 +4,11 @@
 
 #include <algorithm>
 #include <ranges>
-#include <set>
 
 #include "analysis/simplify.h"
+#include "driver/example_sizes.h"
 #include "driver/pipeline.h"
 #include "driver/variant.h"
-#include "ir/evaluate.h"
 #include "ir/interpreter.h"
 #include "ir/traverse.h"
 #include "stablehlo/emit.h"
@@ -17,12 +16,7 @@
 namespace opwright {
 namespace {
 
-/// What an unknown size is taken to be at first: not 0 or 1, and with many divisors.
-constexpr std::int64_t kExampleSize = 24;
 constexpr int kMostRepairs = 256;
-
-/// A symbol's position, and an example value for it.
-using Trial = std::pair<std::size_t, std::int64_t>;
 
 /// A call without data. Compilation asks about sizes, so each unknown one has an example value;
 /// what the answers take for granted becomes the module's conditions.
@@ -52,21 +46,18 @@ class Call {
   }
 
   std::string lowered() {
-    std::exception_ptr first_error;
     for (int repairs = 0;; ++repairs) {
-      Specialisation sizes(header_.program.symbols, values_);
+      Specialisation sizes(header_.program.symbols, examples_.values());
       Program program;
       try {
         program = traced(sizes);
       } catch (const Error& error) {
-        if (!first_error || error.kind() != ErrorKind::Value)
-          first_error = std::current_exception();
         if (repairs == kMostRepairs || !repair_after(sizes.conditions()))
-          std::rethrow_exception(first_error);
+          throw refusal(error, sizes.conditions());
         continue;
       }
-      return stablehlo::emit(std::move(program), op_.signature().name, operands_,
-                             conditions_of(sizes));
+      return stablehlo::emit(std::move(program), op_.signature().name, op_.signature().span,
+                             operands_, conditions_of(sizes));
     }
   }
 
@@ -75,16 +66,17 @@ class Call {
     return header_.program.symbols[position].variable;
   }
 
+  const Expr& next_symbol() const { return symbol(examples_.values().size()); }
+
   void add_symbol(Scalar value, bool is_known) {
-    const Expr& next = symbol(values_.size());
+    const Expr& next = next_symbol();
     if (is_known) known_.add(next, constant(next->type, value));
-    if (!is_known) unknown_.push_back(values_.size());
-    values_.push_back(value);
+    examples_.add(next, value, is_known);
   }
 
   void add_size(std::int64_t size) {
-    operands_.back().shape.push_back(size < 0 ? symbol(values_.size()) : size);
-    add_symbol({size < 0 ? kExampleSize : size}, size >= 0);
+    operands_.back().shape.push_back(size < 0 ? next_symbol() : size);
+    add_symbol({size < 0 ? ExampleSizes::kFirstGuess : size}, size >= 0);
   }
 
   void add_scalar(const Parameter& parameter, const TensorType& type) {
@@ -100,16 +92,16 @@ class Call {
                               is_int ? "an int" : "a float"),
                   op_.signature().span);
     }
-    Scalar value = type.value.value_or(is_int ? Scalar{kExampleSize} : Scalar{1, 1});
+    Scalar value = type.value.value_or(is_int ? Scalar{ExampleSizes::kFirstGuess} : Scalar{1, 1});
     if (!is_int)
       value = {.real = is_float(type.dtype) ? value.real : static_cast<double>(value.integer)};
-    if (!type.value) operands_.back().scalar = symbol(values_.size());
+    if (!type.value) operands_.back().scalar = next_symbol();
     add_symbol(value, type.value.has_value());
   }
 
   Program traced(Specialisation& sizes) {
-    for (std::size_t i = 0; i < values_.size(); ++i) {
-      if (std::ranges::count(unknown_, i) > 0) {
+    for (std::size_t i = 0; i < examples_.values().size(); ++i) {
+      if (!examples_.is_known(i)) {
         sizes.leave_open(symbol(i));
       } else if (symbol(i)->type == DType::Int64) {
         sizes.exact(symbol(i));
@@ -130,40 +122,21 @@ class Call {
     return std::ranges::any_of(std::views::reverse(conditions), [&](const Expr& condition) {
       const bool differ =
           condition->op == Op::Not && condition[0]->op == Op::Eq && condition[0][1] != 1;
-      return (differ || condition == conditions.back()) && repair(condition);
+      return (differ || condition == conditions.back()) && examples_.avoid(condition);
     });
   }
 
-  /// Changes one example value so that `failure` no longer holds: the latest that will do, of those
-  /// that have been changed least.
-  bool repair(const Expr& failure) {
-    const auto value_of = [&](const Expr& e) {
-      ExprMap<Scalar> known = bind_symbols(header_.program.symbols, values_);
-      return evaluate(e, known).integer;
-    };
-    std::vector<std::int64_t> candidates;
-    for (const Expr& part : nodes_of(failure, [](const Expr& e) { return !e->has_reduce; })) {
-      const std::int64_t value = part->type == DType::Int64 ? value_of(part) : 0;
-      if (value > 0 && value < INT32_MAX)
-        candidates.insert(candidates.end(), {value, value + 1, value - 1, value * kExampleSize});
-    }
-    std::vector<std::size_t> positions = unknown_;
-    std::ranges::sort(positions, std::greater(), [&](std::size_t position) {
-      const auto changes = std::ranges::count(tried_, position, &Trial::first);
-      return std::pair(-changes, position);
-    });
-    for (const std::size_t position : positions) {
-      if (!uses(failure, symbol(position)) || is_float(symbol(position)->type)) continue;
-      std::int64_t& value = values_[position].integer;
-      const std::int64_t before = value;
-      for (const std::int64_t candidate : candidates) {
-        value = candidate;
-        if (candidate > 0 && value_of(failure) == 0 && tried_.emplace(position, candidate).second)
-          return true;
-      }
-      value = before;
-    }
-    return false;
+  /// The error of a trace that no example sizes got through.
+  Error refusal(const Error& error, const Exprs& conditions) const {
+    if (error.kind() != ErrorKind::Value || conditions.empty() ||
+        !examples_.contains_unknown(conditions.back()))
+      return error;
+    return {
+        error.kind(),
+        fmt::format("`{}` cannot be lowered to StableHLO with these sizes unknown, as no values "
+                    "were found for them that pass its checks. One example gave:\n{}",
+                    op_.signature().name, error.what()),
+        op_.signature().span};
   }
 
   Exprs conditions_of(const Specialisation& sizes) {
@@ -191,11 +164,8 @@ class Call {
   const Operator& op_;
   Header header_;
   std::vector<stablehlo::Operand> operands_;
-  std::vector<Scalar> values_;
-  /// Positions among the symbols.
-  std::vector<std::size_t> unknown_;
+  ExampleSizes examples_;
   Substitution known_;
-  std::set<Trial> tried_;
 };
 
 }  // namespace

@@ -48,23 +48,26 @@ Values declare(Emission& emission, const std::vector<Operand>& operands) {
 }
 
 /// Asserts the conditions on sizes, and gives a bool for each other one that says it has failed.
-Values enforce(Emission& emission, const Exprs& conditions, std::string_view name) {
+Values enforce(Emission& emission, const Exprs& conditions, std::string_view name,
+               const Span& span) {
+  const Position at = position_of(span);
   Nest scalars(emission, {});
   Values failures;
   for (const Expr& condition : conditions) {
     const bool is_equality = condition->op == Op::Not && condition[0]->op == Op::Ne;
-    std::string spelled =
+    const std::string spelled =
         to_string(emission.program, is_equality ? make(Op::Eq, condition[0]->args) : condition);
-    std::erase_if(spelled, [](char c) { return c == '{' || c == '}'; });
     if (condition->has_reduce) {
       throw Error(ErrorKind::Compile,
                   fmt::format("`{}` cannot be lowered to StableHLO unless it is known whether {}",
-                              name, spelled));
+                              name, spelled),
+                  span);
     }
     if (is_size(condition, emission.sizes)) {
       emission.writer.assert_of_sizes(
           scalars.evaluate(condition).value,
-          fmt::format("the sizes given to `{}` must satisfy {}", name, spelled));
+          fmt::format("{}:{}: the sizes given to `{}` must satisfy {}",
+                      at.file.substr(at.file.rfind('/') + 1), at.line, name, spelled));
     } else {
       failures.push_back(scalars.evaluate(~condition).value);
     }
@@ -145,8 +148,8 @@ std::string module_of(std::string_view name, const Values& arguments, const Valu
 
 }  // namespace
 
-std::string emit(Program program, std::string_view name, const std::vector<Operand>& operands,
-                 const Exprs& conditions) {
+std::string emit(Program program, std::string_view name, const Span& span,
+                 const std::vector<Operand>& operands, const Exprs& conditions) {
   Exprs sizes;
   for (const Operand& operand : operands)
     std::ranges::copy_if(operand.shape, std::back_inserter(sizes),
@@ -167,7 +170,7 @@ std::string emit(Program program, std::string_view name, const std::vector<Opera
                 [&](const Expr& size) { return Nest(*before, {}).evaluate(size).value; });
   before.emplace(Emission{unassuming, writer, {}, {}, sizes});
   const Values arguments = declare(*before, operands);
-  Values failures = enforce(*before, conditions, name);
+  Values failures = enforce(*before, conditions, name, span);
 
   Emission emission{rectangular, writer, {}, before->symbols, sizes};
   for (std::size_t i = 0; i < operands.size(); ++i) {

@@ -17,12 +17,12 @@ struct Operand {
   Expr scalar;
 };
 
-/// The text of a StableHLO module whose `main` computes a program's results.
+/// The text of a StableHLO module whose `main` computes the results of the op `name`, at `span`.
 ///
 /// `conditions` are what the program takes for granted of the symbols. Those on sizes are asserted
 /// when the shapes are refined. XLA cannot raise, so any other that fails, and any failed check,
 /// makes the float results NaN. Throws a compile error for what has no static shape.
-std::string emit(Program program, std::string_view name, const std::vector<Operand>& operands,
-                 const Exprs& conditions);
+std::string emit(Program program, std::string_view name, const Span& span,
+                 const std::vector<Operand>& operands, const Exprs& conditions);
 
 }  // namespace opwright::stablehlo

@@ -27,7 +27,7 @@ void rewrite(std::vector<Update>& updates, const Expr& from, const Expr& to) {
 
 /// The longest run of a loop over which some quotient is constant, if such runs tile the loop.
 Expr block_of(const Program& program, const Stage& stage, const Loop& loop, const Exprs& sizes) {
-  Simplifier simplify{Facts(program)};
+  Simplifier simplify(Facts(program).within(stage.loops));
   const auto divides = [&](const Expr& part, const Expr& whole) {
     return simplify.facts().proves(lt(0, part)) &&
            simplify.facts().proves_equal(simplify(whole / part * part), simplify(whole));
@@ -36,8 +36,8 @@ Expr block_of(const Program& program, const Stage& stage, const Loop& loop, cons
   for (const Expr& e : nodes_of(expressions_in(stage.updates))) {
     if ((e->op != Op::FloorDiv && e->op != Op::Mod) || e->type != DType::Int64) continue;
     const std::optional<Affine> line = as_affine(e[0], loop.variable);
-    if (!line || line->offset != 0 || !is_size(line->slope, sizes) || !is_size(e[1], sizes) ||
-        !divides(line->slope, e[1]))
+    if (!line || !simplify.facts().proves(inside(line->offset, line->slope)) ||
+        !is_size(line->slope, sizes) || !is_size(e[1], sizes) || !divides(line->slope, e[1]))
       continue;
     const Expr block = simplify(e[1] / line->slope);
     if (block == 1 || simplify(loop.end / block) == 1 || !divides(block, loop.end)) continue;

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <functional>
 #include <utility>
 
 #include "analysis/access.h"
@@ -115,6 +116,7 @@ class Boxer {
     const bool collides = stage.combine == Combine::Assign && !is_collision_free(program_, stage);
     Expr reached = boolean(true);
     for (std::size_t k = 0; k < stage.loops.size(); ++k) {
+      count_from_start(stage, k);
       // Writes that collide only within one iteration of a loop keep their order if it moves.
       const bool keeps_order =
           collides && !contains(determined_variables(Facts(program_).within(stage.loops), stage),
@@ -126,6 +128,28 @@ class Boxer {
     } else {
       const Loops loops = stage.loops;
       rewrite_updates(stage, [&](const Expr& e) { return with_plain_reductions(e, loops); });
+    }
+  }
+
+  /// Makes `for i in range(hi - lo): x[lo + i]`, as a slice or a list gives it, a loop over
+  /// `range(lo, hi)`, if `lo` is more than a sum of variables.
+  void count_from_start(Stage& stage, std::size_t k) const {
+    const Loop loop = stage.loops[k];
+    if (loop.begin != 0 || is_size(loop.end, sizes_)) return;
+    const Expr length = loop.end->op == Op::Max && loop.end[1] == 0 ? loop.end[0] : loop.end;
+    const Exprs nodes = nodes_of(expressions_of(stage));
+    const Polynomial polynomial = Polynomial::of(length);
+    for (const Polynomial::Term& term : polynomial.terms()) {
+      if (term.coefficient != -1 || term.atoms.size() != 1 || term.atoms[0]->op == Op::Variable)
+        continue;
+      const Expr& start = term.atoms[0];
+      if (!contains(nodes, canonical(loop.variable + start))) continue;
+      const Expr place = variable(loop.variable->name);
+      stage.loops[k] = {place, start, canonical(length + start), loop.span};
+      replace(stage, loop.variable, place - start);
+      Simplifier simplify{Facts(program_)};
+      rewrite_updates(stage, std::ref(simplify));
+      return;
     }
   }
 

@@ -395,7 +395,10 @@ Value Writer::order(const Value& keys, bool descending) {
   return positions;
 }
 
-void Writer::assert_of_sizes(const Value& holds, std::string_view message) {
+void Writer::assert_of_sizes(const Value& holds, std::string message) {
+  // XLA takes the message for a format string.
+  std::ranges::replace(message, '{', '(');
+  std::ranges::replace(message, '}', ')');
   text_ += fmt::format(
       "    \"stablehlo.custom_call\"({}) {{call_target_name = \"shape_assertion\", has_side_effect "
       "= true, error_message = {}}} : (tensor<i1>) -> ()\n",

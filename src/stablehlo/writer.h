@@ -96,7 +96,7 @@ class Writer {
   /// The positions that sort the last axis: stably, with NaN largest.
   Value order(const Value& keys, bool descending);
   /// Stops compilation once sizes are known, unless `holds`.
-  void assert_of_sizes(const Value& holds, std::string_view message);
+  void assert_of_sizes(const Value& holds, std::string message);
 
  private:
   std::string fresh_name() { return std::string("%").append(std::to_string(count_++)); }

@@ -155,14 +155,12 @@ def sliding_attention(q: Tensor, k: Tensor, v: Tensor, *, reach: int = 2):
     N, T, D = q.shape
     y = zeros(v.shape, v.dtype)
     for n, i in grid(N, T):
-        total = 0.0
-        for j in range(max(i - reach, 0), min(i + reach + 1, T)):
-            weight = exp(sum(q[n, i, d] * k[n, j, d] for d in range(D)) / sqrt(D))
-            total += weight
+        near = range(max(i - reach, 0), min(i + reach + 1, T))
+        weights = [exp(sum(q[n, i, d] * k[n, j, d] for d in range(D)) / sqrt(D)) for j in near]
+        total = sum(weights)
+        for place, j in enumerate(near):
             for d in range(D):
-                y[n, i, d] += weight * v[n, j, d]
-        for d in range(D):
-            y[n, i, d] /= total
+                y[n, i, d] += weights[place] / total * v[n, j, d]
     return y
 
 
@@ -274,6 +272,15 @@ def segment_softmax(x: Tensor, splits: Tensor):
 
 
 @ow.op
+def segment_norms(x: Tensor, splits: Tensor):
+    y = zeros((len(splits) - 1, x.shape[1]), x.dtype)
+    for b, d in grid(*y.shape):
+        rows = x[splits[b] : splits[b + 1], d]
+        y[b, d] = sqrt((rows * rows).sum() + 1)
+    return y
+
+
+@ow.op
 def experts(x: Tensor, w: Tensor, splits: Tensor):
     E, C, K = w.shape
     y = zeros((len(x), K), x.dtype)
@@ -332,7 +339,7 @@ def calls_of(rng):
         pixel_shuffle: ([x], x.size),
         group_norm: ([x, floats(C)], x.size),
         neighbourhood_attention: ([x, floats(*x.shape), floats(*x.shape)], 9 * x.size),
-        sliding_attention: ([q, floats(N, T, D), floats(N, T, D)], 5 * q.size),
+        sliding_attention: ([q, floats(N, T, D), floats(N, T, D)], 2 * q.size),
         causal_attention: ([q, floats(N, T, D), floats(N, T, D)], N * T * T),
         masked_product: ([floats(T, C), floats(C, K), floats(T, C) > 0], T * C),
         chain: ([floats(H, W), floats(W, C), floats(C, K), floats(K, D)], W * C),
@@ -343,7 +350,8 @@ def calls_of(rng):
         graph_conv: ([floats(H, C), floats(C, K), below(H, 2, T)], T * C),
         chamfer: ([floats(N, 3, T), floats(N, 3, W)], N * 3 * T * W),
         kernel_sum: ([floats(T, 3), floats(W, 3), floats(W, K)], T * W * 3),
-        segment_softmax: ([floats(T, D), splits], 2 * T * D),
+        segment_softmax: ([floats(T, D), splits], T * D),
+        segment_norms: ([floats(T, D), splits], T * D),
         experts: ([floats(T, C), floats(4, C, K), splits], T * 4 * C),
         padded_gram: ([floats(N, C, T), np.array([T, 5])], N * C * T),
         packed_attention: ([floats(T, D), floats(T, K), splits], T * T),

@@ -7,8 +7,9 @@ import pytest
 import opwright as ow
 import xla
 from comparison import normal
-from library_calls import call_of
+from library_calls import NO_GRADIENT, call_of
 from opwright import ops
+from opwright._stablehlo import types_of
 
 
 def library_call(name, rng, **sizes):
@@ -41,6 +42,23 @@ def test_an_op_and_its_gradients_with_unknown_sizes(name, rng):
         return not is_weight and axis < max(len(shapes[operand]) - 1, 1)
 
     xla.check_with_gradients(bound, operands, unknown=unknown)
+
+
+@pytest.mark.parametrize("name", sorted(set(ow.ops.__all__) - NO_GRADIENT))
+def test_a_gradient_is_lowered_whichever_sizes_are_known(name, rng):
+    bound, operands = library_call(name, rng)
+    results = [
+        np.zeros(shape, dtype) for dtype, shape in bound.result_types(types_of(bound, operands))
+    ]
+    bound, operands = xla.adjoint_of(bound, operands, results)
+    for known in (None, 0, len(operands) - 1):
+        text = xla.text_of(bound, operands, lambda operand, axis, known=known: operand != known)
+        assert "func.return" in text
+
+
+@pytest.mark.parametrize("name", ["conv", "conv_transpose", "depthwise_conv3d", "global_owa_pool"])
+def test_with_the_sizes_of_filters_unknown_too(name, rng):
+    xla.check_with_gradients(*library_call(name, rng), unknown=lambda operand, axis: True)
 
 
 @pytest.mark.parametrize("name", ow.ops.__all__)

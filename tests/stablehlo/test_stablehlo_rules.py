@@ -12,6 +12,7 @@ import xla
 from comparison import normal
 from opwright import _core, ops
 from opwright._stablehlo import types_of
+from stablehlo_conformance import AWKWARD_SOURCE
 from xla import largest_tensor, ops_in, texts_of
 
 SPECIAL = [0.0, -0.0, 1.0, 2.0, -1.0, 0.5, -2.5, 3.5, 1e30, -1e30, np.inf, -np.inf, np.nan]
@@ -144,6 +145,15 @@ def test_an_unknown_size_may_have_to_equal_known_ones(rng):
     xla.check(bound, operands, unknown=lambda operand, axis: operand < 2)
 
 
+def test_sizes_that_no_values_could_satisfy_are_refused_at_the_op():
+    op = op_of("x: Tensor, y: Tensor", "assert 2 * len(x) == len(y), 'pairs'\nreturn x * 2")
+    assert "stablehlo.multiply" in op.stablehlo(like(None), like(2 * 1009))
+    with pytest.raises(ValueError, match=r"op\.py:4.*`f` cannot be lowered.*\nop\.py:5.*pairs"):
+        op.stablehlo(like(None), like(7))
+    with pytest.raises(ValueError, match=r"^op\.py:5.*pairs"):
+        op.stablehlo(like(3), like(7))
+
+
 def test_a_guarded_index_asks_nothing_of_unknown_sizes(rng):
     op = op_of("x: Tensor, y: Tensor", "return sum(y[i] for i in range(len(x)) if x[i] > 0)")
     for x in ([1.0, 1.0, -1.0], [1.0]):
@@ -197,17 +207,7 @@ def test_each_kind_of_check_poisons_values_and_gradients_only_if_it_fails(body):
 
 
 def test_names_and_strings_stay_text():
-    source = """
-        import opwright as ow
-        from opwright.lang import Tensor
-
-        @ow.op
-        def größe_名(é: Tensor, 名: Tensor, *, note: str = '"} \\\\ {0}\\n') -> Tensor:
-            assert len(é) == len(名), f'"}} : () -> () {note} \\\\ ü\\n'
-            assert é[0] > 0, '" {0} \\n'
-            return é * 名
-    """
-    op = ow.parse(textwrap.dedent(source), 'a "b"\n\\ é.py').größe_名
+    op = ow.parse(AWKWARD_SOURCE, 'a "b"\n\\ {0} é.py').größe_名
     x = np.float32([1, 2])
     known, unknown = op.stablehlo(x, x), op.stablehlo(x, like(None))
     for text in (known, unknown):
@@ -216,7 +216,7 @@ def test_names_and_strings_stay_text():
     assert '"opwright.gr$C3$B6$C3$9Fe_$E5$90$8D"' in known
     with pytest.raises(ValueError, match="refining shapes") as caught:
         xla.run(unknown, [x, x[:1]], [x])
-    assert re.search("`größe_名` must satisfy .*名", str(caught.value.__cause__))
+    assert re.search(r"é\.py:\d: .*`größe_名` must satisfy .*名", str(caught.value.__cause__))
 
 
 def test_a_bad_write_is_dropped():

@@ -1,5 +1,6 @@
 """The library, the examples and random programs as StableHLO, under TensorFlow's XLA."""
 
+import numpy as np
 import tensorflow as tf
 
 import test_tensorflow_conformance
@@ -7,5 +8,9 @@ from stablehlo_conformance import StableHLOConformance
 
 
 class TestStableHLO(StableHLOConformance, test_tensorflow_conformance.TestTensorFlow):
+    def array(self, tensor):
+        # NumPy cannot take a bfloat16 scalar straight from a tensor.
+        return np.asarray(tensor.numpy())
+
     def traced(self, function):
         return tf.function(function, autograph=False, jit_compile=True)

@@ -110,10 +110,24 @@ def test_a_bad_index(route):
         assert np.isnan(jit(squared_rows)(*arguments)).all()
 
 
-def test_padding_is_never_taken_for_data(route):
-    function = jit(lambda x: ow.ops.reduce_variance(tf.boolean_mask(x, x > 0)))
+AFTER_A_MASK = {
+    "values": lambda x, kept, ops: ops.reduce_variance(kept),
+    "rows": lambda x, kept, ops: ops.l2_normalize(tf.sin(kept)[:, None] * x, axis=0),
+    "a count": lambda x, kept, ops: ops.unsorted_segment_sum(
+        x, tf.zeros(4, tf.int32), tf.size(kept)
+    ),
+}
+
+
+@pytest.mark.parametrize("use", AFTER_A_MASK)
+def test_padding_is_never_taken_for_data(route, use):
+    def function(x, ops=ow.ops):
+        return AFTER_A_MASK[use](x, tf.boolean_mask(x, x > 0), ops)
+
+    x = tf.constant([1.0, -3.0, 5.0, -7.0])
+    assert_close(tf.function(function)(x).numpy(), function(x, tf.math).numpy())
     with pytest.raises(tf.errors.InvalidArgumentError, match="a_size_must_not_depend_on_data"):
-        function(tf.constant([1.0, -3.0, 5.0, -7.0]))
+        jit(function)(x)
 
 
 def test_an_op_with_no_stablehlo(route):
