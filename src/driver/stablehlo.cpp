@@ -7,6 +7,7 @@
 
 #include "analysis/simplify.h"
 #include "driver/example_sizes.h"
+#include "driver/hooks.h"
 #include "driver/pipeline.h"
 #include "driver/variant.h"
 #include "ir/interpreter.h"
@@ -178,6 +179,15 @@ std::string to_stablehlo(const BoundOp& op, std::span<const TensorType> operands
                 "data; ask for a dense one",
                 op.flat().signature().span);
   }
+  if (op.hooks()) {
+    throw Error(ErrorKind::Value,
+                fmt::format("`{}` is called under `replace_matmul` or `override`, whose functions "
+                            "run only beside the native kernel on the CPU, so it cannot be lowered "
+                            "to StableHLO",
+                            op.flat().signature().name));
+  }
+  // An op that was traced outside a scope of hooks may be lowered inside one.
+  const HookScope unhooked({});
   const auto compiling = lock_compiler();
   return Call(op, operands).lowered();
 }

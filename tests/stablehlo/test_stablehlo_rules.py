@@ -241,6 +241,11 @@ def test_what_has_no_static_shape_is_refused_at_its_line(body, cause):
         op_of("x: Tensor, n: Tensor", body).stablehlo(like(9), like(9, dtype=np.int64))
 
 
+def test_a_hook_is_never_dropped():
+    with ow.replace_matmul(np.matmul), pytest.raises(ValueError, match=r"`matmul`.*replace_matmul"):
+        ops.matmul.stablehlo(like(2, 3), like(3, 4))
+
+
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 def test_special_values(dtype):
     op = op_of(
