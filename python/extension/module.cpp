@@ -11,6 +11,7 @@
 
 #include "arguments.h"
 #include "arrays.h"
+#include "cli/command.h"
 #include "driver/binding.h"
 #include "driver/hooks.h"
 #include "driver/operator.h"
@@ -169,6 +170,13 @@ std::string explain(const Operator& op, const nb::tuple& positional, const nb::d
   return without_gil([&] { return op.explain(arguments, request); });
 }
 
+/// The words are bytes, since a file's name need not be UTF-8.
+int run_command(const std::vector<nb::bytes>& given) {
+  std::vector<std::string> words;
+  for (const nb::bytes& word : given) words.emplace_back(word.c_str(), word.size());
+  return without_gil([&] { return cli::run_command(std::move(words)); });
+}
+
 void define_enums(nb::module_& module) {
   nb::enum_<Engine>(module, "Engine")
       .value("COMPILED", Engine::Compiled)
@@ -226,4 +234,5 @@ NB_MODULE(_core, module) {
   define_tensorflow(module);
   define_jax(module);
   define_torch(module);
+  module.def("run_command", run_command);
 }

@@ -5,6 +5,7 @@ import os
 import resource
 import stat
 import subprocess
+import sys
 import threading
 
 import numpy as np
@@ -80,7 +81,7 @@ def write(name, data):
 
 
 def contents():
-    return {entry.name: open(entry, "rb").read() for entry in os.scandir()}  # noqa: SIM115
+    return {entry.name: open(entry, "rb").read() for entry in os.scandir()}
 
 
 def assert_round_trip(files):
@@ -331,3 +332,14 @@ def test_usage():
 def test_a_file_as_windows_saves_it_is_the_same_op():
     write("my opé.py", b"\xef\xbb\xbf" + SOURCE.replace("\n", "\r\n").encode())
     assert command("check", "my opé.py") == command("check", "ops.py")
+
+
+def test_the_python_package_holds_the_same_command():
+    os.rename(b"x.npy", b"\xff.npy")
+    for words in [["run", "lbeta", b"\xff.npy"], ["run", "lbeta", "x.npy"], ["run"]]:
+        native, packaged = (
+            subprocess.run([*program, *words], capture_output=True)
+            for program in ([COMMAND], [sys.executable, "-m", "opwright"])
+        )
+        assert (packaged.stdout, packaged.stderr) == (native.stdout, native.stderr) != (b"", b"")
+        assert packaged.returncode == native.returncode
