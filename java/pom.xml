@@ -1,0 +1,134 @@
+<?xml version="1.0" encoding="UTF-8"?>
+<project xmlns="http://maven.apache.org/POM/4.0.0">
+  <modelVersion>4.0.0</modelVersion>
+  <groupId>org.opwright</groupId>
+  <artifactId>opwright-parent</artifactId>
+  <version>0.1.0</version>
+  <packaging>pom</packaging>
+  <description>opwright for the JVM. docs/java.md is its manual.</description>
+
+  <modules>
+    <module>core</module>
+    <module>generator</module>
+    <module>ops</module>
+    <module>tensorflow</module>
+    <module>examples</module>
+    <module>tests</module>
+  </modules>
+
+  <properties>
+    <maven.compiler.release>17</maven.compiler.release>
+    <project.build.sourceEncoding>UTF-8</project.build.sourceEncoding>
+    <!-- As a module sees it. -->
+    <opwright.root>${project.basedir}/../..</opwright.root>
+    <!-- CMake's folder. -->
+    <opwright.build>${opwright.root}/build</opwright.build>
+    <generated.sources>${project.build.directory}/generated-sources/ops</generated.sources>
+    <tensorflow.version>1.1.0</tensorflow.version>
+    <tensorflow.platform>linux-x86_64</tensorflow.platform>
+  </properties>
+
+  <build>
+    <pluginManagement>
+      <plugins>
+        <plugin>
+          <artifactId>maven-clean-plugin</artifactId>
+          <version>3.5.0</version>
+        </plugin>
+        <plugin>
+          <artifactId>maven-install-plugin</artifactId>
+          <version>3.2.0</version>
+        </plugin>
+        <plugin>
+          <artifactId>maven-jar-plugin</artifactId>
+          <version>3.5.1</version>
+        </plugin>
+        <plugin>
+          <artifactId>maven-resources-plugin</artifactId>
+          <version>3.5.0</version>
+        </plugin>
+        <plugin>
+          <artifactId>maven-surefire-plugin</artifactId>
+          <version>3.6.1</version>
+        </plugin>
+        <plugin>
+          <artifactId>maven-compiler-plugin</artifactId>
+          <version>3.16.0</version>
+          <configuration>
+            <compilerArgs>
+              <arg>-Xlint:all</arg>
+              <arg>-Xdoclint:all,-missing</arg>
+              <arg>-Werror</arg>
+            </compilerArgs>
+          </configuration>
+        </plugin>
+        <plugin>
+          <artifactId>maven-javadoc-plugin</artifactId>
+          <version>3.12.0</version>
+          <configuration>
+            <doclint>all,-missing</doclint>
+            <excludePackageNames>org.opwright.generator:org.opwright.examples</excludePackageNames>
+          </configuration>
+        </plugin>
+        <plugin>
+          <groupId>org.codehaus.mojo</groupId>
+          <artifactId>exec-maven-plugin</artifactId>
+          <version>3.6.4</version>
+          <executions>
+            <!-- A module that has typed methods gives this a phase, and sets generator.target. -->
+            <execution>
+              <id>generate-methods</id>
+              <phase>none</phase>
+              <goals>
+                <goal>exec</goal>
+              </goals>
+              <configuration>
+                <executable>${java.home}/bin/java</executable>
+                <classpathScope>compile</classpathScope>
+                <sourceRoot>${generated.sources}</sourceRoot>
+                <arguments>
+                  <argument>-classpath</argument>
+                  <classpath/>
+                  <argument>org.opwright.generator.Generator</argument>
+                  <argument>${generator.target}</argument>
+                  <argument>${generated.sources}</argument>
+                </arguments>
+              </configuration>
+            </execution>
+          </executions>
+        </plugin>
+        <plugin>
+          <groupId>com.diffplug.spotless</groupId>
+          <artifactId>spotless-maven-plugin</artifactId>
+          <version>3.11.0</version>
+          <configuration>
+            <java>
+              <googleJavaFormat>
+                <!-- The last that runs on Java 17. -->
+                <version>1.28.0</version>
+              </googleJavaFormat>
+            </java>
+          </configuration>
+        </plugin>
+      </plugins>
+    </pluginManagement>
+
+    <plugins>
+      <!-- So that an editor can show the Javadoc of generated methods. -->
+      <plugin>
+        <artifactId>maven-source-plugin</artifactId>
+        <version>3.4.0</version>
+        <configuration>
+          <excludeResources>true</excludeResources>
+        </configuration>
+        <executions>
+          <execution>
+            <goals>
+              <goal>jar-no-fork</goal>
+            </goals>
+          </execution>
+        </executions>
+      </plugin>
+    </plugins>
+  </build>
+</project>
