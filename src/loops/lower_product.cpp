@@ -71,8 +71,7 @@ class ProductLowering {
     Box box = tiles.box(each.body, own.variable - part * tiles.count());
     for (const Loop& loop : parts.box(each.body, part)) box.push_back(loop);
     box.insert(box.end(), context_.box.begin(), context_.box.end());
-    multiply(each.body, box);
-    unpack(each.body, box, partials, part);
+    make_tile(each.body, box, partials, part);
     parallel.body.emplace_back(std::move(each));
 
     run_tasks(block_, std::move(parallel));
@@ -145,31 +144,37 @@ class ProductLowering {
     return memory;
   }
 
-  /// The operand's part within `box`: where it lies, if it is a matrix there, or else packed.
+  /// Points `tile` at the tensor's own memory, where `element` is a matrix there. Gives that
+  /// condition. The kernel takes some matrices in whole cache lines, along the one stride that
+  /// is 1.
+  Expr stay(Block& block, Matrix& tile, const Memory& memory, const Expr& element,
+            const Loops& loops, const Box& box) const {
+    const std::optional<View> view =
+        view_of(memory, element, loops, box, tile.outer->loops, tile.adjacent->loops);
+    if (!view) return boolean(false);
+    const Expr bytes = length_in(box, *tile.adjacent) * bytes_of(type_);
+    const Expr is_whole = eq(bytes % kCacheLine, 0) & ne(view->stride, 1);
+    Expr stays =
+        let(block, "stays", view->is_matrix & (boolean(tile.tensor == left_.tensor) | is_whole));
+    tile.address = select(stays, view->address, tile.address);
+    tile.stride = select(stays, view->stride, tile.stride);
+    return stays;
+  }
+
+  /// The operand's part within `box`: where it lies, or else packed.
   Matrix provide(Block& block, const PackedOperand& packed, Matrix tile, const Box& box) const {
     Block packing;
     const Memory memory = with_tile(packing, context_.memory, tile, box);
     append(packing, lower_nest(packed.pack, memory, box, context_.target));
     const Nest& nest = packed.pack.nest;
-    const std::optional<View> view =
-        packed.may_stay ? view_of(context_.memory, nest.writes[0].value, nest.loops, box,
-                                  tile.outer->loops, tile.adjacent->loops)
-                        : std::nullopt;
-    Expr stays = boolean(false);
-    if (view) {
-      // The kernel reads the right operand in whole cache lines, along the one stride that is 1.
-      const Expr bytes = length_in(box, *tile.adjacent) * bytes_of(type_);
-      const Expr is_whole = eq(bytes % kCacheLine, 0) & ne(view->stride, 1);
-      stays =
-          let(block, "stays", view->is_matrix & (boolean(&packed == &product_.left) | is_whole));
-      tile.address = select(stays, view->address, tile.address);
-      tile.stride = select(stays, view->stride, tile.stride);
-    }
+    const Expr stays =
+        packed.may_stay ? stay(block, tile, context_.memory, nest.writes[0].value, nest.loops, box)
+                        : boolean(false);
     append(block, when(~stays, std::move(packing)));
     return tile;
   }
 
-  void multiply(Block& block, const Box& whole) const {
+  void multiply(Block& block, const Box& whole, const Matrix& sums) const {
     Grid steps(block);
     const Loops inner = within(whole, inner_.loops);
     for (std::size_t i = 0; i < inner.size(); ++i) steps.cut(inner[i], inner_.sizes[i]);
@@ -181,7 +186,7 @@ class ProductLowering {
     invoke(each.body, "ow_multiply",
            {code_of(type_), length_in(box, rows_), length_in(box, columns_), length_in(box, inner_),
             left.address, left.stride_of(rows_), left.stride_of(inner_), right.address,
-            right.stride_of(inner_), right.stride_of(columns_), sums_.address, sums_.stride,
+            right.stride_of(inner_), right.stride_of(columns_), sums.address, sums.stride,
             each.variable});
     block.emplace_back(std::move(each));
   }
@@ -190,14 +195,22 @@ class ProductLowering {
     return volume_of(within(box, side.loops));
   }
 
-  void unpack(Block& block, const Box& box, const Partials& partials, const Expr& part) const {
-    const Memory memory = with_tile(block, partials.memory_of(block, part), sums_, box);
-    Block unpacking =
-        lower_nest(partials.nest_of(product_.unpack, part), memory, box, context_.target);
+  void make_tile(Block& block, const Box& box, const Partials& partials, const Expr& part) const {
+    const Memory own = partials.memory_of(block, part);
+    const Nest& nest = product_.unpack.nest;
+    const Expr element = own.program().load(nest.writes[0].tensor, nest.writes[0].index);
+    Matrix sums = sums_;
+    const Expr stays =
+        product_.sums_may_stay ? stay(block, sums, own, element, nest.loops, box) : boolean(false);
+    multiply(block, box, sums);
+
+    const Memory memory = with_tile(block, own, sums_, box);
+    Block unpacking = when(
+        ~stays, lower_nest(partials.nest_of(product_.unpack, part), memory, box, context_.target));
     if (!product_.exact) return append(block, std::move(unpacking));
     const Expr has_nan = invoke(block, "ow_any_nan",
                                 {code_of(type_), length_in(box, rows_), length_in(box, columns_),
-                                 sums_.address, sums_.stride});
+                                 sums.address, sums.stride});
     block.emplace_back(
         If{eq(has_nan, 0), std::move(unpacking),
            lower_nest(partials.nest_of(*product_.exact, part), memory, box, context_.target)});

@@ -80,6 +80,8 @@ struct TiledProduct {
   /// The tile of sums, with an axis for each loop but the inner ones, and the nest that reads it.
   TensorId sums = -1;
   VectorNest unpack;
+  /// Whether that nest only copies, so that the sums may be made where they belong.
+  bool sums_may_stay = false;
   /// The stage as it was written. It takes over a tile where a skipped term may have made a NaN.
   std::optional<VectorNest> exact;
   /// Whether a long sum may be cut into parts.

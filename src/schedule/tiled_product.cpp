@@ -173,6 +173,11 @@ TiledProduct tile_product(Program& program, Vectoriser& vectoriser, const Nest& 
   write.value = write.value * sum;
   tiled.unpack = vectoriser.apply(sides.unpack,
                                   or_scalar(sides.unpack_along.at(tiled.columns.back().variable)));
+  const Write& out = tiled.unpack.nest.writes[0];
+  const Tensor& result = program.tensors[out.tensor];
+  tiled.sums_may_stay = out.value == sum && is_true(out.guard) && out.start &&
+                        is_constant(out.start, 0) && result.dtype == sum->type &&
+                        stride_along(result, out.index, tiled.columns.back().variable) == 1;
   if (product.skips_terms) {
     Nest exact = nest;
     exact.writes[0].tensor = tiled.unpack.nest.writes[0].tensor;
