@@ -1,5 +1,6 @@
 #include "llvm/accesses.h"
 
+#include <llvm/Analysis/VectorUtils.h>
 #include <llvm/IR/Module.h>
 
 #include <algorithm>
@@ -15,52 +16,69 @@ llvm::Align alignment_of(const Address& address) {
   return llvm::Align(bytes_of(address.dtype));
 }
 
-/// The run of elements that strided lanes lie in.
+/// From the lanes to their places in one piece, with zeros between.
+Value* spread(llvm::IRBuilder<>& builder, const Address& address, int piece, Value* lanes) {
+  const int stride = static_cast<int>(address.stride.value_or(1));
+  std::vector<int> sources;
+  for (int element = piece * address.width; element < (piece + 1) * address.width; ++element)
+    sources.push_back(element % stride == 0 ? element / stride : address.width);
+  return builder.CreateShuffleVector(lanes, llvm::Constant::getNullValue(lanes->getType()),
+                                     sources);
+}
+
+/// Lanes that are evenly spaced, reached as whole vectors of adjacent elements.
 class Window {
  public:
-  Window(llvm::IRBuilder<>& builder, const Address& address, std::int64_t stride)
+  Window(llvm::IRBuilder<>& builder, const Address& address, Value* mask)
       : builder_(builder),
-        width_(address.width),
-        stride_(static_cast<int>(stride)),
-        run_mask_(address.run_mask) {
-    llvm::Type* element = memory_type(builder.getContext(), address.dtype);
-    type = with_width(element, width_ * std::abs(stride_));
-    pointer = stride > 0
-                  ? address.pointer
-                  : builder.CreateGEP(element, address.pointer, builder.getInt64(1 - width_));
+        address_(address),
+        stride_(static_cast<int>(address.stride.value_or(1))),
+        element_(memory_type(builder.getContext(), address.dtype)),
+        masks_(address.piece_masks) {
+    if (stride_ <= 1)
+      masks_ = {mask == nullptr || stride_ == 1 ? mask : builder.CreateVectorReverse(mask)};
   }
 
-  /// From the lanes to their places, with zeros between.
-  Value* spread(Value* lanes) const {
-    std::vector<int> sources(static_cast<std::size_t>(width_) * std::abs(stride_), width_);
-    for (int lane = 0; lane < width_; ++lane) sources[place_of(lane)] = lane;
-    return stride_ == 1 ? lanes
-                        : builder_.CreateShuffleVector(
-                              lanes, llvm::Constant::getNullValue(lanes->getType()), sources);
+  Value* load() const {
+    llvm::Type* type = with_width(element_, address_.width);
+    std::vector<Value*> pieces;
+    for (Value* mask : masks_) {
+      Value* pointer = piece_pointer(static_cast<int>(pieces.size()));
+      pieces.push_back(mask == nullptr
+                           ? static_cast<Value*>(
+                                 builder_.CreateAlignedLoad(type, pointer, alignment_of(address_)))
+                           : builder_.CreateMaskedLoad(type, pointer, alignment_of(address_), mask,
+                                                       llvm::Constant::getNullValue(type)));
+    }
+    if (stride_ <= 1) return stride_ == 1 ? pieces[0] : builder_.CreateVectorReverse(pieces[0]);
+    return builder_.CreateShuffleVector(llvm::concatenateVectors(builder_, pieces),
+                                        llvm::createStrideMask(0, stride_, address_.width));
   }
 
-  Value* collect(Value* run) const {
-    std::vector<int> places(width_);
-    for (int lane = 0; lane < width_; ++lane) places[lane] = place_of(lane);
-    return stride_ == 1 ? run : builder_.CreateShuffleVector(run, places);
+  void store(Value* lanes) const {
+    if (stride_ < 0) lanes = builder_.CreateVectorReverse(lanes);
+    for (int piece = 0; piece < std::ssize(masks_); ++piece) {
+      Value* value = stride_ > 1 ? spread(builder_, address_, piece, lanes) : lanes;
+      if (masks_[piece] == nullptr) {
+        builder_.CreateAlignedStore(value, piece_pointer(piece), alignment_of(address_));
+      } else {
+        builder_.CreateMaskedStore(value, piece_pointer(piece), alignment_of(address_),
+                                   masks_[piece]);
+      }
+    }
   }
-
-  /// Null for the whole run.
-  Value* mask_for(Value* mask) const {
-    if (run_mask_ != nullptr) return run_mask_;
-    return mask == nullptr ? nullptr : spread(mask);
-  }
-
-  llvm::Type* type;
-  Value* pointer;
 
  private:
-  int place_of(int lane) const { return stride_ > 0 ? lane * stride_ : width_ - 1 - lane; }
+  Value* piece_pointer(int piece) const {
+    const int first = stride_ < 0 ? 1 - address_.width : piece * address_.width;
+    return builder_.CreateGEP(element_, address_.pointer, builder_.getInt64(first));
+  }
 
   llvm::IRBuilder<>& builder_;
-  int width_;
+  const Address& address_;
   int stride_;
-  Value* run_mask_;
+  llvm::Type* element_;
+  std::vector<Value*> masks_;
 };
 
 Value* pointers_of(llvm::IRBuilder<>& builder, const Address& address) {
@@ -100,12 +118,7 @@ Value* load_stored(llvm::IRBuilder<>& builder, const Address& address, Value* ma
     return builder.CreateMaskedGather(type, pointers_of(builder, address), alignment, mask,
                                       llvm::Constant::getNullValue(type));
   }
-  const Window window(builder, address, *address.stride);
-  Value* run_mask = window.mask_for(mask);
-  if (run_mask == nullptr)
-    return window.collect(builder.CreateAlignedLoad(window.type, window.pointer, alignment));
-  return window.collect(builder.CreateMaskedLoad(window.type, window.pointer, alignment, run_mask,
-                                                 llvm::Constant::getNullValue(window.type)));
+  return Window(builder, address, mask).load();
 }
 
 /// Lanes that may collide are taken one by one.
@@ -137,13 +150,9 @@ void store_by_lane(Scopes& scopes, const Address& address, Value* value, Value* 
 
 }  // namespace
 
-Value* spread_mask(llvm::IRBuilder<>& builder, const Address& address, Value* mask) {
-  const int stride = static_cast<int>(address.stride.value_or(1));
-  std::vector<int> sources(static_cast<std::size_t>(address.width) * stride, address.width);
-  for (int lane = 0; lane < address.width; ++lane)
-    sources[static_cast<std::size_t>(lane) * stride] = lane;
-  if (mask == nullptr) mask = broadcast(builder, builder.getTrue(), address.width);
-  return builder.CreateShuffleVector(mask, llvm::Constant::getNullValue(mask->getType()), sources);
+Value* spread_mask(llvm::IRBuilder<>& builder, const Address& address, int piece, Value* mask) {
+  return spread(builder, address, piece,
+                mask != nullptr ? mask : broadcast(builder, builder.getTrue(), address.width));
 }
 
 Value* emit_load(Scopes& scopes, const Address& address, Value* mask) {
@@ -169,13 +178,7 @@ void emit_store(Scopes& scopes, const Address& address, Value* value, Value* mas
                                alignment_of(address));
     return;
   }
-  const Window window(builder, address, address.stride.value_or(1));
-  if (Value* run_mask = window.mask_for(mask)) {
-    builder.CreateMaskedStore(window.spread(stored), window.pointer, alignment_of(address),
-                              run_mask);
-  } else {
-    builder.CreateAlignedStore(window.spread(stored), window.pointer, alignment_of(address));
-  }
+  Window(builder, address, mask).store(stored);
 }
 
 }  // namespace opwright

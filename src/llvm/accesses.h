@@ -1,6 +1,7 @@
 #pragma once
 
 #include <optional>
+#include <vector>
 
 #include "ir/program.h"
 #include "llvm/scopes.h"
@@ -18,15 +19,17 @@ struct Address {
   /// Lane i is `i * stride` elements on from `pointer`; without a stride, `offsets[i]`.
   std::optional<std::int64_t> stride;
   llvm::Value* offsets = nullptr;
-  /// With a stride above 1, which elements from `pointer` on belong to lanes that are not idle.
-  llvm::Value* run_mask = nullptr;
+  /// With a stride above 1, the lanes span so many *pieces*, each as wide as they are. These say
+  /// which elements of each belong to lanes that are not idle.
+  std::vector<llvm::Value*> piece_masks;
   /// If positive, only so many lanes are in use, and the mask is one for all of them. They are
   /// reached without a masked instruction, whose stores would hold up the loads that follow.
   int count = 0;
 };
 
-/// A mask of lanes, or null for all, as one of the elements that an address with a stride spans.
-llvm::Value* spread_mask(llvm::IRBuilder<>& builder, const Address& address, llvm::Value* mask);
+/// A mask of lanes, or null for all, as one of the elements of a piece.
+llvm::Value* spread_mask(llvm::IRBuilder<>& builder, const Address& address, int piece,
+                         llvm::Value* mask);
 
 /// `mask` is null for all lanes. Idle lanes touch no memory, and read 0.
 llvm::Value* emit_load(Scopes& scopes, const Address& address, llvm::Value* mask);

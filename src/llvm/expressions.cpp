@@ -13,10 +13,12 @@ namespace {
 
 using llvm::Value;
 
+/// For each element of a piece of lanes that are `spacing` apart, the number of its lane.
 template <typename Integer>
-Value* lane_numbers(llvm::LLVMContext& context, int width, int spacing = 1) {
-  std::vector<Integer> numbers;
-  for (int lane = 0; lane < width; ++lane) numbers.insert(numbers.end(), spacing, lane);
+Value* lane_numbers(llvm::LLVMContext& context, int width, int spacing = 1, int piece = 0) {
+  std::vector<Integer> numbers(width);
+  for (int element = 0; element < width; ++element)
+    numbers[element] = ((piece * width) + element) / spacing;
   return llvm::ConstantDataVector::get(context, numbers);
 }
 
@@ -116,7 +118,7 @@ Value* Expressions::emit(const Expr& e) {
 }
 
 /// Evenly spaced indices are inside for a run of lanes, which small integers can mark.
-Value* Expressions::lanes_inside(const Expr& e, int spacing) {
+Value* Expressions::lanes_inside(const Expr& e, int spacing, int piece) {
   const Lanes* lanes = lanes_of(e[0]);
   if (lanes == nullptr || has_lanes(e[1])) return nullptr;
   const std::optional<Affine> line = as_affine(e[0], lanes->variable);
@@ -134,14 +136,13 @@ Value* Expressions::lanes_inside(const Expr& e, int spacing) {
   const Expr offset = by_level(Polynomial::of(line->offset));
   const Expr first = maximum(slope > 0 ? offset : size - 1 - maximum(offset, -1), -reach);
   const Expr end = select(lt(first, 0), minimum(size, reach), size) - first;
-  Value* numbers = lane_numbers<std::uint32_t>(builder_.getContext(), width, spacing);
-  Value* before_end = builder_.CreateICmpSLT(
-      numbers, broadcast(builder_, edge(first == 0 ? e[1] : end), width * spacing));
-  return first == 0
-             ? before_end
-             : builder_.CreateAnd(builder_.CreateICmpSGE(
-                                      numbers, broadcast(builder_, edge(-first), width * spacing)),
-                                  before_end);
+  Value* numbers = lane_numbers<std::uint32_t>(builder_.getContext(), width, spacing, piece);
+  Value* before_end =
+      builder_.CreateICmpSLT(numbers, broadcast(builder_, edge(first == 0 ? e[1] : end), width));
+  return first == 0 ? before_end
+                    : builder_.CreateAnd(
+                          builder_.CreateICmpSGE(numbers, broadcast(builder_, edge(-first), width)),
+                          before_end);
 }
 
 Value* Expressions::reduction(const Expr& e) {
@@ -182,21 +183,14 @@ Expr Expressions::by_level(const Polynomial& sum) const {
 }
 
 /// Each term is spread where it is made, since that is costly and they are combined further in.
-Value* Expressions::run_mask(const Expr& condition, const Address& address) {
-  const int spacing = static_cast<int>(address.stride.value_or(1));
-  Value* all = spread_mask(builder_, address, nullptr);
+Value* Expressions::piece_mask(const Expr& condition, const Address& address, int piece) {
+  Value* all = spread_mask(builder_, address, piece, nullptr);
   for (const Expr& term : flatten(Op::And, condition)) {
     all = builder_.CreateAnd(all, scopes_.at(scopes_.level_of(term), [&] {
-      if (!has_lanes(term)) {
-        // Wide vectors of bits are best made by a comparison.
-        Value* count = builder_.CreateMul(builder_.CreateZExt((*this)(term), builder_.getInt32Ty()),
-                                          builder_.getInt32(address.width));
-        return builder_.CreateICmpSLT(
-            lane_numbers<std::uint32_t>(builder_.getContext(), address.width, spacing),
-            broadcast(builder_, count, width_of(all)));
-      }
-      Value* inside = term->op == Op::Inside ? lanes_inside(term, spacing) : nullptr;
-      return inside != nullptr ? inside : spread_mask(builder_, address, (*this)(term));
+      if (!has_lanes(term)) return (*this)(term, address.width);
+      const int spacing = static_cast<int>(address.stride.value_or(1));
+      Value* inside = term->op == Op::Inside ? lanes_inside(term, spacing, piece) : nullptr;
+      return inside != nullptr ? inside : spread_mask(builder_, address, piece, (*this)(term));
     }));
   }
   return all;
@@ -226,7 +220,8 @@ Address Expressions::address(DType dtype, const Expr& base, const Expr& offset,
   if (is_dense_stride(stride)) {
     address.stride = stride;
     if (stride == 1 && bytes_of(dtype) >= 4) address.count = counted_lanes(condition, *lanes);
-    if (stride > 1) address.run_mask = run_mask(condition, address);
+    for (int piece = 0; stride > 1 && piece < stride; ++piece)
+      address.piece_masks.push_back(piece_mask(condition, address, piece));
   } else {
     address.offsets = (*this)(by_level(varying), address.width);
   }

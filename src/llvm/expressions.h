@@ -39,11 +39,11 @@ class Expressions {
   const Lanes* lanes_of(const Expr& e) const;
   llvm::Value* emit(const Expr& e);
   llvm::Value* reduction(const Expr& e);
-  /// With a `spacing`, each lane of the mask is repeated so many times.
-  llvm::Value* lanes_inside(const Expr& e, int spacing = 1);
+  /// With a `spacing`, the mask is for one piece of an address of that stride.
+  llvm::Value* lanes_inside(const Expr& e, int spacing = 1, int piece = 0);
   /// How many lanes `condition` keeps, if they are the first few and it is otherwise uniform; or 0.
   int counted_lanes(const Expr& condition, const Lanes& lanes) const;
-  llvm::Value* run_mask(const Expr& condition, const Address& address);
+  llvm::Value* piece_mask(const Expr& condition, const Address& address, int piece);
   /// The sum, nested so that what outer loops can compute of it is apart from the rest.
   Expr by_level(const Polynomial& sum) const;
 

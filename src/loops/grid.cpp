@@ -41,15 +41,15 @@ Side side_of(Block& block, const Loops& loops, Expr wanted, Expr granule) {
   for (const Loop& loop : std::views::reverse(loops)) {
     const Expr extent = maximum(loop.extent(), 1);
     const Expr count = maximum((extent + (wanted - 1) / 2) / wanted, 1);
-    const bool is_short =
-        as_integer(side.length * extent).value_or(INT64_MAX) <= costs::kLongestWholeSide;
+    const bool is_short = side.tiles == 1 && as_integer(side.length * extent).value_or(INT64_MAX) <=
+                                                 costs::kLongestWholeSide;
     const Expr size =
         is_short ? extent
                  : let(block, "tile_size",
                        minimum(ceil_div(ceil_div(extent, count), granule) * granule, extent));
     side.sizes.insert(side.sizes.begin(), size);
     side.length = side.length * size;
-    side.tiles = side.tiles * ceil_div(extent, size);
+    if (!is_short) side.tiles = side.tiles * ceil_div(extent, size);
     wanted = maximum(wanted / size, 1);
     granule = 1;
   }

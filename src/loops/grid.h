@@ -44,6 +44,7 @@ struct Side {
 
 /// Makes a side about `wanted` long, and at most half as long again, in tiles of even size. Those
 /// of the last loop are multiples of `granule`, and short last loops of constant extent stay whole.
+/// A tile takes several iterations of a loop only if it takes all of the later ones.
 Side side_of(Block& block, const Loops& loops, Expr wanted, Expr granule);
 
 inline Expr iterations_of(const Loop& loop) {

@@ -30,7 +30,9 @@ Program enumerate_choices(Program program) {
   Rewriter enumerate([&](const Expr& e) {
     const Expr choice = e->op == Op::Load ? sole_choice(e->args) : Expr();
     const Range range = choice ? facts.range_of(choice) : Range{};
-    if (range.low < -kMostChoices || range.high >= range.low + kMostChoices) return e;
+    if (range.low < -kMostChoices || range.low > kMostChoices ||
+        range.high >= range.low + kMostChoices)
+      return e;
     changed = true;
     Expr value = substitute(e, choice, range.low);
     for (std::int64_t k = range.low + 1; k <= range.high; ++k)

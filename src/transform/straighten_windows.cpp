@@ -27,7 +27,7 @@ Expr lone_atom(const Polynomial& sum, Op op, std::int64_t coefficient) {
   return {};
 }
 
-std::optional<Window> window_of(const Loop& loop, Specialisation& sizes) {
+std::optional<Window> window_of(const Facts& facts, const Loop& loop, Specialisation& sizes) {
   const Polynomial extent = Polynomial::of(loop.extent());
   const Expr first = lone_atom(extent, Op::Max, -1);
   const Expr last = lone_atom(extent, Op::Min, 1);
@@ -41,7 +41,9 @@ std::optional<Window> window_of(const Loop& loop, Specialisation& sizes) {
   for (std::size_t i = 0; i < lows.size(); ++i) {
     for (std::size_t j = 0; j < highs.size(); ++j) {
       const Expr length = canonical(highs[j] - lows[i]);
-      if (sizes.knows(lows[i]) || !sizes.knows(length)) continue;
+      if (sizes.knows(lows[i]) || !sizes.knows(length) || facts.range_of(length).may_wrap ||
+          Polynomial::of(highs[j] - lows[i]).has_wrapped())
+        continue;
       const Expr& other_low = lows[lows.size() - 1 - i];
       const Expr& other_high = highs[highs.size() - 1 - j];
       const Expr room = canonical(other_high - other_low);
@@ -63,11 +65,12 @@ std::optional<Window> window_of(const Loop& loop, Specialisation& sizes) {
 }  // namespace
 
 Program straighten_windows(Program program, Specialisation& sizes) {
+  const Facts facts(program);
   bool changed = false;
   Rewriter straighten([&](const Expr& e) {
     // An argmax gives its variable, which would no longer be the position.
     if (e->op != Op::Reduce || e->reduction >= Reduction::ArgMax) return e;
-    const std::optional<Window> window = window_of({e[0], e[1], e[2]}, sizes);
+    const std::optional<Window> window = window_of(facts, {e[0], e[1], e[2]}, sizes);
     if (!window) return e;
     changed = true;
     Substitution shift({&e[0], 1}, {&window->position, 1});
@@ -77,7 +80,7 @@ Program straighten_windows(Program program, Specialisation& sizes) {
   for (Stage& stage : program.stages) {
     stage = map_expressions(std::move(stage), std::ref(straighten));
     for (std::size_t i = 0; i < stage.loops.size(); ++i) {
-      const std::optional<Window> window = window_of(stage.loops[i], sizes);
+      const std::optional<Window> window = window_of(facts, stage.loops[i], sizes);
       if (!window) continue;
       changed = true;
       Substitution shift({&stage.loops[i].variable, 1}, {&window->position, 1});

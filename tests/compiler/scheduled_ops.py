@@ -110,3 +110,22 @@ def strided_filter_gradients(x, w, d_y):
         d_x[:, taps] += d_y @ w[r].T
         d_w[r] = np.tensordot(x[:, taps], d_y, ((0, 1), (0, 1)))
     return d_x, d_w
+
+
+@ow.op
+def centred_rows(x: Tensor) -> Tensor:
+    return x - x.mean(1, keepdims=True)
+
+
+@ow.op
+def neighbour_energy(x: Tensor) -> Tensor:
+    return (x[:, 1:] * x[:, :-1]).sum()
+
+
+@ow.op
+def cut_sums(x: Tensor, radius: int) -> Tensor:
+    y = zeros(x.shape, x.dtype)
+    for t in range(len(x)):
+        for u in range(max(0, t - radius), min(len(x), t + radius + 1)):
+            y[t] += x[u]
+    return y

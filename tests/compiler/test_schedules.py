@@ -126,3 +126,23 @@ def test_squares_are_turned_in_registers(rng, sizes, dtype):
     assert "turned in registers" in ops.rows_as_columns.explain(x, ids, shift, wrt=())
     expected = np.pad(x, (0, 1), constant_values=7)[ids, 1:] + shift
     assert_array_equal(on_threads(ops.rows_as_columns, x, ids, shift), expected.T)
+
+
+@pytest.mark.parametrize("shape", [(3, 300_000), (1, 2_000_003), (70, 9001), (50_001, 9)])
+def test_rows_pass_through_all_their_steps_at_once(rng, shape):
+    x = normal(rng, *shape)
+    assert "with chunks in parallel" in ops.centred_rows.explain(x, wrt=())
+    assert_close(on_threads(ops.centred_rows, x), x - x.mean(1, np.float64, keepdims=True))
+
+
+@pytest.mark.parametrize("shape", [(1, 10_000_000), (2_000_000, 5), (3001, 3001)])
+def test_a_sum_of_products_across_lanes_keeps_its_accuracy(shape):
+    x = np.full((shape[0], shape[1] + 1), 0.1, np.float32)
+    np.testing.assert_allclose(on_threads(ops.neighbour_energy, x), np.prod(shape) / 100, rtol=2e-6)
+
+
+@pytest.mark.parametrize("radius", [0, 2, 500, 2**62])
+def test_a_window_may_be_longer_than_its_axis(rng, radius):
+    x = normal(rng, 40)
+    expected = [x[max(0, t - radius) : t + radius + 1].sum(dtype=np.float64) for t in range(40)]
+    assert_close(ops.cut_sums(x, radius), expected)
