@@ -5,6 +5,7 @@
 #include "analysis/access.h"
 #include "ir/traverse.h"
 #include "loops/flatten.h"
+#include "loops/guards.h"
 #include "loops/interior.h"
 #include "loops/prefetch.h"
 #include "loops/unroll.h"
@@ -14,68 +15,10 @@
 namespace opwright::loops {
 namespace {
 
-/// The tests of the reads among a product's factors. Where one fails, the product is a zero fill's.
-Expr factors_exist(const Expr& value, int depth = 0) {
-  if (value->op == Op::Read) return value[2];
-  if ((value->op != Op::Mul && value->op != Op::Scale) || depth > 4) return boolean(true);
-  return factors_exist(value[0], depth + 1) & factors_exist(value[1], depth + 1);
-}
-
 bool has_product(const Expr& value) {
   const auto is_arithmetic = [](const Expr& e) { return is_float(e->type) && e->op != Op::Read; };
   return std::ranges::any_of(nodes_of(value, is_arithmetic),
                              [](const Expr& e) { return e->op == Op::Mul || e->op == Op::Scale; });
-}
-
-/// The nest with reads for loads, and with each write's index replaced by one offset.
-Nest lower_accesses(const Nest& nest, const Memory& memory) {
-  const Exprs lowered = memory.lower(expressions_of(nest), nest.loops);
-  auto next = lowered.begin();
-  Nest result = map_expressions(nest, [&](const Expr&) { return *next++; });
-  for (std::size_t i = 0; i < nest.writes.size(); ++i) {
-    Write& write = result.writes[i];
-    const Place place = memory.locate(write.tensor, nest.writes[i].index, write.index, nest.loops);
-    // A gather's index is inside by the proof that makes it one, but that proof trusts arithmetic.
-    write.index = {place.offset, place.exists};
-    if (!write.start) write.guard = write.guard & place.exists;
-    if (write.combine == Combine::Add) write.guard = write.guard & factors_exist(write.value);
-  }
-  return result;
-}
-
-constexpr std::int64_t kRoomy = std::int64_t{1} << 48;
-
-bool is_modest(const Facts& facts, const Expr& e) {
-  const Range range = facts.range_of(e);
-  return !range.may_wrap && -kRoomy < range.low && range.high < kRoomy;
-}
-
-/// A comparison of indices as an Inside, which is the one form that later steps make cheap.
-Expr as_index_test(const Facts& facts, const Expr& e) {
-  const bool is_negated =
-      e->op == Op::Not && e->type == DType::Bool && e[0]->op == Op::Inside && e[0][1] == kRoomy - 1;
-  if (is_negated && is_modest(facts, 2 * e[0][0]))
-    return inside(canonical(-1 - e[0][0]), kRoomy - 1);
-  if ((e->op != Op::Le && e->op != Op::Lt) || e[0]->type != DType::Int64 || e->reads_memory)
-    return e;
-  const Expr gap = e[1] - e[0] - (e->op == Op::Lt ? 1 : 0);
-  return is_modest(facts, 2 * gap) ? inside(canonical(gap), kRoomy - 1) : e;
-}
-
-/// Shortens a loop to where `term` holds, if it is `inside(slope * variable + offset, size)`.
-bool shorten(const Facts& facts, Loop& loop, const Expr& term) {
-  if (term->op != Op::Inside || uses(term[1], loop.variable)) return false;
-  const std::optional<Affine> line = as_affine(term[0], loop.variable);
-  const std::int64_t slope = line ? as_integer(line->slope).value_or(0) : 0;
-  if (!line || slope == 0 || !is_modest(facts, slope) || !is_modest(facts, term[0]) ||
-      !is_modest(facts, term[1]))
-    return false;
-  // Mirrored, a falling index is inside at the same places.
-  const Expr offset = slope > 0 ? line->offset : term[1] - 1 - line->offset;
-  const std::int64_t step = std::abs(slope);
-  loop.begin = maximum(loop.begin, canonical(step - 1 - offset) / step);
-  loop.end = minimum(loop.end, canonical(term[1] + step - 1 - offset) / step);
-  return true;
 }
 
 /// How the terms of one write reach memory.
@@ -94,17 +37,10 @@ struct Route {
 class NestLowering {
  public:
   NestLowering(const VectorNest& plan, const Memory& memory, const Box& box, const Target& target)
-      : plan_(plan),
-        memory_(memory),
-        target_(target),
-        nest_(lower_accesses(plan.nest, memory)),
-        facts_(memory.facts().within(plan.nest.loops)) {
+      : plan_(plan), memory_(memory), target_(target) {
+    const Facts facts = memory.facts().within(plan.nest.loops);
+    nest_ = lower_accesses(plan.nest, memory, facts);
     const Loops whole = nest_.loops;
-    Rewriter as_tests([&](const Expr& e) { return as_index_test(facts_, e); });
-    for (Write& write : nest_.writes) {
-      write.guard = as_tests(write.guard);
-      write.value = as_tests(write.value);
-    }
     for (Loop& loop : nest_.loops) loop = within(box, loop);
     if (plan.axis) nest_ = split_runs(memory.facts(), std::move(nest_), plan.axis);
     // A row may be a single vector, and cost less than a division.
@@ -112,8 +48,13 @@ class NestLowering {
       nest_ = split_runs(memory.facts(), std::move(nest_), whole[whole.size() - 2].variable);
     find_block_level();
     window_level_ = std::max(long_level_, plan.axis ? level_of(plan.axis) : 0);
-    for (const Write& write : nest_.writes) routes_.push_back(route_of(write));
-    hoist_guards();
+    // An element that has a `start` is stored even if no term counts.
+    std::size_t floor = 0;
+    for (const Write& write : nest_.writes) {
+      routes_.push_back(route_of(write));
+      if (write.start) floor = std::max(floor, routes_.back().level + 1);
+    }
+    tests_ = hoist_guards(nest_, plan, facts, floor);
     if (std::ranges::all_of(tests_, is_true)) flatten_rows(nest_, whole, plan);
   }
 
@@ -126,12 +67,7 @@ class NestLowering {
   }
 
  private:
-  /// How many loops must be open for `e` to be evaluated.
-  std::size_t level_of(const Expr& e) const {
-    std::size_t level = nest_.loops.size();
-    while (level > 0 && !uses(e, nest_.loops[level - 1].variable)) --level;
-    return level;
-  }
+  std::size_t level_of(const Expr& e) const { return level_in(nest_.loops, e); }
 
   /// The most iterations of a loop, or 0 if they depend on sizes.
   std::int64_t fixed_extent(const Loop& loop) const {
@@ -172,53 +108,6 @@ class NestLowering {
       route.terms = variable("terms");
     }
     return route;
-  }
-
-  /// Takes the terms that all writes' guards share out of those guards.
-  void hoist_guards() {
-    tests_.resize(nest_.loops.size() + 1, boolean(true));
-    std::size_t floor = 0;
-    for (std::size_t i = 0; i < routes_.size(); ++i) {
-      if (nest_.writes[i].start) floor = std::max(floor, routes_[i].level + 1);
-    }
-    for (const Expr& term : flatten(Op::And, nest_.writes[0].guard)) {
-      const auto has_term = [&](const Write& write) {
-        return contains(flatten(Op::And, write.guard), term);
-      };
-      const std::size_t level = std::max(level_of(term), floor);
-      if (term->op == Op::Constant || level > nest_.loops.size() ||
-          !std::ranges::all_of(nest_.writes, has_term))
-        continue;
-      // Iterations that run at once share their inner loops and their branches.
-      const auto differs = [&](const Expr& variable, const Expr& shortened) {
-        return variable && variable != shortened && uses(term, variable);
-      };
-      Loop* loop = level > 0 && level == level_of(term) ? &nest_.loops[level - 1] : nullptr;
-      if (loop != nullptr && !differs(plan_.axis, loop->variable) &&
-          !differs(plan_.jammed, loop->variable) && shorten(facts_, *loop, term)) {
-        forget(term, loop->variable);
-      } else if (!differs(plan_.axis, {}) && !differs(plan_.jammed, {})) {
-        tests_[level] = tests_[level] & term;
-        forget(term, {});
-      }
-    }
-  }
-
-  /// Removes a term from the guards, and from the reads that only happen in the loop of `variable`.
-  void forget(const Expr& term, const Expr& variable) {
-    const auto without_term = [&](const Expr& condition) {
-      Exprs terms = flatten(Op::And, condition);
-      std::erase(terms, term);
-      return conjunction(terms);
-    };
-    Rewriter untest([&](const Expr& e) {
-      if (e->op != Op::Read || !variable || !uses(e[1], variable)) return e;
-      return read(e->storage, e[0], e[1], without_term(e[2]));
-    });
-    for (Write& write : nest_.writes) {
-      write.guard = without_term(write.guard);
-      write.value = untest(write.value);
-    }
   }
 
   Store store(const Write& write, const Expr& value, const Expr& guard) const {
@@ -334,9 +223,9 @@ class NestLowering {
   const VectorNest& plan_;
   const Memory& memory_;
   const Target& target_;
-  /// Each write's index is its offset, and then the condition under which that is in its tensor.
+  /// As `lower_accesses` gives it.
   Nest nest_;
-  Facts facts_;
+
   std::vector<Route> routes_;
   /// For each level, what is tested there.
   Exprs tests_;
