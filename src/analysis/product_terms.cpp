@@ -213,10 +213,16 @@ class Search {
 
   std::vector<Fingerprint> elements_read(const Expr& e) const {
     std::vector<Fingerprint> elements;
-    for (const Expr& load : loads_in({e})) {
-      if (varies(load)) elements.push_back(load->fingerprint);
+    for (const Expr& node : nodes_of(e, [&](const Expr& part) { return varies(part); })) {
+      if (node->op == Op::Load) elements.push_back(node->fingerprint);
+      if (node->op != Op::Select) continue;
+      // A choice among fixed elements, as the items of a list are.
+      for (const Expr& item : {node[1], node[2]}) {
+        if (item->reads_memory && !varies(item)) elements.push_back(item->fingerprint);
+      }
     }
     std::ranges::sort(elements);
+    elements.erase(std::ranges::unique(elements).begin(), elements.end());
     return elements;
   }
 

@@ -5,9 +5,8 @@
 #include <algorithm>
 #include <utility>
 
-#include "analysis/facts.h"
 #include "driver/views.h"
-#include "ir/traverse.h"
+#include "transform/box_programs.h"
 
 namespace opwright {
 namespace {
@@ -16,6 +15,15 @@ namespace {
 constexpr std::int64_t kBlockBytes = std::int64_t{8} << 20;
 
 using Sizes = std::span<const std::int64_t>;
+
+/// Some neighbouring axes of a tensor, restricted so that their elements are one run of all theirs.
+struct Box {
+  Words origin;
+  Words extent;
+  /// The run, in row-major order.
+  std::int64_t first = 0;
+  std::int64_t count = 1;
+};
 
 std::int64_t count_of(Sizes sizes) {
   return dense_bytes(DType::Bool, sizes);
@@ -44,27 +52,17 @@ std::vector<Box> boxes_of(Sizes sizes, std::int64_t most) {
   return boxes;
 }
 
-/// The program of a box of an operand. Its further symbols are an origin and an extent for each of
-/// the batch and free axes.
-Program block_program(Program program, const MatrixOperand& operand, std::size_t batch_axes) {
-  constexpr std::int64_t kOrdinaryLimit = (std::int64_t{1} << 31) - 1;
-  Stage& stage = program.stages.back();
-  Substitution shift;
-  for (std::size_t i = 0; i < batch_axes + operand.free_axes; ++i) {
-    const std::size_t axis = i < batch_axes ? i : operand.first_free + (i - batch_axes);
-    Expr& size = program.tensors[operand.tensor].shape[axis];
-    const Expr origin = variable("origin");
-    const Expr extent = variable("extent");
-    const std::int64_t limit = Facts(program).range_of(size).high;
-    program.symbols.insert(program.symbols.end(), {{origin}, {extent}});
-    program.assumptions.insert(
-        program.assumptions.end(),
-        {le(1, extent), le(extent, kOrdinaryLimit), le(origin, limit), le(origin + extent, size)});
-    shift.add(stage.axes[axis], stage.axes[axis] + origin);
-    size = extent;
-  }
-  stage.init = shift(stage.init);
-  return program;
+/// As the symbols of a program for that box.
+void append(std::vector<Scalar>& symbols, const Box& box) {
+  for (std::size_t i = 0; i < box.origin.size(); ++i)
+    symbols.insert(symbols.end(), {{box.origin[i]}, {box.extent[i]}});
+}
+
+std::vector<std::size_t> boxed_axes(const MatrixOperand& operand, std::size_t batch_axes) {
+  std::vector<std::size_t> axes;
+  for (std::size_t i = 0; i < batch_axes; ++i) axes.push_back(i);
+  for (std::size_t i = 0; i < operand.free_axes; ++i) axes.push_back(operand.first_free + i);
+  return axes;
 }
 
 /// The stride of some axes as one, if their elements are evenly spaced. It is 0 for one element.
@@ -91,10 +89,12 @@ Array transposed(Array matrix) {
   return matrix;
 }
 
-/// Part of one axis.
-Array sliced(Array array, std::size_t axis, std::int64_t first, std::int64_t count) {
-  array.data = static_cast<std::byte*>(array.data) + (first * array.strides[axis]);
-  array.shape[axis] = count;
+/// `first` is the first of the box's axes.
+Array sliced(Array array, std::size_t first, const Box& box) {
+  for (std::size_t i = 0; i < box.origin.size(); ++i) {
+    array.data = static_cast<std::byte*>(array.data) + (box.origin[i] * array.strides[first + i]);
+    array.shape[first + i] = box.extent[i];
+  }
   return array;
 }
 
@@ -130,16 +130,11 @@ class BlockedProduct::Matrices {
   }
 
   Array block(const Box& batch, const Box& free) const {
-    std::optional<Array> part = in_place_;
+    if (in_place_) return sliced(sliced(*in_place_, 0, batch), operand_.first_free, free);
     std::vector<Scalar> symbols(workspace_.symbols.begin(), workspace_.symbols.end());
-    for (const auto& [box, first] :
-         {std::pair(&batch, std::size_t{0}), {&free, operand_.first_free}}) {
-      for (std::size_t i = 0; i < box->origin.size(); ++i) {
-        symbols.insert(symbols.end(), {{box->origin[i]}, {box->extent[i]}});
-        if (part) part = sliced(*std::move(part), first + i, box->origin[i], box->extent[i]);
-      }
-    }
-    return part ? *std::move(part) : side_.block.run(workspace_, symbols).front();
+    append(symbols, batch);
+    append(symbols, free);
+    return side_.block.run(workspace_, symbols).front();
   }
 
   Array matrix(const Array& block, std::int64_t entry) const {
@@ -181,63 +176,130 @@ class BlockedProduct::Matrices {
   std::optional<Array> in_place_;
 };
 
+/// One run of a product whose result is not empty.
+class BlockedProduct::Run {
+ public:
+  Run(const BlockedProduct& step, const Matrices& left, const Matrices& right, Workspace& workspace)
+      : step_(step), left_(left), right_(right), workspace_(workspace), dtype_(step.dtype()) {
+    // Each block costs a pass over the sums, so it may be as large as they are.
+    std::int64_t room = kBlockBytes / bytes_of(dtype_);
+    for (const TensorId sum : step.sums_)
+      room = std::max(room, count_of(workspace.arrays[sum].shape));
+    // The right operand stays whole unless it outgrows what it is made from, as patches do. A block
+    // of rows may be as large as it, or the function would spend its time reading it again.
+    const std::int64_t inner = std::max<std::int64_t>(count_of(left.inner()), 1);
+    columns_ = boxes_of(right.free(), std::max(room, 2 * right.source_elements()) / inner);
+    const std::int64_t width = columns_.front().count;
+    rows_ = boxes_of(left.free(), std::max(room, width * inner) / std::max(inner, width));
+    const std::int64_t height = rows_.front().count;
+    const std::int64_t largest = std::max({height * inner, inner * width, height * width});
+    batches_ =
+        boxes_of(left.batch(), rows_.size() == 1 && columns_.size() == 1 ? room / largest : 1);
+  }
+
+  void operator()(const Multiply& multiply) const {
+    const bool has_terms = count_of(left_.inner()) > 0;
+    for (const Box& batch : batches_) {
+      for (const Box& columns : columns_) {
+        const Array b = has_terms ? right_.block(batch, columns) : Array{};
+        for (const Box& rows : rows_) {
+          const Array c = block_for(batch, rows, columns);
+          if (has_terms) {
+            multiply_each(multiply, left_.block(batch, rows), b, c, batch.count);
+          } else {
+            fill_with_zeros(c);
+          }
+          deliver(c, batch, rows, columns);
+        }
+      }
+    }
+  }
+
+ private:
+  void multiply_each(const Multiply& multiply, const Array& a, const Array& b, const Array& c,
+                     std::int64_t entries) const {
+    for (std::int64_t entry = 0; entry < entries; ++entry) {
+      const Array left = left_.matrix(a, entry);
+      const Array right = transposed(right_.matrix(b, entry));
+      Array place = dense_array(c.owner, dtype_, {left.shape[0], right.shape[1]});
+      place.data = static_cast<std::byte*>(c.data) + (entry * dense_bytes(dtype_, place.shape));
+      multiply(left, right, place);
+    }
+  }
+
+  Array& result() const { return workspace_.arrays[step_.product_.result]; }
+
+  Array place_of(const Box& batch, const Box& rows, const Box& columns) const {
+    const std::size_t first = batch.origin.size();
+    return sliced(sliced(sliced(result(), 0, batch), first, rows), first + rows.origin.size(),
+                  columns);
+  }
+
+  /// Row-major memory for a block of the result: its place there, if that will do.
+  Array block_for(const Box& batch, const Box& rows, const Box& columns) const {
+    if (!step_.addition_ && columns_.size() == 1) return place_of(batch, rows, columns);
+    Words shape;
+    for (const Box* box : {&batch, &rows, &columns})
+      shape.insert(shape.end(), box->extent.begin(), box->extent.end());
+    return new_array(dtype_, std::move(shape));
+  }
+
+  void deliver(const Array& block, const Box& batch, const Box& rows, const Box& columns) const {
+    if (!step_.addition_) {
+      if (columns_.size() > 1) copy_elements(block, place_of(batch, rows, columns));
+      return;
+    }
+    std::vector<Scalar> symbols(workspace_.symbols.begin(), workspace_.symbols.end());
+    for (const Box* box : {&batch, &rows, &columns}) append(symbols, *box);
+    result() = block;
+    std::vector<Array> sums = step_.addition_->run(workspace_, symbols);
+    for (std::size_t i = 0; i < sums.size(); ++i)
+      workspace_.arrays[step_.sums_[i]] = std::move(sums[i]);
+    result() = {};
+  }
+
+  const BlockedProduct& step_;
+  const Matrices& left_;
+  const Matrices& right_;
+  Workspace& workspace_;
+  DType dtype_;
+  std::vector<Box> batches_;
+  std::vector<Box> rows_;
+  std::vector<Box> columns_;
+};
+
 BlockedProduct::Side::Side(const Program& program, const MatrixOperand& operand,
                            std::size_t batch_axes, Engine engine)
-    : whole(program, engine), block(block_program(program, operand, batch_axes), engine) {}
+    : whole(program, engine),
+      block(compute_box(program, boxed_axes(operand, batch_axes)), engine) {}
 
 BlockedProduct::BlockedProduct(const PieceOrder::Multiply& step, Engine engine)
     : product_(step.product),
       place_(place_of(product_.span)),
       left_(step.left, product_.left, product_.batch_axes, engine),
-      right_(step.right, product_.right, product_.batch_axes, engine) {}
+      right_(step.right, product_.right, product_.batch_axes, engine),
+      sums_(step.sums) {
+  if (!sums_.empty()) addition_.emplace(read_box(step.addition, product_.result), engine);
+}
+
+DType BlockedProduct::dtype() const {
+  return left_.whole.program().tensors[product_.result].dtype;
+}
 
 Report::Product BlockedProduct::run(Workspace& workspace, const Multiply& multiply) const {
   const Matrices left(left_, product_.left, product_.batch_axes, workspace);
   const Matrices right(right_, product_.right, product_.batch_axes, workspace);
-  const Report::Product sizes{.place = place_,
-                              .is_backward = product_.is_derivative,
-                              .batch = count_of(left.batch()),
-                              .rows = count_of(left.free()),
-                              .inner = count_of(left.inner()),
-                              .columns = count_of(right.free())};
-  const Program& program = left_.whole.program();
-  const DType dtype = program.tensors[product_.result].dtype;
-  const Array& result = workspace.arrays[product_.result] =
-      new_array(dtype, shapes_of(program, {&product_.result, 1}, workspace.symbols).front());
-  if (count_of(result.shape) == 0 || sizes.inner == 0) {
-    std::fill_n(static_cast<std::byte*>(result.data), dense_bytes(dtype, result.shape),
-                std::byte{});
-    return sizes;
-  }
-
-  // The right operand stays whole unless it outgrows what it is made from, as patches do. A block
-  // of rows may be as large as it, or the function would spend its time reading it again.
-  const std::int64_t room = kBlockBytes / bytes_of(dtype);
-  const std::vector<Box> columns =
-      boxes_of(right.free(), std::max(room, 2 * right.source_elements()) / sizes.inner);
-  const std::int64_t width = columns.front().count;
-  const std::int64_t row = std::max(sizes.inner, width);
-  const std::vector<Box> rows = boxes_of(left.free(), std::max(room, width * sizes.inner) / row);
-  const bool is_whole = rows.size() == 1 && columns.size() == 1;
-  const Array all = dense_array(result.owner, dtype, {sizes.batch * sizes.rows, sizes.columns});
-  for (const Box& batch :
-       boxes_of(left.batch(), is_whole ? room / sizes.inner / (sizes.rows + width) : 1)) {
-    for (const Box& across : columns) {
-      const Array b = right.block(batch, across);
-      for (const Box& down : rows) {
-        const Array a = left.block(batch, down);
-        for (std::int64_t entry = 0; entry < batch.count; ++entry) {
-          const std::int64_t top = ((batch.first + entry) * sizes.rows) + down.first;
-          const Array place =
-              sliced(sliced(all, 0, top, down.count), 1, across.first, across.count);
-          const Array c = columns.size() == 1 ? place : new_array(dtype, place.shape);
-          multiply(left.matrix(a, entry), transposed(right.matrix(b, entry)), c);
-          if (columns.size() > 1) copy_elements(c, place);
-        }
-      }
-    }
-  }
-  return sizes;
+  Report::Product entry{.place = place_,
+                        .is_backward = product_.is_derivative,
+                        .batch = count_of(left.batch()),
+                        .rows = count_of(left.free()),
+                        .inner = count_of(left.inner()),
+                        .columns = count_of(right.free())};
+  const Words shape =
+      shapes_of(left_.whole.program(), {&product_.result, 1}, workspace.symbols).front();
+  if (!addition_) workspace.arrays[product_.result] = new_array(dtype(), shape);
+  if (count_of(shape) > 0) Run(*this, left, right, workspace)(multiply);
+  return entry;
 }
 
 }  // namespace opwright

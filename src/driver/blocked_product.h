@@ -1,22 +1,14 @@
 #pragma once
 
 #include <optional>
-#include <span>
+#include <string>
+#include <vector>
 
 #include "driver/hooks.h"
 #include "driver/piece.h"
 #include "transform/order_pieces.h"
 
 namespace opwright {
-
-/// Some neighbouring axes of a tensor, restricted so that their elements are one run of all theirs.
-struct Box {
-  Words origin;
-  Words extent;
-  /// The run, in row-major order.
-  std::int64_t first = 0;
-  std::int64_t count = 1;
-};
 
 /// Runs a product of a cut program through a function. An operand that lies in memory as a matrix
 /// is passed in place. Any other is computed a block at a time, each with the whole inner
@@ -25,7 +17,8 @@ class BlockedProduct {
  public:
   BlockedProduct(const PieceOrder::Multiply& step, Engine engine);
 
-  /// Puts the result in the workspace. Gives an entry for the report, which lacks only the op.
+  /// Puts the result in the workspace, or adds it to its sums. Gives an entry for the report, which
+  /// lacks only the op.
   Report::Product run(Workspace& workspace, const Multiply& multiply) const;
 
  private:
@@ -38,11 +31,17 @@ class BlockedProduct {
     Piece block;
   };
   class Matrices;
+  class Run;
+
+  DType dtype() const;
 
   CutProduct product_;
   std::string place_;
   Side left_;
   Side right_;
+  std::vector<TensorId> sums_;
+  /// Adds a block of the product to the sums, if there are any.
+  std::optional<Piece> addition_;
 };
 
 }  // namespace opwright

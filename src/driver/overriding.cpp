@@ -2,7 +2,7 @@
 
 #include <fmt/core.h>
 
-#include <algorithm>
+#include <functional>
 #include <utility>
 
 #include "driver/hooks.h"
@@ -93,11 +93,7 @@ bool run_override(const Program& program, const CutCall& call, Workspace& worksp
 
   for (std::int64_t i = 0; i < dense_bytes(DType::Bool, reached.shape); ++i) {
     if (read_element(iteration_of(reached, rank, i).data, DType::Bool).integer == 0) {
-      for (const Array& result : results) {
-        const Array place = iteration_of(result, rank, i);
-        std::fill_n(static_cast<std::byte*>(place.data), dense_bytes(place.dtype, place.shape),
-                    std::byte{});
-      }
+      for (const Array& result : results) fill_with_zeros(iteration_of(result, rank, i));
       continue;
     }
     const auto given = offer(site.op, arguments_of(*site.form, [&](TensorId tensor) {

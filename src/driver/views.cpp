@@ -91,6 +91,11 @@ Array row_major(const Array& array) {
   return copy;
 }
 
+void fill_with_zeros(const Array& array) {
+  std::fill_n(static_cast<std::byte*>(array.data), dense_bytes(array.dtype, array.shape),
+              std::byte{});
+}
+
 void copy_elements(const Array& from, const Array& to) {
   expect(from.shape == to.shape && is_float(from.dtype) == is_float(to.dtype),
          "a copy's two sides do not match");

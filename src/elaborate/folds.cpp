@@ -7,6 +7,7 @@
 #include "elaborate/accumulation.h"
 #include "elaborate/merging.h"
 #include "elaborate/operands.h"
+#include "elaborate/rolling.h"
 #include "elaborate/sequences.h"
 #include "elaborate/sorting.h"
 #include "ir/operation.h"
@@ -83,7 +84,19 @@ class Folder {
     return converted(broadcast_element(context_, fields_.at(&item), shape_), *type_).expr;
   }
 
+  Expr rolled(const Yields& yields) {
+    if (!context_.program.sites || reduction_ != Reduction::Sum || has_loops(yields)) return {};
+    Exprs guards;
+    Exprs terms;
+    for (const Yield& yield : yields) {
+      guards.push_back(yield.guard);
+      terms.push_back(element(yield));
+    }
+    return rolled_sum(context_, guards, terms);
+  }
+
   Expr joined(const Yields& yields) {
+    if (Expr sum = rolled(yields)) return sum;
     const Expr identity = identity_of(reduction_, widened(type_->dtype));
     Expr total = identity;
     for (const Yield& yield : yields) {

@@ -4,6 +4,7 @@
 #include <ranges>
 #include <utility>
 
+#include "analysis/access.h"
 #include "analysis/strided_view.h"
 
 namespace opwright {
@@ -19,6 +20,29 @@ Tensors read_by(const std::vector<Check>& checks) {
   Tensors read;
   for (const Check& check : checks) append(read, tensors_read(expressions_of(check)));
   return read;
+}
+
+/// Whether a stage adds elements of `tensor` together, and has a loop for each of its axes.
+bool adds_up(const Program& program, const Stage& stage, TensorId tensor) {
+  Exprs loads = loads_in(expressions_of(stage));
+  std::erase_if(loads, [&](const Expr& load) { return load->tensor != tensor; });
+  const auto has_shape = [&](const Loop& loop) { return is_static(loop, stage.loops); };
+  if (stage.is_pointwise() || stage.combine != Combine::Add || loads.size() != 1 ||
+      std::ranges::count(tensors_read({stage.init}), tensor) != 0 ||
+      !tensors_read(program.tensors[stage.result].shape).empty() ||
+      !std::ranges::all_of(stage.loops, has_shape) || is_collision_free(program, stage)) {
+    return false;
+  }
+  const Exprs& index = loads.front()->args;
+  for (std::size_t axis = 0; axis < index.size(); ++axis) {
+    const auto loop = std::ranges::find(stage.loops, index[axis], &Loop::variable);
+    if (loop == stage.loops.end() || std::ranges::count(index, index[axis]) > 1 ||
+        loop->begin != 0 ||
+        !Facts(program).proves_equal(loop->end, program.tensors[tensor].shape[axis])) {
+      return false;
+    }
+  }
+  return true;
 }
 
 class Ordering {
@@ -72,12 +96,62 @@ class Ordering {
   }
 
   void multiply(const CutProduct& product) {
+    const Tensors sums = sums_of(product.result);
     Tensors wanted = needs_[product.left.tensor];
     append(wanted, needs_[product.right.tensor]);
+    for (const TensorId sum : sums) append(wanted, needs_[sum]);
+    std::erase(wanted, product.result);
     make(wanted, false);
-    steps_.push_back({PieceOrder::Multiply{product, piece({product.left.tensor}, {}),
-                                           piece({product.right.tensor}, {})}});
-    made_.insert(product.result);
+    PieceOrder::Multiply step{product, piece(program_, {product.left.tensor}),
+                              piece(program_, {product.right.tensor}), sums};
+    if (sums.empty()) {
+      made_.insert(product.result);
+    } else {
+      step.addition = start(sums);
+    }
+    steps_.push_back({std::move(step)});
+  }
+
+  /// The stages that read a product, if each can take it a block at a time, and at once.
+  Tensors sums_of(TensorId product) const {
+    if (std::ranges::count(read_by(pending_), product) != 0) return {};
+    const Tensors live = behind(roots());
+    Tensors sums;
+    for (const Stage& stage : program_.stages) {
+      Tensors others = needs_[stage.result];
+      if (std::erase(others, product) == 0) continue;
+      if (std::ranges::count(live, stage.result) == 0 || !is_ready(others) ||
+          !adds_up(program_, stage, product)) {
+        return {};
+      }
+      sums.push_back(stage.result);
+    }
+    return sums;
+  }
+
+  /// Makes the starting values of some stages. Gives the program that applies their updates.
+  Program start(const Tensors& sums) {
+    Program split = program_;
+    Tensors updated;
+    for (const TensorId sum : sums) {
+      Stage& first = *std::ranges::find(split.stages, sum, &Stage::result);
+      Stage rest = first;
+      first.loops.clear();
+      first.updates.clear();
+      const Tensor tensor = split.tensors[sum];
+      rest.result = updated.emplace_back(split.declare(tensor.name, tensor.dtype, tensor.shape));
+      rest.init = split.load(sum, rest.axes);
+      split.stages.push_back(std::move(rest));
+    }
+    steps_.push_back({PieceOrder::Compute{piece(split, sums)}});
+    made_.insert(sums.begin(), sums.end());
+    return piece(std::move(split), updated);
+  }
+
+  /// Whether no hook has yet to run for them.
+  bool is_ready(const Tensors& tensors) const {
+    return std::ranges::all_of(
+        behind(tensors), [&](TensorId tensor) { return program_.stage_of(tensor) != nullptr; });
   }
 
   void call(TensorId result) {
@@ -111,10 +185,8 @@ class Ordering {
   std::vector<Check> take_ready_checks() {
     std::vector<Check> ready;
     for (Check& check : std::exchange(pending_, {})) {
-      const bool is_ready = std::ranges::all_of(behind(read_by({check})), [&](TensorId tensor) {
-        return program_.stage_of(tensor) != nullptr;
-      });
-      (is_ready ? ready : pending_).push_back(std::move(check));
+      std::vector<Check>& list = is_ready(read_by({check})) ? ready : pending_;
+      list.push_back(std::move(check));
     }
     return ready;
   }
@@ -132,21 +204,22 @@ class Ordering {
              !tensors_read(program_.tensors[tensor].shape).empty();
     });
     if (results.empty() && checks.empty()) return;
-    steps_.push_back({PieceOrder::Compute{piece(results, std::move(checks)), is_for_hook}});
+    steps_.push_back(
+        {PieceOrder::Compute{piece(program_, results, std::move(checks)), is_for_hook}});
     made_.insert(results.begin(), results.end());
   }
 
-  Program piece(Tensors results, std::vector<Check> checks) const {
-    Program part = program_;
+  Program piece(Program part, Tensors results, std::vector<Check> checks = {}) const {
     std::erase_if(part.stages, [&](const Stage& stage) { return made_.contains(stage.result); });
     part.results = std::move(results);
     part.checks = std::move(checks);
     part = prune(std::move(part));
     Tensors read = read_by(part.checks);
-    for (const Stage& stage : part.stages) append(read, needs_[stage.result]);
+    for (const Stage& stage : part.stages) append(read, tensors_read(part, stage));
     part.inputs.clear();
     for (const TensorId tensor : std::set(read.begin(), read.end())) {
-      if (made_.contains(tensor) && !part.tensors[tensor].contents) part.inputs.push_back(tensor);
+      if (part.stage_of(tensor) == nullptr && !part.tensors[tensor].contents)
+        part.inputs.push_back(tensor);
     }
     return part;
   }
@@ -167,6 +240,7 @@ Tensors inputs_of(const PieceOrder::Step& step) {
   if (const auto* multiply = std::get_if<PieceOrder::Multiply>(&step.action)) {
     inputs = multiply->left.inputs;
     append(inputs, multiply->right.inputs);
+    append(inputs, multiply->addition.inputs);
   }
   return inputs;
 }

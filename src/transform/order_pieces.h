@@ -17,11 +17,16 @@ struct PieceOrder {
     bool is_for_hook = false;
   };
 
-  /// Each program's one result is an operand.
   struct Multiply {
     CutProduct product;
+    /// The one result of each is an operand.
     Program left;
     Program right;
+    /// The tensors that the product is scattered or summed into, if nothing else reads it. It then
+    /// need never exist as a whole. An earlier step has made their starting values.
+    std::vector<TensorId> sums;
+    /// Adds the product to `sums`, and gives the new values.
+    Program addition;
   };
 
   /// Has what it takes to order the rest anew, should the hook decline.

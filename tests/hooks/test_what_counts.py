@@ -74,6 +74,10 @@ PRODUCTS = {
         """,
         WHOLE,
     ),
+    "short list": (
+        "for i, j in grid(M, N):\n    y[i, j] = sum([a[i, k] * b[k, j] for k in (0, 2, 3)])",
+        [(1, M, 3, N)],
+    ),
     "broadcast": ("y = (a[:, :, None] * b).mean(1)", WHOLE),
     "temporary": (
         "t = zeros((M, K, N), a.dtype)\n" + LOOPS + "t[i, k, j] = a[i, k] * b[k, j]\ny = t.sum(1)",
@@ -138,6 +142,7 @@ OTHERS = {
     "outer": "y = a[:, 0, None] * b[0]",
     "scaled sum": "y = (a * g[0]).sum(1)",
     "squares": "c = a - a.mean(1, keepdims=True)\ny = (c * c).mean(1)",
+    "squares of a list": "y = sum(a[:, k] * a[:, k] for k in (0, 2))",
     "entropy": "y = (exp(a) * a).sum(1)",
     "distance": LOOPS + "y[i, j] += (a[i, k] - b[k, j]) ** 2",
     "greatest": "y = (a[:, :, None] * b).max(1)",
@@ -212,6 +217,7 @@ LIBRARY = {
     "depthwise_conv3d": [(2, 54, 27, 1)],
     "global_owa_pool": [(2, 1, 9, 2)],
     "matmul": [(1, 6, 2, 2)],
+    "owa_pool": [(2, 2, 9, 1)],
     "separable_conv3d": [(1, 16, 4, 2), (2, 16, 8, 2)],
     "tensordot": [(1, 3, 6, 2)],
     "batch_norm_training": [],
