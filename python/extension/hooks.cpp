@@ -129,6 +129,7 @@ void define_hooks(nb::module_& module) {
       .def_prop_ro("token", &Hooks::token)
       .def("adding", [](const Hooks& hooks, const MatmulHook& hook) { return hooks.with(hook); })
       .def("adding", [](const Hooks& hooks, const OverrideHook& hook) { return hooks.with(hook); })
+      .def("adding", [](const Hooks& hooks, const Hooks& inner) { return hooks.with(inner); })
       .def("includes", &Hooks::includes);
   module.def("current_hooks", [] { return current_hooks(); });
   module.def("set_current_hooks", set_current_hooks);

@@ -1,8 +1,10 @@
 #include <nanobind/stl/string_view.h>
 
+#include <algorithm>
 #include <utility>
 
 #include "driver/dlpack.h"
+#include "driver/hooks.h"
 #include "host.h"
 #include "support/error.h"
 #include "torch/openmp.h"
@@ -44,10 +46,24 @@ nb::object capsule_of(Array array) {
   return nb::steal(capsule);
 }
 
+/// A backward pass rightly has the hooks of its forward one, wherever it runs.
+void require_present_hooks(const BoundOp& op) {
+  const auto is_backward = [](const Derivation& step) {
+    return step.kind == Derivation::Kind::Adjoint || step.kind == Derivation::Kind::Resume;
+  };
+  if (op.hooks().includes(current_hooks()) ||
+      std::ranges::any_of(op.description().derivations, is_backward))
+    return;
+  throw Error(ErrorKind::Value,
+              "this graph holds an op that was traced outside the present `replace_matmul` or "
+              "`override`, and it cannot be traced again; make it inside the scope");
+}
+
 /// Takes DLPack capsules and numbers, and gives capsules. The results are in our own pool of
 /// memory, as PyTorch's allocator would pay for fresh pages at each call.
 nb::list run_for_torch(std::string_view text, const nb::list& operands, int threads) {
   const BoundOp op = without_gil([&] { return BoundOp::load(text); });
+  require_present_hooks(op);
   op.check_count(operands.size());
   std::vector<Array> arrays;
   arrays.reserve(operands.size());

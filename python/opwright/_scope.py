@@ -65,8 +65,8 @@ class Scope:
             _core.set_current_hooks(outer)
 
     def attach(self, bound: _core.BoundOp) -> _core.BoundOp:
-        """The op that a framework's graph holds, with this hook inside any that it has."""
-        return bound.hooked(self._add_to(bound.hooks))
+        """The op that a framework's graph holds, as if this scope had been around its call."""
+        return bound.hooked(self._add_to(_core.current_hooks()).adding(bound.hooks))
 
     def _add_to(self, outer: _core.Hooks) -> _core.Hooks:
         """The same outer hooks give the same stack again, so that frameworks reuse their traces."""

@@ -111,6 +111,14 @@ Hooks Hooks::with(Hook hook) const {
   return Hooks(std::move(hooks));
 }
 
+Hooks Hooks::with(const Hooks& inner) const {
+  std::vector hooks = inner.all();
+  std::erase_if(hooks, [&](const auto& hook) { return std::ranges::count(all(), hook) != 0; });
+  if (hooks.empty()) return *this;
+  hooks.insert(hooks.end(), all().begin(), all().end());
+  return Hooks(std::move(hooks));
+}
+
 Hooks Hooks::without(const Hook& hook) const {
   std::vector others = all();
   std::erase_if(others, [&](const auto& other) { return other.get() == &hook; });

@@ -76,6 +76,8 @@ class Hooks {
 
   /// These hooks, with one more inside them.
   Hooks with(Hook hook) const;
+  /// These hooks, with those of `inner` that they lack inside them.
+  Hooks with(const Hooks& inner) const;
   /// What is in force while the function of one of the hooks runs: all the others.
   Hooks without(const Hook& hook) const;
 

@@ -4,12 +4,11 @@
 
 #include <algorithm>
 #include <bit>
-#include <cstring>
 #include <ranges>
 
 #include "driver/hooks.h"
+#include "driver/views.h"
 #include "ir/sites.h"
-#include "runtime/memory.h"
 
 namespace opwright {
 namespace {
@@ -25,25 +24,13 @@ bool is_dense(const Array& array, const std::vector<int>& layout) {
   return true;
 }
 
-std::byte* gather(const Array& from, std::span<const int> layout, const std::byte* source,
-                  std::byte* target) {
-  const std::int64_t bytes = bytes_of(from.dtype);
-  const bool is_row = layout.size() == 1 && from.strides[layout[0]] == bytes;
-  if (layout.empty() || is_row)
-    return std::copy_n(source, is_row ? from.shape[layout[0]] * bytes : bytes, target);
-  for (std::int64_t i = 0; i < from.shape[layout[0]]; ++i) {
-    target = gather(from, layout.subspan(1), source + (i * from.strides[layout[0]]), target);
-  }
-  return target;
-}
-
 Array compact(const Array& from, const std::vector<int>& layout) {
-  std::vector<std::int64_t> sizes;
-  for (const int axis : layout) sizes.push_back(from.shape[axis]);
-  const Array dense =
-      dense_array(runtime::allocate_shared(dense_bytes(from.dtype, sizes)), from.dtype, sizes);
-  gather(from, layout, static_cast<const std::byte*>(from.data),
-         static_cast<std::byte*>(dense.data));
+  Array stored{from.data, from.dtype};
+  for (const int axis : layout) {
+    stored.shape.push_back(from.shape[axis]);
+    stored.strides.push_back(from.strides[axis]);
+  }
+  const Array dense = row_major(stored);
   Array copy{dense.data, from.dtype, from.shape, std::vector<std::int64_t>(from.shape.size()),
              dense.owner};
   for (std::size_t i = 0; i < layout.size(); ++i) copy.strides[layout[i]] = dense.strides[i];

@@ -23,6 +23,11 @@ struct Plane {
   }
 };
 
+template <std::size_t kBytes>
+struct CopyBytes {
+  void operator()(void* to, const void* from) const { std::memcpy(to, from, kBytes); }
+};
+
 template <typename Copy>
 void copy_squares(const Plane& from, const Plane& to, std::int64_t rows, std::int64_t columns,
                   const Copy& copy) {
@@ -48,10 +53,13 @@ void copy_matrix(const Array& from, std::byte* source, const Array& to, std::byt
   const bool is_same = from.dtype == to.dtype;
   if (is_same && in.column_stride == bytes && out.column_stride == bytes) {
     for (std::int64_t i = 0; i < rows; ++i) std::memcpy(out.at(i, 0), in.at(i, 0), columns * bytes);
-  } else if (is_same && bytes == 4) {
-    copy_squares(in, out, rows, columns, [](void* a, const void* b) { std::memcpy(a, b, 4); });
-  } else if (is_same && bytes == 8) {
-    copy_squares(in, out, rows, columns, [](void* a, const void* b) { std::memcpy(a, b, 8); });
+  } else if (is_same) {
+    switch (bytes) {
+      case 1: return copy_squares(in, out, rows, columns, CopyBytes<1>());
+      case 2: return copy_squares(in, out, rows, columns, CopyBytes<2>());
+      case 4: return copy_squares(in, out, rows, columns, CopyBytes<4>());
+      default: return copy_squares(in, out, rows, columns, CopyBytes<8>());
+    }
   } else {
     copy_squares(in, out, rows, columns, [&](void* a, const void* b) {
       write_element(a, to.dtype, read_element(b, from.dtype));

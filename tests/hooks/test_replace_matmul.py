@@ -131,6 +131,23 @@ def test_patches_come_in_blocks_of_rows(image, groups, rng):
         assert_allclose(gradients[name], expected, atol=1e-4 * abs(expected).max())
 
 
+def test_the_patches_of_a_convolution_and_their_gradients_never_exist_as_a_whole(run_script):
+    script = """
+        import resource, numpy as np, opwright as ow
+
+        def step(images):
+            x, weight = np.ones((images, 64, 64, 8), np.float32), np.ones((7, 7, 8, 2), np.float32)
+            y, pullback = ow.vjp(ow.ops.conv, x, weight, padding="same")
+            pullback(y)
+            return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024, 49 * x.nbytes
+
+        with ow.replace_matmul(np.matmul):
+            (before, _), (after, patches) = step(2), step(32)
+        print((after - before) / patches)
+    """
+    assert float(run_script(script)) < 0.35
+
+
 def test_patches_on_the_right_come_in_blocks_of_columns(rng):
     @ow.op
     def filters(w: Tensor, x: Tensor) -> Tensor:
