@@ -217,7 +217,7 @@ LIBRARY = {
     "depthwise_conv3d": [(2, 54, 27, 1)],
     "global_owa_pool": [(2, 1, 9, 2)],
     "matmul": [(1, 6, 2, 2)],
-    "owa_pool": [(2, 2, 9, 1)],
+    "owa_pool": [(2, 1, 9, 2)],
     "separable_conv3d": [(1, 16, 4, 2), (2, 16, 8, 2)],
     "tensordot": [(1, 3, 6, 2)],
     "batch_norm_training": [],
