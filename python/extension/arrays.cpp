@@ -7,6 +7,7 @@
 #include <memory>
 #include <utility>
 
+#include "gil.h"
 #include "support/error.h"
 
 namespace opwright::python {
@@ -73,7 +74,7 @@ nb::object descriptor_of(DType dtype) {
 std::shared_ptr<PyObject> share(nb::object object) {
   return {object.release().ptr(), [](PyObject* owned) {
             if (!nb::is_alive()) return;
-            const nb::gil_scoped_acquire gil;
+            const HeldGil gil;
             Py_DECREF(owned);
           }};
 }

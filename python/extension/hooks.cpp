@@ -10,6 +10,7 @@
 #include "arrays.h"
 #include "driver/hooks.h"
 #include "driver/views.h"
+#include "gil.h"
 
 namespace opwright::python {
 namespace {
@@ -30,15 +31,22 @@ void require_python() {
   if (!nb::is_alive()) throw Error(ErrorKind::Value, "Python has exited, so a hook cannot run");
 }
 
+nb::object call_back(PyObject* function, const nb::tuple& arguments) {
+  PyObject* result =
+      or_sleep_at_exit([&] { return PyObject_CallObject(function, arguments.ptr()); });
+  if (result == nullptr) throw nb::python_error();
+  return nb::steal(result);
+}
+
 /// `function(a, b, c)` fills `c`.
 Multiply multiply_in_python(nb::object function) {
   return [shared = share(std::move(function))](const Array& a, const Array& b, const Array& c) {
     Array left = lasting(a);
     Array right = lasting(b);
     require_python();
-    const nb::gil_scoped_acquire gil;
-    nb::handle(shared.get())(to_read_only_numpy(std::move(left)),
-                             to_read_only_numpy(std::move(right)), to_numpy(c));
+    const HeldGil gil;
+    call_back(shared.get(), nb::make_tuple(to_read_only_numpy(std::move(left)),
+                                           to_read_only_numpy(std::move(right)), to_numpy(c)));
   };
 }
 
@@ -64,10 +72,10 @@ nb::object to_value(const Argument& argument) {
 OverrideHook override_of(const Operator& op, nb::object function) {
   const auto compute = [shared = share(std::move(function))](const Arguments& arguments) {
     require_python();
-    const nb::gil_scoped_acquire gil;
+    const HeldGil gil;
     nb::list values;
     for (const Argument& argument : arguments) values.append(to_value(argument));
-    const nb::object given = nb::handle(shared.get())(values);
+    const nb::object given = call_back(shared.get(), nb::make_tuple(values));
     std::optional<std::vector<Array>> results;
     if (given.is_none()) return results;
     results.emplace();

@@ -175,7 +175,7 @@ nb::tuple bind_operands(const Operator& op, const nb::tuple& positional, const n
 }
 
 void define_bound_ops(nb::module_& module) {
-  using Released = nb::call_guard<nb::gil_scoped_release>;
+  using Released = nb::call_guard<ReleasedGil>;
   nb::class_<BoundOp>(module, "BoundOp")
       .def_static("load", nb::overload_cast<std::string_view>(BoundOp::load), Released())
       .def_prop_ro("text", &BoundOp::text)

@@ -3,6 +3,7 @@
 #include <nanobind/nanobind.h>
 
 #include "driver/bound_op.h"
+#include "gil.h"
 
 /// What the packages for the frameworks need of the core.
 namespace opwright::python {
@@ -11,7 +12,7 @@ namespace nb = nanobind;
 
 template <typename Work>
 auto without_gil(const Work& work) {
-  const nb::gil_scoped_release released;
+  const ReleasedGil released;
   return work();
 }
 

@@ -213,8 +213,7 @@ void define_runtime(nb::module_& module) {
   module.def("pooled_bytes", [] { return runtime::memory_use().pooled_bytes; });
   module.def("reset_peak_scratch", runtime::reset_peak_scratch);
   module.def("thread_count", runtime::thread_count);
-  module.def("set_thread_count", runtime::set_thread_count,
-             nb::call_guard<nb::gil_scoped_release>());
+  module.def("set_thread_count", runtime::set_thread_count, nb::call_guard<ReleasedGil>());
 }
 
 }  // namespace

@@ -9,6 +9,7 @@
 #include "analysis/access.h"
 #include "autodiff/adjoint.h"
 #include "autodiff/winners.h"
+#include "ir/sites.h"
 #include "ir/traverse.h"
 
 namespace opwright {
@@ -133,6 +134,7 @@ class Reversal {
           program_.declare(tensor.name, tensor.dtype, tensor.shape);
       program_.stages.push_back(std::move(copy));
     }
+    copy_calls(program_, copies);
     for (const Check& check : std::vector(program_.checks)) {
       if (is_affected(expressions_of(check)))
         program_.checks.push_back(map_expressions(check, std::ref(redirect)));

@@ -23,7 +23,7 @@ Array iteration_of(Array array, std::size_t rank, std::int64_t iteration) {
   return array;
 }
 
-Arguments arguments_of(const CallForm& form, const std::function<Array(TensorId)>& array_of) {
+Arguments arguments_of(const CallForm& form, const std::function<Array(int)>& array_of) {
   Arguments arguments;
   for (const Binding& binding : form.bindings) {
     const ParameterKind kind = form.signature.parameters[arguments.size()].kind;
@@ -31,7 +31,7 @@ Arguments arguments_of(const CallForm& form, const std::function<Array(TensorId)
       arguments.emplace_back(*attribute);
     } else if (const auto* list = std::get_if<std::vector<TensorId>>(&binding)) {
       std::vector<Array> arrays;
-      for (const TensorId tensor : *list) arrays.push_back(array_of(tensor));
+      for (const int position : *list) arrays.push_back(array_of(position));
       arguments.emplace_back(std::move(arrays));
     } else if (Array array = array_of(std::get<TensorId>(binding));
                array.shape.empty() &&
@@ -96,9 +96,10 @@ bool run_override(const Program& program, const CutCall& call, Workspace& worksp
       for (const Array& result : results) fill_with_zeros(iteration_of(result, rank, i));
       continue;
     }
-    const auto given = offer(site.op, arguments_of(*site.form, [&](TensorId tensor) {
-                               return iteration_of(workspace.arrays[tensor], rank, i);
-                             }));
+    const auto given =
+        offer(site.op, arguments_of(*site.form, [&](int position) {
+                return iteration_of(workspace.arrays[site.arguments[position]], rank, i);
+              }));
     if (!given) return false;
     if (given->size() != results.size()) {
       throw Error(ErrorKind::Value,

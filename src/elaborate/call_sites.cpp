@@ -31,7 +31,8 @@ class Boundary {
     if (parameter.kind == ParameterKind::Attribute || value.is<None>())
       return attribute_from(context_, value, what);
     const auto take = [&](const Value& item) {
-      return site.arguments.emplace_back(copy(field_of(context_, item, what)));
+      site.arguments.push_back(copy(field_of(context_, item, what)));
+      return static_cast<TensorId>(site.arguments.size()) - 1;
     };
     if (value.sequence() == nullptr) return Binding(std::in_place_type<TensorId>, take(value));
     std::vector<TensorId> list;

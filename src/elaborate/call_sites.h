@@ -10,6 +10,7 @@ namespace opwright {
 /// How the tensors of a `CallSite` make up the op's arguments. A run-time scalar is a tensor too.
 struct CallForm {
   Signature signature;
+  /// A tensor is named by its position among the site's arguments.
   std::vector<Binding> bindings;
 };
 

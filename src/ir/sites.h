@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <memory>
 #include <string>
 #include <vector>
@@ -39,7 +40,8 @@ struct ProductSite {
 struct CallForm;
 
 /// A call of an op that a hook may take over. Every tensor here has a leading axis for each loop
-/// around the call. The stages of `results` copy what the op's own text computes.
+/// around the call. The stages of `results` copy what the op's own text computes; one that has no
+/// stage is not wanted.
 struct CallSite {
   Fingerprint op;
   std::shared_ptr<const CallForm> form;
@@ -69,5 +71,8 @@ inline bool has_sites(const Program& program) {
 
 /// What a hook reads if it computes `tensor`, which is nothing unless that is a call's result.
 std::vector<TensorId> hook_operands(const Program& program, TensorId tensor);
+
+/// Lists the calls among some copied stages as calls of their own. `copies` is by original.
+void copy_calls(Program& program, const std::map<TensorId, TensorId>& copies);
 
 }  // namespace opwright

@@ -88,6 +88,20 @@ def test_an_ops_own_gradient_still_holds():
     assert_array_equal(pullback(X)["x"], X)
 
 
+def test_an_op_that_a_gradient_calls_can_be_overridden():
+    @ow.op
+    def backward(x: Tensor, cotangent: Tensor) -> Tensor:
+        return cotangent * exp(x)
+
+    @ow.op(gradient=backward)
+    def grow(x: Tensor) -> Tensor:
+        return exp(x)
+
+    with ow.override(backward, lambda x, cotangent: x - cotangent):
+        y, pullback = _testing.vjp(Engine.INTERPRETER, grow, X)
+    assert_allclose(pullback(y)["x"], X - np.exp(X))
+
+
 def test_declining_goes_to_the_next_scope_and_then_to_the_compiler():
     def only(columns, value):
         return lambda x, *_, **__: np.full(x.shape, value) if len(x) in columns else NotImplemented
