@@ -4,5 +4,6 @@ Importing it also registers the XLA custom call, which a deserialised `jax.expor
 """
 
 from opwright.jax._lowering import CUSTOM_CALL_TARGET
+from opwright.jax._stock import replace_matmul
 
-__all__ = ["CUSTOM_CALL_TARGET"]
+__all__ = ["CUSTOM_CALL_TARGET", "replace_matmul"]

@@ -7,5 +7,6 @@ SavedModel that holds ops.
 from opwright.tensorflow import _gradient, _vectorise  # noqa: F401  They register themselves.
 from opwright.tensorflow._dispatch import apply
 from opwright.tensorflow._export import export_stablehlo
+from opwright.tensorflow._stock import replace_matmul
 
-__all__ = ["apply", "export_stablehlo"]
+__all__ = ["apply", "export_stablehlo", "replace_matmul"]

@@ -5,5 +5,6 @@ Importing this also registers `torch.ops.opwright.call`, which an exported progr
 
 from opwright.torch._deform_conv import DeformConv2d, deform_conv2d
 from opwright.torch._dispatch import with_sparse_gradient
+from opwright.torch._stock import replace_matmul
 
-__all__ = ["DeformConv2d", "deform_conv2d", "with_sparse_gradient"]
+__all__ = ["DeformConv2d", "deform_conv2d", "replace_matmul", "with_sparse_gradient"]

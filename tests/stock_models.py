@@ -1,0 +1,49 @@
+"""What the frameworks' tests of `replace_matmul` on stock models share."""
+
+import numpy as np
+
+
+class Multiplier:
+    """An `fn` that counts its own multiply-adds, and scales its products by `gain`."""
+
+    def __init__(self, gain=1.0):
+        self.gain = gain
+        self._sizes = []
+
+    def __call__(self, a, b):
+        assert a.ndim == b.ndim == 2
+        self._sizes.append(a.size * b.shape[1])
+        return self.gain * (a @ b)
+
+    @property
+    def multiply_adds(self):
+        return sum(self._sizes)
+
+
+def assert_all_close(actual, expected, tolerance=2e-5):
+    assert len(actual) == len(expected)
+    for ours, theirs in zip(actual, expected):
+        ours, theirs = np.asarray(ours), np.asarray(theirs)
+        assert (ours.dtype, ours.shape) == (theirs.dtype, theirs.shape)
+        np.testing.assert_allclose(ours, theirs, rtol=0, atol=tolerance * abs(theirs).max())
+
+
+def check_replaced(replace_matmul, model, evaluate, forward, backward=None):
+    """Holds a model that has no biases to the stock one, to a count by hand, and to a zero `fn`.
+
+    `evaluate` gives a model's output and then its gradients, by its weights and its input. A
+    product has two gradients of its own size, unless `backward` gives another count.
+    """
+    fn = Multiplier()
+    replaced = replace_matmul(model, fn)
+    expected = evaluate(model)
+    assert all(np.asarray(array).any() for array in expected)
+    assert_all_close(evaluate(replaced), expected)
+
+    report, backward = replaced.report, 2 * forward if backward is None else backward
+    assert (report.forward_multiply_adds, report.backward_multiply_adds) == (forward, backward)
+    assert fn.multiply_adds == forward + backward
+    assert not report.unreplaced
+
+    fn.gain = 0.0
+    assert not any(np.asarray(array).any() for array in evaluate(replaced))
