@@ -15,7 +15,7 @@ import tensorflow as tf
 
 from opwright.tensorflow import replace_matmul
 
-ROUNDS = 7
+ROUNDS = 5
 # Long enough for one contender's spinning threads to sleep before the next starts.
 PAUSE = 0.2
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import string
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeAlias
 
 import jax.numpy as jnp
 from jax import lax
@@ -16,8 +16,10 @@ from opwright import MatmulScope
 from opwright._stock import Unreplaceable, require_floats
 from opwright.jax._primitive import primitive
 
+_Rule: TypeAlias = Callable[..., Any]
 
-def rule_for(equation: JaxprEqn) -> Callable[..., Any] | None:
+
+def rule_for(equation: JaxprEqn) -> _Rule | None:
     """What computes the equation's results from a hook, the equation and its arguments."""
     if equation.primitive is primitive:
         return _own_op
@@ -36,7 +38,7 @@ def _product(hook: MatmulScope, equation: JaxprEqn, a: Any, b: Any) -> Any:
     require_floats(result.dtype.name)
     floats = [x.dtype for x in (a, b, result) if jnp.issubdtype(x.dtype, jnp.floating)]
     dtype = max(floats, key=lambda dtype: (dtype.itemsize, dtype == result.dtype))
-    rule = _RULES[equation.primitive.name]
+    rule: _Rule = _RULES[equation.primitive.name]
     return rule(hook, a.astype(dtype), b.astype(dtype), **equation.params).astype(result.dtype)
 
 
@@ -108,4 +110,4 @@ def _padded(x: Any, image_padding: list[Any]) -> Any:
     return lax.pad(x, jnp.zeros((), x.dtype), [(0, 0, 0), *image_padding, (0, 0, 0)])
 
 
-_RULES: dict[str, Callable[..., Any]] = {"dot_general": _dot, "conv_general_dilated": _conv}
+_RULES: dict[str, _Rule] = {"dot_general": _dot, "conv_general_dilated": _conv}

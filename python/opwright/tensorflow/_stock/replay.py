@@ -97,6 +97,8 @@ class Replay:
                 )
             case "While" | "StatelessWhile":
                 return self._loop(node, inputs)
+            case "TensorListPushBack" if not self._wanted(node):
+                return inputs[:1]  # The loop's gradient would take it for a history of its own.
             case "If" | "StatelessIf":
                 functions = [node.get_attr("then_branch"), node.get_attr("else_branch")]
                 return _flat(tf.cond(inputs[0], *self._branches(node, functions, inputs[1:])))

@@ -40,11 +40,11 @@ _NAMES = names_matching("""
 def is_plain(op: Any) -> bool:
     if op.namespace != "aten":
         return op.namespace in _NAMESPACES
-    name = op.overloadpacket.__name__.strip("_")
-    if _NAMES(name) or op.is_view or torch.Tag.pointwise in op.tags:
+    if op.is_view or torch.Tag.pointwise in op.tags:
         return True
     if op.has_kernel_for_dispatch_key("CompositeImplicitAutograd"):
         return False  # Its parts will tell.
+    name = op.overloadpacket.__name__.strip("_")
     types = [str(argument.type) for argument in op._schema.arguments if not argument.is_out]
     tensors = [type_ for type_ in types if "Tensor" in type_]
-    return tensors in ([], ["Tensor"]) and not _PRODUCTS_OF_ONE(name)
+    return _NAMES(name) or (tensors in ([], ["Tensor"]) and not _PRODUCTS_OF_ONE(name))
