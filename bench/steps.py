@@ -34,7 +34,7 @@ FRAMEWORKS = {
 }
 # A worker's entries. Ours has the op by itself where a peer's has the step without the op.
 OTHER, STEP = 0, 1
-LEAST_CALLS = 4
+CALLS_IN_A_TURN = 4
 
 
 @dataclass
@@ -136,7 +136,7 @@ def load_step(workload: Workload, name: str) -> None:
 def take_turn_inside_op(index: int, mode: str) -> float:
     """The median time that a few calls spend inside the op, but for the first."""
     readings = []
-    for _ in range(LEAST_CALLS + 1):
+    for _ in range(CALLS_IN_A_TURN + 1):
         worker.entries[index].calls[mode]()
         readings.append(OpClock.read())
     return float(np.median(np.diff(readings)))
@@ -151,12 +151,13 @@ def measure_step(
     expected = ours.ask(worker.first_call, STEP, "forward").results
     able = admit([Contestant(p.name, p, STEP, "forward") for p in peers], expected, result)
 
+    contestants: list[Contestant] = []
+
     def timed(process: Worker, index: int, turn: Callable[[int, str], float]) -> Contestant:
         process.ask(worker.first_call, index, "training")
         contestants.append(Contestant(f"{process.name} step", process, index, "training", turn))
         return contestants[-1]
 
-    contestants: list[Contestant] = []
     loop = timed(ours, OTHER, worker.take_turn)
     inside, whole = {OURS: timed(ours, STEP, take_turn_inside_op)}, {}
     for c in able:
@@ -186,9 +187,9 @@ def step_row(m: StepMeasurement, peers: list[str]) -> list[str]:
 def step_report(measurements: Sequence[StepMeasurement], peers: list[str]) -> str:
     rows = [step_row(m, peers) for m in measurements]
     paragraphs = [
-        "Median times in ms for an op and all its gradients: in a loop of nothing else; between two\n"
-        "dense layers with no framework; and in each framework's step, with the ratio to the time\n"
-        "alone and the time that the op adds to the whole step.",
+        "Median times in ms for an op and all its gradients: in a loop of nothing else; between\n"
+        "two dense layers with no framework; and in each framework's step, with the ratio to the\n"
+        "time alone and the time that the op adds to the whole step.",
         table(["Workload", "In a loop", "Alone", *peers], rows, text_columns=1),
         *warnings([*measurements]),
     ]

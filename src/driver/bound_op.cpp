@@ -165,8 +165,8 @@ void run_dense(const BoundOp& op, const Stasher* stasher, std::span<const Array>
     Arguments arguments = op.arguments_of(operands);
     const auto room = std::get<std::int64_t>(std::get<Attribute>(arguments.back()).value);
     arguments.pop_back();
-    const std::optional<std::int64_t> bytes = std::max<std::int64_t>(room, 0);
-    stasher->forward(arguments, room < 0 && may_choose_room ? std::nullopt : bytes, allocate);
+    const bool chooses = room < 0 && may_choose_room;
+    stasher->forward(arguments, chooses ? std::nullopt : std::optional(room), allocate);
   } else if (ends_with(op.description(), Derivation::Kind::Resume)) {
     const std::span<const Array> own = operands.first(operands.size() - 1);
     if (stasher != nullptr) {

@@ -89,9 +89,9 @@ class BoundOp {
   /// Maps the op over a new first axis of `operands` and of every result, in one kernel.
   BoundOp batched(std::vector<int> operands) const;
 
-  /// Takes the operands and then an int, the *room*; gives the results and then a *stash* of that
-  /// many uint8, with what the gradients of `operands` need of the forward pass (`driver/stash.h`).
-  /// Where the room is negative, the `run` with memory of its own takes as much as it needs.
+  /// Takes the operands and then an int, the *room*; gives the results and then a *stash* of
+  /// `max(room, 1)` uint8, with what the gradients of `operands` need of the forward pass. Where
+  /// the room is negative, the `run` with memory of its own takes as much as it needs.
   ///
   /// A stash only saves time. So what is derived from this op, or lowered, gives one of zeros.
   BoundOp stashing(std::vector<int> operands) const;

@@ -206,7 +206,7 @@ Program trace_stash(const Dispatcher& base, Header header, Specialisation& sizes
   const Expr room = std::get<Expr>(header.bindings.back());
   header.bindings.pop_back();
   Program program = base.tracer()(std::move(header), sizes).program;
-  program.results.push_back(program.define("stash", DType::UInt8, {maximum(room, 0)},
+  program.results.push_back(program.define("stash", DType::UInt8, {maximum(room, 1)},
                                            axis_variables(1), 0, base.signature().span));
   return program;
 }

@@ -86,7 +86,7 @@ Outline trace_outline(const BoundOp& op, Header header, Specialisation& sizes) {
   } else if (step.kind == Derivation::Kind::Tangent) {
     std::erase_if(outline.results, [](const auto& result) { return !is_float(result.dtype); });
   } else if (step.kind == Derivation::Kind::Stash) {
-    outline.results.push_back({DType::UInt8, {std::get<Expr>(last)}});
+    outline.results.push_back({DType::UInt8, {maximum(std::get<Expr>(last), 1)}});
   }
   return outline;
 }

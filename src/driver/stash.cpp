@@ -133,7 +133,7 @@ void Stasher::forward(const Arguments& arguments, std::optional<std::int64_t> by
                       const Allocate& allocate) const {
   const Pullback::State call = start(arguments);
   const Contents contents(*plan(call), call.invocation.symbols);
-  const std::int64_t room = bytes.value_or(contents.bytes());
+  const std::int64_t room = std::max<std::int64_t>(bytes.value_or(contents.bytes()), 1);
   const std::vector<void*> places = allocate_results(*call.dispatch, allocate);
   auto* stash =
       static_cast<std::byte*>(allocate(static_cast<int>(places.size()), DType::UInt8, {&room, 1}));

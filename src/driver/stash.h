@@ -32,7 +32,7 @@ class Stasher {
   /// It reads no tensor's data, and compiles nothing.
   Room room(const Arguments& arguments) const;
   /// Allocates and computes the op's results, and then a stash of `bytes`: if unset, of as many as
-  /// it needs.
+  /// it needs. It has at least one, as StableHLO takes an unknown size to be positive.
   void forward(const Arguments& arguments, std::optional<std::int64_t> bytes,
                const Allocate& allocate) const;
   /// Computes the gradients, from a cotangent or none for each result. False, with nothing done, if

@@ -26,8 +26,8 @@ def test_a_stash_gives_the_bits_of_vjp(name, rng):
     sources = [i for i, operand in enumerate(operands) if is_float(operand)]
     expected, pullback = ow.vjp(op, *arguments, **attributes)
     *results, stash = bound.stashing(sources).run([*operands, ANY_ROOM])
-    assert stash.size == (room_of(bound.stashing(sources), operands) or 0)
-    if stash.size == 0:
+    assert stash.size == (room_of(bound.stashing(sources), operands) or 1)
+    if stash.size == 1:
         return
     for result, theirs in zip(results, as_tuple(expected), strict=True):
         assert_array_equal(result, theirs, strict=True)

@@ -50,6 +50,8 @@ def _gradients(
     results, stash = list(node.outputs), None
     if bound.derivation and bound.derivation[0] == "stash":
         bound, operands, stash = bound.parent, operands[:-1], results.pop()
+    if isinstance(node, tf.Operation):
+        stash = None  # It would leave a branch inside an optional, which XLA cannot compile.
     bound, seeds = _seeds(bound, operands, results, cotangents)
     if not seeds:
         return gradients
@@ -82,7 +84,7 @@ def _scalar_gradient(
     position: int,
     seeds: dict[int, tf.Tensor],
 ) -> tf.Tensor:
-    """A graph does not say whether anyone will read this, so it can be neither refused nor left out.
+    """A graph does not say whether anyone will read this, so it cannot be refused or left out.
 
     It has a node to itself, which goes if no one does.
     """

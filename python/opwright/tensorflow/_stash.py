@@ -17,7 +17,7 @@ from opwright.tensorflow._operands import OperandType
 from opwright.tensorflow._routing import call_routed
 
 _ORDINARY_SIZE = 24
-# The kernel then takes what it needs. XLA, which must know every size, gives it none.
+# The kernel then takes what it needs. XLA, which must know every size, gives it one byte.
 _ANY_ROOM = -1
 
 

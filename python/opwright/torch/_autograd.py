@@ -164,7 +164,7 @@ class _QuickFunction(_Function):
     setup_context = staticmethod(torch.autograd.Function.setup_context)
 
     @staticmethod
-    def forward(ctx: Any, *inputs: Any) -> tuple[Any, ...]:  # type: ignore[override]
+    def forward(ctx: Any, *inputs: Any) -> tuple[Any, ...]:
         output = _Function.forward(*inputs)
         _Function.setup_context(ctx, inputs, output)
         return output

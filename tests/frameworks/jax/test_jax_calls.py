@@ -1,5 +1,8 @@
 """Ops on JAX arrays: arguments, `jit`, exports and errors."""
 
+import re
+from pathlib import Path
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -82,6 +85,17 @@ def test_a_large_kernel_on_xlas_threads(rng):
     ow.set_num_threads(3)
     both = jax.jit(lambda x: [ow.ops.moments(x + i, axis=0) for i in range(6)])
     jax.tree.map(assert_array_equal, both(x), [ow.ops.moments(x + i, axis=0) for i in range(6)])
+
+
+@pytest.mark.skipif(not Path("/sys/kernel/mm/transparent_hugepage").exists(), reason="none here")
+def test_a_large_result_asks_for_huge_pages():
+    y = wave(jnp.ones(10_000_000), 2.0).block_until_ready()
+    middle = y.unsafe_buffer_pointer() + y.nbytes // 2
+    mappings = re.findall(
+        r"^(\w+)-(\w+) .*?^VmFlags:(.*?)$", Path("/proc/self/smaps").read_text(), re.M | re.S
+    )
+    (flags,) = [flags for start, end, flags in mappings if int(start, 16) <= middle < int(end, 16)]
+    assert "hg" in flags.split()
 
 
 def test_shapes_need_no_kernel():

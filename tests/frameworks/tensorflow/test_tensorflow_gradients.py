@@ -149,6 +149,18 @@ def test_the_backward_pass_does_not_repeat_a_reduction(wrap, monkeypatch):
     assert_close(wrap(step)(tf.ones((3, 5))).numpy(), tf.fill((3, 5), 2 * 2 / 5).numpy())
 
 
+def test_a_step_of_unknown_sizes_under_xla(leaves):
+    def compute(op):
+        step = tf.function(
+            lambda x, w: gradients_of(op, [x, w]),
+            input_signature=[spec(None, None, dtype=tf.float64)] * 2,
+            jit_compile=True,
+        )
+        return step(*leaves)
+
+    assert_same(compute)
+
+
 def test_a_float_parameter_never_gives_a_partial_gradient():
     x, rate = tf.constant([1.0, 2.0]), tf.constant(0.5)
     with pytest.raises(TypeError, match=r"`rate` of wave\(\) is a `float`"):

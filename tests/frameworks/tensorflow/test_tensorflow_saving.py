@@ -85,7 +85,8 @@ def test_a_model_that_was_saved_in_each_format(rng, version):
     assert_close(gradient.numpy(), expected)
 
 
-def test_a_saved_step_with_a_stash_has_gradients_and_runs_under_xla(rng):
+@pytest.mark.parametrize("jit_compile", [False, True])
+def test_a_saved_step_with_a_stash_runs_and_has_gradients(rng, jit_compile):
     model, x = tf.saved_model.load(str(SAMPLES / "format_2")), tf.constant(normal(rng, 7, 9))
 
     def outputs(step):
@@ -99,8 +100,8 @@ def test_a_saved_step_with_a_stash_has_gradients_and_runs_under_xla(rng):
         total = tf.reduce_sum(x * x, 1)
         return tf.math.log(total), 2 * x / total[:, None]
 
-    ours = [*outputs(model.step), *tf.function(lambda: model.step(x), jit_compile=True)()]
-    for result, expected in zip(ours, [*outputs(stock_step), *stock_step(x)], strict=True):
+    ours = outputs(tf.function(lambda x: model.step(x), jit_compile=jit_compile))
+    for result, expected in zip(ours, outputs(stock_step), strict=True):
         assert_close(result.numpy(), expected.numpy())
 
 
