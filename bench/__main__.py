@@ -3,7 +3,6 @@
 import argparse
 import os
 import sys
-import tempfile
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
@@ -120,7 +119,7 @@ def main() -> int:
     with ExitStack() as stack:
         # First calls must find no kernel of ours on disk, and the peers no accelerator.
         # torch.compile keeps its own cache between runs, which saves most of a later run's time.
-        os.environ["OPWRIGHT_CACHE_DIR"] = stack.enter_context(tempfile.TemporaryDirectory())
+        os.environ["OPWRIGHT_CACHE_DIR"] = ""
         os.environ.update(CUDA_VISIBLE_DEVICES="", JAX_PLATFORMS="cpu", TF_CPP_MIN_LOG_LEVEL="3")
         ours, *peers = [stack.enter_context(closing(Worker(name))) for name in names]
         measurements = compare_with_peers(plan, ours, peers)

@@ -44,7 +44,7 @@ class Definition:
             raise _unavailable(self.function, "it shares a line with another lambda")
         raise _unavailable(self.function, "its file has changed since it was imported")
 
-    def start_of(self, node: ast.expr | ast.stmt) -> Place:
+    def start_of(self, node: ast.expr | ast.stmt | ast.arg | ast.keyword) -> Place:
         return self._place(node.lineno, node.col_offset)
 
     def end_of(self, node: ast.expr | ast.stmt) -> Place:

@@ -5,12 +5,15 @@ from __future__ import annotations
 import ast
 import itertools
 import re
-from collections.abc import Iterable
+import unicodedata
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import TypeAlias
 
 from opwright._definition import Definition
 from opwright._source import Place, Source, SourceWriter
+
+_NAME = re.compile(r"(?:\w|[^\x00-\x7f])+")
 
 
 @dataclass(eq=False)
@@ -138,6 +141,11 @@ def _write_function(writer: SourceWriter, function: Function) -> None:
         )
         if header:
             edits.append(Edit(start, start._replace(column=header.end()), ["def ", function]))
+    edits += [
+        edit
+        for edit in _normalised_names(definition)
+        if not any(other.start <= edit.start < other.end for other in edits)
+    ]
     cursor = start
     for edit in sorted(edits, key=lambda edit: edit.start):
         _copy(writer, definition, cursor, edit.start)
@@ -145,6 +153,17 @@ def _write_function(writer: SourceWriter, function: Function) -> None:
         cursor = edit.end
     _copy(writer, definition, cursor, end)
     writer.write("\n", end)
+
+
+def _normalised_names(definition: Definition) -> Iterator[Edit]:
+    """Python reads names in Unicode's form NFKC, where a micro sign is a mu. The core does not."""
+    for node in ast.walk(definition.node):
+        if not isinstance(node, ast.Name | ast.arg | ast.keyword):
+            continue
+        name, start = node.id if isinstance(node, ast.Name) else node.arg, definition.start_of(node)
+        written = _NAME.match(definition.lines[start.line - 1], start.column)
+        if name and written and written[0] != name == unicodedata.normalize("NFKC", written[0]):
+            yield Edit(start, start._replace(column=written.end()), [name])
 
 
 def _copy(writer: SourceWriter, definition: Definition, start: Place, end: Place) -> None:

@@ -42,6 +42,14 @@ bool is_path(const Tree& tree) {
           (is_path(tree[1]) || tree[1].is(Kind::Integer)));
 }
 
+bool is_shape(const Context& context, const Value& value) {
+  return value.sequence() != nullptr &&
+         std::ranges::all_of(value.sequence()->items, [&](const Value& item) {
+           const Number* size = item.as<Number>();
+           return size != nullptr && size->computed && context.sizes.knows(size->expr);
+         });
+}
+
 std::optional<Combine> combine_of(const Value& function) {
   const Primitive* primitive = function.as<Primitive>();
   if (primitive == nullptr || primitive->self != nullptr) return std::nullopt;
@@ -166,7 +174,10 @@ void Evaluator::unpack(const Tree& targets, const Value& value) {
   const auto mismatch = [&](const Expr& length) {
     const Text given = value.sequence() != nullptr ? " of " + text_of(context, value, true) : "";
     return "cannot unpack the " + shown(length) + " items" + given + " into " +
-           (star == parts.end() ? "" : "at least ") + counted(wanted, "name", "names");
+           (star == parts.end() ? "" : "at least ") + counted(wanted, "name", "names") +
+           (is_shape(context, value) ? "; pass an array with that many axes (`x[None]` adds one), "
+                                       "or name each axis that it has"
+                                     : "");
   };
 
   Values items;

@@ -118,7 +118,10 @@ void Builder::check(const Expr& failure, ErrorKind kind, const Text& cause) {
       std::ranges::all_of(cause.details, [&](const Expr& e) { return sizes.knows(e); })) {
     fail(kind, cause);
   }
-  if (program.checks.size() >= kMaxChecks) give_up("the op unrolls to too many accesses");
+  if (program.checks.size() >= kMaxChecks) {
+    give_up(fmt::format(
+        "the op unrolls to more than {} checked accesses; write a loop over a tensor", kMaxChecks));
+  }
   check.message = format_string_of(in_context(cause));
   check.details = cause.details;
   refuse_carried(expressions_of(check));
@@ -142,7 +145,8 @@ void Builder::raise(ErrorKind kind, const Text& cause) {
 
 std::size_t Builder::add(Stage stage) {
   if (program.stages.size() >= kMaxStages) {
-    give_up(fmt::format("the op unrolls to more than {} array statements", kMaxStages));
+    give_up(fmt::format(
+        "the op unrolls to more than {} array statements; write a loop over a tensor", kMaxStages));
   }
   refuse_carried(expressions_of(stage));
   stage.span = span();

@@ -63,6 +63,8 @@ using LoopSite = std::pair<const Span*, std::size_t>;
 struct Plan {
   std::set<LoopSite> unrolled;
   ExprSet decided;
+  /// What the attempts so far have spent.
+  std::size_t steps = 0;
 };
 
 /// Thrown when the plan has grown.
@@ -139,6 +141,9 @@ class Builder {
   Expr at_least_zero(const Expr& e) const { return non_negative(e) ? e : maximum(e, 0); }
   /// A size for storage that holds `size` elements in each iteration where `guard` holds.
   Expr greatest(const Expr& size, const Loops& over, const Expr& guard);
+
+ protected:
+  std::size_t& steps_of_all_attempts() { return plan_.steps; }
 
  private:
   Text in_context(const Text& cause) const;

@@ -6,6 +6,7 @@
 #include <cmath>
 #include <numbers>
 
+#include "elaborate/advice.h"
 #include "elaborate/operands.h"
 
 namespace opwright::elaboration {
@@ -94,7 +95,9 @@ bool Call::flag(std::size_t i) const {
 Values bind_arguments(Context& context, std::string_view function, std::span<const Formal> formals,
                       Arguments arguments) {
   const auto complain = [&](const std::string& fault) {
-    context.fail(ErrorKind::Type, quoted(function) + " " + fault);
+    std::vector<std::string_view> names;
+    for (const Formal& formal : formals) names.push_back(formal.name);
+    context.fail(ErrorKind::Type, quoted(function) + " " + fault + advice_on_parameters(names));
   };
   Values& given = arguments.positional;
   Values values(formals.size());

@@ -6,12 +6,14 @@ namespace opwright::elaboration {
 namespace {
 
 constexpr std::size_t kMaxSteps = 1000000;
+constexpr std::size_t kMaxStepsOfAllAttempts = 4 * kMaxSteps;
 constexpr int kMaxDepth = 300;
+constexpr std::size_t kBytesInStep = 128;
 
 }  // namespace
 
 Value Context::sequence(Values items, bool is_list) {
-  spend(items.size());
+  spend_on_copying(items);
   return {keep(Sequence{std::move(items), is_list, loops.size(), conditions, loops.size()})};
 }
 
@@ -35,15 +37,37 @@ TensorId Context::tensor_of(const Table& table) {
 void Context::spend(std::size_t steps) {
   if (steps > kMaxSteps - steps_) {
     give_up(
-        "the op takes too many steps to unroll; keep long sequences in arrays, and not in "
+        fmt::format("the op takes more than {} steps to unroll; keep long sequences in arrays, "
+                    "and not in tuples or lists",
+                    kMaxSteps));
+  }
+  if (steps_of_all_attempts() > kMaxStepsOfAllAttempts) {
+    give_up(
+        "the op has too many loops that must each be unrolled; index arrays in them, and not "
         "tuples or lists");
   }
   steps_ += steps;
+  steps_of_all_attempts() += steps;
+}
+
+void Context::spend_on_copying(const Value& value) {
+  if (const Text* text = value.as<Text>())
+    spend((text->characters.size() / kBytesInStep) + text->details.size());
+}
+
+void Context::spend_on_copying(const Values& values) {
+  spend(values.size());
+  for (const Value& value : values) spend_on_copying(value);
 }
 
 Override<int> Context::descend() {
   spend(1);
-  if (depth_ >= kMaxDepth) give_up("calls, loops, expressions or lists are nested too deeply here");
+  if (depth_ >= kMaxDepth) {
+    give_up(
+        fmt::format("calls, blocks, expressions and lists are nested more than {} deep here; "
+                    "compute the inner parts first",
+                    kMaxDepth));
+  }
   return {depth_, depth_ + 1};
 }
 

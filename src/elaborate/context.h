@@ -30,6 +30,9 @@ class Context : public Builder {
 
   /// Throws once the text has taken too many steps.
   void spend(std::size_t steps);
+  /// A str is the only value whose copies cost more as it grows.
+  void spend_on_copying(const Value& value);
+  void spend_on_copying(const Values& values);
   /// A step of a recursion, for as long as the result lives. Throws before the stack runs out.
   [[nodiscard]] Override<int> descend();
 

@@ -84,6 +84,7 @@ class Evaluator {
   Value evaluate_loosely(const Tree& tree);
   Values evaluate_items(std::span<const Tree> items);
   Value look_up(const std::string& name);
+  void refuse_call_of_property(const Tree& callee);
   Value format(const Tree& tree);
   Value slice(const Tree& tree);
   Value compare(const Tree& tree, const Value& left, std::size_t link, Values* operands);

@@ -1,3 +1,4 @@
+#include "elaborate/advice.h"
 #include "elaborate/builtins.h"
 #include "elaborate/evaluator.h"
 #include "elaborate/indexing.h"
@@ -17,10 +18,9 @@ Override<Place> Evaluator::at(const Tree& tree) {
 
 Value Evaluator::evaluate(const Tree& tree) {
   Value value = evaluate_loosely(tree);
-  if (value.is<Unusable>()) {
-    const auto place = at(tree);
-    context.require_usable(value, quoted(spelling_of(tree)));
-  }
+  const auto place = at(tree);
+  if (value.is<Unusable>()) context.require_usable(value, quoted(spelling_of(tree)));
+  context.spend_on_copying(value);
   return value;
 }
 
@@ -56,7 +56,7 @@ Value Evaluator::evaluate_loosely(const Tree& tree) {
     }
     case Kind::Comparison: return compare(tree, evaluate(tree[0]), 1, nullptr);
     case Kind::Conditional: return either(test(tree[0]), part(1), part(2));
-    case Kind::Call: return call(tree);
+    case Kind::Call: refuse_call_of_property(tree[0]); return call(tree);
     case Kind::Attribute: return attribute(evaluate(tree[0]), tree);
     case Kind::Subscript: {
       const Value object = evaluate(tree[0]);
@@ -95,7 +95,24 @@ Value Evaluator::look_up(const std::string& name) {
   if (member_of("opwright.lang", name)) {
     context.refuse(quoted(name) + " is not defined; import it from opwright.lang");
   }
-  context.refuse(quoted(name) + " is not defined, or is not part of the language");
+  std::vector<std::string_view> known;
+  for (const Frame* frame = frame_; frame != nullptr; frame = frame->parent) {
+    context.spend(frame->variables.size() / 4);
+    for (const auto& [other, value] : frame->variables) known.push_back(other);
+  }
+  const std::string advice = advice_on_spelling(name, known);
+  context.refuse(quoted(name) + " is not defined" +
+                 (advice.empty() ? ", or is not part of the language" : advice));
+}
+
+/// `x.size(0)` is PyTorch's, and `x.shape()` a slip that is as common.
+void Evaluator::refuse_call_of_property(const Tree& callee) {
+  if (!callee.is(Kind::Attribute) || (callee.text != "size" && callee.text != "shape")) return;
+  if (!evaluate(callee[0]).is_numeric()) return;
+  const std::string array = spelling_of(callee[0]);
+  context.fail(ErrorKind::Type, quoted(spelling_of(callee)) + " is not a function; write " +
+                                    quoted(array + ".shape") + ", or " +
+                                    quoted(array + ".shape[k]") + " for one axis");
 }
 
 Value Evaluator::format(const Tree& tree) {
@@ -134,7 +151,8 @@ Value Evaluator::attribute(const Value& object, const Tree& tree) {
   if (std::optional<Value> value = attribute_of(context, object, tree.text))
     return *std::move(value);
   context.refuse(quoted(spelling_of(tree[0])) + " is " + describe(object) + ", which has no " +
-                 quoted(tree.text) + " in the language");
+                 quoted(tree.text) + " in the language" +
+                 (object.is_numeric() ? advice_on_attribute(tree.text, array_attributes()) : ""));
 }
 
 Value Evaluator::subscript(const Value& object, const Value& index, const Tree& tree) {

@@ -13,6 +13,11 @@ IndexItem item_of(Context& context, const Value& value, const std::string& name)
   if (value.is<None>()) return NewAxis();
   if (value.is<Ellipsis>()) return OtherAxes();
   const std::string what = "an index into " + quoted(name);
+  if (value.sequence() != nullptr && !value.sequence()->is_list)
+    context.mismatch(what,
+                     "an integer (`grid` gives tuples: unpack them, as in `x[*index, k]`, or use "
+                     "`range` for one axis)",
+                     value);
   if (!value.is_numeric())
     context.mismatch(what, "an integer, a slice, None, `...` or an array", value);
   Field field = field_of(context, value, what);
@@ -53,6 +58,8 @@ Value index_array(Context& context, const View& array, const Value& index,
 
 View place_in(Context& context, const View& array, const Value& index, const std::string& name) {
   const std::vector<IndexItem> items = items_of(context, index, name);
+  if (is_bool(index))
+    context.refuse("cannot store through a mask; write `y = where(mask, value, y)`");
   if (has<Field>(items)) {
     context.refuse(
         "cannot store through an array of indices, as NumPy would drop repeated ones; "

@@ -36,9 +36,14 @@ std::vector<std::string> types_in(Evaluator& evaluator, Frame* scope, const Tree
   const Tree* code = annotation.is(Kind::String)
                          ? evaluator.context.keep(syntax::parse_expression(inside))
                          : &annotation;
-  return annotation_of(evaluator.context, evaluator.evaluate_in(scope, *code))
-      .value_or(Annotation())
-      .types;
+  try {
+    const Value value = evaluator.evaluate_in(scope, *code);
+    return annotation_of(evaluator.context, value).value_or(Annotation()).types;
+  } catch (const Error&) {
+    // Of `np.ndarray` or `torch.Tensor`, the caller has more to say than that it is foreign.
+    if (code->is(Kind::Attribute)) return {};
+    throw;
+  }
 }
 
 ParameterKind kind_of(Evaluator& evaluator, const Function& op, const Tree& parameter,
@@ -54,9 +59,10 @@ ParameterKind kind_of(Evaluator& evaluator, const Function& op, const Tree& para
   if (types == Types{"list[Tensor]"}) return ParameterKind::TensorList;
   if (types == Types{"int"}) return ParameterKind::Int;
   if (types == Types{"float"}) return ParameterKind::Float;
-  evaluator.context.refuse("the positional parameter " + quoted(parameter.text) +
-                           " must be annotated as `Tensor`, `Tensor | None`, `list[Tensor]`, `int` "
-                           "or `float`. Anything else is an attribute, and goes after a `*`");
+  evaluator.context.refuse(
+      "the positional parameter " + quoted(parameter.text) +
+      " must be annotated as `Tensor` (from opwright.lang), `Tensor | None`, `list[Tensor]`, `int` "
+      "or `float`. Anything else is an attribute, and goes after a `*`");
 }
 
 bool suits(ParameterKind kind, const Value& value) {
@@ -75,6 +81,10 @@ Value input_of(const Context& context, TensorId tensor) {
 }
 
 TensorId result_from(Context& context, const Value& value) {
+  if (value.is<None>())
+    context.fail(ErrorKind::Type, "the op returns None; end it with `return` and its result");
+  if (value.is_long_list())
+    context.mismatch("what an op returns", "an array (store the items to one from `zeros`)", value);
   if (!value.is_numeric())
     context.mismatch("what an op returns", "an array or a number, or a tuple of them", value);
   const View view = view_of(context, value, "a result");

@@ -81,7 +81,8 @@ Value get(const Call& call) {
   if (index.size() != view.rank()) {
     call.context.fail(ErrorKind::Index, "`get` needs an index for each axis of the shape " +
                                             shown(view.shape) + ", but it is given " +
-                                            std::to_string(index.size()));
+                                            std::to_string(index.size()) +
+                                            "; give them as one tuple: `x.get((i, j), fill)`");
   }
   return {element_or(call.context, view, index,
                      call[2].is<Absent>() ? python_number(0) : call.scalar(2))};
@@ -327,6 +328,12 @@ std::optional<Value> attribute_of(Context& context, const Value& object, std::st
   if (method != nullptr) return Value{Primitive{method, context.keep(object)}};
   return object.is_numeric() ? property_of_array(context, view_of(context, object, name), name)
                              : std::nullopt;
+}
+
+std::vector<std::string_view> array_attributes() {
+  std::vector<std::string_view> names = {"shape", "ndim", "size", "dtype", "T", "mT"};
+  for (const Builtin& method : kArrayMethods) names.push_back(method.name);
+  return names;
 }
 
 Value call_method(const Call& call, std::string_view name, Values arguments) {

@@ -11,6 +11,8 @@ namespace {
 using syntax::Kind;
 using syntax::Tree;
 
+constexpr std::size_t kStepsOfError = 100;
+constexpr std::size_t kBytesScannedInStep = 1000;
 constexpr const char* kPrelude = "opwright.ops._prelude";
 constexpr const char* kGlobal =
     "it belongs to the module, and an op changes nothing outside itself";
@@ -31,7 +33,7 @@ bool is_known(const std::string& module) {
 Value foreign(const std::string& module) {
   return {Unusable{"comes from " + quoted(module) +
                    ", which is not part of the language; an op can use opwright.lang, "
-                   "opwright.ops, `math`, and functions in its own text"}};
+                   "opwright.ops, part of `math`, and functions in its own text"}};
 }
 
 bool is_decorated(const Tree& statement) {
@@ -80,12 +82,14 @@ Frame* Evaluator::run_module(const Tree& module, bool in_library) {
   Variables& variables = frame_->variables;
   variables["__name__"] = {Text("op")};
   for (const Tree& statement : module.parts) {
+    const auto place = at(statement);
     try {
-      const auto place = at(statement);
       if (!is_true(run(statement).goes_on))
         context.refuse("`return` and `continue` have no place outside a function");
     } catch (const Error& error) {
       if (is_essential(statement) || error.kind() == ErrorKind::Internal) throw;
+      // Placing an error reads the text up to it.
+      context.spend(kStepsOfError + (statement.span.begin / kBytesScannedInStep));
       const Value unusable{Unusable{.error = std::make_shared<const Error>(error)}};
       const Effects changed = effects_of(statement);
       for (const auto* names : {&changed.bound, &changed.augmented, &changed.indexed}) {

@@ -155,8 +155,9 @@ Number apply_binary(Builder& builder, std::string_view operation, const Number& 
   const Op op = op_of(operation);
   const bool logical = op == Op::And || op == Op::Or || op == Op::Xor;
   if (is_float(type.dtype) && (logical || op == Op::ShiftLeft || op == Op::ShiftRight)) {
-    builder.fail(ErrorKind::Type,
-                 quoted(operation) + " needs integers or bools, not " + shown(type.dtype));
+    builder.fail(ErrorKind::Type, quoted(operation) + " needs integers or bools, not " +
+                                      shown(type.dtype) +
+                                      (op == Op::Xor ? "; a power is written `**`" : ""));
   }
   if (type.dtype == DType::Bool && !logical) type = kPythonInt;
   if (op == Op::Pow && is_integer(type.dtype) && as_integer(b.expr).value_or(0) < 0) {

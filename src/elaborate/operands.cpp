@@ -54,7 +54,10 @@ DType dtype_of(const Context& context, const Value& value, std::string_view what
     if (name == "float") return DType::Float64;
     if (name == "bool") return DType::Bool;
   }
-  context.mismatch(what, "a dtype, such as `float32` or `x.dtype`", value);
+  context.mismatch(what,
+                   value.is<Number>() ? "a dtype (a shape is one tuple, as in `zeros((3, 4))`)"
+                                      : "a dtype, such as `float32` or `x.dtype`",
+                   value);
 }
 
 std::string string_of(const Context& context, const Value& value, std::string_view what) {

@@ -30,7 +30,7 @@ Value repeated(Context& context, const Sequence& sequence, const Value& count) {
       sequence.items.empty() ? 0 : fixed(context, integer_of(context, count, kWhat), kWhat);
   Values items;
   for (std::int64_t k = 0; k < times; ++k) {
-    context.spend(sequence.items.size());
+    context.spend_on_copying(sequence.items);
     items.insert(items.end(), sequence.items.begin(), sequence.items.end());
   }
   return context.sequence(std::move(items), sequence.is_list);

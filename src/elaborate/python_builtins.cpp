@@ -13,6 +13,9 @@ namespace opwright::elaboration {
 namespace {
 
 Value range(const Call& call) {
+  if (call[0].sequence() != nullptr)
+    call.context.mismatch("a range's bound", "an integer (for a shape, write `grid(*shape)`)",
+                          call[0]);
   if (call[1].is<Absent>())
     return {range_of(call.context, 0, integer_of(call.context, call[0], "the end of a range"), 1)};
   const Expr start = call.integer(0);

@@ -80,6 +80,7 @@ Exit Evaluator::dispatch(const Tree& statement) {
 Exit Evaluator::branch(const Expr& condition, const Step& then, const Step& otherwise) {
   if (condition->op == Op::Constant) return is_true(condition) ? then() : otherwise();
   Variables& variables = frame_->variables;
+  context.spend(variables.size() / 4);
   Variables before = variables;
   Exit a;
   Exit b;

@@ -26,6 +26,14 @@ Expr clamp_bound(const Builder& builder, const Expr& bound, const Expr& size, in
   return select(lt(bound, 0), maximum(size + bound, lowest), from_front);
 }
 
+/// An index that is worked out from loop variables has most likely stepped over an edge.
+std::string advice_on_index(const Builder& builder, const Expr& index) {
+  if (index->reads_memory || index->op == Op::Variable ||
+      !uses_any(index, variables_of(builder.loops)))
+    return "";
+  return "; at an edge, guard it with an `if`, or read with `.get(index, fill)`";
+}
+
 void check_index(Builder& builder, const Expr& index, const Expr& shown_index, const Expr& size,
                  std::size_t along, const std::string& name) {
   const auto loop = std::ranges::find(builder.loops, index, &Loop::variable);
@@ -33,7 +41,7 @@ void check_index(Builder& builder, const Expr& index, const Expr& shown_index, c
   builder.check(~inside(index, size), ErrorKind::Index,
                 "index " + shown(shown_index) + " is out of range for axis " +
                     std::to_string(along) + " of " + quoted(name) + ", which has size " +
-                    shown(size));
+                    shown(size) + advice_on_index(builder, index));
 }
 
 void require_integer(const Builder& builder, const Number& index, const std::string& name) {
@@ -42,7 +50,7 @@ void require_integer(const Builder& builder, const Number& index, const std::str
                "an index into " + quoted(name) + " must be an integer, but it is " +
                    shown(index.type.dtype) +
                    (is_float(index.type.dtype)
-                        ? "; use `//` or `int(...)`"
+                        ? "; use `//` or `int(...)`, or pass ids as an integer array"
                         : ". A mask would make a size depend on values; use `where`"));
 }
 
@@ -324,7 +332,9 @@ Exprs broadcast_shape(Builder& builder, const Exprs& a, const Exprs& b) {
     } else {
       if (!is_surely(builder, eq(left, right))) {
         builder.check(ne(left, right), ErrorKind::Value,
-                      "the shapes " + shown(a) + " and " + shown(b) + " do not broadcast");
+                      "the shapes " + shown(a) + " and " + shown(b) +
+                          " do not broadcast; axes are matched from the last, so add any that are "
+                          "missing with `None` or `keepdims=True`");
       }
       size = builder.sizes.knows(left) && !as_integer(right) ? left : right;
     }

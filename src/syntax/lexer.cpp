@@ -7,9 +7,13 @@
 #include <charconv>
 
 #include "support/error.h"
+#include "syntax/encoding.h"
 
 namespace opwright::syntax {
 namespace {
+
+/// This bounds the memory of the syntax tree, at some 250 bytes to a token.
+constexpr std::size_t kMaxTokens = 500000;
 
 constexpr std::string_view kByteOrderMark = "\xef\xbb\xbf";
 constexpr std::string_view kOpeners = "([{";
@@ -76,6 +80,12 @@ class Lexer {
   }
 
   void add(TokenKind kind, std::size_t begin) {
+    if (tokens_.size() == kMaxTokens) {
+      fail(fmt::format("the text has more than {} tokens; write tables as `bytes`, or pass them "
+                       "as tensors",
+                       kMaxTokens),
+           begin);
+    }
     tokens_.push_back({kind, text_.substr(begin, at_ - begin), begin});
   }
 
@@ -251,6 +261,7 @@ std::size_t append_escape(std::string& text, std::string_view rest, bool bytes, 
 }  // namespace
 
 std::vector<Token> tokenise(const std::shared_ptr<const Source>& source) {
+  require_readable(source);
   return Lexer({source, 0, source->text.size()}, false).run();
 }
 

@@ -44,7 +44,8 @@ Tree parse_expression(const Span& span) {
 
 Grammar::Nested::Nested(Grammar& grammar) : grammar_(grammar) {
   if (++grammar.depth_ > kMaxNesting) {
-    grammar.fail("this is nested too deeply; give its parts names of their own");
+    grammar.fail(fmt::format("this is nested more than {} deep; give its parts names of their own",
+                             kMaxNesting));
   }
 }
 
@@ -105,8 +106,11 @@ Tree Grammar::finish(Kind kind, std::size_t begin, std::string text,
   Tree tree{kind, {source_, begin, end}, std::move(text), std::move(parts)};
   for (const Tree& part : tree.parts) tree.height = std::max(tree.height, part.height + 1);
   if (tree.height > kMaxHeight) {
-    throw Error(ErrorKind::Compile, "this is too long a chain; give its parts names of their own",
-                tree.span);
+    throw Error(
+        ErrorKind::Compile,
+        fmt::format("this is a chain of more than {} operations; give its parts names of their own",
+                    kMaxHeight),
+        tree.span);
   }
   return tree;
 }

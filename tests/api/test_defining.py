@@ -165,6 +165,11 @@ SAVED_FORMS = {
     "tabs": SAVED.replace("    ", "\t").encode(),
     "non-ASCII": SAVED.replace(" y", " größe").replace("+ 1", "+ 1  # 一").encode(),
     "latin-1": ("# coding: latin-1\n" + SAVED.replace(" y", " größe")).encode("latin-1"),
+    "cr": SAVED.replace("\n", "\r").encode(),
+    "shift-jis": ("# coding: shift_jis\n" + SAVED.replace("+ 1", "+ 1  # 表")).encode("shift_jis"),
+    "trailing blanks": SAVED.replace("\n", " \t\n  \n").encode(),
+    "separators in a comment": SAVED.replace("+ 1", "+ 1  # \f \x85 \u2028 no line ends").encode(),
+    "two spellings of a name": SAVED.replace("y =", "\xe9 =").replace("y *", "e\u0301 *").encode(),
     "backslash": SAVED.replace("x + 1", "x + \\\n1").encode(),
     "brackets": SAVED.replace("x + 1", "(x +  # one\n\n1)").encode(),
     "no final newline": SAVED.rstrip().encode(),
@@ -174,6 +179,19 @@ SAVED_FORMS = {
 @pytest.mark.parametrize("form", SAVED_FORMS)
 def test_files_as_people_save_them(load, form):
     assert_gives(load("saved", SAVED_FORMS[form]).f, (X + 1) * 2)
+
+
+def test_a_file_name_with_spaces_and_accents_is_in_the_error(load):
+    module = load("mes opérations {1} 100%", SAVED.replace("x + 1", "x[7]"))
+    with pytest.raises(IndexError) as raised:
+        module.f(X)
+    assert str(raised.value).startswith(f"{module.__file__}:5:9: index 7")
+
+
+def test_a_greek_attribute_is_found_as_python_spells_it(load):
+    micro, mu = "\xb5", "\u03bc"
+    text = f"@ow.op\ndef f(x: Tensor, *, {micro}=0):\n    return x - {micro}"
+    assert_array_equal(load("greek", HEADER + text).f(X, **{mu: 1}), X - 1)
 
 
 def test_a_notebook_cell_that_is_run_twice(monkeypatch):

@@ -121,3 +121,53 @@ def test_the_peak_of_scratch_is_counted_and_reset(rng):
     cubed(a)
     assert ow.stats(reset_peak=True).peak_scratch_bytes >= a.nbytes
     assert ow.stats().peak_scratch_bytes < a.nbytes
+
+
+RESIDENT = """
+import gc, os
+import numpy as np
+import opwright as ow
+
+def growth(step, warm_up, count):
+    """In bytes of resident memory."""
+    def after(steps):
+        for number in steps:
+            step(number)
+        gc.collect()
+        return int(open("/proc/self/statm").read().split()[1]) * os.sysconf("SC_PAGE_SIZE")
+    before = after(range(warm_up))
+    return after(range(warm_up, warm_up + count)) - before
+"""
+
+
+def test_memory_is_flat_over_100_000_calls(run_script):
+    script = """
+def step(number):
+    a = np.ones((5 + number % 997, 8), np.float32)
+    if number % 10 == 0:
+        y, pullback = ow.vjp(ow.ops.matmul, a, b)
+        pullback(y)
+    elif number % 10 == 1:
+        try:
+            ow.ops.unsorted_segment_sum(a, np.full(len(a), 9), 5)
+        except IndexError:
+            pass
+    else:
+        ow.ops.matmul(a, b)
+
+b = np.ones((8, 8), np.float32)
+print(growth(step, 10_000, 100_000))
+"""
+    assert int(run_script(RESIDENT + script)) < 1 << 20
+
+
+def test_a_dropped_op_gives_its_memory_back(run_script, monkeypatch):
+    monkeypatch.setenv("OPWRIGHT_CACHE_DIR", "")
+    script = """
+def step(number):
+    text = f"import opwright as ow\\n@ow.op\\ndef f(n: int): return n + {number}"
+    assert ow.parse(text).f(1) == number + 1
+
+print(growth(step, 200, 2000))
+"""
+    assert int(run_script(RESIDENT + script)) < 2 << 20

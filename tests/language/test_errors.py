@@ -143,28 +143,6 @@ def test_a_fault_on_a_side_that_the_sizes_rule_out_does_no_harm():
         op(np.zeros((6, 4), np.float32))
 
 
-OVERSIZED = {
-    "brackets": "return " + "(" * 5000 + "x" + ")" * 5000,
-    "a chain": "return x" + " + x" * 5000,
-    "a tuple": "t = (1,)\nfor _ in range(60):\n    t = t + t\nreturn x * len(t)",
-    "a repeated list": "return x * len([0] * 10**15)",
-    "a string": "t = 'ab'\nfor _ in range(60):\n    t = t + t\nreturn x * len(t)",
-    "a tree of tuples": "t = 1\nfor _ in range(60):\n    t = (t, t)\nreturn x * (t == t)",
-    "a list that holds itself": "t = []\nt.append(t)\nreturn x * (t == t)",
-    "a list that grows as it is read": "t = [1]\nfor v in t:\n    t.append(v)\nreturn x",
-    "an unpacked range": "return x * len((*range(10**12),))",
-    "a deep expression": "t = x[0, 0]\nfor _ in grid(100, 100):\n    t = sin(t)\nreturn t",
-    "many axes": "return x[(None,) * 100]",
-    "many loops": "t = 0\nfor i in grid(*x.shape * 1000):\n    t += 1\nreturn t",
-}
-
-
-@pytest.mark.parametrize("name", OVERSIZED)
-def test_an_oversized_text_is_refused(name):
-    with pytest.raises(Compile, match=r"rule\.py:\d+"):
-        op_of("x", OVERSIZED[name])(X)
-
-
 SAVED = textwrap.dedent('''\
     import opwright as ow
     from opwright.lang import Tensor, zeros

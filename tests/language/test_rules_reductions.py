@@ -256,3 +256,20 @@ def test_the_last_write_wins_across_threads(rng):
     x, ids = np.arange(10**6, dtype=float32), np.sort(rng.integers(0, 9, 10**6))
     ow.set_num_threads(7)
     assert_array_equal(op_of("x, ids", body)(x, ids), np.bincount(ids).cumsum() - 1)
+
+
+@pytest.mark.parametrize("items", ["(x.max() for _ in range(1))", "[cast(x[0], int32)]", "x[:1]"])
+def test_the_max_of_one_integer_is_as_wide_as_that_of_two(run, items):
+    result = run(op_of("x", f"return max({items})"), np.array([3, 2], np.int32))
+    assert (result, result.dtype) == (3, np.int64)
+
+
+@pytest.mark.parametrize("method", ["max", "min"])
+@pytest.mark.parametrize(
+    "shifts", [[1, 2], [0, 31, 32, 33], [40, 63], [3, 64, 2**32 - 1], [2] * 99]
+)
+def test_an_extreme_of_small_integers_is_found_before_they_wrap(run, method, shifts):
+    wide = [-1 << shift if shift < 64 else 0 for shift in shifts]
+    expected = {"max": max, "min": min}[method](wide) % 2**32
+    result = run(op_of("x", f"return (-1 << x).{method}()"), np.array(shifts, np.uint32))
+    assert (result, result.dtype) == (expected, np.uint32)

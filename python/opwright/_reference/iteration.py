@@ -146,9 +146,9 @@ def _extreme(largest: bool, arguments: tuple[Any, ...], key: Any, default: Any) 
         return promoted(default, type) if type and is_scalar(default) else default
     if key is not None or not builtins.all(map(is_value, items)):
         return items[_first_best(list(map(key, items)) if key else items, largest)]
-    best = functools.reduce(
-        functools.partial(combine, ops.MAXIMUM if largest else ops.MINIMUM), items
-    )
+    # The first item meets itself, so that it becomes an operand even if it is the only one.
+    choose = functools.partial(combine, ops.MAXIMUM if largest else ops.MINIMUM)
+    best = functools.reduce(choose, items, items[0])
     return promoted(best, type_of(default)) if is_scalar(default) and type_of(best).weak else best
 
 

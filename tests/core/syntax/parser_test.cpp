@@ -27,6 +27,28 @@ Error fault_in(const std::string& text) {
   return {ErrorKind::Internal, "it parsed"};
 }
 
+TEST(Parser, NamesTheEncodingOfATextThatIsNotUtf8) {
+  using namespace std::string_literals;
+  for (const std::string& text : {"\xff\xfex\0"s, "\xfe\xff\0x"s, "x\0=\0"s, "\0x\0="s})
+    EXPECT_EQ(fault_in(text).cause(), "the text seems to be UTF-16; save it as UTF-8");
+  // Latin-1, a cut character, an overlong one, a surrogate, and one past the last.
+  for (const std::string bytes :
+       {"\xe9t", "\xe2\x82", "\xc0\x80", "\xed\xa0\x80", "\xf4\x90\x80\x80"}) {
+    const Error error = fault_in("a = 1\n# " + bytes);
+    EXPECT_EQ(error.cause(), "this character is not UTF-8; save the file as UTF-8");
+    EXPECT_EQ(std::pair(error.position().line, error.position().column), std::pair(2, 3));
+  }
+  EXPECT_EQ(parsed("é = '€𝑥'")[0][0].text, "€𝑥");
+}
+
+TEST(Parser, PlacesAFaultWhateverEndsTheLines) {
+  for (const std::string end : {"\n", "\r\n", "\r"}) {
+    const Error error = fault_in(std::string("a = 1").append(end).append(end).append("b = ?"));
+    EXPECT_STREQ(error.what(), "<text>:3:5: `?` means nothing in Python\nb = ?\n    ^");
+  }
+  EXPECT_EQ(fault_in("\xef\xbb\xbf?").position().column, 1);
+}
+
 TEST(Parser, OperatorsBindAsInPython) {
   for (const auto& [plain, bracketed] : std::vector<std::pair<std::string, std::string>>{
            {"a - b - c * d", "(a - b) - (c * d)"},
