@@ -34,7 +34,7 @@ class Definition:
         names = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
         found = [
             node
-            for node in _functions_by_line(self.lines).get(code.co_firstlineno, [])
+            for node in _functions_at(self.lines, code.co_firstlineno)
             if getattr(node, "name", "<lambda>") == code.co_name
             and tuple(parameter.arg for parameter in parameters_of(node)) == names
         ]
@@ -92,20 +92,26 @@ def _unavailable(function: FunctionType, reason: str) -> CompileError:
 
 
 @functools.lru_cache(maxsize=32)
-def _functions_by_line(lines: tuple[str, ...]) -> dict[int, list[FunctionNode]]:
-    """By the line that a code object names: the first decorator's, if there is one."""
+def _statements_of(lines: tuple[str, ...]) -> list[ast.stmt]:
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # The import has given them already.
-            tree = ast.parse("".join(lines))
+            return ast.parse("".join(lines)).body
     except SyntaxError:
-        return {}
-    functions: dict[int, list[FunctionNode]] = {}
-    for node in ast.walk(tree):
-        if isinstance(node, ast.FunctionDef | ast.Lambda):
-            first = min(part.lineno for part in [node, *getattr(node, "decorator_list", [])])
-            functions.setdefault(first, []).append(node)
-    return functions
+        return []
+
+
+def _first_line(node: ast.stmt | ast.Lambda) -> int:
+    """The line that a code object names: the first decorator's, if there is one."""
+    return min(part.lineno for part in [node, *getattr(node, "decorator_list", [])])
+
+
+def _functions_at(lines: tuple[str, ...], line: int) -> Iterator[FunctionNode]:
+    for statement in _statements_of(lines):
+        if _first_line(statement) <= line <= (statement.end_lineno or line):
+            for node in ast.walk(statement):
+                if isinstance(node, ast.FunctionDef | ast.Lambda) and _first_line(node) == line:
+                    yield node
 
 
 def parameters_of(node: FunctionNode) -> list[ast.arg]:

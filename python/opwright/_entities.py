@@ -157,6 +157,8 @@ def _write_function(writer: SourceWriter, function: Function) -> None:
 
 def _normalised_names(definition: Definition) -> Iterator[Edit]:
     """Python reads names in Unicode's form NFKC, where a micro sign is a mu. The core does not."""
+    if all(map(str.isascii, definition.lines)):
+        return
     for node in ast.walk(definition.node):
         if not isinstance(node, ast.Name | ast.arg | ast.keyword):
             continue
@@ -173,7 +175,8 @@ def _copy(writer: SourceWriter, definition: Definition, start: Place, end: Place
     for number in range(start.line, end.line + 1):
         line = definition.lines[number - 1]
         first = start.column if number == start.line else 0
-        if number > start.line and line.startswith(margin) and not _continues_string(node, number):
+        is_indented = margin and number > start.line and line.startswith(margin)
+        if is_indented and not _continues_string(node, number):
             first = len(margin)
         last = end.column if number == end.line else len(line)
         writer.write(line[first:last], Place(definition.file, number, first))

@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include "support/utf8.h"
+
 namespace opwright {
 namespace {
 
@@ -14,10 +16,12 @@ std::string describe(const std::string& cause, const Span& span) {
 }  // namespace
 
 Error::Error(ErrorKind kind, const std::string& cause, const Span& span)
-    : std::runtime_error(describe(cause, span)),
+    : std::runtime_error(printable(describe(cause, span))),
       kind_(kind),
-      cause_(cause),
-      position_(position_of(span)) {}
+      cause_(printable(cause)),
+      position_(position_of(span)) {
+  position_.file = printable(position_.file);
+}
 
 void internal_error(std::string_view cause, std::source_location where) {
   const std::string_view path = where.file_name();

@@ -68,7 +68,7 @@ std::string excerpt_of(const Span& span) {
   std::string_view lead = lead_of(span);
   lead.remove_prefix(boundary_near(lead, std::max(lead.size(), kWidestExcerpt) - kWidestExcerpt));
   std::string_view rest = text.substr(std::min(span.begin, text.size()));
-  rest = rest.substr(0, rest.find_first_of(std::string_view("\r\n\0", 3)));
+  rest = rest.substr(0, rest.find_first_of("\r\n"));
   rest = rest.substr(0, boundary_near(rest, kWidestExcerpt));
 
   std::string caret;

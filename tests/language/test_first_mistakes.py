@@ -62,7 +62,7 @@ MISTAKES = {
     "an attribute with no star before it": Mistake(
         "return x", "mode: str", Compile, "`mode`", "goes after a `*`", "x: Tensor, mode: str"
     ),
-    "no return": Mistake("y = x + 1", "@ow.op", TypeError, "returns None", "end it with `return`"),
+    "no return": Mistake("y = x + 1", "def f", TypeError, "returns None", "end it with `return`"),
     "an array from outside": Mistake(
         "return x + TABLE", "TABLE", Compile, "from outside the op", "pass it as an argument"
     ),

@@ -5,6 +5,8 @@
 #include <string_view>
 #include <tuple>
 
+#include "support/error.h"
+
 namespace opwright {
 namespace {
 
@@ -27,6 +29,18 @@ TEST(Span, CountsCharactersAndNotBytes) {
   const std::string excerpt = excerpt_of(span);
   const std::size_t indent = excerpt.find("α");
   EXPECT_EQ(excerpt.substr(excerpt.find('\n') + 1 + indent), "     ^~~~");
+}
+
+TEST(Span, ShowsOnlyAPartOfAVeryLongLine) {
+  const std::string padding(5000, 'a');
+  const std::string excerpt = excerpt_of(span_of("?", {padding + "?" + padding}));
+  EXPECT_LT(excerpt.size(), 1000);
+  EXPECT_EQ(excerpt.find('^') - excerpt.find('\n') - 1, excerpt.find('?'));
+}
+
+TEST(Error, HoldsOnlyPrintableUtf8) {
+  const Error error(ErrorKind::Value, "é\x1b[2J\xc2\x9b", span_of("x", {"x\t\xff", {{1, "a\a"}}}));
+  EXPECT_STREQ(error.what(), "a\ufffd:1:1: é\ufffd[2J\ufffd\nx\t\ufffd\n^");
 }
 
 }  // namespace
