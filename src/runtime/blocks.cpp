@@ -142,11 +142,32 @@ Header* acquire_large(std::int64_t bytes) {
   return map_block(length);
 }
 
+/// For finding faults in generated code, which no sanitizer sees.
+bool has_guard_pages() {
+  static const bool asked = std::getenv("OPWRIGHT_GUARD_PAGES") != nullptr;
+  return asked;
+}
+
+/// The block ends as near to an inaccessible page as its alignment allows. Its last 2 MiB
+/// start as NaNs.
+Header* acquire_guarded(std::int64_t bytes) {
+  const std::int64_t used = round_up(bytes, kAlignment) + std::int64_t{sizeof(Header)};
+  const std::int64_t length = round_up(used, kPage) + kPage;
+  void* base = mmap(nullptr, length, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (base == MAP_FAILED) return nullptr;
+  std::byte* guard = static_cast<std::byte*>(base) + length - kPage;
+  mprotect(guard, kPage, PROT_NONE);
+  std::fill(guard - std::min(used, kHugePage), guard, std::byte{0xff});
+  return new (guard - used) Header{.base = base, .mapped = length};
+}
+
 }  // namespace
 
 void* acquire_block(std::int64_t bytes) {
   if (bytes < 0 || bytes > kLargestBlock) return nullptr;
-  Header* header = bytes < kSmallestPooled ? acquire_small(bytes) : acquire_large(bytes);
+  Header* header = has_guard_pages()         ? acquire_guarded(bytes)
+                   : bytes < kSmallestPooled ? acquire_small(bytes)
+                                             : acquire_large(bytes);
   if (header == nullptr) return nullptr;
   header->size = bytes;
   return header + 1;
@@ -157,6 +178,8 @@ void release_block(void* block) {
   Header* header = static_cast<Header*>(block) - 1;
   if (header->mapped == 0) {
     std::free(header->base);
+  } else if (has_guard_pages()) {
+    munmap(header->base, header->mapped);
   } else {
     BlockPool::instance().give(header);
   }

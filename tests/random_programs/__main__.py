@@ -4,6 +4,7 @@ import argparse
 import collections
 import math
 import multiprocessing
+import os
 import pathlib
 import pickle
 import sys
@@ -100,6 +101,7 @@ def trials(options):
 
 def main():
     options = parse_options()
+    os.environ.setdefault("OPWRIGHT_GUARD_PAGES", "1")
     engines = ENGINES[:1] if options.interpreted else ENGINES
     failures, passed = collections.defaultdict(list), 0
     deadline = time.monotonic() + options.seconds

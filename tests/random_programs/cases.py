@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import ml_dtypes
 import numpy as np
 
+from .guard_pages import guarded
 from .mixed_types import FLOATS, INTEGERS
 
 SLOW_WORK, LARGE_WORK = 600, 300_000
@@ -82,7 +83,7 @@ def arguments_of(program, case):
             dtype = np.dtype(habits.choice(FLOATS if given.kind == "any float" else INTEGERS))
         array = _elements(given, case, rng, dtype, habits.choice([np.int32, np.int64]))
         layout = habits.choice([*["dense"] * 12, *["permuted"] * 4, "sliced", "reversed"])
-        arguments[given.name] = _laid_out(array, layout, habits)
+        arguments[given.name] = _laid_out(array, layout, habits, at_start=program.seed % 4 == 0)
         if given.kind == "reals":
             arguments[given.name] = [array, _elements(given, case, rng, dtype, None)]
     return arguments | {name: case.sizes.get(name, -1.5) for name in program.scalars}
@@ -116,12 +117,13 @@ def _elements(given, case, rng, dtype, integer_type):
     return array
 
 
-def _laid_out(array, layout, habits):
+def _laid_out(array, layout, habits, at_start):
+    """The layouts that a kernel reads in place are beside a guard page."""
     if array.ndim == 0 or layout == "dense":
-        return array
+        return guarded(array, at_start)
     if layout == "permuted":
         order = habits.sample(range(array.ndim), array.ndim)
-        return np.ascontiguousarray(array.transpose(order)).transpose(np.argsort(order))
+        return guarded(array.transpose(order), at_start).transpose(np.argsort(order))
     if layout == "sliced":
         return np.repeat(array, 2, -1)[..., ::2]
     return np.flip(np.flip(array).copy())

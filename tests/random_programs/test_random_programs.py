@@ -1,5 +1,9 @@
 import dataclasses
 import re
+import signal
+import subprocess
+import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -80,6 +84,27 @@ def test_a_gradient_that_every_engine_gets_wrong_is_noticed():
     wrong = dataclasses.replace(SQUARES, text=SQUARES.text.replace("tanh", "stop_gradient"))
     with pytest.raises(Disagreement, match="finite differences"):
         check_case(wrong, Case("smooth", {"A": 3}, "smooth"))
+
+
+@pytest.mark.parametrize(
+    ("array", "offset"),
+    [
+        ("guarded(np.ones(5), at_start=True)", "-1"),
+        ("guarded(np.ones(5), at_start=False)", "x.nbytes"),
+        ("ow.ops.matmul(np.ones((4, 1)), np.ones((1, 2)))", "x.nbytes"),
+    ],
+    ids=["before an input", "after an input", "after a result"],
+)
+def test_a_stray_read_ends_the_process(array, offset, monkeypatch):
+    monkeypatch.setenv("OPWRIGHT_GUARD_PAGES", "1")
+    script = (
+        "import ctypes, numpy as np, opwright as ow; from guard_pages import guarded\n"
+        f"x = {array}; print(x.sum(), flush=True); ctypes.string_at(x.ctypes.data + {offset}, 1)"
+    )
+    done = subprocess.run(
+        [sys.executable, "-c", script], cwd=Path(__file__).parent, capture_output=True
+    )
+    assert (bool(done.stdout), done.returncode) == (True, -signal.SIGSEGV)
 
 
 def test_shrinking_keeps_only_what_fails():
