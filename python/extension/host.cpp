@@ -171,7 +171,7 @@ nb::tuple bind_operands(const Operator& op, const nb::tuple& positional, const n
         given[i] ? nb::borrow(given[i]) : to_python(parameter.default_value.value_or(Attribute{}));
     slots.push_back(slot_of(signature, parameter, value, operands));
   }
-  return nb::make_tuple(without_gil([&] { return BoundOp::bind(op, std::move(slots)); }), operands);
+  return nb::make_tuple(without_gil([&] { return BoundOp::bind(op, slots); }), operands);
 }
 
 void define_bound_ops(nb::module_& module) {

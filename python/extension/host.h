@@ -4,16 +4,25 @@
 
 #include "driver/bound_op.h"
 #include "gil.h"
+#include "signals.h"
 
 /// What the packages for the frameworks need of the core.
 namespace opwright::python {
 
 namespace nb = nanobind;
 
+/// Ctrl-C ends the work. It starts again if Python's handler raises nothing, as a system call does.
 template <typename Work>
 auto without_gil(const Work& work) {
-  const ReleasedGil released;
-  return work();
+  while (true) {
+    const Interruptible interruptible(watch_for_interrupt());
+    try {
+      const ReleasedGil released;
+      return work();
+    } catch (const Interrupted&) {
+      continue;
+    }
+  }
 }
 
 /// Matches a Python call to an op's parameters. Gives the `BoundOp` and a list of its operands,

@@ -80,7 +80,7 @@ std::vector<Operator> parse(
   for (const auto& [text_line, text_column, file, file_line, indent] : origins) {
     source.origins.push_back({text_line, file, file_line, indent, text_column});
   }
-  return without_gil([&] { return parse_operators(std::move(source)); });
+  return without_gil([&] { return parse_operators(source); });
 }
 
 nb::list parameters(const Operator& op, nb::handle no_default) {

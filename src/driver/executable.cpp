@@ -51,7 +51,7 @@ Shapes shapes_of(const Program& program, std::span<const TensorId> tensors,
   for (const TensorId tensor : tensors) {
     std::vector<std::int64_t>& shape = shapes.emplace_back();
     for (const Expr& size : program.tensors[tensor].shape) {
-      shape.push_back(std::max<std::int64_t>(evaluate(size, known).integer, 0));
+      shape.push_back(evaluate_size(size, known));
     }
   }
   return shapes;
@@ -105,6 +105,7 @@ Results Executable::run(std::span<const Scalar> symbols, std::span<const Array* 
   runtime::Call call;
   const std::int64_t status =
       reinterpret_cast<runtime::Kernel>(code_->entry())(&call, words.data());
+  throw_if_interrupted();
   if (status != runtime::kSucceeded) throw failure_of(program_, status, call);
   return results;
 }

@@ -3,10 +3,12 @@
 #include <fmt/args.h>
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <array>
 
 #include "ir/interpreter.h"
 #include "ir/operation.h"
+#include "ir/traverse.h"
 
 namespace opwright {
 
@@ -24,6 +26,22 @@ Scalar evaluate(const Expr& e, ExprMap<Scalar>& known) {
   std::array<Scalar, 3> operands;
   for (std::size_t i = 0; i < e->args.size(); ++i) operands[i] = evaluate(e[i], known);
   return known[e] = apply_operation(*e, std::span(operands).first(e->args.size()));
+}
+
+std::int64_t evaluate_size(const Expr& size, ExprMap<Scalar>& known) {
+  const std::int64_t value = evaluate(size, known).integer;
+  // Under any other operation, such as a remainder, a product may wrap on purpose.
+  const auto is_polynomial = [](const Expr& e) {
+    return e->op == Op::Add || e->op == Op::Sub || e->op == Op::Mul || e->op == Op::Max;
+  };
+  for (const Expr& part : is_polynomial(size) ? nodes_of(size, is_polynomial) : Exprs()) {
+    std::int64_t product = 0;
+    if (part->op == Op::Mul && __builtin_mul_overflow(evaluate(part[0], known).integer,
+                                                      evaluate(part[1], known).integer, &product)) {
+      throw Error(ErrorKind::Memory, "the size of an array does not fit in 64 bits");
+    }
+  }
+  return std::max<std::int64_t>(value, 0);
 }
 
 Error error_of(const Check& check, std::span<const Scalar> details) {

@@ -12,6 +12,10 @@ ExprMap<Scalar> bind_symbols(const std::vector<Symbol>& symbols, std::span<const
 /// of its parts.
 Scalar evaluate(const Expr& e, ExprMap<Scalar>& known);
 
+/// The same for the size of an array, which is not negative. Throws a memory error if it has
+/// wrapped.
+std::int64_t evaluate_size(const Expr& size, ExprMap<Scalar>& known);
+
 /// The error that `check` raises when its details have these values.
 Error error_of(const Check& check, std::span<const Scalar> details);
 

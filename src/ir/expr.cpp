@@ -12,6 +12,7 @@
 
 #include "ir/operation.h"
 #include "support/error.h"
+#include "support/interruption.h"
 
 namespace opwright {
 namespace {
@@ -29,6 +30,8 @@ void add_variables(std::vector<VariableId>& all, const std::vector<VariableId>& 
 
 /// Fills in the derived fields.
 Expr finish(Node node) {
+  // Every pass makes expressions as it goes, so this one place can end any of them.
+  throw_if_interrupted();
   const auto byte = [](auto field, int position) {
     return static_cast<std::uint64_t>(field) << (8 * position);
   };

@@ -16,7 +16,9 @@
 #include <llvm/Transforms/Scalar/SROA.h>
 #include <llvm/Transforms/Scalar/SimplifyCFG.h>
 
+#include "llvm/stop_pass.h"
 #include "support/error.h"
+#include "support/interruption.h"
 
 namespace opwright {
 namespace {
@@ -71,7 +73,9 @@ std::string generate(llvm::TargetMachine& machine, llvm::Module& module,
   llvm::legacy::PassManager passes;
   expect(!machine.addPassesToEmitFile(passes, stream, nullptr, type),
          "LLVM cannot generate code for this processor");
+  passes.add(new_stop_pass());
   passes.run(module);
+  throw_if_interrupted();
   return std::string(bytes);
 }
 

@@ -9,6 +9,7 @@
 #include "llvm/expressions.h"
 #include "llvm/operations.h"
 #include "loops/runtime_calls.h"
+#include "loops/stops.h"
 #include "runtime/abi.h"
 
 namespace opwright {
@@ -28,7 +29,8 @@ llvm::FunctionType* function_of_words(llvm::LLVMContext& context, std::size_t co
 class Statements {
  public:
   /// A task's first argument is its closure, which holds what it uses of the kernel's variables.
-  explicit Statements(llvm::Function* function) : function_(function), scopes_(function) {
+  Statements(llvm::Function* function, Expr call)
+      : function_(function), call_(std::move(call)), scopes_(function) {
     function->setDoesNotThrow();
   }
 
@@ -60,7 +62,19 @@ class Statements {
   void emit(const For& loop) {
     Value* begin = value_(loop.begin);
     Value* end = value_(loop.end);
-    scopes_.loop(loop.variable, begin, end, loop.step, [&] { emit(loop.body); });
+    scopes_.loop(loop.variable, begin, end, loop.step, [&] {
+      emit(loop.body);
+      if (looks_for_stop(loop)) return_if_stopped();
+    });
+  }
+
+  void return_if_stopped() {
+    Value* address = value_(read(DType::Int64, call_, 0, boolean(true)));
+    llvm::LoadInst* flag = builder_.CreateAlignedLoad(
+        builder_.getInt8Ty(), builder_.CreateIntToPtr(address, builder_.getPtrTy()),
+        llvm::Align(1));
+    flag->setAtomic(llvm::AtomicOrdering::Monotonic);
+    scopes_.branch(builder_.CreateIsNotNull(flag), [&] { emit(Return{kOutOfMemory}); });
   }
 
   void emit(const If& branch) {
@@ -226,9 +240,10 @@ class Statements {
     llvm::Function* function = llvm::Function::Create(
         function_of_words(builder_.getContext(), 3), llvm::GlobalValue::InternalLinkage,
         "task_" + parallel.name, function_->getParent());
-    Statements task(function);
+    Statements task(function, call_);
     task.bind_argument(parallel.task, 1);
     task.bind_argument(parallel.scratch, 2);
+    task.return_if_stopped();
     task.run(parallel.body);
 
     llvm::Type* word = builder_.getInt64Ty();
@@ -249,6 +264,7 @@ class Statements {
   }
 
   llvm::Function* function_;
+  Expr call_;
   Scopes scopes_;
   llvm::IRBuilder<>& builder_ = scopes_.builder();
   Expressions value_{scopes_, [this](const Expr& variable) { return capture(variable); }};
@@ -260,7 +276,8 @@ class Statements {
 
 void emit_kernel(const Kernel& kernel, llvm::Module& module, std::string_view name) {
   Statements statements(llvm::Function::Create(function_of_words(module.getContext(), 2),
-                                               llvm::GlobalValue::ExternalLinkage, name, module));
+                                               llvm::GlobalValue::ExternalLinkage, name, module),
+                        kernel.call);
   statements.bind_argument(kernel.call, 0);
   statements.bind_argument(kernel.words, 1);
   statements.run(kernel.body);

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "support/dtype.h"
+#include "support/interruption.h"
 
 /// All that generated code calls. To it every argument and result is a 64-bit word or a double, and
 /// nothing here throws. A function that can fail returns 0 if it does, and only then.
@@ -20,6 +21,8 @@ class Call {
   Call& operator=(const Call&) = delete;
   ~Call();
 
+  /// Generated code finds this first. Once the flag is set, it fails as though out of memory.
+  const StopFlag* stop = &Interruptible::flag();
   /// The details of a failed check, as `ow_report` gave them.
   std::vector<std::int64_t> details;
   /// What `ow_allocate` gave and `ow_release` has not had back.

@@ -1,0 +1,12 @@
+#pragma once
+
+#include "loops/statement.h"
+
+namespace opwright::loops {
+
+/// Whether each iteration should end with a look at the flag that stops a call. The loops that
+/// matter to speed never do: those of constant length, and innermost ones that walk through memory,
+/// which are no longer than a tensor is.
+bool looks_for_stop(const For& loop);
+
+}  // namespace opwright::loops
