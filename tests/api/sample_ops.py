@@ -3,8 +3,9 @@
 import numpy as np
 
 import opwright as ow
+from bench.ops.deform_conv import deform_conv as deform_conv
 from comparison import as_tuple, is_float, normal
-from opwright.lang import Tensor, bilinear, exp, grid, zeros
+from opwright.lang import Tensor, exp, grid, zeros
 
 
 @ow.op
@@ -38,18 +39,6 @@ def bag_sum(table: Tensor, ids: Tensor, row_splits: Tensor) -> Tensor:
         for j in range(row_splits[b], row_splits[b + 1]):
             for d in range(D):
                 y[b, d] += table[ids[j], d]
-    return y
-
-
-@ow.op
-def deform_conv(x: Tensor, offset: Tensor, w: Tensor) -> Tensor:
-    N, H, W, C = x.shape
-    R, S, _, K = w.shape
-    y = zeros((N, H, W, K), x.dtype)
-    for n, i, j, r, s, c, k in grid(N, H, W, R, S, C, K):
-        row = i + r - R // 2 + offset[n, i, j, r, s, 0]
-        col = j + s - S // 2 + offset[n, i, j, r, s, 1]
-        y[n, i, j, k] += bilinear(x[n, :, :, c], row, col) * w[r, s, c, k]
     return y
 
 

@@ -3,13 +3,13 @@
 import pytest
 
 PREAMBLE = """
-import os, signal, threading, time
+import os, signal, textwrap, threading, time
 import numpy as np
 import opwright as ow
 
 def op_of(body):
-    header = "import opwright as ow\\nfrom opwright.lang import *\\n@ow.op\\ndef f(x: Tensor, n: int):"
-    return ow.parse(f"{header}\\n    " + body.replace("\\n", "\\n    ")).f
+    header = "import opwright as ow\\nfrom opwright.lang import *\\n@ow.op\\n"
+    return ow.parse(header + f"def f(x: Tensor, n: int):\\n{textwrap.indent(body, ' ')}").f
 
 def press_ctrl_c(after):
     "Once the process has worked for so many more seconds, however busy the machine is."
@@ -39,7 +39,7 @@ ENDLESS = {
     "    y[i, j] += sin(x[i, j] * k)\nreturn y",
     "a product": "y = zeros(x.shape)\nfor k, i, j in grid(n, *x.shape):\n"
     "    y[i, j] += x[i, k % len(x)] * x[k % len(x), j]\nreturn y",
-    "a scatter": "y = zeros(len(x), int64)\nfor k in range(n):\n    y[k * k % len(x)] += 1\nreturn y",
+    "a scatter": "y = zeros(9, int64)\nfor k in range(n):\n    y[k * k % 9] += 1\nreturn y",
 }
 
 

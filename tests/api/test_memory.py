@@ -129,7 +129,7 @@ import numpy as np
 import opwright as ow
 
 def growth(step, warm_up, count):
-    """In bytes of resident memory."""
+    "In bytes of resident memory."
     def after(steps):
         for number in steps:
             step(number)
