@@ -16,26 +16,36 @@ constexpr int kHeavyCost = 12;
 /// A long inner sum must be used this many times.
 constexpr double kLeastReuse = 4;
 
+/// A short sum is written out if its terms are cheap, and its shared factors costly and different
+/// in each iteration of the other loops, so that nothing else could save them.
+bool is_worth_writing_out(const Loops& loops, const Loop& loop, const SharedFactors& factors) {
+  const Expr shared = factors.applied_to(variable("sum", factors.rest()->type));
+  return as_integer(loop.extent()).value_or(INT64_MAX) <= kLongestWrittenOut &&
+         cost_of(factors.rest()) < kHeavyCost && cost_of(shared) >= kHeavyCost &&
+         loops_used(loops, shared).size() + 1 == loops.size();
+}
+
 /// The stage with the sum over one loop moved inward, and how many times less work that is.
 std::pair<Stage, double> nested(Stage stage, std::size_t position) {
   const Loop loop = stage.loops[position];
-  const std::int64_t extent = as_integer(loop.extent()).value_or(INT64_MAX);
+  const auto is_free = [&](const Expr& e) { return !uses(e, loop.variable); };
   const double iterations = likely_iterations(stage.loops);
   double gain = iterations;
   for (Update& update : stage.updates) {
-    const auto is_free = [&](const Expr& e) { return !uses(e, loop.variable); };
     const SharedFactors factors(update.value, is_free);
-    if (!factors.any() || !is_free(update.guard) || !std::ranges::all_of(update.index, is_free))
+    if (!factors.any() || is_free(factors.rest()) || !is_free(update.guard) ||
+        !std::ranges::all_of(update.index, is_free))
       return {{}, 0};
-    const Expr sum =
+    Expr sum =
         reduce(Reduction::Sum, loop.variable, loop.begin, loop.end, boolean(true), factors.rest());
-    const bool is_short = extent <= kLongestWrittenOut &&
-                          cost_of(factors.applied_to(variable("sum", sum->type))) >= kHeavyCost;
-    const double reuse = iterations / likely_iterations(loops_used(stage.loops, factors.rest()));
-    gain = std::min(gain, is_short ? static_cast<double>(extent)
-                          : reuse >= kLeastReuse && !is_free(factors.rest()) ? reuse
-                                                                             : 0);
-    update.value = factors.applied_to(is_short ? unrolled(sum, extent) : sum);
+    if (is_worth_writing_out(stage.loops, loop, factors)) {
+      sum = unrolled(sum, likely_extent(loop));
+      gain = std::min(gain, likely_iterations({loop}));
+    } else {
+      const double reuse = iterations / likely_iterations(loops_used(stage.loops, factors.rest()));
+      gain = std::min(gain, reuse >= kLeastReuse ? reuse : 0);
+    }
+    update.value = factors.applied_to(sum);
   }
   stage.loops.erase(stage.loops.begin() + static_cast<std::ptrdiff_t>(position));
   return {std::move(stage), gain};

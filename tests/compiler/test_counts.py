@@ -120,6 +120,11 @@ def test_scores_in_a_cut_window_are_computed_once(rng):
     assert cost.forward < 3 * multiply_adds and cost.backward < 6 * multiply_adds
 
 
+@pytest.mark.parametrize("name", [name for name, w in WORKLOADS.items() if w.group == "user"])
+def test_no_op_falls_into_a_crowd_of_stages(name):
+    assert "".join(sum(halves(name), [])).count("vector along") <= 45
+
+
 def test_a_large_group_is_a_matrix_product(rng):
     x, w = normal(rng, 1, 32, 9, 9), normal(rng, 32, 16, 3, 3)
     assert "batch k_group" in ops.find("grouped_conv").explain(x, w, wrt=())
