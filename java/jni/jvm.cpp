@@ -19,6 +19,7 @@ void find_classes(JNIEnv* env) {
   };
   Classes& c = found;
   c.object = type("java/lang/Object");
+  c.describe = method(c.object, "toString", "()Ljava/lang/String;");
   c.long_array = type("[J");
   c.string = type("java/lang/String");
   c.new_string = method(c.string, "<init>", "([BLjava/nio/charset/Charset;)V");

@@ -24,7 +24,7 @@ struct Classes {
   JavaVM* vm;
   jclass object, string, boolean, integer, real, list, long_array, native, tensor, dtype;
   jobject utf8;
-  jmethodID new_string, string_bytes, box_boolean, box_integer, box_real, unbox_boolean,
+  jmethodID describe, new_string, string_bytes, box_boolean, box_integer, box_real, unbox_boolean,
       unbox_integer, unbox_real, list_items, supply, failure, handle_id, tensor_handle, dtype_code,
       dtype_of_code, multiply;
   jfieldID argument_names, argument_values;
@@ -45,8 +45,7 @@ T checked(JNIEnv* env, T result) {
   return result;
 }
 
-/// Raises this thread's last error in Java. An exception that is pending already is its cause, and
-/// so stays as it is.
+/// Raises this thread's last error in Java, unless an exception is pending already.
 void raise_last_error(JNIEnv* env) noexcept;
 
 /// Runs the body of a native method. What it throws is thrown in Java.

@@ -10,12 +10,27 @@ namespace {
 
 using OwnedTensor = std::unique_ptr<opwright_tensor, capi::Release>;
 
-/// Null on a thread that the JVM does not know.
-JNIEnv* current_env() {
-  void* env = nullptr;
-  classes().vm->GetEnv(&env, JNI_VERSION_10);
-  return static_cast<JNIEnv*>(env);
-}
+/// Makes this thread known to the JVM for as long as it lives. TensorFlow's threads are not.
+class Attachment {
+ public:
+  Attachment() {
+    JavaVM* vm = classes().vm;
+    is_foreign_ = vm->GetEnv(&env_, JNI_VERSION_10) != JNI_OK;
+    if (is_foreign_ && vm->AttachCurrentThreadAsDaemon(&env_, nullptr) != JNI_OK) env_ = nullptr;
+  }
+  Attachment(const Attachment&) = delete;
+  Attachment& operator=(const Attachment&) = delete;
+  ~Attachment() {
+    if (is_foreign_ && env_ != nullptr) classes().vm->DetachCurrentThread();
+  }
+
+  /// Null once the JVM has shut down.
+  JNIEnv* env() const { return static_cast<JNIEnv*>(env_); }
+
+ private:
+  void* env_ = nullptr;
+  bool is_foreign_;
+};
 
 std::size_t bytes_of(const opwright_view& matrix) {
   return matrix.shape[0] * matrix.shape[1] * opwright_dtype_size(matrix.dtype);
@@ -34,31 +49,39 @@ OwnedTensor copy_of(const opwright_view& matrix) {
   return copy;
 }
 
-/// What Java throws stays pending, until it leaves the native method that called the op.
+/// Java's words for the pending exception. Whoever called the op may be no Java code, and so the
+/// exception cannot stay pending: `MatmulHook` keeps it for `Native.failure`.
+const char* set_aside_exception(JNIEnv* env) noexcept {
+  thread_local std::string words;
+  const Local exception(env->ExceptionOccurred(), {env});
+  env->ExceptionClear();
+  try {
+    const Local text = local(env, env->CallObjectMethod(exception.get(), classes().describe));
+    words = text ? to_string(env, text.get()) : "";
+    return words.c_str();
+  } catch (...) {
+    env->ExceptionClear();
+    return "it threw an exception";
+  }
+}
+
 const char* multiply(void* hook, const opwright_view* a, const opwright_view* b,
                      const opwright_view* product) noexcept {
-  JNIEnv* env = current_env();
-  if (env == nullptr) return "a Java function cannot run on this thread";
-  if (!env->ExceptionCheck()) {
-    guard(env, [&] {
-      OwnedTensor left = copy_of(*a);
-      OwnedTensor right = copy_of(*b);
-      env->CallVoidMethod(static_cast<jobject>(hook), classes().multiply, id_of(left.release()),
-                          id_of(right.release()), id_of(product));
-    });
-  }
-  return env->ExceptionCheck() ? "the Java function threw an exception" : nullptr;
+  const Attachment attachment;
+  JNIEnv* env = attachment.env();
+  if (env == nullptr) return "the JVM has shut down";
+  guard(env, [&] {
+    OwnedTensor left = copy_of(*a);
+    OwnedTensor right = copy_of(*b);
+    env->CallVoidMethod(static_cast<jobject>(hook), classes().multiply, id_of(left.release()),
+                        id_of(right.release()), id_of(product));
+  });
+  return env->ExceptionCheck() ? set_aside_exception(env) : nullptr;
 }
 
 void forget(void* hook) noexcept {
-  JavaVM* vm = classes().vm;
-  JNIEnv* env = current_env();
-  const bool is_foreign = env == nullptr;
-  if (is_foreign && vm->AttachCurrentThreadAsDaemon(reinterpret_cast<void**>(&env), nullptr) != 0) {
-    return;
-  }
-  env->DeleteGlobalRef(static_cast<jobject>(hook));
-  if (is_foreign) vm->DetachCurrentThread();
+  const Attachment attachment;
+  if (JNIEnv* env = attachment.env()) env->DeleteGlobalRef(static_cast<jobject>(hook));
 }
 
 void push_function(JNIEnv* env, jobject function, std::uint32_t flags) {

@@ -18,6 +18,9 @@ public final class MatmulHook {
   private static final int FORWARD_ONLY = 1;
   private static final int ALLOW_UNREPLACED = 2;
 
+  /** What a function threw, on its way through the core to the caller of the op. */
+  private static final ThreadLocal<Throwable> THROWN = new ThreadLocal<>();
+
   private final BinaryOperator<Tensor> function;
   private final Handle op;
   private final int flags;
@@ -64,9 +67,17 @@ public final class MatmulHook {
     return result;
   }
 
+  /** What to throw for a call that a hook ended. */
+  static Throwable takeFailure(String message) {
+    Throwable thrown = THROWN.get();
+    THROWN.remove();
+    return thrown != null ? thrown : new RuntimeException(message);
+  }
+
   /** Called from native code, with handles to take over and the address of the product's view. */
   @SuppressWarnings("try")
   private void multiply(long left, long right, long view) {
+    THROWN.remove();
     try (Scope scope = new Scope()) {
       Tensor a = new Tensor(left);
       Tensor b = new Tensor(right);
@@ -80,6 +91,9 @@ public final class MatmulHook {
                 .formatted(a, b, product, a.dtype(), Arrays.toString(shape)));
       }
       Native.writeProduct(product.handle(), view);
+    } catch (Throwable thrown) {
+      THROWN.set(thrown);
+      throw thrown;
     }
   }
 }

@@ -95,6 +95,7 @@ final class Native {
       case 5 -> new ArithmeticException(message);
       case 6 -> new OutOfMemoryError(message);
       case 8 -> new IllegalStateException(message);
+      case 9 -> MatmulHook.takeFailure(message);
       default -> new RuntimeException(message);
     };
   }

@@ -9,12 +9,14 @@ import static org.opwright.tests.Checks.assertRefused;
 
 import java.util.ArrayList;
 import java.util.List;
+import java.util.function.Supplier;
 import java.util.stream.Stream;
 import org.junit.jupiter.api.AfterEach;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.MethodSource;
 import org.opwright.DType;
+import org.opwright.MatmulHook;
 import org.opwright.Op;
 import org.opwright.Tensor;
 import org.opwright.ops.ConvOptions;
@@ -27,6 +29,7 @@ import org.tensorflow.Output;
 import org.tensorflow.Result;
 import org.tensorflow.Session;
 import org.tensorflow.exceptions.TFInvalidArgumentException;
+import org.tensorflow.exceptions.TensorFlowException;
 import org.tensorflow.ndarray.Shape;
 import org.tensorflow.ndarray.buffer.DataBuffers;
 import org.tensorflow.op.Ops;
@@ -129,6 +132,22 @@ class TensorFlowTest {
       copy.importGraphDef(graph.toGraphDef());
       assertHolds(run(copy, List.of(copy.output("y"))).get(0), -4);
     }
+  }
+
+  @Test
+  void aNodeHasTheHookThatItWasAddedUnder() {
+    Operand<TFloat32> x = tf.constant(new float[][] {{1, 2}, {3, 4}});
+    Tensor sevens = Checks.matrix(2, 7, 7, 7, 7);
+    Supplier<List<Tensor>> square =
+        () -> {
+          Output<?> y = GraphOps.matmul(tf, x, x);
+          return run(graph, List.of(y, gradient(y, x)));
+        };
+    List<Tensor> fetched = MatmulHook.of((a, b) -> sevens).call(square);
+    assertHolds(fetched.get(0), 7, 7, 7, 7);
+    assertHolds(fetched.get(1), 14, 14, 14, 14);
+    MatmulHook failing = MatmulHook.of((a, b) -> null);
+    assertFails(TensorFlowException.class, "returned null", () -> failing.call(square));
   }
 
   @Test
