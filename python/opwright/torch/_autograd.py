@@ -56,20 +56,20 @@ class Call:
         # An exported program holds the plain op, which comes through here when it runs.
         if not wanted or self.sparse or torch.compiler.is_exporting():
             return None
-        call = self.callee, wanted, forms_of(tensors), tuple(self.integers), tuple(self.reals)
+        key = self.callee, wanted, forms_of(tensors), tuple(self.integers), tuple(self.reals)
         try:
-            return _stashing_call(*call)
+            stashing, room = _plan_stash(*key)
         except TypeError:  # A symbolic size has no hash.
-            return _stashing_call.__wrapped__(*call)
+            stashing, room = _plan_stash.__wrapped__(*key)
+        return None if room is None else Call(stashing, (*self.integers, room), self.reals)
 
 
 @functools.lru_cache(maxsize=1024)
-def _stashing_call(
+def _plan_stash(
     callee: Callee, wanted: Indices, forms: Sequence[Form], integers: Any, reals: Any
-) -> Call | None:
+) -> tuple[Callee, Any]:
     stashing = _derive(callee, "stashing", tuple(callee.tensors[i] for i in wanted))
-    room = room_for(stashing, operand_types(callee, forms, integers, reals))
-    return None if room is None else Call(stashing, (*integers, room), reals)
+    return stashing, room_for(stashing, operand_types(callee, forms, integers, reals))
 
 
 def _requiring_gradients(tensors: Sequence[Any]) -> Indices:
