@@ -151,7 +151,7 @@ class BlockedProduct::Matrices {
     const std::int64_t rows =
         count_of(Sizes(block.shape).subspan(operand_.first_free, operand_.free_axes));
     const std::int64_t columns = count_of(inner());
-    if (!down || !across || rows == 0 || columns == 0) return std::nullopt;
+    if (!down || !across || count_of(block.shape) == 0) return std::nullopt;
     const std::int64_t bytes = bytes_of(block.dtype);
     Array matrix{block.data, block.dtype, {rows, columns}, {*down, *across}, block.owner};
     if (columns == 1) matrix.strides[1] = bytes;

@@ -204,9 +204,10 @@ def test_sizes_do_not_decide(m, k, n, rng):
     assert sorted(shapes) == sorted([(m, k, n), (m, n, k), (k, m, n)])
 
 
-@pytest.mark.parametrize("m, k, n", [(0, 2, 3), (2, 0, 3), (2, 3, 0)])
-def test_an_empty_product_makes_no_call(m, k, n):
-    assert assert_unchanged(ow.ops.matmul, np.ones((m, k)), np.ones((k, n))).products == []
+@pytest.mark.parametrize("sizes", 2 - 2 * np.eye(4, dtype=int), ids=list("bmkn"))
+def test_an_empty_product_makes_no_call(sizes):
+    b, m, k, n = sizes
+    assert assert_unchanged(ow.ops.matmul, np.ones((b, m, k)), np.ones((b, k, n))).products == []
 
 
 # With call_of's sizes: a batch of 2, images of 3 by 3, and 2 channels.
