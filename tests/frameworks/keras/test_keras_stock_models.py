@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from keras import layers
 
+import opwright as ow
 from comparison import normal
 from stock_models import Multiplier, assert_all_close
 
@@ -65,12 +66,15 @@ def test_masks_pass_in_and_out_of_a_layer_that_is_not_yet_built():
     assert replaced.report.forward_multiply_adds == 2 * steps * (5 + 6) * 18
 
 
-def test_a_layer_is_replaced_inside_a_functional_model(rng):
+def test_the_innermost_function_computes_a_product(rng):
     inputs, x = keras.Input((5,)), normal(rng, 3, 5)
     dense = layers.Dense(5, use_bias=False)
     model = keras.Model(inputs, dense(replace_matmul(dense, Multiplier(2.0))(inputs)))
     (kernel,) = model.get_weights()
     assert_all_close([to_numpy(model(x))], [2 * x @ kernel @ kernel])
+    with ow.replace_matmul(Multiplier(5.0)):
+        y = replace_matmul(model, Multiplier(3.0))(x)
+    assert_all_close([to_numpy(y)], [6 * x @ kernel @ kernel])
 
 
 def test_what_would_lose_the_replacement_is_refused(tmp_path):
