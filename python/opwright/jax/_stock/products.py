@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 import string
 from collections.abc import Callable
@@ -23,7 +24,11 @@ def rule_for(equation: JaxprEqn) -> _Rule | None:
     """What computes the equation's results from a hook, the equation and its arguments."""
     if equation.primitive is primitive:
         return _own_op
-    return _product if equation.primitive.name in _RULES else None
+    if equation.primitive.name == "dot_general":
+        return functools.partial(_product, _dot)
+    if equation.primitive.name == "conv_general_dilated":
+        return functools.partial(_product, _conv)
+    return None
 
 
 def _own_op(hook: MatmulScope, equation: JaxprEqn, *arguments: Any) -> Any:
@@ -32,13 +37,12 @@ def _own_op(hook: MatmulScope, equation: JaxprEqn, *arguments: Any) -> Any:
     return call.moved_to(hook.attach(call.bound))(*arguments)
 
 
-def _product(hook: MatmulScope, equation: JaxprEqn, a: Any, b: Any) -> Any:
+def _product(rule: _Rule, hook: MatmulScope, equation: JaxprEqn, a: Any, b: Any) -> Any:
     """`fn` gets the operands in one dtype, which is at least as wide as the result's."""
     result = equation.outvars[0].aval
     require_floats(result.dtype.name)
     floats = [x.dtype for x in (a, b, result) if jnp.issubdtype(x.dtype, jnp.floating)]
     dtype = max(floats, key=lambda dtype: (dtype.itemsize, dtype == result.dtype))
-    rule: _Rule = _RULES[equation.primitive.name]
     return rule(hook, a.astype(dtype), b.astype(dtype), **equation.params).astype(result.dtype)
 
 
@@ -108,6 +112,3 @@ def _spread_conv(
 
 def _padded(x: Any, image_padding: list[Any]) -> Any:
     return lax.pad(x, jnp.zeros((), x.dtype), [(0, 0, 0), *image_padding, (0, 0, 0)])
-
-
-_RULES: dict[str, _Rule] = {"dot_general": _dot, "conv_general_dilated": _conv}
