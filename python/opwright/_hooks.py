@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+from _ctypes import CFuncPtr
 from collections.abc import Callable, Iterable
 from typing import Any
 
@@ -108,7 +109,7 @@ def _multiplier(fn: Any) -> _core.Operator | int | Callable[[Any, Any, Any], Non
     if isinstance(fn, Op):
         return fn._operator
     pointer = getattr(fn, "ctypes", fn)
-    if isinstance(pointer, ctypes._CFuncPtr):
+    if isinstance(pointer, CFuncPtr):
         if pointer.argtypes is not None and len(pointer.argtypes) != _C_PARAMETERS:
             raise TypeError(
                 "a C function for `replace_matmul` must be `int f(void* context, int32_t bits, "

@@ -31,7 +31,7 @@ class Scope:
 
     def __init__(self, hook: _core.MatmulHook | _core.OverrideHook) -> None:
         self._hook = hook
-        self._stacks: dict[str, _core.Hooks] = {}
+        self._stacks: dict[tuple[str, str | None], _core.Hooks] = {}
 
     def __enter__(self) -> Any:
         outer = _core.current_hooks()
@@ -66,13 +66,20 @@ class Scope:
 
     def attach(self, bound: _core.BoundOp) -> _core.BoundOp:
         """The op that a framework's graph holds, as if this scope had been around its call."""
-        return bound.hooked(self._add_to(_core.current_hooks()).adding(bound.hooks))
+        return bound.hooked(self._stack(self._add_to(_core.current_hooks()), bound.hooks))
 
     def _add_to(self, outer: _core.Hooks) -> _core.Hooks:
-        """The same outer hooks give the same stack again, so that frameworks reuse their traces."""
-        stack = self._stacks.get(outer.token)
+        return self._stack(outer, None)
+
+    def _stack(self, outer: _core.Hooks, inner: _core.Hooks | None) -> _core.Hooks:
+        """`inner`, or else this hook, inside `outer`. It is kept, as graphs hold only its token,
+        and so that frameworks reuse their traces."""
+        key = outer.token, None if inner is None else inner.token
+        stack = self._stacks.get(key)
         if stack is None:
             if len(self._stacks) >= _MOST_STACKS:
                 self._stacks.clear()
-            stack = self._stacks.setdefault(outer.token, outer.adding(self._hook))
+            stack = self._stacks.setdefault(
+                key, outer.adding(self._hook if inner is None else inner)
+            )
         return stack

@@ -100,7 +100,7 @@ Fingerprint identity_of(const Operator& op) {
 Hooks::Hooks(std::vector<std::shared_ptr<const Hook>> hooks) {
   if (hooks.empty()) return;
   Interest interest = interest_of(hooks);
-  state_.reset(new State{std::move(hooks), std::move(interest), new_token()}, forget);
+  state_ = {new State{std::move(hooks), std::move(interest), new_token()}, forget};
   const auto lock = lock_tables();
   states_by_token()[state_->token] = state_;
 }

@@ -47,6 +47,7 @@ Arguments arguments_of(const CallForm& form, const std::function<Array(int)>& ar
 }
 
 std::optional<std::vector<Array>> offer(const Fingerprint& op, const Arguments& arguments) {
+  // NOLINTNEXTLINE(performance-unnecessary-copy-initialization): the thread's hooks will change.
   const Hooks hooks = current_hooks();
   Hooks others = hooks;
   for (const auto& hook : hooks.all()) {

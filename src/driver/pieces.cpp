@@ -116,6 +116,7 @@ void Pieces::run_steps(Workspace& workspace) const {
 }
 
 void Pieces::multiply(const BlockedProduct& step, Workspace& workspace) const {
+  // NOLINTNEXTLINE(performance-unnecessary-copy-initialization): the thread's hooks will change.
   const Hooks hooks = current_hooks();
   const Hook& innermost = matmul_hook_of(hooks);
   const auto& hook = std::get<MatmulHook>(innermost);

@@ -20,7 +20,9 @@ def step(x, w):
 
 
 @pytest.mark.parametrize(
-    "trace", [lambda f: f, tf.function, tf.function(jit_compile=True)], ids=["eager", "graph", "xla"]
+    "trace",
+    [lambda f: f, tf.function, tf.function(jit_compile=True)],
+    ids=["eager", "graph", "xla"],
 )
 def test_a_function_follows_the_scope_of_its_thread(trace):
     function = trace(step)
