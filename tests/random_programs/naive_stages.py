@@ -39,7 +39,8 @@ def grouped(b):
     """Channels in groups that share an operand."""
     source, axes = _axes_of(b, 2)
     at, members, target = b.between(0, len(axes) - 1), b.choice(["2", "3", b.extent()]), Target(b)
-    channel = b.variable(f"({axes[at].extent} * {members}{b.choice(['', '', '', ' - 1'])})")
+    whole = f"({axes[at].extent} * {members})"
+    channel = b.variable(whole if b.chance(0.75) else f"max({whole} - 1, 0)")
     index = [f"{channel} // {members}" if i == at else v for i, v in enumerate(axes)]
     axes[at] = channel
     summed = b.choice([v for v in axes if v is not channel])
