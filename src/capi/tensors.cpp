@@ -151,22 +151,18 @@ opwright_status opwright_tensor_read(const opwright_tensor* tensor, void* elemen
 }
 
 opwright_status opwright_tensor_from_dlpack(DLManagedTensor* managed, opwright_tensor** tensor) {
-  return produce(tensor)([&] {
-    adopt_dlpack(reinterpret_cast<dlpack::ManagedTensor*>(required(managed, "managed")), false,
-                 tensor);
-  });
+  return produce(tensor)([&] { adopt_dlpack(required(managed, "managed"), false, tensor); });
 }
 
 opwright_status opwright_tensor_from_dlpack_versioned(DLManagedTensorVersioned* managed,
                                                       opwright_tensor** tensor) {
   return produce(tensor)([&] {
-    auto* versioned = reinterpret_cast<dlpack::VersionedTensor*>(required(managed, "managed"));
-    if (versioned->major != dlpack::kMajorVersion) {
+    if (required(managed, "managed")->major != dlpack::kMajorVersion) {
       throw Error(ErrorKind::Value,
                   fmt::format("`managed` is of DLPack {}.{}, and only {}.x is supported",
-                              versioned->major, versioned->minor, dlpack::kMajorVersion));
+                              managed->major, managed->minor, dlpack::kMajorVersion));
     }
-    adopt_dlpack(versioned, (versioned->flags & dlpack::kReadOnly) != 0, tensor);
+    adopt_dlpack(managed, (managed->flags & dlpack::kReadOnly) != 0, tensor);
   });
 }
 
@@ -178,7 +174,7 @@ opwright_status opwright_tensor_to_dlpack(const opwright_tensor* tensor,
       throw Error(ErrorKind::Value,
                   "`tensor` is read-only, which only DLPack's versioned structure can say");
     }
-    *managed = reinterpret_cast<DLManagedTensor*>(dlpack::share(object->array));
+    *managed = dlpack::share(object->array);
   });
 }
 
@@ -186,7 +182,6 @@ opwright_status opwright_tensor_to_dlpack_versioned(const opwright_tensor* tenso
                                                     DLManagedTensorVersioned** managed) {
   return produce(managed)([&] {
     const auto object = with_elements(tensor);
-    *managed = reinterpret_cast<DLManagedTensorVersioned*>(
-        dlpack::share_versioned(object->array, object->is_read_only ? dlpack::kReadOnly : 0));
+    *managed = dlpack::share_versioned(object->array, object->is_read_only ? dlpack::kReadOnly : 0);
   });
 }

@@ -22,24 +22,33 @@ struct Tensor {
   std::uint64_t byte_offset;
 };
 
-/// From before DLPack 1.0. Every PyTorch speaks it.
-struct ManagedTensor {
-  Tensor tensor;
-  void* context;
-  void (*release)(ManagedTensor* self);
-};
-
 constexpr std::uint32_t kMajorVersion = 1;
 constexpr std::uint64_t kReadOnly = 1;
 
-struct VersionedTensor {
+}  // namespace opwright::dlpack
+
+// These have DLPack's own names, so that `release` has the very type that C calls it by.
+
+/// From before DLPack 1.0. Every PyTorch speaks it.
+struct DLManagedTensor {
+  opwright::dlpack::Tensor tensor;
+  void* context;
+  void (*release)(DLManagedTensor* self);
+};
+
+struct DLManagedTensorVersioned {
   std::uint32_t major;
   std::uint32_t minor;
   void* context;
-  void (*release)(VersionedTensor* self);
+  void (*release)(DLManagedTensorVersioned* self);
   std::uint64_t flags;
-  Tensor tensor;
+  opwright::dlpack::Tensor tensor;
 };
+
+namespace opwright::dlpack {
+
+using ManagedTensor = DLManagedTensor;
+using VersionedTensor = DLManagedTensorVersioned;
 
 /// A view without an owner. `name` is for errors.
 Array view_of(const Tensor& tensor, std::string_view name);

@@ -46,7 +46,7 @@ static void refuse_everywhere(const void* bad, const char* why) {
 static void bad_handles_are_errors(void) {
   opwright_module* module;
   opwright_op* op;
-  size_t size;
+  size_t size = 0;
   refuse_everywhere(NULL, "is NULL");
   refuse_everywhere(&size, "is not a handle that opwright gave");
   OK(opwright_parse(NULL, 0, NULL, &module));
