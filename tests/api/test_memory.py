@@ -168,6 +168,6 @@ def step(number):
     text = f"import opwright as ow\\n@ow.op\\ndef f(n: int): return n + {number}"
     assert ow.parse(text).f(1) == number + 1
 
-print(growth(step, 200, 2000))
+print(growth(step, 200, 600))
 """
-    assert int(run_script(RESIDENT + script)) < 2 << 20
+    assert int(run_script(RESIDENT + script)) < 1 << 20

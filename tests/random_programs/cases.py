@@ -43,7 +43,7 @@ def cases_of(program):
 
 
 def extents(shape, sizes):
-    return tuple(eval(extent, dict(sizes)) for extent in shape)
+    return tuple(max(eval(extent, dict(sizes)), 0) for extent in shape)
 
 
 def work(program, sizes):
