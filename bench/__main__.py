@@ -109,7 +109,7 @@ def compare_with_steps(plan: Plan, ours: Worker, peers: list[Worker]) -> list[Me
         measurements.append(measure_step(workload, ours, peers, plan.options.rounds))
     print("### Inside a framework", end="\n\n")
     print(step_report(measurements, [p.name for p in peers]), end="\n\n", flush=True)
-    return measurements
+    return [*measurements]
 
 
 def main() -> int:

@@ -23,8 +23,8 @@ def distinct(rng: Generator, *shape: int) -> Array:
 
 def sampling_grid(rng: Generator, N: int, *sizes: int) -> Array:
     """A point near each element, from -1 to 1 across the array, and last axis first."""
-    places = np.stack(np.indices(sizes), -1) + offsets(rng, N, *sizes, len(sizes))
-    return ((2 * places + 1) / sizes - 1)[..., ::-1].astype(np.float32, order="C")
+    places = np.moveaxis(np.indices(sizes), 0, -1) + offsets(rng, N, *sizes, len(sizes))
+    return np.ascontiguousarray(((2 * places + 1) / sizes - 1)[..., ::-1], np.float32)
 
 
 def grid_sample(rng: Generator, N: int, C: int, H: int, W: int) -> Problem:

@@ -127,7 +127,8 @@ def explain(workload: Workload) -> str:
     from bench import ops
 
     problem, _ = workload.build()
-    return ops.find(workload.op).explain(**problem.inputs, **problem.numbers, **workload.attributes)
+    named: dict[str, Any] = {**problem.inputs, **problem.numbers, **workload.attributes}
+    return ops.find(workload.op).explain(**named)
 
 
 def thread_count() -> int:

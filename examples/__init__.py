@@ -1,0 +1,1 @@
+"""Scripts that show opwright at work. The benchmark imports their ops."""
