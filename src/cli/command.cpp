@@ -52,6 +52,19 @@ void add_run(CLI::App& app, Options& options) {
       ->needs(gradient);
 }
 
+void add_export(CLI::App& app, Options& options) {
+  CLI::App& command =
+      add_call(app, "export", "Compile an op and its gradients to a static library and a C header",
+               options, export_op);
+  add_repeated(command, "-o,--output", options.outputs, "FOLDER", "Where to write them")
+      ->expected(1);
+  command.add_option("--name", options.name, "What files and functions are named after");
+  command.add_option("--target", options.target, "x86-64 or aarch64; by default, this machine's");
+  add_repeated(command, "--also", options.also, "'NAME=VALUE ...'",
+               "Be as fast for the call that has these sizes instead");
+  add_wrt(command, options);
+}
+
 void define(CLI::App& app, Options& options) {
   app.footer(kFooter);
   app.set_version_flag("--version", "opwright " OPWRIGHT_VERSION);
@@ -64,6 +77,7 @@ void define(CLI::App& app, Options& options) {
                "-o,--output", options.outputs, "FILE", "Write it to a file")
       ->expected(1);
   add_run(app, options);
+  add_export(app, options);
 }
 
 int fail(const char* message) {

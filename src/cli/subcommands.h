@@ -28,5 +28,6 @@ void check(const Options& options);
 void explain(const Options& options);
 void stablehlo(const Options& options);
 void run(const Options& options);
+void export_op(const Options& options);
 
 }  // namespace opwright::cli

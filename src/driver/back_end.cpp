@@ -6,8 +6,8 @@
 
 namespace opwright {
 
-std::string object_of(const Program& program, const Processor& processor) {
-  return compile(loops::lower(choose_schedule(program, target_of(processor))), processor);
+std::string object_of(const Program& program, const Processor& processor, const Target& target) {
+  return compile(loops::lower(choose_schedule(program, target)), processor);
 }
 
 }  // namespace opwright

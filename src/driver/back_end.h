@@ -4,10 +4,11 @@
 
 #include "ir/program.h"
 #include "llvm/processor.h"
+#include "schedule/target.h"
 
 namespace opwright {
 
 /// Schedules, lowers and compiles an optimised program, to an object file as `compile` gives.
-std::string object_of(const Program& program, const Processor& processor);
+std::string object_of(const Program& program, const Processor& processor, const Target& target);
 
 }  // namespace opwright

@@ -79,7 +79,7 @@ CompiledProgram compile_cached(const Program& program) {
             true};
   }
   CompiledProgram compiled{optimise(program)};
-  compiled.object = object_of(compiled.program, host_processor());
+  compiled.object = object_of(compiled.program, host_processor(), host_target());
   if (entries) {
     const std::string encoded = entries->encoded({compiled.program});
     entries->write("kernel", std::to_string(encoded.size()) + '\n' + encoded + compiled.object);

@@ -31,12 +31,16 @@ int thread_count() {
   return chosen_count;
 }
 
+bool try_set_thread_count(std::int64_t count) {
+  if (count < 1 || count > kMostThreads) return false;
+  chosen_count = static_cast<int>(count);
+  return true;
+}
+
 void set_thread_count(int count) {
-  if (count < 1 || count > kMostThreads) {
-    throw Error(ErrorKind::Value, fmt::format("the number of threads must be from 1 to {}, not {}",
-                                              kMostThreads, count));
-  }
-  chosen_count = count;
+  if (try_set_thread_count(count)) return;
+  throw Error(ErrorKind::Value, fmt::format("the number of threads must be from 1 to {}, not {}",
+                                            kMostThreads, count));
 }
 
 }  // namespace opwright::runtime

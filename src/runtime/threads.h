@@ -1,5 +1,7 @@
 #pragma once
 
+#include <cstdint>
+
 namespace opwright::runtime {
 
 constexpr int kMostThreads = 1024;
@@ -10,5 +12,7 @@ int thread_count();
 
 /// Throws a value error unless `count` is from 1 to `kMostThreads`.
 void set_thread_count(int count);
+/// The same, but gives false in place of the error.
+bool try_set_thread_count(std::int64_t count);
 
 }  // namespace opwright::runtime

@@ -108,7 +108,7 @@ int Vectoriser::lanes_for(const Nest& nest) const {
       nest.writes, [](const Write& w) { return w.value->type == DType::Float64; });
   const bool has_singles =
       std::ranges::any_of(nodes, is_narrow) || std::ranges::any_of(nodes, is_small);
-  return target_.vector_bytes / (has_singles && !has_doubles ? 4 : 8);
+  return std::max(target_.vector_bytes / (has_singles && !has_doubles ? 4 : 8), 1);
 }
 
 bool Vectoriser::is_legal(const Nest& nest, const Expr& axis) const {
@@ -202,6 +202,8 @@ VectorChoice Vectoriser::choose(const Nest& nest, bool may_transpose) const {
 }
 
 VectorNest Vectoriser::apply(Nest nest, const VectorChoice& choice) {
+  // A target without vectors asks for small code.
+  if (target_.vector_bytes == 0 && choice.axis) return apply(std::move(nest), {});
   std::map<TensorId, TensorId> stand_ins;
   for (const auto& [tensor, axis] : choice.transposed)
     stand_ins[tensor] = layouts_.with_innermost(tensor, axis);

@@ -1,0 +1,19 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "export/coverage.h"
+#include "export/interface.h"
+#include "llvm/processor.h"
+
+namespace opwright {
+
+/// Compiles every class of the coverage, and puts it in a static library with the runtime.
+///
+/// The runtime's names end in its own hash. So libraries from one build of opwright share a
+/// runtime and its threads, and those from different builds never meet each other's.
+std::string build_archive(const Interface& interface, const Coverage& coverage,
+                          const std::vector<TensorId>& sources, Architecture architecture);
+
+}  // namespace opwright
