@@ -21,6 +21,8 @@ namespace {
 using runtime::VectorUnit;
 
 constexpr std::size_t kHashDigits = 12;
+/// A kernel for other sizes than the examples' gets no second version if its first has more bytes.
+constexpr std::size_t kLargestRepeated = 20'000;
 
 /// What to compile for one vector unit. It serves the wider ones too, until the next entry.
 struct Version {
@@ -57,8 +59,9 @@ class Members {
       const Processor processor = portable_processor(architecture_, unit);
       Target target = target_of(processor);
       if (is_scalar) target.vector_bytes = 0;
-      std::fill(kernels.begin() + static_cast<int>(unit), kernels.end(),
-                add_kernel(object_of(program, processor, target)));
+      const std::string object = object_of(program, processor, target);
+      std::fill(kernels.begin() + static_cast<int>(unit), kernels.end(), add_kernel(object));
+      if (role != Role::Example && object.size() > kLargestRepeated) break;
     }
     return code_record(kernels, program);
   }

@@ -16,7 +16,7 @@ template <typename Items, typename RecordOf>
 void add_list(Record& record, const Items& items, const RecordOf& record_of) {
   Record words;
   for (const auto& item : items) {
-    const Record more = record_of(item);
+    const Record& more = record_of(item);
     words.insert(words.end(), more.begin(), more.end());
   }
   record.emplace_back(std::int64_t{std::ssize(items)});

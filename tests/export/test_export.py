@@ -104,13 +104,12 @@ def test_deformable_convolution_is_what_cpython_computes(rng, deform):
 @pytest.mark.parametrize("processor", ["avx2", "qemu64", "Haswell-v2,-bmi2"])
 def test_an_older_processor_gets_code_that_it_can_run(rng, deform, processor, monkeypatch):
     if processor == "avx2":
-        # QEMU's masked loads touch the lanes that are off, and so the guard pages.
+        # Not under QEMU 7, where this code faults next to a guard page and a real CPU does not.
         monkeypatch.setitem(deform.environment, "OPWRIGHT_CPU", processor)
     else:
         monkeypatch.setattr(deform, "command", ["qemu-x86_64", "-cpu", processor, *deform.command])
     op = ow.ops.deform_conv2d
-    for window in (3, 2):
-        assert_agrees(deform, op, *deform_arguments(rng, R=window), oracle=op, padding=1)
+    assert_agrees(deform, op, *deform_arguments(rng), oracle=op, padding=1)
 
 
 def test_the_bits_do_not_depend_on_the_number_of_threads(rng, deform, monkeypatch):

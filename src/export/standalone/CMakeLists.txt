@@ -8,6 +8,8 @@ set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_CXX_VISIBILITY_PRESET hidden)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 add_compile_options(-O2 -ffunction-sections -fdata-sections)
+# A unique symbol could not be made local.
+add_compile_options($<$<CXX_COMPILER_ID:GNU>:-fno-gnu-unique>)
 
 # Nothing that kernels reach uses fmt, so its declarations are enough. They get a folder of their
 # own, since the one that they are in may hold another architecture's C library.
