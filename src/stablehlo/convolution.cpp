@@ -279,26 +279,26 @@ Expr without_padding_tests(const Nest& nest, const Update& update) {
 
 }  // namespace
 
-std::optional<Value> as_convolution(Nest& nest, const Value& tensor, const Update& given,
+std::optional<Value> as_convolution(Nest& nest, const Value& tensor, const Update& update,
                                     bool at_any_width) {
-  Update update = with_rising_windows(nest, given);
-  const Exprs indices = windows_within(nest, update);
+  Update rising = with_rising_windows(nest, update);
+  const Exprs indices = windows_within(nest, rising);
   if (indices.empty() || indices.size() > kMostSpatialAxes ||
       nest.variables_in(indices).size() != 2 * indices.size())
     return std::nullopt;
-  const Exprs written = windows_within(nest, {update.index, 0});
+  const Exprs written = windows_within(nest, {rising.index, 0});
   const bool is_transposed = !written.empty();
   if (is_transposed && written.size() != indices.size()) return std::nullopt;
-  const Exprs summed = without(variables_of(nest.loops()), nest.variables_in(update.index));
+  const Exprs summed = without(variables_of(nest.loops()), nest.variables_in(rising.index));
   std::vector<Window> windows;
   for (const Expr& index : indices) {
     const std::optional<Window> window = window_of(nest, index, summed, is_transposed);
     if (!window) return std::nullopt;
     windows.push_back(*window);
   }
-  update.guard = without_padding_tests(nest, update);
-  Convolution convolution(nest, update, std::move(windows), is_transposed);
-  if (!convolution.match(update, at_any_width)) return std::nullopt;
+  rising.guard = without_padding_tests(nest, rising);
+  Convolution convolution(nest, rising, std::move(windows), is_transposed);
+  if (!convolution.match(rising, at_any_width)) return std::nullopt;
   return convolution.added_to(tensor);
 }
 

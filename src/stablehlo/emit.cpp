@@ -160,7 +160,7 @@ std::string emit(Program program, std::string_view name, const Span& span,
   const std::size_t count = program.results.size();
   Program rectangular = fold_tables(make_rectangular(std::move(program), sizes));
   // Sums are ordered last, when every loop that they could be taken over is there.
-  rectangular = order_sums(enumerate_choices(split_quotients(std::move(rectangular), sizes)));
+  rectangular = order_sums(mask_choices(split_quotients(std::move(rectangular), sizes)));
 
   // The conditions are tested without the program's assumptions, which they establish.
   const Program unassuming;

@@ -131,7 +131,7 @@ Program split_quotients(Program program, const Exprs& sizes) {
   return program;
 }
 
-Program enumerate_choices(Program program) {
+Program mask_choices(Program program) {
   for (Stage& stage : program.stages) {
     if (stage.updates.size() != 1 || stage.combine != Combine::Add || !is_float(stage.init->type))
       continue;

@@ -15,8 +15,8 @@ Program split_quotients(Program program, const Exprs& sizes);
 
 /// Runs over all of a few matrices that data chooses among, if that makes the tensors smaller.
 ///
-///     y[t, k] += x[t, c] * w[kind[t], c, k]   ->   if e == kind[t]: y[t, k] += x[t, c] * w[e, c,
-///     k]
-Program enumerate_choices(Program program);
+///     y[t, k] += x[t, c] * w[kind[t], c, k]
+///       ->   if e == kind[t]: y[t, k] += x[t, c] * w[e, c, k]
+Program mask_choices(Program program);
 
 }  // namespace opwright::stablehlo

@@ -1,6 +1,7 @@
 #include "stablehlo/stage.h"
 
 #include <algorithm>
+#include <ranges>
 
 #include "analysis/access.h"
 #include "ir/traverse.h"
@@ -15,6 +16,8 @@ namespace {
 constexpr double kFewTaps = 64;
 /// The most taps that become slices, rather than a gather of all the patches.
 constexpr double kMostTaps = 256;
+/// An index that takes more loads, as a search does, is stored. XLA would repeat it in each reader.
+constexpr std::size_t kMostFusedLoads = 8;
 
 /// The loops to unroll so that no window is left, shortest first. Nothing, if those are not
 /// constant and few.
@@ -39,9 +42,9 @@ std::vector<Update> unrolled(const Update& update, const Loops& loops) {
        ++number) {
     Substitution at;
     Expr digits = number;
-    for (auto loop = loops.rbegin(); loop != loops.rend(); ++loop) {
-      at.add(loop->variable, digits % loop->end);
-      digits = digits / loop->end;
+    for (const Loop& loop : std::views::reverse(loops)) {
+      at.add(loop.variable, digits % loop.end);
+      digits = digits / loop.end;
     }
     updates.push_back({at(update.index), at(update.value), at(update.guard)});
   }
@@ -131,6 +134,8 @@ Value write_stage(Emission& emission, const Stage& stage) {
         Exprs(shape.size(), 0), shape, Axes(shape.size(), 1));
   }
   Value tensor = elements.aligned(elements.evaluate(elements.simplified(stage.init)), stage.axes);
+  if (declared.dtype == DType::Int64 && loads_in({stage.init}).size() > kMostFusedLoads)
+    tensor = writer.fenced(tensor);
   Nest iterations(emission, stage.loops);
   if (stage.updates.size() > 1) iterations.limit_sharing();
   if (!contains(iterations.extents_of(variables_of(stage.loops)), 0)) {

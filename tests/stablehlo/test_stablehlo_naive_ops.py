@@ -28,7 +28,7 @@ def test_with_every_size_unknown(name, rng):
     xla.check_with_gradients(*xla.bind(op, *arguments), unknown=lambda operand, axis: True)
 
 
-@pytest.mark.parametrize("name", [name for name in NAMES if name != "chain"])
+@pytest.mark.parametrize("name", NAMES)
 def test_no_tensor_is_larger_than_it_needs_to_be(name, rng):
     op, arguments, most = call_of(name, rng)
     assert max(map(xla.largest_tensor, xla.texts_of(op, *arguments))) <= most

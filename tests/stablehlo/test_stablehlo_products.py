@@ -46,6 +46,7 @@ def random_source(seed):
     row, column = map(index, choose.sample(names, 2))
     guard = [f"0 <= {row} < {SIZE}", f"0 <= {column} < {SIZE}"]
     guard += [condition() for _ in range(choose.choice([0, 1, 1, 2]))]
+    value = " - ".join(product() for _ in range(choose.randint(1, 2)))
     return f"""
         import opwright as ow
         from opwright.lang import *
@@ -55,7 +56,7 @@ def random_source(seed):
             y = zeros(a.shape, a.dtype)
             for {", ".join(names)} in grid({", ".join([str(SIZE)] * len(names))}):
                 if {" and ".join(guard)}:
-                    y[{row}, {column}] += {" - ".join(product() for _ in range(choose.randint(1, 2)))}
+                    y[{row}, {column}] += {value}
             return y
     """
 

@@ -2,8 +2,8 @@
 
 import jax
 import pytest
-
 import test_jax_conformance
+
 from stablehlo_conformance import StableHLOConformance
 
 
