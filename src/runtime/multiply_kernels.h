@@ -27,7 +27,11 @@ class Blocked {
       part.a += done * product.a_column_stride;
       part.b += done * product.b_row_stride;
       part.accumulate = product.accumulate || done > 0;
-      multiply_panels(part);
+      if (part.m <= kFewRows && part.b_column_stride == 1 && part.n > kPanelVectors * kLanes) {
+        multiply_streaming(part);
+      } else {
+        multiply_panels(part);
+      }
       done += part.k;
     } while (done < product.k);
   }
@@ -55,6 +59,10 @@ class Blocked {
   static constexpr std::int64_t kDepth = 256;
   /// With fewer rows of a, a copy of a panel costs more than its contiguity saves.
   static constexpr std::int64_t kRowsWorthPacking = 48;
+  /// With no more rows of a, the time goes to reading b. So b is read along its rows, this many
+  /// vectors of each, and the sums wait in memory.
+  static constexpr int kFewRows = 3;
+  static constexpr std::int64_t kStreamedVectors = 128;
 
   static constexpr std::int64_t least(std::int64_t x, std::int64_t y) { return x < y ? x : y; }
 
@@ -143,6 +151,47 @@ class Blocked {
       multiply_rows<Vectors, false>(p, kRows);
     } else {
       multiply_rows<Vectors, true>(p, kRows);
+    }
+  }
+
+  /// Adds the terms of `Steps` rows of b, from `first` on.
+  template <int Steps>
+  static void add_steps(const Product<T>& p, std::int64_t first, std::int64_t vectors,
+                        Vector* sums) {
+    const T* b = p.b + first * p.b_row_stride;
+    for (std::int64_t i = 0; i < p.m; ++i, sums += vectors) {
+      Vector down[Steps];
+#pragma GCC unroll 8
+      for (int s = 0; s < Steps; ++s)
+        down[s] = broadcast(p.a[i * p.a_row_stride + (first + s) * p.a_column_stride]);
+      for (std::int64_t v = 0; v < vectors; ++v) {
+        Vector sum = sums[v];
+#pragma GCC unroll 8
+        for (int s = 0; s < Steps; ++s)
+          sum = Unit::multiply_add(down[s], load(b + s * p.b_row_stride + v * kLanes), sum);
+        sums[v] = sum;
+      }
+    }
+  }
+
+  static void multiply_streaming(const Product<T>& p) {
+    Vector sums[kFewRows * kStreamedVectors];
+    constexpr std::int64_t kColumns = kStreamedVectors * kLanes;
+    for (std::int64_t done = 0; done < p.n; done += kColumns) {
+      const std::int64_t vectors = (least(p.n - done, kColumns) + kLanes - 1) / kLanes;
+      Product<T> strip = p;
+      strip.b += done;
+      for (std::int64_t i = 0; i < p.m * vectors; ++i) sums[i] = Vector{};
+      std::int64_t step = 0;
+      for (; step + 4 <= p.k; step += 4) add_steps<4>(strip, step, vectors, sums);
+      for (; step < p.k; ++step) add_steps<1>(strip, step, vectors, sums);
+      for (std::int64_t i = 0; i < p.m; ++i) {
+        for (std::int64_t v = 0; v < vectors; ++v) {
+          T* address = p.c + i * p.c_row_stride + done + v * kLanes;
+          const Vector sum = sums[i * vectors + v];
+          store(address, p.accumulate ? load(address) + sum : sum);
+        }
+      }
     }
   }
 

@@ -44,8 +44,13 @@ struct Case {
 
 Case random_case(std::mt19937& random) {
   const auto below = [&](std::int64_t limit) -> std::int64_t { return random() % limit; };
-  return {below(70),     below(150),    below(8) == 0 ? below(600) : below(35),
-          below(2) == 0, below(2) == 0, below(2) == 0};
+  const bool is_flat = below(8) == 0;
+  return {below(is_flat ? 5 : 70),
+          below(is_flat ? 5000 : 150),
+          below(8) == 0 ? below(600) : below(35),
+          below(2) == 0,
+          below(2) == 0,
+          below(2) == 0};
 }
 
 template <typename T, typename Value>
