@@ -33,7 +33,11 @@ void keep_checks(Program& gradient, std::size_t first_cotangent, bool backward) 
 
 bool is_worth_saving(const Program& program, const Stage& stage) {
   const bool has_known_shape = tensors_read(program.tensors[stage.result].shape).empty();
-  return has_known_shape && !program.is_result(stage.result) &&
+  // Who assigned last is found from indices alone, and then never has to exist whole.
+  const bool only_numbers_updates =
+      !stage.is_pointwise() && stage.combine == Combine::Assign &&
+      std::ranges::none_of(stage.updates, [](const Update& u) { return u.value->reads_memory; });
+  return has_known_shape && !only_numbers_updates && !program.is_result(stage.result) &&
          (!stage.is_pointwise() || stage.init->has_reduce || stage.init->op == Op::Order);
 }
 

@@ -8,7 +8,7 @@
 namespace opwright {
 
 // A differentiated program runs in two halves, with the user's code between them. Reductions, sorts
-// and winners cross from one to the other as *residuals*; pointwise values are computed again.
+// and the winners of maxima cross from one to the other as *residuals*; the rest is computed again.
 
 /// The tensors that the backward half should be given. `first_cotangent` is the position among the
 /// inputs at which the cotangents start.

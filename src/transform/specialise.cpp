@@ -33,11 +33,31 @@ void add_terms(const Expr& condition, bool holds, Exprs& terms) {
   }
 }
 
+/// An equation of two products, as a reshape gives, without the factors that they share.
+Expr cancelled(const Expr& equation) {
+  Polynomial left = Polynomial::of(equation[0]);
+  Polynomial right = Polynomial::of(equation[1]);
+  if (left.terms().size() != 1 || right.terms().size() != 1) return equation;
+  const Exprs atoms = left.terms()[0].atoms;
+  for (const Expr& atom : atoms) {
+    if (!contains(right.terms()[0].atoms, atom)) continue;
+    left = left.divide({{atom}, 1}).quotient;
+    right = right.divide({{atom}, 1}).quotient;
+  }
+  return left.terms()[0].atoms.size() == atoms.size() ? equation
+                                                      : eq(left.to_expr(), right.to_expr());
+}
+
 /// Simplifies each assumption by those before it, so that its atoms are spelled as the stages' are.
 void normalise_assumptions(Program& program, Specialisation& sizes) {
   Exprs terms;
   for (const Expr& assumption : std::exchange(program.assumptions, {}))
     add_terms(assumption, true, terms);
+  for (const Expr& term : Exprs(terms)) {
+    if (term->op != Op::Eq || term[0]->type != DType::Int64) continue;
+    const Expr shorter = cancelled(term);
+    if (shorter != term && sizes.may_assume(shorter)) terms.push_back(shorter);
+  }
   for (const Expr& term : Exprs(terms)) {
     if (term->op != Op::Eq || term[0]->op != Op::Mod || term[1] != 0) continue;
     const Expr divisor = term[0][1];

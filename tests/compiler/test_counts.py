@@ -1,9 +1,10 @@
-"""Counts that stand for the benchmark's speed: passes over memory, lanes, scratch and arithmetic."""
+"""Counts that stand for speed: passes over memory, lanes, scratch and arithmetic."""
 
 import functools
 import os
 import re
 from dataclasses import replace
+from itertools import chain
 
 import numpy as np
 import pytest
@@ -72,7 +73,7 @@ def test_large_steps_use_the_whole_vector(name):
     plain = scheduled_ops.product.explain(*np.ones((2, 64, 64), np.float32), wrt=())
     widest = max(map(int, re.findall(r"(\d+) lanes", plain)))
     assert widest >= (8 if os.environ.get("OPWRIGHT_CPU") == "avx2" else 4)
-    for step in large_steps(sum(halves(name), [])):
+    for step in large_steps(chain(*halves(name))):
         assert "scalar, as" not in step and "serial, as" not in step
         assert max(map(int, re.findall(r"(\d+) lanes", step))) == widest, step
 
@@ -122,7 +123,16 @@ def test_scores_in_a_cut_window_are_computed_once(rng):
 
 @pytest.mark.parametrize("name", [name for name, w in WORKLOADS.items() if w.group == "user"])
 def test_no_op_falls_into_a_crowd_of_stages(name):
-    assert "".join(sum(halves(name), [])).count("vector along") <= 45
+    assert "".join(chain(*halves(name))).count("vector along") <= 45
+
+
+def test_the_gradient_of_a_reshape_into_groups_is_written_once():
+    assert "".join(halves("group_norm")[1]).count("stage d_x") == 1
+
+
+def test_the_winners_of_assignments_never_exist_whole():
+    forward, backward = map("".join, halves("max_unpool"))
+    assert "winner" not in forward and "never whole: y_winner" in backward
 
 
 def test_a_large_group_is_a_matrix_product(rng):
