@@ -1,5 +1,7 @@
 #pragma once
 
+#include <fmt/format.h>
+
 #include <stdexcept>
 #include <string>
 #include <string_view>
@@ -25,7 +27,7 @@ class Failure : public std::runtime_error {
 /// Gives `pointer`, or throws if it is null. `name` is that of the C parameter.
 template <typename T>
 T* required(T* pointer, std::string_view name) {
-  if (pointer == nullptr) misuse("`" + std::string(name) + "` is NULL");
+  if (pointer == nullptr) misuse(fmt::format("`{}` is NULL", name));
   return pointer;
 }
 

@@ -205,7 +205,8 @@ Arguments parse_arguments(const Signature& signature, std::span<const std::strin
 std::string format_type(DType dtype, std::span<const std::int64_t> shape) {
   std::string sizes;
   for (const std::int64_t size : shape) {
-    sizes += (sizes.empty() ? "" : ",") + (size == kUnknownSize ? "?" : std::to_string(size));
+    if (!sizes.empty()) sizes += ',';
+    sizes += size == kUnknownSize ? "?" : std::to_string(size);
   }
   return fmt::format("{}[{}]", name_of(dtype), sizes);
 }

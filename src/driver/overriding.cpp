@@ -37,8 +37,13 @@ Arguments arguments_of(const CallForm& form, const std::function<Array(int)>& ar
                array.shape.empty() &&
                (kind == ParameterKind::Int || kind == ParameterKind::Float)) {
       const Scalar value = read_element(array.data, array.dtype);
-      arguments.emplace_back(is_float(array.dtype) ? Attribute{value.real}
-                                                   : Attribute{value.integer});
+      Attribute& number =
+          std::get<Attribute>(arguments.emplace_back(std::in_place_type<Attribute>));
+      if (is_float(array.dtype)) {
+        number.value = value.real;
+      } else {
+        number.value = value.integer;
+      }
     } else {
       arguments.emplace_back(std::move(array));
     }

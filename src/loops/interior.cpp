@@ -62,16 +62,16 @@ std::optional<Extent> extent_of(const Expr& test, const Loops& spread) {
   for (const Loop& loop : spread) {
     if (!uses(test, loop.variable)) continue;
     const std::optional<Affine> line = as_affine(extent.index, loop.variable);
-    const std::optional<std::int64_t> slope = line ? as_integer(line->slope) : std::nullopt;
+    if (!line) return std::nullopt;
+    const std::int64_t slope = as_integer(line->slope).value_or(kLargestShift);
     const std::int64_t first = as_integer(loop.begin).value_or(kLargestShift);
     const std::int64_t last = as_integer(loop.end - 1).value_or(kLargestShift);
     const auto is_small = [](std::int64_t n) { return -kLargestShift < n && n < kLargestShift; };
-    if (!line || !slope || uses(test[1], loop.variable) || !is_small(*slope) || !is_small(first) ||
-        !is_small(last))
+    if (uses(test[1], loop.variable) || !is_small(slope) || !is_small(first) || !is_small(last))
       return std::nullopt;
     extent.index = line->offset;
-    extent.low += std::min(*slope * first, *slope * last);
-    extent.high += std::max(*slope * first, *slope * last);
+    extent.low += std::min(slope * first, slope * last);
+    extent.high += std::max(slope * first, slope * last);
   }
   const Polynomial index = Polynomial::of(extent.index);
   const std::int64_t shift = index.constant_term();
