@@ -19,8 +19,8 @@ struct Operand {
 
 /// A stage seen as a batch of matrix products, whatever expressions its operands are:
 ///
-///     result[batch, rows, columns] += outer * left[batch, rows, inner] * right[batch, inner,
-///     columns]
+///     result[batch, rows, columns] +=
+///         outer * left[batch, rows, inner] * right[batch, inner, columns]
 struct MatrixProduct {
   Operand left;
   Operand right;

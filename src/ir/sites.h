@@ -22,8 +22,8 @@ struct Interest {
 
 /// A matrix product of the source. It has a stage of its own:
 ///
-///     if marker: result[batch, rows, columns] += left[batch, rows, inner] * right[batch, inner,
-///     columns]
+///     if marker:
+///       result[batch, rows, columns] += left[batch, rows, inner] * right[batch, inner, columns]
 ///
 /// `marker` is a tensor of rank 0 that is true. Differentiation and batching keep a stage's guard,
 /// so the stages that read a marker are the product and the products of its derivatives.

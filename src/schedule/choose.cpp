@@ -119,9 +119,8 @@ class Scheduler {
   }
 
   /// Whether the stage starts from a temporary that nothing else needs, and can take over its
-  /// memory.
-  /// `defined` is what it defines in the program, of which its result here may be a transposed
-  /// copy.
+  /// memory. `defined` is what it defines in the program, of which its result here may be a
+  /// transposed copy.
   bool takes_over(const Stage& stage, TensorId defined) {
     const Expr& init = stage.init;
     if (init->op != Op::Load || init->args != stage.axes || !layouts_.is_open(init->tensor))
