@@ -33,7 +33,6 @@ PASSES = {
     "grid_sample": (2, 2),
     "flow_warp_rgb": (2, 2),
     "grouped_conv": (1, 2),
-    "max_pool": (1, 1),
     "sliding_attention": (2, 2),
     "rms_norm": (1, 2),
     "channel_norm": (1, 2),
@@ -66,6 +65,12 @@ def large_steps(steps):
 @pytest.mark.parametrize("name", PASSES)
 def test_passes_over_memory(name):
     assert tuple(len(large_steps(steps)) for steps in halves(name)) == PASSES[name]
+
+
+def test_a_strided_window_takes_one_pass_besides_any_transposed_copy():
+    """With narrow vectors, the copy pays."""
+    for steps in map(large_steps, halves("max_pool")):
+        assert len([step for step in steps if not step.startswith("stage x_transposed")]) == 1
 
 
 @pytest.mark.parametrize("name", [name for name in PASSES if "rgb" not in name])

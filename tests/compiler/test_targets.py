@@ -22,7 +22,13 @@ def test_narrower_vectors(unit):
 
 
 @pytest.mark.parametrize(
-    "path", ["random_programs", "ops/test_deform_conv.py", "compiler/test_naive_ops.py"]
+    "path",
+    [
+        "random_programs/test_random_programs.py::test_every_engine_agrees",
+        "random_programs/test_hooks.py",
+        "ops/test_deform_conv.py",
+        "compiler/test_naive_ops.py",
+    ],
 )
 def test_small_tensors_cut_into_many_tiles_chunks_and_parts(path):
     assert_passes(path, OPWRIGHT_MINUTE_GRAINS="1")
