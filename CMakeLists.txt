@@ -25,6 +25,8 @@ endif()
 if(OPWRIGHT_SANITIZE)
   add_compile_options(
     -fsanitize=${OPWRIGHT_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
+  # This check reads the bytes before a function, and a kernel may be the first thing in its page.
+  add_compile_options($<$<CXX_COMPILER_ID:Clang>:-fno-sanitize=function>)
   add_link_options(-fsanitize=${OPWRIGHT_SANITIZE})
 endif()
 
