@@ -17,7 +17,8 @@ Exit Evaluator::run_for(const Tree& statement) {
   consumer.item = [&](const Value& item, const Expr& guard) {
     const Override<Frame*> within(frame_, frame);
     const auto place = at(statement);
-    exit = after(std::move(exit), [&] {
+    // A copy, since a body that always raises leaves by an exception, and the loop may be empty.
+    exit = after(exit, [&] {
       return branch(guard, [&] { return run_iteration(statement, item); }, [] { return Exit(); });
     });
     if (!exit.returned || context.loops.size() == depth) return;

@@ -53,6 +53,8 @@ def run_programs(build, compiler, seconds, seed):
         "PYTHONPATH": str(build / "python"),
     }
     seeds = [str(seed), str(seed + 10**6), "--seconds", str(seconds)]
+    # Under the sanitizers, the interpreter takes minutes on a large case.
+    seeds += ["--cases", "small", "smooth", "edge", "tails"]
     command = [sys.executable, "-m", "tests.random_programs", *seeds, "--save", build / "fuzz"]
     return subprocess.call(command, cwd=ROOT, env=environment)
 

@@ -124,6 +124,21 @@ def test_the_untaken_side_never_raises(run, statement):
         assert_array_equal(run(indexed(statement), X, ids_with(stray, 20)), X * (X != 20))
 
 
+@pytest.mark.parametrize("fault", ["y[i] = x.shape[5]", "raise IndexError('no')"])
+def test_a_loop_that_always_raises_does_so_only_if_it_runs(run, fault):
+    body = f"""
+        y, total = x.copy(), 1
+        for i in range(n):
+            total += 1
+            {fault}
+        return y + total
+    """
+    op = op_of("x, n: int", body)
+    assert_array_equal(run(op, X, 0), X + 1)
+    with pytest.raises(IndexError):
+        run(op, X, 2)
+
+
 def test_the_untaken_side_neither_divides_nor_asserts(run):
     body = """
         y = zeros(d.shape, int64)
