@@ -181,7 +181,8 @@ class Reader {
   template <typename T>
   void get(T& value) {
     if constexpr (Plain<T>) {
-      std::memcpy(&value, take(sizeof value).data(), sizeof value);
+      const std::string_view bytes = take(sizeof value);
+      std::memcpy(&value, bytes.data(), bytes.size());
     } else {
       transfer(*this, value);
     }
