@@ -73,7 +73,7 @@ def test_a_strided_window_takes_one_pass_besides_any_transposed_copy():
         assert len([step for step in steps if not step.startswith("stage x_transposed")]) == 1
 
 
-@pytest.mark.parametrize("name", [name for name in PASSES if "rgb" not in name])
+@pytest.mark.parametrize("name", [name for name in [*PASSES, "max_pool"] if "rgb" not in name])
 def test_large_steps_use_the_whole_vector(name):
     plain = scheduled_ops.product.explain(*np.ones((2, 64, 64), np.float32), wrt=())
     widest = max(map(int, re.findall(r"(\d+) lanes", plain)))

@@ -24,9 +24,6 @@ def small(workload):
         sizes["W"] = 9
     if "groups" in workload.attributes:
         sizes["G"] = workload.attributes["groups"]
-    # The interpreter is slow on these.
-    if workload.name in ("sliding_attention", "neighbourhood_attention"):
-        sizes |= {"N": 1, "T": 43} if "T" in sizes else {"N": 1}
     if workload.name == "deform_conv3d":
         sizes |= {"D": 2, "H": 3, "W": 4}
     return replace(workload, sizes=sizes)

@@ -17,8 +17,7 @@ from .generator import generate
 from .program import Input, Program
 from .shrink import shrink
 
-COMPILED_SEEDS = [*range(10), *range(11, 16), *range(18, 24), 27, 62]
-"""Without the few that take a minute each."""
+COMPILED_SEEDS = [*range(24), 27, 62]
 INTERPRETED_SEEDS = range(24, 200)
 """With no kernels to build and small sizes only, these cost a small share of the others."""
 
