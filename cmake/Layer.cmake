@@ -1,14 +1,16 @@
-# Makes the static library opwright_<name> of the sources in src/<name>.
+# Makes a static library of the sources in src/<path>: opwright_llvm for cpu/llvm.
 #
 # src/ itself is on no include path. Each layer exports a folder that holds only a link to its own
 # sources, so an include that runs against the layering does not compile. What else a layer needs
-# (generated sources, flags, libraries) is in src/<name>/layer.cmake.
-function(opwright_layer name)
+# (generated sources, flags, libraries) is in src/<path>/layer.cmake.
+function(opwright_layer path)
   cmake_parse_arguments(PARSE_ARGV 1 layer "" "" USES)
-  set(folder ${PROJECT_SOURCE_DIR}/src/${name})
+  cmake_path(GET path FILENAME name)
+  cmake_path(GET path PARENT_PATH group)
+  set(folder ${PROJECT_SOURCE_DIR}/src/${path})
   set(exported ${PROJECT_BINARY_DIR}/layers/${name})
-  file(MAKE_DIRECTORY ${exported})
-  file(CREATE_LINK ${folder} ${exported}/${name} SYMBOLIC)
+  file(MAKE_DIRECTORY ${exported}/${group})
+  file(CREATE_LINK ${folder} ${exported}/${path} SYMBOLIC)
   file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.cpp)
   list(REMOVE_ITEM sources ${folder}/main.cpp)
   list(TRANSFORM layer_USES PREPEND opwright_)

@@ -3,5 +3,5 @@
 file(GLOB sources CONFIGURE_DEPENDS */*.cpp)
 add_library(opwright_plugins STATIC ${sources})
 target_include_directories(opwright_plugins PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
-target_link_libraries(opwright_plugins PUBLIC opwright_driver ${CMAKE_DL_LIBS})
+target_link_libraries(opwright_plugins PUBLIC opwright_hosts ${CMAKE_DL_LIBS})
 target_compile_options(opwright_plugins PRIVATE -Wall -Wextra -Wno-missing-field-initializers)

@@ -1,4 +1,4 @@
-"""Fits the polynomials of src/llvm/vector_math.cpp, and writes vector_math_coefficients.h.
+"""Fits the polynomials of src/cpu/llvm/vector_math.cpp, and writes vector_math_coefficients.h.
 
 Each fit is by least squares at Chebyshev nodes, which comes close to minimax, weighted so that it
 minimises the relative error of the whole function rather than that of the polynomial.
@@ -12,7 +12,7 @@ import mpmath as mp
 import numpy as np
 
 mp.mp.dps = 80
-HEADER = Path(__file__).parent.parent / "src/llvm/vector_math_coefficients.h"
+HEADER = Path(__file__).parent.parent / "src/cpu/llvm/vector_math_coefficients.h"
 NODES = 120
 
 

@@ -1,7 +1,7 @@
 // Ops as a framework's graph holds them. The C interface has no such view, so this uses the driver.
 #include "capi/tensors.h"
 #include "capi/values.h"
-#include "driver/typed_call.h"
+#include "hosts/typed_call.h"
 #include "tensorflow/generic_op.h"
 #include "values.h"
 

@@ -4,8 +4,8 @@
 
 #include <mutex>
 
-#include "driver/bound_op.h"
-#include "driver/float_modes.h"
+#include "hosts/bound_op.h"
+#include "hosts/float_modes.h"
 #include "status.h"
 #include "support/error.h"
 #include "tensors.h"

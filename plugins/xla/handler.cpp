@@ -10,7 +10,7 @@
 #include <utility>
 #include <vector>
 
-#include "driver/bound_op.h"
+#include "hosts/bound_op.h"
 #include "runtime/parallel.h"
 #include "support/error.h"
 #include "xla/huge_pages.h"

@@ -6,7 +6,7 @@
 #include <string_view>
 
 #include "arrays.h"
-#include "driver/binding.h"
+#include "call/binding.h"
 #include "support/error.h"
 
 namespace opwright::python {

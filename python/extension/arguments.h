@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "driver/operator.h"
+#include "call/operator.h"
 
 namespace opwright::python {
 

@@ -7,7 +7,7 @@
 #include <memory>
 #include <utility>
 
-#include "driver/immutable.h"
+#include "arrays/immutable.h"
 #include "gil.h"
 #include "support/error.h"
 

@@ -8,8 +8,8 @@
 
 #include "arguments.h"
 #include "arrays.h"
-#include "driver/hooks.h"
-#include "driver/views.h"
+#include "hooks/hooks.h"
+#include "arrays/views.h"
 #include "gil.h"
 
 namespace opwright::python {

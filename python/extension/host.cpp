@@ -14,12 +14,12 @@
 
 #include "arguments.h"
 #include "arrays.h"
-#include "driver/hooks.h"
-#include "driver/kernel_clock.h"
-#include "driver/operand_uses.h"
-#include "driver/outline.h"
-#include "driver/stablehlo.h"
-#include "driver/stash.h"
+#include "hooks/hooks.h"
+#include "hosts/kernel_clock.h"
+#include "hosts/operand_uses.h"
+#include "hosts/outline.h"
+#include "hosts/stablehlo.h"
+#include "hosts/stash.h"
 #include "ir/operation.h"
 
 namespace opwright::python {

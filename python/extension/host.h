@@ -7,7 +7,7 @@
 #include <tuple>
 #include <vector>
 
-#include "driver/bound_op.h"
+#include "hosts/bound_op.h"
 #include "gil.h"
 #include "signals.h"
 

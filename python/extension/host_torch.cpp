@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <utility>
 
-#include "driver/dlpack.h"
-#include "driver/hooks.h"
+#include "arrays/dlpack.h"
+#include "hooks/hooks.h"
 #include "host.h"
 #include "support/error.h"
 #include "torch/openmp.h"

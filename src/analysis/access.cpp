@@ -155,14 +155,14 @@ std::optional<Substitution> invert_index(const Stage& stage, const Exprs& index)
   return inverse;
 }
 
-std::int64_t likely_extent(const Loop& loop) {
+std::int64_t estimate(const Loop& loop) {
   constexpr std::int64_t kTypical = 64;
   return Polynomial::of(loop.extent()).as_constant().value_or(kTypical);
 }
 
-double likely_iterations(const Loops& loops) {
+double estimate(const Loops& loops) {
   double iterations = 1;
-  for (const Loop& loop : loops) iterations *= static_cast<double>(likely_extent(loop));
+  for (const Loop& loop : loops) iterations *= static_cast<double>(estimate(loop));
   return iterations;
 }
 

@@ -34,8 +34,8 @@ bool is_collision_free(const Program& program, const Stage& stage);
 std::optional<Substitution> invert_index(const Stage& stage, const Exprs& index);
 
 /// A loop's extent if that is a constant, and else a typical one.
-std::int64_t likely_extent(const Loop& loop);
-double likely_iterations(const Loops& loops);
+std::int64_t estimate(const Loop& loop);
+double estimate(const Loops& loops);
 /// Those of `loops` whose variables `e` uses.
 Loops loops_used(const Loops& loops, const Expr& e);
 

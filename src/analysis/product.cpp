@@ -60,7 +60,7 @@ bool is_grouped_as(const Expr& value, const MatrixProduct& product) {
 double growth(const Operand& side, const Expr& part, const Loops& loops) {
   Loops added = loops_used(loops, part);
   std::erase_if(added, [&](const Loop& loop) { return side.uses(loop.variable); });
-  return likely_iterations(added);
+  return estimate(added);
 }
 
 /// The product in which `row` is among the rows and `column` among the columns.
@@ -144,8 +144,8 @@ std::optional<MatrixProduct> match_product(const Program& program, const Stage& 
     for (std::size_t j = i + 1; j < outputs.size(); ++j) {
       auto product = separate(all, outputs, inner, outputs[i].variable, outputs[j].variable);
       if (!product || (scales && !product->outer.factors.empty())) continue;
-      const double rows = likely_iterations(product->rows);
-      const double columns = likely_iterations(product->columns);
+      const double rows = estimate(product->rows);
+      const double columns = estimate(product->columns);
       if (std::min(rows, columns) < kNarrowest || rows * columns <= best_reuse) continue;
       product->skips_terms =
           scales || !product->left.conditions.empty() || !product->right.conditions.empty();

@@ -9,9 +9,9 @@
 
 #include "capi/tensors.h"
 #include "capi/values.h"
-#include "driver/binding.h"
-#include "driver/stablehlo.h"
-#include "driver/typed_call.h"
+#include "call/binding.h"
+#include "hosts/stablehlo.h"
+#include "hosts/typed_call.h"
 #include "support/error.h"
 
 namespace opwright::capi {

@@ -6,7 +6,7 @@
 #include <unordered_map>
 
 #include "capi/errors.h"
-#include "driver/variant.h"
+#include "call/variant.h"
 
 namespace opwright::capi {
 namespace {

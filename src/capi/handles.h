@@ -8,7 +8,7 @@
 #include <utility>
 #include <vector>
 
-#include "driver/operator.h"
+#include "call/operator.h"
 #include "opwright/opwright.h"
 
 /// A handle is a number that is never used again, and not an address. A table holds what it stands

@@ -7,7 +7,7 @@
 
 #include "capi/errors.h"
 #include "capi/tensors.h"
-#include "driver/hooks.h"
+#include "hooks/hooks.h"
 
 namespace opwright::capi {
 namespace {

@@ -5,10 +5,10 @@
 
 #include "capi/tensors.h"
 #include "capi/values.h"
-#include "driver/annotations.h"
-#include "driver/binding.h"
-#include "driver/library.h"
-#include "driver/variant.h"
+#include "call/annotations.h"
+#include "call/binding.h"
+#include "call/library.h"
+#include "call/variant.h"
 #include "support/error.h"
 
 namespace opwright::capi {

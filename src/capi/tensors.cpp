@@ -8,11 +8,11 @@
 #include <utility>
 
 #include "capi/errors.h"
-#include "driver/dlpack.h"
-#include "driver/immutable.h"
-#include "driver/strided.h"
-#include "driver/typed_call.h"
-#include "driver/views.h"
+#include "arrays/dlpack.h"
+#include "arrays/immutable.h"
+#include "arrays/strided.h"
+#include "hosts/typed_call.h"
+#include "arrays/views.h"
 #include "runtime/memory.h"
 #include "support/error.h"
 

@@ -5,8 +5,8 @@
 #include <algorithm>
 
 #include "capi/tensors.h"
-#include "driver/binding.h"
-#include "driver/bound_op.h"
+#include "call/binding.h"
+#include "hosts/bound_op.h"
 #include "support/error.h"
 
 namespace opwright::capi {

@@ -8,7 +8,7 @@
 
 #include "capi/errors.h"
 #include "capi/handles.h"
-#include "driver/typed_call.h"
+#include "hosts/typed_call.h"
 
 /// From the interface's values to the driver's.
 namespace opwright::capi {

@@ -9,7 +9,7 @@
 #include "cli/files.h"
 #include "cli/subcommands.h"
 #include "cli/words.h"
-#include "driver/binding.h"
+#include "call/binding.h"
 #include "support/error.h"
 
 namespace opwright::cli {

@@ -9,12 +9,12 @@
 #include "cli/files.h"
 #include "cli/subcommands.h"
 #include "cli/words.h"
-#include "driver/annotations.h"
-#include "driver/binding.h"
-#include "driver/library.h"
-#include "driver/literal.h"
-#include "driver/stablehlo.h"
-#include "driver/typed_call.h"
+#include "call/annotations.h"
+#include "call/binding.h"
+#include "call/library.h"
+#include "hosts/literal.h"
+#include "hosts/stablehlo.h"
+#include "hosts/typed_call.h"
 
 namespace opwright::cli {
 namespace {

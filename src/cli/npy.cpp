@@ -9,7 +9,7 @@
 #include <optional>
 #include <utility>
 
-#include "driver/strided.h"
+#include "arrays/strided.h"
 #include "runtime/memory.h"
 #include "support/error.h"
 

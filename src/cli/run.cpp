@@ -9,8 +9,8 @@
 #include "cli/npy.h"
 #include "cli/subcommands.h"
 #include "cli/words.h"
-#include "driver/binding.h"
-#include "driver/invocation.h"
+#include "call/binding.h"
+#include "call/invocation.h"
 #include "support/error.h"
 
 namespace opwright::cli {

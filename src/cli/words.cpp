@@ -12,10 +12,10 @@
 
 #include "cli/files.h"
 #include "cli/npy.h"
-#include "driver/annotations.h"
-#include "driver/binding.h"
-#include "driver/library.h"
-#include "driver/strided.h"
+#include "call/annotations.h"
+#include "call/binding.h"
+#include "call/library.h"
+#include "arrays/strided.h"
 #include "support/error.h"
 #include "syntax/parser.h"
 

@@ -6,7 +6,7 @@
 #include <string_view>
 #include <vector>
 
-#include "driver/typed_call.h"
+#include "hosts/typed_call.h"
 
 /// Ops and their arguments, as a command line spells them.
 namespace opwright::cli {

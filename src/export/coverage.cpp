@@ -4,7 +4,7 @@
 #include <deque>
 #include <set>
 
-#include "driver/pipeline.h"
+#include "compile/pipeline.h"
 #include "export/witness.h"
 #include "ir/traverse.h"
 

@@ -3,7 +3,7 @@
 #include <optional>
 #include <vector>
 
-#include "driver/variant.h"
+#include "call/variant.h"
 #include "ir/specialised_program.h"
 
 namespace opwright {

@@ -2,7 +2,7 @@
 
 #include <string_view>
 
-#include "llvm/processor.h"
+#include "cpu/llvm/processor.h"
 
 namespace opwright {
 

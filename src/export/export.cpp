@@ -4,8 +4,8 @@
 
 #include <algorithm>
 
-#include "driver/literal.h"
-#include "driver/sources.h"
+#include "hosts/literal.h"
+#include "call/sources.h"
 #include "export/coverage.h"
 #include "export/embedded_runtime.h"
 #include "export/header.h"

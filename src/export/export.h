@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "driver/operator.h"
+#include "call/operator.h"
 
 namespace opwright {
 

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "driver/invocation.h"
+#include "call/invocation.h"
 
 namespace opwright {
 

@@ -5,7 +5,7 @@
 
 #include "export/coverage.h"
 #include "export/interface.h"
-#include "llvm/processor.h"
+#include "cpu/llvm/processor.h"
 
 namespace opwright {
 

@@ -3,7 +3,7 @@
 #include <fmt/core.h>
 
 #include "ir/traverse.h"
-#include "loops/runtime_calls.h"
+#include "cpu/loops/runtime_calls.h"
 
 namespace opwright {
 namespace {

@@ -4,7 +4,7 @@
 
 #include "export/coverage.h"
 #include "export/interface.h"
-#include "loops/statement.h"
+#include "cpu/loops/statement.h"
 
 namespace opwright {
 

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "export/interface.h"
-#include "llvm/glue.h"
+#include "cpu/llvm/glue.h"
 
 /// The structures of `standalone/tables.h`, as words.
 namespace opwright {

@@ -26,9 +26,9 @@ bool is_foldable(const Program& program, const Stage& stage) {
   const Exprs nodes = nodes_of(expressions_of(stage));
   const Exprs own = joined({stage.axes, variables_of(stage.loops)});
   const auto is_foreign = [&](const Expr& e) { return e->op == Op::Variable && !contains(own, e); };
-  const double iterations = std::max(likely_iterations(axes), likely_iterations(stage.loops));
+  const double iterations = std::max(estimate(axes), estimate(stage.loops));
   return is_fixed(extents_of(axes)) && std::ranges::none_of(nodes, is_foreign) &&
-         likely_iterations(axes) <= kMostElements &&
+         estimate(axes) <= kMostElements &&
          iterations * static_cast<double>(nodes.size()) <= kMostWork;
 }
 

@@ -31,8 +31,8 @@ std::optional<Sides> smallest_split(const Nest& nest, const Term& term) {
     std::array<Exprs, 2> variables;
     for (std::size_t k = 0; k < shapes.size(); ++k)
       variables[on_right >> k & 1] = united(variables[on_right >> k & 1], shapes[k]);
-    const double size = likely_iterations(loops_of(nest.loops(), variables[0])) +
-                        likely_iterations(loops_of(nest.loops(), variables[1]));
+    const double size = estimate(loops_of(nest.loops(), variables[0])) +
+                        estimate(loops_of(nest.loops(), variables[1]));
     if (size >= least) continue;
     least = size;
     best = on_right;
@@ -127,7 +127,7 @@ class Dot {
         operand(nest, left, variables_[0], without(summed_, joined({shared_, right_only}))),
         operand(nest, right, variables_[1], right_only)};
     const auto size = [&](const Field& field) {
-      return likely_iterations(loops_of(nest.loops(), field.variables));
+      return estimate(loops_of(nest.loops(), field.variables));
     };
     const Exprs order = common(fields[size(fields[0]) < size(fields[1])].variables, shared_);
     const Exprs batch = without(order, summed_);

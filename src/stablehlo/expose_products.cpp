@@ -112,13 +112,13 @@ void enumerate(Program& program, Stage& stage, const Expr& choice, const Expr& c
 
   // The choice's loops are now the rows, and its axis multiplies the narrower operand.
   const Exprs rows = variables_in(stage.loops, {choice});
-  double narrowest = likely_iterations(stage.loops);
+  double narrowest = estimate(stage.loops);
   for (const Factor& factor : factors_of({update.value}, variables_of(stage.loops))) {
     const Loops own = loops_used(stage.loops, factor.value);
     if (is_subset(rows, variables_of(own)) && own.size() > rows.size())
-      narrowest = std::min(narrowest, likely_iterations(own));
+      narrowest = std::min(narrowest, estimate(own));
   }
-  if (narrowest * static_cast<double>(*as_integer(count)) >= likely_iterations(stage.loops)) return;
+  if (narrowest * static_cast<double>(*as_integer(count)) >= estimate(stage.loops)) return;
 
   const Tensor result = program.tensors[stage.result];
   Stage rest = stage;

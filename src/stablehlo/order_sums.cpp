@@ -135,7 +135,7 @@ class Sum {
       const Exprs used = variables(users);
       if (used.empty() || absorbs(users, others)) continue;
       const Exprs inner = without(common(pending, used), variables(others));
-      const double size = likely_iterations(loops_of(loops, without(used, inner)));
+      const double size = estimate(loops_of(loops, without(used, inner)));
       if (!best.empty() && size >= least) continue;
       best = inner;
       least = size;

@@ -28,7 +28,7 @@ std::optional<Loops> taps_of(const Nest& nest, const Update& update) {
     for (const Loop& tap : taps) window = substitute(window, tap.variable, 0);
     while (nest.variables_in({window}).size() > 1 && !nest.stride_of(window)) {
       taps.push_back(std::ranges::min(loops_used(nest.loops(), window), {}, length));
-      if (!as_integer(taps.back().end) || likely_iterations(taps) > kMostTaps) return std::nullopt;
+      if (!as_integer(taps.back().end) || estimate(taps) > kMostTaps) return std::nullopt;
       window = substitute(window, taps.back().variable, 0);
     }
   }
@@ -38,7 +38,7 @@ std::optional<Loops> taps_of(const Nest& nest, const Update& update) {
 /// An update at each iteration of some constant loops, in their order.
 std::vector<Update> unrolled(const Update& update, const Loops& loops) {
   std::vector<Update> updates;
-  for (std::int64_t number = 0; number < static_cast<std::int64_t>(likely_iterations(loops));
+  for (std::int64_t number = 0; number < static_cast<std::int64_t>(estimate(loops));
        ++number) {
     Substitution at;
     Expr digits = number;
@@ -102,7 +102,7 @@ Value updated(Nest& nest, Value tensor, Reduction reduction, Update update) {
   const std::optional<Loops> taps = taps_of(nest, update);
   const bool has_taps = taps && !taps->empty();
   if (sums_floats) {
-    const bool has_few_taps = has_taps && likely_iterations(*taps) <= kFewTaps;
+    const bool has_few_taps = has_taps && estimate(*taps) <= kFewTaps;
     if (std::optional<Value> result = as_convolution(nest, tensor, update, !has_few_taps))
       return *std::move(result);
   }

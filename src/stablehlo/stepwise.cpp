@@ -73,12 +73,12 @@ Loops loops_to_keep(const Nest& nest, const Update& update) {
   Loops loops = nest.loops();
   for (const Expr& window : windows_within(nest, update)) {
     for (Loops used; (used = loops_used(loops, window)).size() > 1;)
-      loops = loops_without(loops, {std::ranges::min(used, {}, likely_extent).variable});
+      loops = loops_without(loops, {std::ranges::min(used, {}, estimate).variable});
   }
   Loops largest = loops_of(loops, variables_in(loops, update.index));
   for (const Expr& load : loads_in({update.value, update.guard})) {
     const Loops own = loops_used(loops, load);
-    if (likely_iterations(own) > likely_iterations(largest)) largest = own;
+    if (estimate(own) > estimate(largest)) largest = own;
   }
   return largest;
 }

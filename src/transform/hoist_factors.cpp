@@ -49,7 +49,7 @@ Program hoist_factors(Program program) {
       if (is_summed) summed.push_back(loop);
       return is_summed;
     });
-    if (likely_iterations(summed) < kFewestTerms || !is_gather(program, stage) ||
+    if (estimate(summed) < kFewestTerms || !is_gather(program, stage) ||
         match_product(program, stage))
       continue;
 
@@ -69,7 +69,7 @@ Program hoist_factors(Program program) {
     const SharedFactors factors(update.value, is_shared, std::cref(is_derivative));
     // A constant is worth moving if that leaves a multiply-add, in a long sum.
     const bool frees_product = factors.rest() != update.value && factors.rest()->op == Op::Mul;
-    if (!factors.any() && !(frees_product && likely_iterations(summed) >= kFewestTermsForConstant))
+    if (!factors.any() && !(frees_product && estimate(summed) >= kFewestTermsForConstant))
       continue;
     update.value = factors.rest();
 

@@ -51,7 +51,7 @@ const Loop* shifted_loop(const Stage& stage, std::size_t axis) {
     };
     if (is_static(loop, stage.loops) && !bounds_use(stage.loops, loop.variable) &&
         std::ranges::all_of(stage.updates, is_shift) &&
-        (best == nullptr || likely_extent(loop) > likely_extent(*best))) {
+        (best == nullptr || estimate(loop) > estimate(*best))) {
       best = &loop;
     }
   }
@@ -76,7 +76,7 @@ bool invert_shift(const Program& program, Stage& stage, std::size_t axis) {
   const Loop old = *found;
   const Loop position{variable(old.variable->name), 0, program.tensors[stage.result].shape[axis],
                       old.span};
-  if (likely_extent(position) > 2 * likely_extent(old)) return false;
+  if (estimate(position) > 2 * estimate(old)) return false;
   stage.loops[found - stage.loops.data()] = position;
   for (Update& update : stage.updates) {
     const Affine line = as_affine(update.index[axis], old.variable).value_or(Affine{});

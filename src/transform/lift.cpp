@@ -82,7 +82,7 @@ class Lifter {
     Loops inner;
     Update update{.value = e};
     if (combine) peel(*combine, inner, update, span_);
-    if (combine && likely_iterations(inner) <= kMostUnrolled) {
+    if (combine && estimate(inner) <= kMostUnrolled) {
       if (const auto extent = Polynomial::of(e[2] - e[1]).as_constant())
         return (*this)(unrolled(e, *extent));
     }
@@ -90,7 +90,7 @@ class Lifter {
     const bool has_shape =
         std::ranges::all_of(own, [&](const Loop& loop) { return is_static(loop, loops_); });
     const bool is_repeated =
-        !own.empty() && likely_iterations(loops_) >= kLeastRepetition * likely_iterations(own);
+        !own.empty() && estimate(loops_) >= kLeastRepetition * estimate(own);
     if (!has_shape || (e->op != Op::Reduce && !(is_repeated && has_heavy_operation(e))))
       return within(e);
 

@@ -32,7 +32,7 @@ std::pair<Stage, double> nested(Stage stage, std::size_t position,
                                 const SharedFactors::Test& may_form) {
   const Loop loop = stage.loops[position];
   const auto is_free = [&](const Expr& e) { return !uses(e, loop.variable); };
-  const double iterations = likely_iterations(stage.loops);
+  const double iterations = estimate(stage.loops);
   double gain = iterations;
   for (Update& update : stage.updates) {
     const SharedFactors factors(update.value, is_free, may_form);
@@ -43,9 +43,9 @@ std::pair<Stage, double> nested(Stage stage, std::size_t position,
         reduce(Reduction::Sum, loop.variable, loop.begin, loop.end, boolean(true), factors.rest());
     if (is_worth_writing_out(stage.loops, loop, factors)) {
       sum = unrolled(sum, as_integer(loop.extent()).value_or(0));
-      gain = std::min(gain, likely_iterations({loop}));
+      gain = std::min(gain, estimate({loop}));
     } else {
-      const double reuse = iterations / likely_iterations(loops_used(stage.loops, factors.rest()));
+      const double reuse = iterations / estimate(loops_used(stage.loops, factors.rest()));
       gain = std::min(gain, reuse >= kLeastReuse ? reuse : 0);
     }
     update.value = factors.applied_to(sum);

@@ -1,6 +1,6 @@
 /// The text that a saved model holds for an op.
 
-#include "driver/bound_op.h"
+#include "hosts/bound_op.h"
 
 #include "harness.h"
 #include "support/error.h"

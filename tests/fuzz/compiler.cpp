@@ -3,8 +3,8 @@
 
 #include <algorithm>
 
-#include "driver/bound_op.h"
-#include "driver/stablehlo.h"
+#include "hosts/bound_op.h"
+#include "hosts/stablehlo.h"
 #include "harness.h"
 #include "runtime/guarded.h"
 #include "support/error.h"

@@ -1,6 +1,6 @@
 /// An op's text, as far as its signatures: the lexer, the parser, and what a module runs.
 
-#include "driver/operator.h"
+#include "call/operator.h"
 #include "harness.h"
 
 void opwright::fuzz::try_input(std::string_view input) {

@@ -5,7 +5,7 @@
 #include <random>
 #include <sstream>
 
-#include "driver/views.h"
+#include "arrays/views.h"
 #include "support/error.h"
 
 namespace opwright::cli {

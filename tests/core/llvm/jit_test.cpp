@@ -1,4 +1,4 @@
-#include "llvm/jit.h"
+#include "cpu/llvm/jit.h"
 
 #include <fmt/format.h>
 #include <gtest/gtest.h>

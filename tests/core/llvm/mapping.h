@@ -8,8 +8,8 @@
 #include <memory>
 #include <vector>
 
-#include "llvm/compile.h"
-#include "llvm/jit.h"
+#include "cpu/llvm/compile.h"
+#include "cpu/llvm/jit.h"
 
 namespace opwright {
 

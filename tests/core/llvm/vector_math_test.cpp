@@ -1,4 +1,4 @@
-#include "llvm/vector_math.h"
+#include "cpu/llvm/vector_math.h"
 
 #include <gtest/gtest.h>
 

@@ -1,0 +1,312 @@
+#include "call/derivations.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <utility>
+
+#include "autodiff/forward.h"
+#include "autodiff/reverse.h"
+#include "compile/pipeline.h"
+#include "call/scalar_sources.h"
+#include "call/stand_ins.h"
+#include "transform/batch.h"
+
+namespace opwright {
+namespace {
+
+bool fits(const Parameter& parameter, const Slot& slot) {
+  switch (parameter.kind) {
+    case ParameterKind::Attribute: return slot.kind == Slot::Kind::Fixed;
+    case ParameterKind::TensorList: return slot.kind == Slot::Kind::List;
+    case ParameterKind::OptionalTensor:
+      if (slot.kind == Slot::Kind::Fixed) return slot.value.value.index() == 0;
+      break;
+    default: break;
+  }
+  return slot.kind == Slot::Kind::Operand;
+}
+
+/// The slots in the order of the parameters. A library op may have gained some since it was stored.
+std::vector<Slot> complete(const Signature& signature, const std::vector<Slot>& given) {
+  std::vector<Slot> slots;
+  auto next = given.begin();
+  for (const Parameter& parameter : signature.parameters) {
+    if (next != given.end() && next->parameter == parameter.name) {
+      slots.push_back(*next++);
+    } else if (parameter.default_value) {
+      slots.push_back({parameter.name, Slot::Kind::Fixed, *parameter.default_value});
+    } else {
+      break;
+    }
+  }
+  if (next != given.end() || !std::ranges::equal(signature.parameters, slots, fits)) {
+    throw Error(ErrorKind::Value,
+                fmt::format("the stored arguments do not match `{}`", signature.name));
+  }
+  return slots;
+}
+
+std::vector<Binding> regroup(const std::vector<Slot>& slots, const std::vector<Binding>& flat) {
+  std::vector<Binding> bindings;
+  auto next = flat.begin();
+  for (const Slot& slot : slots) {
+    if (slot.kind == Slot::Kind::Fixed) {
+      bindings.emplace_back(slot.value);
+    } else if (slot.kind == Slot::Kind::Operand) {
+      bindings.push_back(*next++);
+    } else {
+      std::vector<TensorId> list;
+      while (std::ssize(list) < slot.length) list.push_back(std::get<TensorId>(*next++));
+      bindings.emplace_back(std::move(list));
+    }
+  }
+  return bindings;
+}
+
+bool ascends(const std::vector<int>& list) {
+  return (list.empty() || list.front() >= 0) &&
+         std::ranges::adjacent_find(list, std::greater_equal()) == list.end();
+}
+
+void check_stand_ins(const Signature& signature, const Derivation& step) {
+  const auto may_stand_in = [&](int operand) {
+    return (step.kind == Derivation::Kind::Adjoint || step.kind == Derivation::Kind::Tangent) &&
+           operand < std::ssize(signature.parameters) &&
+           signature.parameters[operand].kind == ParameterKind::Tensor;
+  };
+  if (ascends(step.unread) && std::ranges::all_of(step.unread, may_stand_in)) return;
+  throw Error(ErrorKind::Value,
+              fmt::format("a derivative of `{}` takes stand-ins only for tensors, in order",
+                          signature.name));
+}
+
+void check_step(const Signature& signature, const Derivation& step) {
+  check_stand_ins(signature, step);
+  if (step.kind == Derivation::Kind::Resume) return;
+  if (step.operands.empty() || !ascends(step.operands) || !ascends(step.results) ||
+      !ascends(step.sparse) || step.operands.back() >= std::ssize(signature.parameters) ||
+      !std::ranges::includes(step.operands, step.sparse)) {
+    throw Error(ErrorKind::Value, fmt::format("expected some of the {} operands of `{}`, in order",
+                                              signature.parameters.size(), signature.name));
+  }
+  for (const int operand : step.operands) {
+    const Parameter& parameter = signature.parameters[operand];
+    if (parameter.kind == ParameterKind::Tensor) continue;
+    if (parameter.kind == ParameterKind::Float && step.kind == Derivation::Kind::Adjoint &&
+        step.sparse.empty())
+      continue;
+    throw Error(ErrorKind::Type,
+                fmt::format("`{}` of `{}` is a run-time scalar, so it {}; declare it a `Tensor`",
+                            parameter.name, signature.name,
+                            step.kind == Derivation::Kind::Batch ? "cannot vary over a batch"
+                                                                 : "has no gradient"),
+                signature.span);
+  }
+}
+
+/// Checks that a tangent or a cotangent has the shape of its primal, and that both are floats.
+void match(Program& program, TensorId derivative, TensorId primal, const Span& span) {
+  const Tensor& given = program.tensors[derivative];
+  const Tensor& wanted = program.tensors[primal];
+  if (!is_float(wanted.dtype)) {
+    throw Error(ErrorKind::Type,
+                fmt::format("`{}` has no derivative: it is {}", wanted.name, name_of(wanted.dtype)),
+                span);
+  }
+  if (!is_float(given.dtype) || given.shape.size() != wanted.shape.size()) {
+    throw Error(
+        is_float(given.dtype) ? ErrorKind::Value : ErrorKind::Type,
+        fmt::format("`{}` must be a float tensor of rank {}", given.name, wanted.shape.size()),
+        span);
+  }
+  for (std::size_t axis = 0; axis < wanted.shape.size(); ++axis) {
+    program.checks.push_back(
+        {.failure = ne(given.shape[axis], wanted.shape[axis]),
+         .message =
+             fmt::format("axis {} of `{}` must have size {{}}, and has {{}}", axis, given.name),
+         .details = {wanted.shape[axis], given.shape[axis]},
+         .span = span});
+  }
+}
+
+std::vector<TensorId> inputs_of(const Header& header, const std::vector<int>& operands) {
+  std::vector<TensorId> inputs;
+  for (const int operand : operands) inputs.push_back(input_of(header, operand));
+  return inputs;
+}
+
+/// Removes the operands that `base` does not have.
+std::vector<TensorId> take_seeds(Header& header, const Dispatcher& base) {
+  const std::size_t count = base.signature().parameters.size();
+  std::vector<TensorId> seeds;
+  for (const Binding& binding : std::span(header.bindings).subspan(count)) {
+    seeds.push_back(std::get<TensorId>(binding));
+  }
+  header.bindings.resize(count);
+  return seeds;
+}
+
+/// What an adjoint differentiates by, for each of its operands.
+std::vector<TensorId> sources_of(Program& program, const std::vector<Binding>& bindings,
+                                 const std::vector<int>& operands, const Span& span) {
+  std::vector<TensorId> sources;
+  for (const int operand : operands) {
+    const auto* scalar = std::get_if<Expr>(&bindings[operand]);
+    sources.push_back(scalar != nullptr ? hold_in_tensor(program, *scalar, span)
+                                        : std::get<TensorId>(bindings[operand]));
+  }
+  return sources;
+}
+
+Program trace_adjoint(const Dispatcher& base, const Derivation& step, Header header,
+                      Specialisation& sizes) {
+  const Span& span = base.signature().span;
+  const std::vector<TensorId> cotangents = take_seeds(header, base);
+  const std::vector<Binding> bindings = header.bindings;
+  Program program = base.tracer()(std::move(header), sizes).program;
+  if (!step.results.empty() && step.results.back() >= std::ssize(program.results)) {
+    throw Error(ErrorKind::Value,
+                fmt::format("`{}` has no result {}", base.signature().name, step.results.back()));
+  }
+  for (const int operand : step.operands) {
+    if (const auto* source = std::get_if<TensorId>(&bindings[operand]))
+      match(program, *source, *source, span);
+    if (const auto* scalar = std::get_if<Expr>(&bindings[operand]))
+      require_gradient(program, *scalar);
+  }
+  std::vector<std::optional<TensorId>> seeds(program.results.size());
+  for (std::size_t i = 0; i < cotangents.size(); ++i) {
+    seeds[step.results[i]] = cotangents[i];
+    match(program, cotangents[i], program.results[step.results[i]], span);
+  }
+  program = prepare(std::move(program), sizes);
+  const std::vector<TensorId> sources = sources_of(program, bindings, step.operands, span);
+  return differentiate_reverse(std::move(program), sources, seeds);
+}
+
+Program trace_tangent(const Dispatcher& base, const Derivation& step, Header header,
+                      Specialisation& sizes) {
+  const std::vector<TensorId> tangents = take_seeds(header, base);
+  const std::vector<TensorId> sources = inputs_of(header, step.operands);
+  Program program = base.tracer()(std::move(header), sizes).program;
+  for (std::size_t i = 0; i < sources.size(); ++i) {
+    match(program, tangents[i], sources[i], base.signature().span);
+  }
+  const auto count = std::ssize(program.results);
+  program = differentiate_forward(prepare(std::move(program), sizes), sources, tangents);
+  program.results.erase(program.results.begin(), program.results.begin() + count);
+  std::erase_if(program.results,
+                [&](TensorId result) { return !is_float(program.tensors[result].dtype); });
+  return program;
+}
+
+Program trace_batch(const Dispatcher& base, const Derivation& step, Header header,
+                    Specialisation& sizes) {
+  const std::vector<TensorId> inputs = inputs_of(header, step.operands);
+  const std::vector<Tensor> declared = header.program.tensors;
+  const Expr size = take_batch_axis(header, step.operands, base.signature().span);
+  Program program = batch(base.tracer()(std::move(header), sizes).program, inputs, size);
+  for (const TensorId input : inputs) program.tensors[input] = declared[input];
+  return program;
+}
+
+Program trace_stash(const Dispatcher& base, Header header, Specialisation& sizes) {
+  const Expr room = std::get<Expr>(header.bindings.back());
+  header.bindings.pop_back();
+  Program program = base.tracer()(std::move(header), sizes).program;
+  program.results.push_back(program.define("stash", DType::UInt8, {maximum(room, 1)},
+                                           axis_variables(1), 0, base.signature().span));
+  return program;
+}
+
+Program trace_step(const Dispatcher& base, const Derivation& step, Header header,
+                   Specialisation& sizes) {
+  switch (step.kind) {
+    case Derivation::Kind::Adjoint: return trace_adjoint(base, step, std::move(header), sizes);
+    case Derivation::Kind::Tangent: return trace_tangent(base, step, std::move(header), sizes);
+    case Derivation::Kind::Stash: return trace_stash(base, std::move(header), sizes);
+    case Derivation::Kind::Resume:
+      header.bindings.pop_back();
+      return base.tracer()(std::move(header), sizes).program;
+    case Derivation::Kind::Batch: break;
+  }
+  return trace_batch(base, step, std::move(header), sizes);
+}
+
+}  // namespace
+
+TensorId input_of(const Header& header, int operand) {
+  return std::get<TensorId>(header.bindings[operand]);
+}
+
+Expr take_batch_axis(Header& header, const std::vector<int>& operands, const Span& span) {
+  Expr size;
+  for (const TensorId input : inputs_of(header, operands)) {
+    Tensor& tensor = header.program.tensors[input];
+    if (tensor.shape.empty()) {
+      throw Error(ErrorKind::Value, fmt::format("`{}` has no axis to map over", tensor.name), span);
+    }
+    if (!size) size = tensor.shape.front();
+    header.program.checks.push_back(
+        {.failure = ne(tensor.shape.front(), size),
+         .message = fmt::format("the batch has size {{}}, and `{}` has {{}}", tensor.name),
+         .details = {size, tensor.shape.front()},
+         .span = span});
+    tensor.shape.erase(tensor.shape.begin());
+    std::erase(tensor.layout, 0);
+    for (int& axis : tensor.layout) --axis;
+  }
+  return size;
+}
+
+Operator flatten(const Operator& op, const std::vector<Slot>& slots) {
+  const std::vector<Slot> all = complete(op.signature(), slots);
+  Signature flat{.name = op.signature().name, .span = op.signature().span};
+  for (std::size_t p = 0; p < all.size(); ++p) {
+    const Parameter& parameter = op.signature().parameters[p];
+    if (all[p].kind == Slot::Kind::Operand) {
+      const bool is_optional = parameter.kind == ParameterKind::OptionalTensor;
+      flat.parameters.push_back(
+          {parameter.name, is_optional ? ParameterKind::Tensor : parameter.kind});
+    }
+    for (int i = 0; i < all[p].length; ++i) {
+      flat.parameters.push_back({fmt::format("{}[{}]", parameter.name, i)});
+    }
+  }
+  const Tracer trace = [op, all](Header header, Specialisation& sizes) {
+    header.bindings = regroup(all, header.bindings);
+    return op.state().tracer()(std::move(header), sizes);
+  };
+  return Operator(std::make_shared<Operator::State>(std::move(flat), trace));
+}
+
+Operator derive(const Operator& flat, const Derivation& step) {
+  check_step(flat.signature(), step);
+  Signature derived = flat.signature();
+  switch (step.kind) {
+    case Derivation::Kind::Adjoint:
+      derived.name += "_adjoint";
+      for (const int result : step.results) {
+        derived.parameters.push_back({fmt::format("cotangent{}", result)});
+      }
+      break;
+    case Derivation::Kind::Tangent:
+      derived.name += "_tangent";
+      for (const int operand : step.operands) {
+        derived.parameters.push_back({"t_" + derived.parameters[operand].name});
+      }
+      break;
+    case Derivation::Kind::Batch: derived.name += "_batched"; break;
+    case Derivation::Kind::Stash: derived.parameters.push_back({"room", ParameterKind::Int}); break;
+    case Derivation::Kind::Resume: derived.parameters.push_back({"stash"}); break;
+  }
+  const Tracer trace = [flat, step](Header header, Specialisation& sizes) {
+    const StandIns stand_ins(header, step.unread, flat.signature().span);
+    return Elaboration{stand_ins.restored(trace_step(flat.state(), step, std::move(header), sizes)),
+                       true};
+  };
+  return Operator(std::make_shared<Operator::State>(std::move(derived), trace));
+}
+
+}  // namespace opwright

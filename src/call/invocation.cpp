@@ -1,0 +1,220 @@
+#include "call/invocation.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <bit>
+#include <ranges>
+
+#include "hooks/hooks.h"
+#include "arrays/immutable.h"
+#include "arrays/views.h"
+#include "ir/sites.h"
+
+namespace opwright {
+namespace {
+
+/// Whether the axes of `layout` tile memory without gaps.
+bool is_dense(const Array& array, const std::vector<int>& layout) {
+  std::int64_t expected = bytes_of(array.dtype);
+  if (reinterpret_cast<std::uintptr_t>(array.data) % expected != 0) return false;
+  for (const int axis : std::views::reverse(layout)) {
+    if (array.shape[axis] > 1 && array.strides[axis] != expected) return false;
+    expected *= array.shape[axis];
+  }
+  return true;
+}
+
+Array compact(const Array& from, const std::vector<int>& layout) {
+  Array stored{from.data, from.dtype};
+  for (const int axis : layout) {
+    stored.shape.push_back(from.shape[axis]);
+    stored.strides.push_back(from.strides[axis]);
+  }
+  const Array dense = row_major(stored);
+  Array copy{dense.data, from.dtype, from.shape, std::vector<std::int64_t>(from.shape.size()),
+             dense.owner};
+  for (std::size_t i = 0; i < layout.size(); ++i) copy.strides[layout[i]] = dense.strides[i];
+  return copy;
+}
+
+void describe(const Attribute& attribute, Words& key) {
+  key.push_back(static_cast<std::int64_t>(attribute.value.index()));
+  std::visit(
+      [&]<typename T>(const T& value) {
+        if constexpr (std::is_same_v<T, std::vector<Attribute>>) {
+          key.push_back(std::ssize(value));
+          for (const Attribute& item : value) describe(item, key);
+        } else if constexpr (std::is_same_v<T, std::string>) {
+          key.push_back(std::ssize(value));
+          key.insert(key.end(), value.begin(), value.end());
+        } else if constexpr (std::is_same_v<T, double>) {
+          key.push_back(std::bit_cast<std::int64_t>(value));
+        } else if constexpr (!std::is_same_v<T, std::monostate>) {
+          key.push_back(static_cast<std::int64_t>(value));
+        }
+      },
+      attribute.value);
+}
+
+void describe(const Interest& interest, Words& key) {
+  key.insert(key.end(), {interest.products ? 1 : 0, interest.derivatives ? 1 : 0});
+  for (const Fingerprint& op : interest.ops)
+    key.insert(key.end(), {static_cast<std::int64_t>(op.low), static_cast<std::int64_t>(op.high)});
+}
+
+template <typename T>
+const T* attribute_as(const Argument& argument) {
+  const auto* attribute = std::get_if<Attribute>(&argument);
+  return attribute == nullptr ? nullptr : std::get_if<T>(&attribute->value);
+}
+
+/// What the parameter takes, if the argument is not that.
+std::string_view mismatch(ParameterKind kind, const Argument& argument) {
+  const bool is_array = std::holds_alternative<Array>(argument);
+  const bool is_integer = attribute_as<std::int64_t>(argument) != nullptr;
+  switch (kind) {
+    case ParameterKind::Tensor: return is_array ? "" : "a tensor";
+    case ParameterKind::OptionalTensor:
+      return is_array || attribute_as<std::monostate>(argument) != nullptr ? ""
+                                                                           : "a tensor or None";
+    case ParameterKind::TensorList:
+      return std::holds_alternative<std::vector<Array>>(argument) ? "" : "a list of tensors";
+    case ParameterKind::Int: return is_integer ? "" : "an int";
+    case ParameterKind::Float:
+      return is_integer || attribute_as<double>(argument) != nullptr ? "" : "a float";
+    case ParameterKind::Attribute:
+      return std::holds_alternative<Attribute>(argument) ? "" : "a constant";
+  }
+  return {};
+}
+
+bool is_scalar(ParameterKind kind) {
+  return kind == ParameterKind::Int || kind == ParameterKind::Float;
+}
+
+Scalar scalar_of(ParameterKind kind, const Argument& argument) {
+  const auto* integer = attribute_as<std::int64_t>(argument);
+  if (kind == ParameterKind::Int) return {.integer = *integer};
+  return {.real =
+              integer != nullptr ? static_cast<double>(*integer) : *attribute_as<double>(argument)};
+}
+
+}  // namespace
+
+std::span<const Array> arrays_of(const Argument& argument) {
+  if (const auto* array = std::get_if<Array>(&argument)) return {array, 1};
+  if (const auto* list = std::get_if<std::vector<Array>>(&argument)) return *list;
+  return {};
+}
+
+Input::Input(const Array& given) : array(given) {
+  const bool is_empty = dense_bytes(array.dtype, array.shape) == 0;
+  layout.reserve(array.shape.size());
+  for (int axis = 0; axis < std::ssize(array.shape); ++axis) {
+    if (is_empty || array.shape[axis] == 1 || array.strides[axis] != 0) layout.push_back(axis);
+  }
+  if (is_empty || is_dense(array, layout)) return;
+
+  // An axis of size 1 may have any stride. It goes first, where a batch axis is.
+  std::vector<int> permuted = layout;
+  std::ranges::stable_sort(permuted, std::greater(), [&](int axis) {
+    return std::pair(array.shape[axis] == 1, array.shape[axis] == 1 ? 0 : array.strides[axis]);
+  });
+  if (is_dense(array, permuted)) {
+    layout = std::move(permuted);
+  } else {
+    array = immutable(compact(given, layout));
+  }
+}
+
+void Input::describe(Words& key) const {
+  key.insert(key.end(),
+             {static_cast<std::int64_t>(array.dtype), std::ssize(array.shape), std::ssize(layout)});
+  key.insert(key.end(), layout.begin(), layout.end());
+}
+
+TensorId Input::declare(Program& program, std::string name, Exprs shape) const {
+  const TensorId tensor = program.declare(std::move(name), array.dtype, std::move(shape));
+  program.tensors[tensor].layout = layout;
+  program.inputs.push_back(tensor);
+  return tensor;
+}
+
+Invocation::Invocation(const Signature& signature, const Arguments& arguments) {
+  expect(arguments.size() == signature.parameters.size(),
+         "the arguments do not match the signature");
+  key.reserve(64);
+  symbols.reserve(16);
+  inputs.reserve(arguments.size());
+  for (int p = 0; p < std::ssize(arguments); ++p) {
+    const Parameter& parameter = signature.parameters[p];
+    if (const std::string_view wanted = mismatch(parameter.kind, arguments[p]); !wanted.empty()) {
+      throw Error(ErrorKind::Type,
+                  fmt::format("`{}` of `{}` must be {}", parameter.name, signature.name, wanted),
+                  signature.span);
+    }
+    const std::span<const Array> arrays = arrays_of(arguments[p]);
+    key.push_back(std::ssize(arrays));
+    for (const Array& array : arrays) {
+      inputs.emplace_back(array).describe(key);
+      owners.push_back(p);
+      for (const std::int64_t size : array.shape) symbols.push_back({.integer = size});
+    }
+    if (is_scalar(parameter.kind)) {
+      symbols.push_back(scalar_of(parameter.kind, arguments[p]));
+    } else if (const auto* attribute = std::get_if<Attribute>(&arguments[p])) {
+      describe(*attribute, key);
+    }
+  }
+  if (const Hooks& hooks = current_hooks()) {
+    hooks.note_call();
+    describe(hooks.interest(), key);
+  }
+}
+
+std::vector<const Array*> Invocation::arrays() const {
+  std::vector<const Array*> all;
+  all.reserve(inputs.size());
+  for (const Input& input : inputs) all.push_back(&input.array);
+  return all;
+}
+
+Header declare_call(const Signature& signature, const Arguments& arguments,
+                    const Invocation& invocation) {
+  Header header;
+  Program& program = header.program;
+  if (const Hooks& hooks = current_hooks())
+    program.sites = std::make_shared<Sites>(Sites{hooks.interest()});
+  const auto declare_next = [&](const std::string& name) {
+    const Input& input = invocation.inputs[program.inputs.size()];
+    Exprs shape;
+    for (std::size_t axis = 0; axis < input.array.shape.size(); ++axis) {
+      shape.push_back(variable(fmt::format("{}.{}", name, axis)));
+      program.symbols.push_back({shape.back()});
+    }
+    return input.declare(program, name, std::move(shape));
+  };
+  for (std::size_t p = 0; p < arguments.size(); ++p) {
+    const Parameter& parameter = signature.parameters[p];
+    if (is_scalar(parameter.kind)) {
+      const Expr symbol = variable(
+          parameter.name, parameter.kind == ParameterKind::Int ? DType::Int64 : DType::Float64);
+      program.symbols.push_back({symbol, false});
+      header.bindings.emplace_back(std::in_place_type<Expr>, symbol);
+    } else if (const auto* attribute = std::get_if<Attribute>(&arguments[p])) {
+      header.bindings.emplace_back(*attribute);
+    } else if (parameter.kind == ParameterKind::TensorList) {
+      std::vector<TensorId> list;
+      while (list.size() < arrays_of(arguments[p]).size()) {
+        list.push_back(declare_next(fmt::format("{}[{}]", parameter.name, list.size())));
+      }
+      header.bindings.emplace_back(std::move(list));
+    } else {
+      header.bindings.emplace_back(std::in_place_type<TensorId>, declare_next(parameter.name));
+    }
+  }
+  return header;
+}
+
+}  // namespace opwright

@@ -1,0 +1,62 @@
+#pragma once
+
+#include <bit>
+#include <cstdint>
+#include <string_view>
+#include <vector>
+
+#include "call/operator.h"
+#include "elaborate/elaborate.h"
+
+namespace opwright {
+
+using Words = std::vector<std::int64_t>;
+
+/// The bits of a symbol's value. The member that its type does not use is zero.
+inline std::int64_t word_of(const Scalar& symbol) {
+  return symbol.integer | std::bit_cast<std::int64_t>(symbol.real);
+}
+
+/// The tensors that an argument holds: one, a list, or none.
+std::span<const Array> arrays_of(const Argument& argument);
+
+/// An array in a form that kernels take: dense in some order of its axes, but for broadcast ones.
+struct Input {
+  Array array;
+  /// As `Tensor::layout`.
+  std::vector<int> layout;
+
+  /// Copies only if the array has no such form.
+  explicit Input(const Array& given);
+  /// Appends what a kernel is specialised on: the dtype, the rank and the layout.
+  void describe(Words& key) const;
+  /// Declares an input of this form.
+  TensorId declare(Program& program, std::string name, Exprs shape) const;
+};
+
+/// A call's arguments, checked against the signature and split into what selects a kernel and what
+/// is passed to it.
+struct Invocation {
+  /// Attributes, dtypes, ranks and layouts, and what the thread's hooks take over.
+  Words key;
+  /// Each input's sizes and each run-time scalar, in the order of the parameters.
+  std::vector<Scalar> symbols;
+  std::vector<Input> inputs;
+  /// For each input, the index of its parameter.
+  std::vector<int> owners;
+
+  Invocation(const Signature& signature, const Arguments& arguments);
+  std::vector<const Array*> arrays() const;
+};
+
+/// A program with the call's symbols and inputs and nothing else, and what stands for each
+/// parameter.
+struct Header {
+  Program program;
+  std::vector<Binding> bindings;
+};
+
+Header declare_call(const Signature& signature, const Arguments& arguments,
+                    const Invocation& invocation);
+
+}  // namespace opwright

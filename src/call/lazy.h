@@ -1,0 +1,29 @@
+#pragma once
+
+#include <atomic>
+#include <memory>
+
+#include "call/variant.h"
+
+namespace opwright {
+
+/// A value that is made under the compiler's lock, by the first thread to need it.
+template <typename T>
+class Lazy {
+ public:
+  /// `make` gives a `std::unique_ptr` to it.
+  template <typename Make>
+  const T& get(const Make& make) const {
+    if (const T* known = published_.load(std::memory_order_acquire)) return *known;
+    const auto compiling = lock_compiler();
+    if (!value_) value_ = make();
+    published_.store(value_.get(), std::memory_order_release);
+    return *value_;
+  }
+
+ private:
+  mutable std::unique_ptr<const T> value_;
+  mutable std::atomic<const T*> published_ = nullptr;
+};
+
+}  // namespace opwright

@@ -1,0 +1,75 @@
+#include "call/operator.h"
+
+#include "call/annotations.h"
+#include "call/variant.h"
+#include "ir/sites.h"
+#include "hooks/mark_products.h"
+
+namespace opwright {
+namespace {
+
+Results run(Dispatcher& op, const Arguments& arguments, Engine engine, const Allocate& allocate) {
+  const Invocation invocation(op.signature(), arguments);
+  const std::shared_ptr<const Dispatch> dispatch = op.find(arguments, invocation);
+  Variant& variant = *dispatch->variant;
+  const Executable& executable =
+      variant.executable(key_for(Purpose::Call), engine, [&] { return variant.program(engine); });
+  Results results =
+      executable.run(invocation.symbols, invocation.arrays(), dispatch->shapes, allocate);
+  results.is_tuple = variant.returns_tuple();
+  return results;
+}
+
+/// Completes the sites of a program that was elaborated under hooks.
+Program with_sites(Program program, const std::string& op) {
+  const auto sites = std::make_shared<Sites>(*program.sites);
+  sites->op = op;
+  program.sites = sites;
+  if (sites->interest.products) program = mark_products(std::move(program));
+  if (!has_sites(program)) program.sites = nullptr;
+  return program;
+}
+
+}  // namespace
+
+const Signature& Operator::signature() const {
+  return state_->signature();
+}
+
+const Lineage& Operator::lineage() const {
+  return state_->lineage;
+}
+
+Results Operator::call(const Arguments& arguments, Engine engine) const {
+  return run(*state_, arguments, engine, {});
+}
+
+void Operator::call(const Arguments& arguments, const Allocate& allocate) const {
+  run(*state_, arguments, Engine::Compiled, allocate);
+}
+
+std::size_t Operator::result_count(const Arguments& arguments) const {
+  return state_->find(arguments, Invocation(signature(), arguments))->shapes.size();
+}
+
+std::vector<Operator> parse_operators(Source source) {
+  const std::shared_ptr<const Module> module = load_module(std::move(source));
+  std::vector<Operator> operators;
+  for (const Signature& signature : ops_of(*module)) {
+    const Tracer trace = [module, signature](const Header& header, Specialisation& sizes) {
+      for (std::size_t i = 0; i < header.bindings.size(); ++i) {
+        if (const auto* attribute = std::get_if<Attribute>(&header.bindings[i]))
+          refuse_string_for_bool(signature, i, *attribute);
+      }
+      const std::string& name = signature.name;
+      Elaboration op = elaborate(*module, name, header.program, header.bindings, sizes);
+      if (op.program.sites) op.program = with_sites(std::move(op.program), name);
+      return op;
+    };
+    operators.emplace_back(
+        std::make_shared<Operator::State>(signature, trace, Lineage{signature.name}));
+  }
+  return operators;
+}
+
+}  // namespace opwright

@@ -1,0 +1,53 @@
+#include "call/scalar_sources.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+namespace opwright {
+namespace {
+
+Expr replace_in_value(const Expr& e, const Expr& scalar, ExprMap<Expr>& done) {
+  if (!is_float(e->type) || !uses(e, scalar)) return e;
+  if (const auto found = done.find(e); found != done.end()) return found->second;
+  Exprs args;
+  for (const Expr& operand : e->args) args.push_back(replace_in_value(operand, scalar, done));
+  return done[e] = with_args(e, std::move(args));
+}
+
+}  // namespace
+
+TensorId hold_in_tensor(Program& program, const Expr& scalar, const Span& span) {
+  const TensorId held = program.define(scalar->name, scalar->type, {}, {}, scalar, span);
+  std::ranges::rotate(program.stages, program.stages.end() - 1);
+  ExprMap<Expr> done{{scalar, program.load(held, {})}};
+  for (Stage& stage : std::span(program.stages).subspan(1)) {
+    stage.init = replace_in_value(stage.init, scalar, done);
+    for (Update& update : stage.updates)
+      update.value = replace_in_value(update.value, scalar, done);
+  }
+  return held;
+}
+
+void require_gradient(const Program& program, const Expr& scalar) {
+  const auto uses_scalar = [&](const Expr& e) { return uses(e, scalar); };
+  for (const GradientRule& rule : program.gradient_rules) {
+    std::vector<bool> affected(program.tensors.size());
+    const auto is_affected = [&](TensorId tensor) { return affected[tensor]; };
+    for (const Stage& stage : program.stages) {
+      // The rule does cover what comes in through its arguments.
+      affected[stage.result] = std::ranges::count(rule.arguments, stage.result) == 0 &&
+                               (std::ranges::any_of(expressions_of(stage), uses_scalar) ||
+                                std::ranges::any_of(tensors_read(program, stage), is_affected));
+    }
+    if (std::ranges::none_of(rule.results, is_affected)) continue;
+    throw Error(ErrorKind::Type,
+                fmt::format("`{}` has no gradient: it is a `float`, and a `gradient=` function "
+                            "gives those of tensors only. Declare it a `Tensor`, or stop its "
+                            "gradient before the call",
+                            scalar->name),
+                rule.span);
+  }
+}
+
+}  // namespace opwright

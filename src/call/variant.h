@@ -1,0 +1,110 @@
+#pragma once
+
+#include <functional>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <span>
+
+#include "hosts/bound_op.h"
+#include "call/executable.h"
+#include "call/invocation.h"
+#include "ir/specialised_program.h"
+
+namespace opwright {
+
+class Halves;
+
+/// Held while anything compiles. It also keeps `fork` from copying a compilation half done.
+std::unique_lock<std::recursive_mutex> lock_compiler();
+
+/// Held briefly, to read or add to a table that calls look in.
+std::unique_lock<std::mutex> lock_tables();
+
+/// Elaborates an op, or an op derived from one, for a call.
+using Tracer = std::function<Elaboration(Header header, Specialisation& sizes)>;
+
+enum class Purpose : std::uint8_t { Call, Forward, Backward, Tangent, Rows, Gather };
+
+/// The start of the key of an executable.
+inline Words key_for(Purpose purpose) {
+  return {static_cast<std::int64_t>(purpose)};
+}
+
+/// An op elaborated for one key, and for the sizes that meet its conditions.
+class Variant {
+ public:
+  Variant(const Tracer& trace, Header header, std::span<const Scalar> symbols);
+
+  bool serves(std::span<const Scalar> symbols) const { return prepared_.serves(symbols); }
+  bool returns_tuple() const { return returns_tuple_; }
+  /// What `engine` starts from.
+  const Program& program(Engine engine) const;
+
+  /// The executable that `key` names, made from `derive` the first time.
+  const Executable& executable(Words key, Engine engine, const std::function<Program()>& derive);
+  /// Reverse mode by `sources`, of what `engine` starts from.
+  const Halves& halves(const std::vector<TensorId>& sources, Engine engine);
+
+ private:
+  Program elaborated_;
+  SpecialisedProgram prepared_;
+  bool returns_tuple_ = false;
+  std::map<Words, Executable> executables_;
+  std::map<Words, std::shared_ptr<const Halves>> halves_;
+};
+
+/// What a call with certain sizes needs.
+struct Dispatch {
+  std::shared_ptr<Variant> variant;
+  /// Of the op's results.
+  Shapes shapes;
+};
+
+/// An op's variants, and a memory of which one served recent sizes. Past a limit the variant that
+/// was used longest ago is dropped, and its machine code is freed once no call holds it.
+class Dispatcher {
+ public:
+  Dispatcher(Signature signature, Tracer trace)
+      : signature_(std::move(signature)), trace_(std::move(trace)) {}
+
+  const Signature& signature() const { return signature_; }
+  const Tracer& tracer() const { return trace_; }
+  std::shared_ptr<const Dispatch> find(const Arguments& arguments, const Invocation& invocation);
+
+ private:
+  struct Kept {
+    std::shared_ptr<Variant> variant;
+    std::int64_t last_search = 0;
+  };
+
+  std::shared_ptr<Variant> search(const Invocation& invocation);
+  std::shared_ptr<Variant> evict();
+
+  Signature signature_;
+  Tracer trace_;
+  std::multimap<Words, Kept> variants_;
+  std::int64_t searches_ = 0;
+  std::map<Words, std::shared_ptr<const Dispatch>> recent_;
+};
+
+/// Finds the bound ops that were made from one op by a short key, as their whole texts are long.
+class Shortcuts {
+ public:
+  using Target = std::shared_ptr<const BoundOp::State>;
+
+  Target find(const std::string& key, const std::function<Target()>& make) const;
+
+ private:
+  mutable std::map<std::string, std::weak_ptr<const BoundOp::State>> targets_;
+};
+
+struct Operator::State : Dispatcher {
+  State(Signature signature, Tracer trace, Lineage origin = {})
+      : Dispatcher(std::move(signature), std::move(trace)), lineage(std::move(origin)) {}
+
+  Lineage lineage;
+  Shortcuts bound;
+};
+
+}  // namespace opwright

@@ -1,0 +1,14 @@
+#pragma once
+
+#include <string>
+
+#include "ir/program.h"
+#include "cpu/llvm/processor.h"
+#include "cpu/schedule/target.h"
+
+namespace opwright {
+
+/// Schedules, lowers and compiles an optimised program, to an object file as `compile` gives.
+std::string object_of(const Program& program, const Processor& processor, const Target& target);
+
+}  // namespace opwright

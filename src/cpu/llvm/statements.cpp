@@ -1,0 +1,315 @@
+#include "cpu/llvm/statements.h"
+
+#include <llvm/Analysis/VectorUtils.h>
+#include <llvm/IR/Module.h>
+
+#include <numeric>
+
+#include "ir/traverse.h"
+#include "cpu/llvm/expressions.h"
+#include "cpu/llvm/operations.h"
+#include "cpu/loops/runtime_calls.h"
+#include "cpu/loops/stops.h"
+#include "runtime/abi.h"
+
+namespace opwright {
+namespace {
+
+using llvm::Value;
+using namespace loops;
+
+static_assert(kSucceeded == runtime::kSucceeded && kOutOfMemory == runtime::kOutOfMemory);
+
+llvm::FunctionType* function_of_words(llvm::LLVMContext& context, std::size_t count) {
+  llvm::Type* word = llvm::Type::getInt64Ty(context);
+  return llvm::FunctionType::get(word, std::vector(count, word), false);
+}
+
+/// Emits the statements of one function: the kernel, or a task.
+class Statements {
+ public:
+  /// A task's first argument is its closure, which holds what it uses of the kernel's variables.
+  Statements(llvm::Function* function, Expr call)
+      : function_(function), call_(std::move(call)), scopes_(function) {
+    function->setDoesNotThrow();
+  }
+
+  void bind_argument(const Expr& variable, unsigned position) {
+    scopes_.bind(variable, function_->getArg(position));
+  }
+
+  void run(const Block& body) {
+    emit(body);
+    builder_.CreateRet(builder_.getInt64(0));
+  }
+
+ private:
+  struct Accumulator {
+    llvm::AllocaInst* local;
+    Op op;
+  };
+
+  void emit(const Block& block) {
+    for (const Statement& statement : block) {
+      std::visit([this](const auto& kind) { emit(kind); },
+                 static_cast<const Statement::variant&>(statement));
+    }
+  }
+
+  void emit(const Let& let) { scopes_.bind(let.variable, value_(let.value)); }
+  void emit(const Lanes& lanes) { value_.bind_lanes(lanes.variable, lanes.width); }
+
+  void emit(const For& loop) {
+    Value* begin = value_(loop.begin);
+    Value* end = value_(loop.end);
+    scopes_.loop(loop.variable, begin, end, loop.step, [&] {
+      emit(loop.body);
+      if (looks_for_stop(loop)) return_if_stopped();
+    });
+  }
+
+  void return_if_stopped() {
+    Value* address = value_(read(DType::Int64, call_, 0, boolean(true)));
+    llvm::LoadInst* flag = builder_.CreateAlignedLoad(
+        builder_.getInt8Ty(), builder_.CreateIntToPtr(address, builder_.getPtrTy()),
+        llvm::Align(1));
+    flag->setAtomic(llvm::AtomicOrdering::Monotonic);
+    scopes_.branch(builder_.CreateIsNotNull(flag), [&] { emit(Return{kOutOfMemory}); });
+  }
+
+  void emit(const If& branch) {
+    scopes_.branch(
+        value_(branch.condition), [&] { emit(branch.then); }, [&] { emit(branch.otherwise); });
+  }
+
+  void emit(const Declare& declare) {
+    const Reduction reduction = reduction_of(declare.combine);
+    Value* identity = value_(identity_of(reduction, declare.name->type), declare.width);
+    Accumulator& accumulator = accumulators_[declare.name];
+    if (accumulator.local == nullptr ||
+        accumulator.local->getAllocatedType() != identity->getType())
+      accumulator = {scopes_.local(identity->getType()), joining_op(reduction)};
+    builder_.CreateStore(identity, accumulator.local);
+  }
+
+  Value* current(const Accumulator& accumulator) {
+    return builder_.CreateLoad(accumulator.local->getAllocatedType(), accumulator.local);
+  }
+
+  /// Joins the halves of a vector until it has `width` lanes.
+  Value* fold(Op op, Value* vector, int width) {
+    for (int half = width_of(vector) / 2; half >= width; half /= 2) {
+      const auto part = [&](int first) -> Value* {
+        std::vector<int> lanes(half);
+        std::iota(lanes.begin(), lanes.end(), first);
+        return half == 1 ? builder_.CreateExtractElement(vector, first)
+                         : builder_.CreateShuffleVector(vector, lanes);
+      };
+      vector = emit_operation(builder_, op, {part(0), part(half)});
+    }
+    return vector;
+  }
+
+  Value* first_lanes(Value* vector, int width) {
+    return builder_.CreateShuffleVector(vector, llvm::createSequentialMask(0, width, 0));
+  }
+
+  Value* with_first_lanes(Value* vector, Value* first) {
+    const int width = width_of(vector);
+    const int count = width_of(first);
+    llvm::SmallVector<int, 16> lanes = llvm::createSequentialMask(0, width, 0);
+    std::iota(lanes.begin(), lanes.begin() + count, width);
+    Value* padded =
+        builder_.CreateShuffleVector(first, llvm::createSequentialMask(0, count, width - count));
+    return builder_.CreateShuffleVector(vector, padded, lanes);
+  }
+
+  void emit(const Accumulate& accumulate) {
+    const auto& [name, value, guard, width, factor] = accumulate;
+    const Expr term = accumulate.term();
+    const Accumulator& accumulator = accumulators_.at(name);
+    Value* all = current(accumulator);
+    Value* old = width_of(all) > width ? first_lanes(all, width) : all;
+    Value* joined = nullptr;
+    if (width_of(old) == width && term->type == name->type) {
+      if (factor) {
+        joined = builder_.CreateIntrinsic(llvm::Intrinsic::fmuladd, {old->getType()},
+                                          {value_(value, width), value_(factor, width), old});
+      } else {
+        joined = emit_operation(builder_, accumulator.op, {old, value_(term, width)});
+      }
+      if (Value* mask = value_.mask(guard, width))
+        joined = builder_.CreateSelect(mask, joined, old);
+    } else {
+      const Reduction reduction = accumulator.op == Op::Add   ? Reduction::Sum
+                                  : accumulator.op == Op::Max ? Reduction::Max
+                                                              : Reduction::Min;
+      Value* terms = value_(select(guard, term, identity_of(reduction, term->type)), width);
+      Value* folded = emit_cast(builder_, name->type, fold(accumulator.op, terms, width_of(old)));
+      joined = emit_operation(builder_, accumulator.op, {old, folded});
+    }
+    builder_.CreateStore(old == all ? joined : with_first_lanes(all, joined), accumulator.local);
+  }
+
+  void emit(const Fetch& fetch) {
+    const Accumulator& accumulator = accumulators_.at(fetch.name);
+    Value* value = current(accumulator);
+    scopes_.bind(fetch.variable, fetch.joins_lanes ? fold(accumulator.op, value, 1) : value);
+  }
+
+  /// Each round rotates the bits of (row, lane) by one, so that the last leaves the two swapped.
+  void emit(const Transpose& transpose) {
+    const int width = static_cast<int>(transpose.rows.size());
+    std::vector<Value*> square;
+    for (const Expr& row : transpose.rows) square.push_back(value_(row, width));
+    for (int round = 1; round < width; round *= 2) {
+      std::vector<Value*> next;
+      for (int row = 0; row < width; ++row) {
+        std::vector<int> lanes;
+        for (int lane = 0; lane < width; ++lane)
+          lanes.push_back((row % 2 * width / 2) + (lane / 2) + (lane % 2 * width));
+        next.push_back(
+            builder_.CreateShuffleVector(square[row / 2], square[(row + width) / 2], lanes));
+      }
+      square = std::move(next);
+    }
+    for (int column = 0; column < width; ++column)
+      scopes_.bind(transpose.columns[column], square[column]);
+  }
+
+  void emit(const Store& store) {
+    const auto [uniform, varying] = value_.split_by_lanes(store.guard);
+    const auto write = [&] {
+      if (store.spills) return spill(store, varying);
+      const Address address = address_of(store, varying);
+      Value* value = value_(store.value, address.width);
+      emit_store(scopes_, address, value, value_.mask(varying, address), store.combine);
+    };
+    if (is_true(uniform)) return write();
+    if (store.spills) return scopes_.seldom(value_(uniform), write);
+    scopes_.branch(value_(uniform), write);
+  }
+
+  /// One address in all lanes is that of as many stores.
+  Address address_of(const Store& store, const Expr& condition) {
+    Address address = value_.address(store.dtype, store.base, store.offset, condition);
+    if (address.width == store.width) return address;
+    return {store.dtype, store.width, address.pointer, std::nullopt, value_(0, store.width)};
+  }
+
+  Value* in_memory(Value* value) {
+    Value* local = scopes_.local(value->getType());
+    builder_.CreateStore(value, local);
+    return builder_.CreatePtrToInt(local, builder_.getInt64Ty());
+  }
+
+  void spill(const Store& store, const Expr& condition) {
+    Value* terms = value_(store.value, store.width);
+    Value* mask = value_.mask(condition, store.width);
+    const auto move_out = [&] {
+      const Address address = address_of(store, boolean(true));
+      Value* zeros = llvm::Constant::getNullValue(terms->getType());
+      call("ow_spill",
+           {value_(store.spills), builder_.CreatePtrToInt(address.pointer, builder_.getInt64Ty()),
+            address.offsets == nullptr ? builder_.getInt64(0) : in_memory(address.offsets),
+            builder_.getInt64(address.stride.value_or(0)),
+            in_memory(mask == nullptr ? terms : builder_.CreateSelect(mask, terms, zeros)),
+            builder_.getInt64(store.width)});
+    };
+    if (mask == nullptr) return move_out();
+    scopes_.seldom(builder_.CreateOrReduce(mask), move_out);
+  }
+
+  void emit(const Prefetch& prefetch) {
+    const Address address =
+        value_.address(prefetch.dtype, prefetch.base, prefetch.offset, boolean(true));
+    // The lanes may start anywhere in a cache line, and so end in one more.
+    const int bytes =
+        address.width * static_cast<int>(address.stride.value_or(1)) * bytes_of(prefetch.dtype);
+    for (int step = 0; step < bytes + (prefetch.continues ? 0 : kCacheLine); step += kCacheLine) {
+      Value* line = builder_.CreateConstGEP1_64(builder_.getInt8Ty(), address.pointer,
+                                                std::min(step, bytes - 1));
+      builder_.CreateIntrinsic(
+          llvm::Intrinsic::prefetch, {builder_.getPtrTy()},
+          {line, builder_.getInt32(0), builder_.getInt32(3), builder_.getInt32(1)});
+    }
+  }
+
+  Value* to_word(Value* value) {
+    const auto bits = static_cast<unsigned>(value->getType()->getPrimitiveSizeInBits());
+    return builder_.CreateZExt(builder_.CreateBitCast(value, builder_.getIntNTy(bits)),
+                               builder_.getInt64Ty());
+  }
+
+  Value* call(llvm::StringRef name, llvm::ArrayRef<Value*> words) {
+    llvm::FunctionType* type = function_of_words(builder_.getContext(), words.size());
+    return builder_.CreateCall(function_->getParent()->getOrInsertFunction(name, type), words);
+  }
+
+  void emit(const Invoke& invoke) {
+    std::vector<Value*> words;
+    for (const Expr& argument : invoke.arguments) words.push_back(to_word(value_(argument)));
+    scopes_.bind(invoke.result, call(invoke.function, words));
+  }
+
+  Value* capture(const Expr& variable) {
+    expect(function_->hasLocalLinkage(), "a kernel uses a variable that nothing binds");
+    llvm::Type* type = register_type(builder_.getContext(), variable->type);
+    Value* closure = builder_.CreateIntToPtr(function_->getArg(0), builder_.getPtrTy());
+    Value* word = builder_.CreateLoad(
+        builder_.getInt64Ty(),
+        builder_.CreateConstGEP1_64(builder_.getInt64Ty(), closure, captured_.size()));
+    captured_.push_back(variable);
+    const auto bits = static_cast<unsigned>(type->getPrimitiveSizeInBits());
+    return builder_.CreateBitCast(builder_.CreateTrunc(word, builder_.getIntNTy(bits)), type);
+  }
+
+  void emit(const Parallel& parallel) {
+    llvm::Function* function = llvm::Function::Create(
+        function_of_words(builder_.getContext(), 3), llvm::GlobalValue::InternalLinkage,
+        "task_" + parallel.name, function_->getParent());
+    Statements task(function, call_);
+    task.bind_argument(parallel.task, 1);
+    task.bind_argument(parallel.scratch, 2);
+    task.return_if_stopped();
+    task.run(parallel.body);
+
+    llvm::Type* word = builder_.getInt64Ty();
+    Value* closure = scopes_.local(llvm::ArrayType::get(word, task.captured_.size()));
+    for (std::size_t i = 0; i < task.captured_.size(); ++i) {
+      builder_.CreateStore(to_word(value_(task.captured_[i])),
+                           builder_.CreateConstGEP1_64(word, closure, i));
+    }
+    scopes_.bind(parallel.succeeded,
+                 call("ow_parallel", {builder_.CreatePtrToInt(function, word),
+                                      builder_.CreatePtrToInt(closure, word),
+                                      value_(parallel.count), value_(parallel.scratch_bytes)}));
+  }
+
+  void emit(const Return& exit) {
+    builder_.CreateRet(value_(exit.value));
+    builder_.SetInsertPoint(scopes_.new_block("unreachable"));
+  }
+
+  llvm::Function* function_;
+  Expr call_;
+  Scopes scopes_;
+  llvm::IRBuilder<>& builder_ = scopes_.builder();
+  Expressions value_{scopes_, [this](const Expr& variable) { return capture(variable); },
+                     [this] { return_if_stopped(); }};
+  ExprMap<Accumulator> accumulators_;
+  Exprs captured_;
+};
+
+}  // namespace
+
+void emit_kernel(const Kernel& kernel, llvm::Module& module, std::string_view name) {
+  Statements statements(llvm::Function::Create(function_of_words(module.getContext(), 2),
+                                               llvm::GlobalValue::ExternalLinkage, name, module),
+                        kernel.call);
+  statements.bind_argument(kernel.call, 0);
+  statements.bind_argument(kernel.words, 1);
+  statements.run(kernel.body);
+}
+
+}  // namespace opwright

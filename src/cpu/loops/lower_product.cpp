@@ -1,0 +1,243 @@
+#include "cpu/loops/lower_product.h"
+
+#include <algorithm>
+#include <ranges>
+
+#include "cpu/loops/grid.h"
+#include "cpu/loops/partials.h"
+#include "cpu/loops/view.h"
+#include "cpu/schedule/costs.h"
+
+namespace opwright::loops {
+namespace {
+
+Expr volume_of(const Loops& loops) {
+  Expr volume = 1;
+  for (const Loop& loop : loops) volume = volume * loop.extent();
+  return volume;
+}
+
+/// The loops of `group` as they are in `box`.
+Loops within(const Box& box, Loops group) {
+  for (Loop& loop : group) loop = loops::within(box, loop);
+  return group;
+}
+
+/// A tile in a task's scratch memory.
+struct Matrix {
+  TensorId tensor;
+  const Side* outer;
+  const Side* adjacent;
+  Expr address;
+  /// An odd number of cache lines, so that rows spread over the cache's sets.
+  Expr stride;
+
+  Expr stride_of(const Side& side) const { return &side == outer ? stride : Expr(1); }
+};
+
+class ProductLowering {
+ public:
+  ProductLowering(const TiledProduct& product, const Context& context)
+      : product_(product),
+        context_(context),
+        type_(context.memory.program().tensors[product.sums].dtype) {
+    for (Loops* group : {&product_.batch, &product_.rows, &product_.columns, &product_.inner})
+      *group = within(context.box, *group);
+  }
+
+  Block run() {
+    Grid parts(block_);
+    const Expr worthwhile = choose_sides(parts);
+    Grid tiles(block_);
+    for (const Loop& loop : product_.batch) tiles.cut(loop, 1);
+    for (const Side* side : {&columns_, &rows_}) {
+      for (std::size_t i = 0; i < side->loops.size(); ++i)
+        tiles.cut(side->loops[i], side->sizes[i]);
+    }
+    left_ = operand(product_.left, rows_);
+    right_ = operand(product_.right, columns_);
+    sums_ = matrix(product_.sums, rows_, columns_);
+
+    const Partials partials(block_, context_, product_.unpack.nest, parts.count());
+    const Loop all{variable("tile"), 0, parts.count() * tiles.count()};
+    Grid tasks(block_);
+    tasks.cut_into(all, worthwhile, 1);
+    Parallel parallel{variable("succeeded"), variable("task"), tasks.count(), scratch_,
+                      scratch_bytes_};
+    parallel.name = context_.memory.program().tensors[product_.unpack.nest.writes[0].tensor].name;
+    const Loop own = tasks.box(parallel.body, parallel.task)[0];
+    For each{own.variable, own.begin, own.end};
+    const Expr part = let(each.body, "part", own.variable / tiles.count());
+    Box box = tiles.box(each.body, own.variable - part * tiles.count());
+    for (const Loop& loop : parts.box(each.body, part)) box.push_back(loop);
+    box.insert(box.end(), context_.box.begin(), context_.box.end());
+    make_tile(each.body, box, partials, part);
+    parallel.body.emplace_back(std::move(each));
+
+    run_tasks(block_, std::move(parallel));
+    partials.merge(block_);
+    return std::move(block_);
+  }
+
+ private:
+  /// With too few tiles for the threads, a long sum is cut into parts, and then tiles have fewer
+  /// rows. Gives the number of tasks that the work pays for.
+  Expr choose_sides(Grid& parts) {
+    const costs::Grains& grains = context_.target.grains;
+    const std::int64_t full = grains.tile_side_bytes / bytes_of(type_);
+    const std::int64_t lanes = std::min<std::int64_t>(kCacheLine / bytes_of(type_), full);
+    Expr terms = real(1);
+    for (const Loops* group :
+         {&product_.batch, &product_.rows, &product_.columns, &product_.inner}) {
+      for (const Loop& loop : *group) terms = terms * real(loop.extent());
+    }
+    Expr worthwhile =
+        let(block_, "worthwhile_tasks", maximum(times(terms, real(grains.product_task)), 1));
+    columns_ = side_of(block_, product_.columns, full, lanes);
+    inner_ = side_of(block_, product_.inner, full, lanes);
+    const Expr rows = volume_of(product_.rows);
+    const Expr wanted = ceil_div(minimum(worthwhile, costs::kProductTasks),
+                                 volume_of(product_.batch) * columns_.tiles);
+    const Expr for_threads = clamp(inner_.tiles / costs::kFewestTilesInPart, 1,
+                                   wanted / maximum(rows / (full * 3 / 2), 1));
+    // Parts are merged in float64, which keeps the error of a very long sum from growing.
+    const Expr wanted_parts =
+        let(block_, "parts", maximum(for_threads, inner_.tiles / costs::kShortSum));
+    for (std::size_t i = 0; i < inner_.loops.size(); ++i) {
+      const bool is_whole = !product_.has_parts || inner_.sizes[i] == inner_.loops[i].extent();
+      if (!is_whole) parts.cut_into(inner_.loops[i], wanted_parts / parts.count(), inner_.sizes[i]);
+    }
+    rows_ = side_of(block_, product_.rows,
+                    clamp(rows / ceil_div(wanted, parts.count()), grains.fewest_rows, full), lanes);
+    return worthwhile;
+  }
+
+  Matrix matrix(TensorId tensor, const Side& outer, const Side& adjacent) {
+    const Expr lines = ceil_div(adjacent.length * bytes_of(type_), kCacheLine) | 1;
+    Matrix matrix{tensor, &outer, &adjacent, scratch_ + scratch_bytes_,
+                  let(block_, "stride", lines * (kCacheLine / bytes_of(type_)))};
+    scratch_bytes_ =
+        let(block_, "scratch_bytes", scratch_bytes_ + outer.length * lines * kCacheLine);
+    return matrix;
+  }
+
+  Matrix operand(const PackedOperand& packed, const Side& own) {
+    const TensorId tile = packed.pack.nest.writes[0].tensor;
+    return packed.is_inner_adjacent ? matrix(tile, own, inner_) : matrix(tile, inner_, own);
+  }
+
+  Memory with_tile(Block& block, Memory memory, const Matrix& matrix, const Box& box) const {
+    Buffer buffer{.base = let(block, "tile", matrix.address), .is_tile = true, .is_cached = true};
+    for (const Side* side : {matrix.adjacent, matrix.outer}) {
+      Expr stride = matrix.stride_of(*side);
+      const Loops loops = within(box, side->loops);
+      for (const Loop& loop : std::views::reverse(loops)) {
+        buffer.strides.insert(buffer.strides.begin(), stride);
+        buffer.origin.insert(buffer.origin.begin(), loop.begin);
+        stride = let(block, "stride", stride * loop.extent());
+      }
+    }
+    // A tile holds one point of the batch.
+    buffer.strides.insert(buffer.strides.begin(), product_.batch.size(), 0);
+    buffer.origin.insert(buffer.origin.begin(), product_.batch.size(), 0);
+    memory.place(matrix.tensor, std::move(buffer));
+    return memory;
+  }
+
+  /// Points `tile` at the tensor's own memory, where `element` is a matrix there. Gives that
+  /// condition. The kernel takes some matrices in whole cache lines, along the one stride that
+  /// is 1.
+  Expr stay(Block& block, Matrix& tile, const Memory& memory, const Expr& element,
+            const Loops& loops, const Box& box) const {
+    const std::optional<View> view =
+        view_of(memory, element, loops, box, tile.outer->loops, tile.adjacent->loops);
+    if (!view) return boolean(false);
+    const Expr bytes = length_in(box, *tile.adjacent) * bytes_of(type_);
+    const Expr is_whole = eq(bytes % kCacheLine, 0) & ne(view->stride, 1);
+    Expr stays =
+        let(block, "stays", view->is_matrix & (boolean(tile.tensor == left_.tensor) | is_whole));
+    tile.address = select(stays, view->address, tile.address);
+    tile.stride = select(stays, view->stride, tile.stride);
+    return stays;
+  }
+
+  /// The operand's part within `box`: where it lies, or else packed.
+  Matrix provide(Block& block, const PackedOperand& packed, Matrix tile, const Box& box) const {
+    Block packing;
+    const Memory memory = with_tile(packing, context_.memory, tile, box);
+    append(packing, lower_nest(packed.pack, memory, box, context_.target));
+    const Nest& nest = packed.pack.nest;
+    const Expr stays =
+        packed.may_stay ? stay(block, tile, context_.memory, nest.writes[0].value, nest.loops, box)
+                        : boolean(false);
+    append(block, when(~stays, std::move(packing)));
+    return tile;
+  }
+
+  void multiply(Block& block, const Box& whole, const Matrix& sums) const {
+    Grid steps(block);
+    const Loops inner = within(whole, inner_.loops);
+    for (std::size_t i = 0; i < inner.size(); ++i) steps.cut(inner[i], inner_.sizes[i]);
+    For each{variable("step"), 0, steps.count()};
+    Box box = steps.box(each.body, each.variable);
+    box.insert(box.end(), whole.begin(), whole.end());
+    const Matrix left = provide(each.body, product_.left, left_, box);
+    const Matrix right = provide(each.body, product_.right, right_, box);
+    invoke(each.body, "ow_multiply",
+           {code_of(type_), length_in(box, rows_), length_in(box, columns_), length_in(box, inner_),
+            left.address, left.stride_of(rows_), left.stride_of(inner_), right.address,
+            right.stride_of(inner_), right.stride_of(columns_), sums.address, sums.stride,
+            each.variable});
+    block.emplace_back(std::move(each));
+  }
+
+  static Expr length_in(const Box& box, const Side& side) {
+    return volume_of(within(box, side.loops));
+  }
+
+  void make_tile(Block& block, const Box& box, const Partials& partials, const Expr& part) const {
+    const Memory own = partials.memory_of(block, part);
+    const Nest& nest = product_.unpack.nest;
+    const Expr element = own.program().load(nest.writes[0].tensor, nest.writes[0].index);
+    Matrix sums = sums_;
+    const Expr stays =
+        product_.sums_may_stay ? stay(block, sums, own, element, nest.loops, box) : boolean(false);
+    multiply(block, box, sums);
+
+    if (product_.scale) {
+      append(block,
+             lower_nest(*product_.scale, with_tile(block, own, sums_, box), box, context_.target));
+    }
+    const Memory memory = with_tile(block, own, sums_, box);
+    Block unpacking = when(
+        ~stays, lower_nest(partials.nest_of(product_.unpack, part), memory, box, context_.target));
+    if (!product_.exact) return append(block, std::move(unpacking));
+    const Expr has_nan = invoke(block, "ow_any_nan",
+                                {code_of(type_), length_in(box, rows_), length_in(box, columns_),
+                                 sums.address, sums.stride});
+    block.emplace_back(
+        If{eq(has_nan, 0), std::move(unpacking),
+           lower_nest(partials.nest_of(*product_.exact, part), memory, box, context_.target)});
+  }
+
+  TiledProduct product_;
+  const Context& context_;
+  DType type_;
+  Block block_;
+  Side rows_;
+  Side columns_;
+  Side inner_;
+  Matrix left_{};
+  Matrix right_{};
+  Matrix sums_{};
+  Expr scratch_ = variable("scratch");
+  Expr scratch_bytes_ = 0;
+};
+
+}  // namespace
+
+Block lower_product(const TiledProduct& product, const Context& context) {
+  return ProductLowering(product, context).run();
+}
+
+}  // namespace opwright::loops

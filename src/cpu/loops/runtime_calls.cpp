@@ -1,0 +1,41 @@
+#include "cpu/loops/runtime_calls.h"
+
+namespace opwright::loops {
+
+Expr invoke(Block& block, std::string function, Exprs arguments) {
+  Expr result = variable(function);
+  block.emplace_back(Invoke{result, std::move(function), std::move(arguments)});
+  return result;
+}
+
+void require_memory(Block& block, const Expr& succeeded) {
+  block.emplace_back(If{eq(succeeded, 0), {Return{kOutOfMemory}}});
+}
+
+void run_tasks(Block& block, Parallel tasks) {
+  const Expr succeeded = tasks.succeeded;
+  block.emplace_back(std::move(tasks));
+  require_memory(block, succeeded);
+}
+
+Expr byte_count(const Expr& bytes) {
+  return select(lt(bytes, number(DType::Float64, 0x1p53)), cast(DType::Int64, bytes), -1);
+}
+
+Expr allocate(Block& block, const Context& context, const Expr& bytes) {
+  Expr base = invoke(block, "ow_allocate", {context.call, byte_count(bytes)});
+  require_memory(block, base);
+  return base;
+}
+
+void release(Block& block, const Context& context, const Expr& base) {
+  invoke(block, "ow_release", {context.call, base});
+}
+
+void fill(Block& block, const Expr& base, DType dtype, const Expr& count, const Expr& value) {
+  std::int64_t bits = 0;
+  write_element(&bits, dtype, value->value);
+  invoke(block, "ow_fill", {base, code_of(dtype), count, bits});
+}
+
+}  // namespace opwright::loops

@@ -1,0 +1,41 @@
+#pragma once
+
+#include "cpu/loops/memory.h"
+#include "cpu/schedule/target.h"
+
+namespace opwright::loops {
+
+/// What a kernel returns, if not the index of a failed check.
+constexpr std::int64_t kSucceeded = -1;
+constexpr std::int64_t kOutOfMemory = -2;
+
+/// What all the steps of one kernel are lowered with.
+struct Context {
+  Expr call;
+  Memory memory;
+  Target target;
+  /// The part of its loops that a step is to run.
+  Loops box;
+  /// How many such boxes could run as tasks of their own.
+  Expr peers = 1;
+};
+
+/// Appends a call, and gives its result.
+Expr invoke(Block& block, std::string function, Exprs arguments);
+/// Returns from the kernel if `succeeded` is 0.
+void require_memory(Block& block, const Expr& succeeded);
+/// Appends the tasks, and returns from the kernel if they had no scratch memory.
+void run_tasks(Block& block, Parallel tasks);
+/// From a float64 to what the runtime takes, which is negative if it is too large to be exact.
+Expr byte_count(const Expr& bytes);
+/// `bytes` is a float64.
+Expr allocate(Block& block, const Context& context, const Expr& bytes);
+void release(Block& block, const Context& context, const Expr& base);
+/// `value` is a constant.
+void fill(Block& block, const Expr& base, DType dtype, const Expr& count, const Expr& value);
+
+inline Expr code_of(DType dtype) {
+  return static_cast<std::int64_t>(dtype);
+}
+
+}  // namespace opwright::loops

@@ -1,0 +1,205 @@
+#include "cpu/loops/unroll.h"
+
+#include <algorithm>
+#include <deque>
+
+#include "analysis/polynomial.h"
+#include "ir/traverse.h"
+#include "cpu/schedule/layouts.h"
+#include "cpu/schedule/target.h"
+
+namespace opwright::loops {
+namespace {
+
+/// One iteration's copy of a body, with accumulators of its own.
+class Iteration {
+ public:
+  /// `is_active` is whether the loop has this iteration.
+  Iteration(const Expr& variable, const Expr& value, Expr is_active = boolean(true))
+      : names_{{variable, value}}, value_(value), is_active_(std::move(is_active)) {}
+  Iteration(const Iteration&) = delete;
+  Iteration& operator=(const Iteration&) = delete;
+
+  Expr operator()(const Expr& e) { return rewriter_(e); }
+
+  /// For statements that hold no others.
+  Statement operator()(Statement statement) {
+    const auto rewrite = [&](auto&... parts) { ((parts = rewriter_(parts)), ...); };
+    if (auto* declare = std::get_if<Declare>(&statement)) {
+      rename(declare->name);
+    } else if (auto* accumulate = std::get_if<Accumulate>(&statement)) {
+      rewrite(accumulate->name, accumulate->value, accumulate->guard);
+      if (accumulate->factor) rewrite(accumulate->factor);
+    } else if (auto* fetch = std::get_if<Fetch>(&statement)) {
+      rename(fetch->variable);
+      rewrite(fetch->name);
+    } else if (auto* prefetch = std::get_if<Prefetch>(&statement)) {
+      rewrite(prefetch->offset);
+    } else {
+      auto& store = std::get<Store>(statement);
+      rewrite(store.offset, store.value, store.guard);
+      store.guard = store.guard & is_active_;
+    }
+    return statement;
+  }
+
+  void rename(Expr& name) {
+    name = names_.try_emplace(name, variable(name->name, name->type)).first->second;
+  }
+
+ private:
+  /// Indices become canonical, so that iterations which read one element say so in the same way.
+  Expr rewrite(const Expr& e) const {
+    if (const auto found = names_.find(e); found != names_.end()) return found->second;
+    if (e->op == Op::Read) {
+      const bool moves = std::ranges::includes(e->variables, value_->variables);
+      return with_args(e, {e[0], canonical(e[1]), moves ? e[2] & is_active_ : e[2]});
+    }
+    return e->op == Op::Inside ? inside(canonical(e[0]), e[1]) : e;
+  }
+
+  ExprMap<Expr> names_;
+  Expr value_;
+  Expr is_active_;
+  Rewriter rewriter_{[this](const Expr& e) { return rewrite(e); }};
+};
+
+bool repeats_prefetch(const Block& block, const Statement& statement) {
+  const auto* next = std::get_if<Prefetch>(&statement);
+  return next != nullptr && std::ranges::any_of(block, [&](const Statement& earlier) {
+           const auto* made = std::get_if<Prefetch>(&earlier);
+           if (made == nullptr || made->base != next->base) return false;
+           const std::optional<std::int64_t> gap =
+               as_integer(canonical(next->offset - made->offset));
+           return gap && -kCacheLine < *gap && *gap < kCacheLine &&
+                  std::abs(*gap) * bytes_of(next->dtype) < kCacheLine;
+         });
+}
+
+Block interleave(const Block& body, std::deque<Iteration>& iterations) {
+  Block block;
+  Iteration& first = iterations.front();
+  for (const Statement& statement : body) {
+    if (const auto* loop = std::get_if<For>(&statement)) {
+      block.emplace_back(For{loop->variable, loop->begin, loop->end, loop->step,
+                             interleave(loop->body, iterations)});
+    } else if (const auto* branch = std::get_if<If>(&statement)) {
+      append(block, when(first(branch->condition), interleave(branch->then, iterations)));
+    } else if (const auto* transpose = std::get_if<Transpose>(&statement)) {
+      Exprs columns(iterations.size(), transpose->columns[0]);
+      for (std::size_t i = 0; i < columns.size(); ++i) iterations[i].rename(columns[i]);
+      block.emplace_back(Transpose{columns, transpose->rows});
+    } else if (std::holds_alternative<Lanes>(statement)) {
+      block.push_back(statement);
+    } else {
+      for (Iteration& iteration : iterations) {
+        Statement copy = iteration(statement);
+        if (!repeats_prefetch(block, copy)) block.push_back(std::move(copy));
+      }
+    }
+  }
+  return block;
+}
+
+Block side_by_side(const For& loop, const Expr& first, std::int64_t count) {
+  std::deque<Iteration> iterations;
+  for (std::int64_t i = 0; i < count; ++i) iterations.emplace_back(loop.variable, first + i);
+  return interleave(loop.body, iterations);
+}
+
+/// The reads of a body that only its stored values use, and only as numbers.
+Exprs plain_reads(const Block& body) {
+  Exprs values;
+  Exprs others;
+  for (const Statement& statement : body) {
+    const auto* store = std::get_if<Store>(&statement);
+    if (store == nullptr) continue;
+    values.push_back(store->value);
+    others.insert(others.end(), {store->offset, store->guard});
+  }
+  Exprs reads = nodes_of(values, [](const Expr& e) { return e->reads_memory; });
+  for (const Expr& e : reads) {
+    if (e->op == Op::Read || e->op == Op::Inside || e->op == Op::Reduce)
+      others.insert(others.end(), e->args.begin(), e->args.end());
+  }
+  const Exprs excluded = nodes_of(others);
+  std::erase_if(reads, [&](const Expr& e) { return e->op != Op::Read || contains(excluded, e); });
+  return reads;
+}
+
+std::int64_t stride_of(const Expr& read, const Expr& variable) {
+  const std::optional<Affine> line = as_affine(read[1], variable);
+  return line ? as_integer(line->slope).value_or(0) : 0;
+}
+
+/// Gives the reads in a vector loop their Transposes, each with one variable that stands for all
+/// its columns. A row is what one lane reads, with `outer` at `across`, where `is_active`.
+void read_squares(Block& body, const Lanes& lanes, const Expr& outer, const Expr& across,
+                  const Expr& is_active) {
+  Substitution columns;
+  Block squares;
+  for (const Expr& e : plain_reads(body)) {
+    if (stride_of(e, outer) != 1 || !uses(e[1], lanes.variable) ||
+        is_dense_stride(stride_of(e, lanes.variable)))
+      continue;
+    Rewriter mask([&](const Expr& part) {
+      return part->op == Op::Read && uses(part, outer)
+                 ? with_args(part, {part[0], part[1], part[2] & is_active})
+                 : part;
+    });
+    const Expr row = substitute(mask(e), outer, across);
+    Transpose square{{variable("column", e->type)}};
+    for (int lane = 0; lane < lanes.width; ++lane)
+      square.rows.push_back(substitute(row, lanes.variable, lane));
+    columns.add(e, square.columns[0]);
+    squares.emplace_back(std::move(square));
+  }
+  for (Statement& statement : body) {
+    if (auto* store = std::get_if<Store>(&statement)) store->value = columns(store->value);
+  }
+  body.insert(body.begin(), squares.begin(), squares.end());
+}
+
+template <typename Visit>
+void visit_vector_loops(Block& block, const Visit& visit) {
+  for (std::size_t i = 0; i < block.size(); ++i) {
+    if (auto* branch = std::get_if<If>(&block[i])) visit_vector_loops(branch->then, visit);
+    if (const auto* lanes = std::get_if<Lanes>(&block[i]))
+      visit(std::get<For>(block[i + 1]).body, *lanes);
+  }
+}
+
+}  // namespace
+
+Block unroll(const For& loop, std::int64_t count) {
+  Block block;
+  for (std::int64_t i = 0; i < count; ++i) append(block, side_by_side(loop, loop.begin + i, 1));
+  return block;
+}
+
+Block jam_in_squares(const For& loop, int lanes) {
+  const Expr first = variable(loop.variable->name);
+  const Expr across = variable("across");
+  Block body = loop.body;
+  visit_vector_loops(body, [&](Block& inner, const Lanes& along) {
+    read_squares(inner, along, loop.variable, first + across, inside(across, loop.end - first));
+  });
+  std::deque<Iteration> iterations;
+  for (int i = 0; i < lanes; ++i)
+    iterations.emplace_back(loop.variable, first + i,
+                            i == 0 ? boolean(true) : lt(i, loop.end - first));
+  return {Lanes{across, lanes},
+          For{first, loop.begin, loop.end, lanes, interleave(body, iterations)}};
+}
+
+Block jam(const For& loop, std::int64_t count) {
+  const Expr extent = canonical(loop.end - loop.begin);
+  if (extent == count) return side_by_side(loop, loop.begin, count);
+  const Expr first = variable(loop.variable->name);
+  For rest = loop;
+  rest.begin = loop.begin + maximum(extent, 0) / count * count;
+  return {For{first, loop.begin, rest.begin, count, side_by_side(loop, first, count)},
+          std::move(rest)};
+}
+
+}  // namespace opwright::loops

@@ -1,0 +1,155 @@
+#include "cpu/schedule/describe.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "ir/evaluate.h"
+#include "ir/printer.h"
+
+namespace opwright {
+namespace {
+
+std::string names_of(const Exprs& variables, VariableNames& names) {
+  std::vector<std::string> list;
+  for (const Expr& variable : variables) list.push_back(names(variable));
+  return fmt::format("{}", fmt::join(list, ", "));
+}
+
+std::string names_of(const Loops& loops, VariableNames& names) {
+  return names_of(variables_of(loops), names);
+}
+
+std::string place_of(const Span& span) {
+  const Position position = position_of(span);
+  return position.line == 0 ? "" : fmt::format(" ({}:{})", position.file, position.line);
+}
+
+std::string indented(const std::string& text, std::string_view margin) {
+  std::string result;
+  for (const char c : text) {
+    if (result.empty() || result.back() == '\n') result += margin;
+    result += c;
+  }
+  return result;
+}
+
+std::string loops_of(const VectorNest& plan, VariableNames& names) {
+  if (plan.nest.loops.empty()) return "one element";
+  const std::string order = fmt::format("loops {}; ", names_of(plan.nest.loops, names));
+  if (!plan.axis)
+    return fmt::format("{}scalar, as {}{}", order, plan.why_scalar, place_of(plan.nest.span));
+  return fmt::format(
+      "{}vector along {}, {} x {} lanes{}", order, names(plan.axis), plan.unroll, plan.lanes,
+      plan.jammed ? fmt::format(", for {} of {} at once{}", plan.jam, names(plan.jammed),
+                                plan.reads_squares ? ", turned in registers" : "")
+                  : "");
+}
+
+std::string threads_of(const Sweep& sweep, VariableNames& names) {
+  std::vector<std::string> ways;
+  if (!sweep.sliced.empty()) ways.push_back("over " + names_of(sweep.sliced, names));
+  if (!sweep.parted.empty())
+    ways.push_back("by partial results over " + names_of(sweep.parted, names));
+  if (sweep.banded) ways.push_back(fmt::format("by bands of axis {}", *sweep.banded));
+  if (!ways.empty()) return fmt::format("parallel {}", fmt::join(ways, ", and "));
+  return "serial, as every iteration may assign the same element" + place_of(sweep.body.nest.span);
+}
+
+std::string details_of(const TiledProduct& product, VariableNames& names) {
+  std::string text = fmt::format(
+      "    matrix product: rows {}; columns {}; summed {}{}\n", names_of(product.rows, names),
+      names_of(product.columns, names), names_of(product.inner, names),
+      product.batch.empty() ? "" : "; batch " + names_of(product.batch, names));
+  text += fmt::format("    left operand, fused per tile: {}\n", loops_of(product.left.pack, names));
+  text +=
+      fmt::format("    right operand, fused per tile: {}\n", loops_of(product.right.pack, names));
+  text += fmt::format("    sums, in registers and then written out: {}\n",
+                      loops_of(product.unpack, names));
+  return text + "    parallel over tiles, and by partial results where those are few\n";
+}
+
+std::string details_of(const Step& step, VariableNames& names) {
+  if (const auto* product = std::get_if<TiledProduct>(&step)) return details_of(*product, names);
+  if (std::holds_alternative<Fill>(step)) return "    filled, in parallel\n";
+  if (std::holds_alternative<SortRows>(step)) return "    sorted by the runtime, parallel over rows\n";
+  const auto& sweep = std::get<Sweep>(step);
+  if (sweep.body.nest.loops.empty()) return "    one element\n";
+  return fmt::format("    {}\n    {}\n", loops_of(sweep.body, names), threads_of(sweep, names));
+}
+
+std::string scratch_of(const Schedule& schedule, std::span<const Scalar> symbols) {
+  ExprMap<Scalar> known = bind_symbols(schedule.program.symbols, symbols);
+  std::vector<double> live(schedule.steps.size() + 1);
+  bool depends_on_data = false;
+  for (const auto& [id, lifetime] : temporaries_of(schedule)) {
+    const Tensor& tensor = schedule.program.tensors[id];
+    double bytes = bytes_of(tensor.dtype);
+    for (const Expr& size : tensor.shape) {
+      depends_on_data |= size->reads_memory;
+      bytes *= size->reads_memory
+                   ? 0
+                   : std::max(0.0, static_cast<double>(evaluate(size, known).integer));
+    }
+    for (std::size_t step = lifetime.first; step <= lifetime.last; ++step) live[step] += bytes;
+  }
+
+  return fmt::format(
+      "  scratch: {:.0f} bytes of whole temporaries{}, besides chunks, tiles and partial results\n",
+      std::ranges::max(live), depends_on_data ? ", and some whose sizes come from data" : "");
+}
+
+/// Whether the step makes only the start of a stage, whose text is shown with its updates.
+bool only_starts(const Stage& stage, const Step& step) {
+  const auto* sweep = std::get_if<Sweep>(&step);
+  if (sweep == nullptr) return std::holds_alternative<Fill>(step) && !stage.is_pointwise();
+  return sweep->body.nest.writes[0].combine != stage.combine && !stage.is_pointwise();
+}
+
+std::string heading_of(const Schedule& schedule, const Chunked& chunked) {
+  std::vector<std::string> transient;
+  for (const auto& [tensor, made] : chunked.made) {
+    if (made.is_transient) transient.push_back(schedule.program.tensors[tensor].name);
+  }
+  const costs::Grains& grains = schedule.target.grains;
+  VariableNames names;
+  return fmt::format(
+      "  fused for each chunk of {}, of about {} bytes{}{}:\n",
+      names_of(chunked.variables.back(), names),
+      chunked.is_independent ? grains.own_chunk_bytes : grains.chunk_bytes,
+      chunked.is_independent ? ", with chunks in parallel" : "",
+      transient.empty() ? "" : fmt::format("; never whole: {}", fmt::join(transient, ", ")));
+}
+
+std::string describe(const Schedule& schedule, const Step& step) {
+  const Program& program = schedule.program;
+  if (const auto* verify = std::get_if<Verify>(&step))
+    return fmt::format("  check{}\n", place_of(program.checks[verify->check].span));
+  std::string text;
+  if (const auto* chunked = std::get_if<Chunked>(&step)) {
+    for (const Step& inner : chunked->steps) text += describe(schedule, inner);
+    return heading_of(schedule, *chunked) + indented(text, "  ");
+  }
+  VariableNames names;
+  const std::string details = details_of(step, names);
+  for (const TensorId tensor : tensors_written(step)) {
+    const Stage* stage = program.stage_of(tensor);
+    text +=
+        fmt::format("  {} {}{}\n", text.empty() ? "stage" : "fused with",
+                    program.tensors[tensor].name, stage == nullptr ? "" : place_of(stage->span));
+    if (stage != nullptr && !only_starts(*stage, step))
+      text += indented(to_string(program, *stage, names), "    | ");
+  }
+  return text + details;
+}
+
+}  // namespace
+
+std::string describe(Schedule schedule, std::span<const Scalar> symbols) {
+  schedule.program = with_distinct_names(std::move(schedule.program));
+  std::string text;
+  for (const Step& step : schedule.steps) text += describe(schedule, step);
+  return text + scratch_of(schedule, symbols);
+}
+
+}  // namespace opwright

@@ -1,0 +1,104 @@
+#include "cpu/schedule/nest.h"
+
+#include <algorithm>
+
+#include "analysis/access.h"
+#include "analysis/runs.h"
+#include "ir/traverse.h"
+#include "cpu/schedule/costs.h"
+
+namespace opwright {
+
+bool Write::names(const Expr& variable) const {
+  return std::ranges::any_of(index, [&](const Expr& e) { return uses(e, variable); });
+}
+
+bool Nest::names(const Expr& variable) const {
+  return std::ranges::any_of(writes, [&](const Write& write) { return write.names(variable); });
+}
+
+std::vector<TensorId> Nest::targets() const {
+  std::vector<TensorId> tensors;
+  for (const Write& write : writes) {
+    if (std::ranges::count(tensors, write.tensor) == 0) tensors.push_back(write.tensor);
+  }
+  return tensors;
+}
+
+Nest map_expressions(Nest nest, const ExprFunction& function) {
+  for (Loop& loop : nest.loops) {
+    loop.begin = function(loop.begin);
+    loop.end = function(loop.end);
+  }
+  for (Write& write : nest.writes) {
+    for (Expr& e : write.index) e = function(e);
+    write.value = function(write.value);
+    write.guard = function(write.guard);
+    if (write.start) write.start = function(write.start);
+  }
+  return nest;
+}
+
+Exprs expressions_of(const Nest& nest) {
+  Exprs all;
+  map_expressions(nest, [&](const Expr& e) { return all.emplace_back(e); });
+  return all;
+}
+
+Nest init_nest(const Program& program, const Stage& stage) {
+  return {axis_loops(program, stage), {{stage.result, stage.axes, stage.init}}, stage.span};
+}
+
+Nest main_nest(const Program& program, const Stage& stage) {
+  if (stage.is_pointwise()) return init_nest(program, stage);
+  Nest nest{.loops = stage.loops, .span = stage.span};
+  for (const Update& update : stage.updates) {
+    nest.writes.push_back({stage.result, update.index, update.value, update.guard, stage.combine});
+  }
+  const auto is_named = [&](const Loop& loop) { return nest.names(loop.variable); };
+  if (is_gather(program, stage) &&
+      (stage.combine != Combine::Assign || std::ranges::all_of(nest.loops, is_named))) {
+    Write& write = nest.writes[0];
+    write.start = narrow(program.tensors[stage.result].dtype,
+                         Substitution(stage.axes, write.index)(stage.init));
+  }
+  return nest;
+}
+
+Exprs owned_variables(const Facts& outside, const Nest& nest) {
+  const Facts facts = outside.within(nest.loops);
+  Exprs owned = variables_of(nest.loops);
+  for (const TensorId target : nest.targets()) {
+    std::vector<Exprs> indices;
+    for (const Write& write : nest.writes) {
+      if (write.tensor == target) indices.push_back(write.index);
+    }
+    const Exprs determined = determined_variables(facts, nest.loops, indices);
+    std::erase_if(owned, [&](const Expr& variable) { return !contains(determined, variable); });
+  }
+  return owned;
+}
+
+Nest split_runs(const Facts& facts, Nest nest, const Expr& variable) {
+  const Exprs variables = variables_of(nest.loops);
+  const auto place = std::ranges::find(variables, variable) - variables.begin();
+  const std::span<const Expr> inner = std::span(variables).subspan(place + 1);
+  const Exprs roots = expressions_of(nest);
+  Exprs bound;
+  for (const Expr& e : nodes_of(roots, [](const Expr& e) { return e->has_reduce; })) {
+    if (e->op == Op::Reduce) bound.push_back(e[0]);
+  }
+  for (const Expr& e : nodes_of(roots, [&](const Expr& e) { return uses(e, variable); })) {
+    if (uses_any(e, inner) || uses_any(e, bound)) continue;
+    const std::optional<Runs> runs = Runs::of(facts, e, nest.loops[place]);
+    if (!runs || as_integer(e[1]).value_or(costs::kShortestRun) < costs::kShortestRun) continue;
+    nest =
+        map_expressions(std::move(nest), [&](const Expr& part) { return runs->eliminate(part); });
+    nest.loops[place] = runs->run();
+    nest.loops.insert(nest.loops.begin() + place, runs->quotients());
+    break;
+  }
+  return nest;
+}
+
+}  // namespace opwright

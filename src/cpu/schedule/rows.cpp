@@ -1,0 +1,128 @@
+#include "cpu/schedule/rows.h"
+
+#include <algorithm>
+
+#include "analysis/access.h"
+
+namespace opwright {
+namespace {
+
+/// A loop may be cut unless that would starve the vectors of a longer nest.
+bool may_cut(const Program& program, const VectorNest& plan, TensorId tensor, std::size_t axis,
+             const Expr& index) {
+  const Loops& loops = plan.nest.loops;
+  const auto loop = std::ranges::find(loops, index, &Loop::variable);
+  const auto is_summed = [&](const Loop& other) { return !plan.nest.names(other.variable); };
+  return loop != loops.end() && loop->begin == 0 && is_static(*loop, loops) &&
+         loop->end == program.tensors[tensor].shape[axis] &&
+         (index != plan.axis || std::ranges::none_of(loops, is_summed));
+}
+
+/// The loop of `step` along the axis on which a member has `variable`.
+Expr counterpart(const Footprint& member, const Expr& variable, const Footprint& step) {
+  for (const auto& [tensor, loops] : member.loops) {
+    const auto ours = step.loops.find(tensor);
+    const auto axis = std::ranges::find(loops, variable);
+    if (ours != step.loops.end() && axis != loops.end() && ours->second[axis - loops.begin()])
+      return ours->second[axis - loops.begin()];
+  }
+  return {};
+}
+
+/// Whether all that passes between two steps stays in the rows of these two loops.
+bool agree(const Footprint& a, const Expr& of_a, const Footprint& b, const Expr& of_b) {
+  return std::ranges::all_of(a.loops, [&](const auto& entry) {
+    const auto& [tensor, loops] = entry;
+    if (!b.loops.contains(tensor) || !(a.written.contains(tensor) || b.written.contains(tensor)))
+      return true;
+    const auto axis = std::ranges::find(loops, of_a);
+    return axis != loops.end() && b.loops.at(tensor)[axis - loops.begin()] == of_b;
+  });
+}
+
+bool owns(const Footprint& step, const Expr& variable) {
+  return variable && std::ranges::all_of(step.written, [&](TensorId tensor) {
+           return std::ranges::count(step.loops.at(tensor), variable) == 1;
+         });
+}
+
+}  // namespace
+
+Footprint::Footprint(const Schedule& schedule, const Step& whole) : step(&whole) {
+  const Program& program = schedule.program;
+  const auto* sweep = std::get_if<Sweep>(&whole);
+  const auto* fill = std::get_if<Fill>(&whole);
+  const auto touch = [&](TensorId tensor, const Exprs& index) {
+    Exprs& known = loops.try_emplace(schedule.homes[tensor], index).first->second;
+    for (std::size_t axis = 0; axis < index.size(); ++axis) {
+      if (known[axis] != index[axis] ||
+          (sweep != nullptr && !may_cut(program, sweep->body, tensor, axis, index[axis])))
+        known[axis] = {};
+    }
+  };
+  if (sweep != nullptr) {
+    for (const Expr& load : loads_in(expressions_of(sweep->body.nest)))
+      touch(load->tensor, load->args);
+    for (const Write& write : sweep->body.nest.writes) touch(write.tensor, write.index);
+  } else if (fill != nullptr && tensors_read(program.tensors[fill->tensor].shape).empty()) {
+    touch(fill->tensor, axis_variables(program.tensors[fill->tensor].shape.size()));
+  }
+  for (const auto& tensors : {tensors_written(whole), tensors_read(program, whole)}) {
+    for (const TensorId tensor : tensors)
+      loops.try_emplace(schedule.homes[tensor], program.tensors[tensor].shape.size());
+  }
+  for (const TensorId tensor : tensors_written(whole)) written.insert(schedule.homes[tensor]);
+}
+
+bool Footprint::conflicts(const Footprint& other) const {
+  const auto is_touched_by = [](const Footprint& by) {
+    return [&by](TensorId tensor) { return by.loops.contains(tensor); };
+  };
+  return std::ranges::any_of(written, is_touched_by(other)) ||
+         std::ranges::any_of(other.written, is_touched_by(*this));
+}
+
+Rows rows_of(const Program& program, const Footprint& step) {
+  Rows rows{.variables = {{}}};
+  if (step.written.empty()) return rows;
+  const TensorId first = *step.written.begin();
+  for (const int axis : program.tensors[first].layout) {
+    const Expr& variable = step.loops.at(first)[axis];
+    if (!owns(step, variable)) continue;
+    rows.extents.push_back(program.tensors[first].shape[axis]);
+    rows.variables[0].push_back(variable);
+  }
+  return rows;
+}
+
+Rows narrow_rows(const Rows& rows, std::span<const Footprint* const> members,
+                 const Footprint& step) {
+  Rows kept{.variables = std::vector<Exprs>(members.size() + 1)};
+  for (std::size_t axis = 0; axis < rows.extents.size(); ++axis) {
+    Expr ours;
+    for (std::size_t i = 0; i < members.size() && !owns(step, ours); ++i)
+      ours = counterpart(*members[i], rows.variables[i][axis], step);
+    bool suits =
+        !step.written.empty() && owns(step, ours) && !contains(kept.variables.back(), ours);
+    for (std::size_t i = 0; i < members.size() && suits; ++i)
+      suits = agree(*members[i], rows.variables[i][axis], step, ours);
+    if (!suits) continue;
+    kept.extents.push_back(rows.extents[axis]);
+    for (std::size_t i = 0; i < members.size(); ++i)
+      kept.variables[i].push_back(rows.variables[i][axis]);
+    kept.variables.back().push_back(ours);
+  }
+  return kept;
+}
+
+std::optional<std::vector<int>> axes_along(const Exprs& loops, const Exprs& variables) {
+  std::vector<int> axes;
+  for (const Expr& variable : variables) {
+    const auto axis = std::ranges::find(loops, variable);
+    if (axis == loops.end()) return std::nullopt;
+    axes.push_back(static_cast<int>(axis - loops.begin()));
+  }
+  return axes;
+}
+
+}  // namespace opwright

@@ -1,0 +1,13 @@
+#pragma once
+
+#include "analysis/product.h"
+#include "cpu/schedule/vector_axis.h"
+
+namespace opwright {
+
+/// Plans the matrix product that `nest` is. It chooses which loop of each group has unit stride in
+/// the tiles, and which operand gives the rows, so that packing and unpacking move whole vectors.
+TiledProduct tile_product(Program& program, Vectoriser& vectoriser, const Nest& nest,
+                          const MatrixProduct& product);
+
+}  // namespace opwright

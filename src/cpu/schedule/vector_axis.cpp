@@ -1,0 +1,245 @@
+#include "cpu/schedule/vector_axis.h"
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+
+#include "analysis/access.h"
+#include "ir/operation.h"
+#include "ir/traverse.h"
+#include "cpu/schedule/costs.h"
+#include "cpu/schedule/loop_order.h"
+#include "cpu/schedule/register_blocks.h"
+
+namespace opwright {
+namespace {
+
+/// How many times the reductions around it evaluate `e`.
+double repetitions(const Exprs& reductions, const Expr& e) {
+  double count = 1;
+  for (const Expr& reduction : reductions) {
+    if (uses(e, reduction[0]))
+      count *= static_cast<double>(estimate({{}, reduction[1], reduction[2]}));
+  }
+  return count;
+}
+
+Exprs reductions_in(const Exprs& roots) {
+  Exprs nodes = nodes_of(roots, [](const Expr& e) { return e->has_reduce; });
+  ExprSet variables;
+  std::erase_if(
+      nodes, [&](const Expr& e) { return e->op != Op::Reduce || !variables.insert(e[0]).second; });
+  return nodes;
+}
+
+double operation_cost(const Expr& e) {
+  return e->op >= Op::Select ? operation_of(e->op).cost : e->args.empty() ? 0 : 1;
+}
+
+/// Of an operation whose lanes differ.
+double vector_cost(const Expr& e, const Expr& axis, int lanes) {
+  if (e->type != DType::Int64) return operation_cost(e);
+  if (!e->reads_memory && as_affine(e, axis))
+    return 0;  // It only moves an address, or a mask's edge.
+  if (e->op != Op::FloorDiv && e->op != Op::Mod) return 2 * operation_cost(e);
+  const bool is_shift =
+      std::has_single_bit(static_cast<std::uint64_t>(as_integer(e[1]).value_or(0)));
+  return is_shift ? 2 : costs::kDividedLane * lanes;
+}
+
+double access_cost(const Tensor& tensor, const Exprs& index, const Expr& axis, double lane_cost) {
+  const std::optional<std::int64_t> stride = stride_along(tensor, index, axis);
+  if (stride == 0 || stride == 1) return 1;
+  return is_dense_stride(stride.value_or(0)) ? costs::kShuffledAccess : lane_cost;
+}
+
+bool is_batch(const Program& program, const Loop& loop) {
+  return std::ranges::any_of(program.inputs, [&](TensorId input) {
+    const Tensor& tensor = program.tensors[input];
+    return tensor.layout.size() > 2 && loop.end->op == Op::Variable &&
+           loop.end == tensor.shape[tensor.layout[0]] &&
+           loop.end != tensor.shape[tensor.layout.back()];
+  });
+}
+
+/// What one tensor's accesses cost in a vector's share of the body.
+struct Accesses {
+  double as_laid_out = 0;
+  double if_transposed = 0;
+  /// The axis that they all follow, or -1.
+  std::optional<int> axis;
+  /// How many of the tensor's elements they are likely to reach.
+  double elements = 0;
+
+  void add(const Tensor& tensor, const Expr& access, const Loops& loops, const Expr& variable,
+           double scattered, double count) {
+    const int followed = axis_along(access->args, variable).value_or(-1);
+    const auto is_short = [](const Loop& loop) {
+      return estimate(loop) <= costs::kLongestUnrolledLoop;
+    };
+    const bool slides =
+        followed >= 0 &&
+        std::ranges::any_of(loops_used(loops, access[followed]), [&](const Loop& loop) {
+          return loop.variable != variable && is_short(loop);
+        });
+    const double edges = slides ? costs::kSlidingAccess : 0;
+    as_laid_out += count * (edges + access_cost(tensor, access->args, variable, scattered));
+    if_transposed += count * (edges + 1);
+    Loops spanned = loops_used(loops, access);
+    std::erase_if(spanned, is_short);
+    // An image that is sampled is likely to be sampled all over, though fewer loops do so.
+    const auto is_sampled = [](const Expr& index) { return index->reads_memory; };
+    const double size =
+        std::ranges::count_if(access->args, is_sampled) > 1 ? 0 : estimate(tensor);
+    elements = std::max({elements, size, estimate(spanned)});
+    axis = axis.value_or(followed) == followed ? followed : -1;
+  }
+};
+
+}  // namespace
+
+int Vectoriser::lanes_for(const Nest& nest) const {
+  const auto is_narrow = [](const Expr& e) { return e->type == DType::Float32; };
+  const Exprs nodes = nodes_of(expressions_of(nest));
+  const auto is_small = [&](const Expr& e) {
+    return e->op == Op::Load && bytes_of(program_.tensors[e->tensor].dtype) <= 4;
+  };
+  const bool has_doubles = std::ranges::any_of(
+      nest.writes, [](const Write& w) { return w.value->type == DType::Float64; });
+  const bool has_singles =
+      std::ranges::any_of(nodes, is_narrow) || std::ranges::any_of(nodes, is_small);
+  return std::max(target_.vector_bytes / (has_singles && !has_doubles ? 4 : 8), 1);
+}
+
+bool Vectoriser::is_legal(const Nest& nest, const Expr& axis) const {
+  if (bounds_use(nest.loops, axis)) return false;
+  for (const Expr& e :
+       nodes_of(expressions_of(nest), [](const Expr& e) { return e->has_reduce; })) {
+    if (e->op == Op::Reduce && (uses(e[1], axis) || uses(e[2], axis))) return false;
+  }
+  if (std::ranges::count(nest.writes, Combine::Assign, &Write::combine) == 0) return true;
+  // Lanes are stored in order, which is all that a lone assignment in the innermost loop needs.
+  const bool is_in_order =
+      nest.writes.size() == 1 && axis == nest.loops.back().variable && nest.names(axis);
+  return is_in_order || contains(owned_variables(facts_, nest), axis);
+}
+
+VectorChoice Vectoriser::weigh(const Nest& nest, const Expr& axis, double runs) const {
+  if (!is_legal(nest, axis)) return {axis, INFINITY};
+  const int lanes = lanes_for(nest);
+  const Loop& along = *std::ranges::find(nest.loops, axis, &Loop::variable);
+  const auto extent = static_cast<double>(estimate(along));
+  const double passes = std::max(runs, 1.0) * estimate(nest.loops) / extent;
+  const double vectors =
+      passes * std::ceil(extent / (is_batch(program_, along) ? costs::kLikelyBatch : lanes));
+
+  Nest inward = nest;
+  std::ranges::stable_partition(inward.loops,
+                                [&](const Loop& loop) { return loop.variable != axis; });
+  const Nest split = split_runs(facts_, std::move(inward), axis);
+  const Exprs roots = expressions_of(split);
+  const Exprs reductions = reductions_in(roots);
+  VectorChoice choice{axis, passes * costs::kLoopEntry};
+  const bool has_reduction =
+      std::ranges::any_of(nest.loops, [&](const Loop& loop) { return !nest.names(loop.variable); });
+  std::map<TensorId, Accesses> accesses;
+  for (const Expr& e : nodes_of(roots)) {
+    const double count = repetitions(reductions, e);
+    if (!uses(e, axis)) {
+      choice.cost += count * operation_cost(e) *
+                     std::min(passes, estimate(loops_used(split.loops, e)));
+    } else if (e->op == Op::Load) {
+      const Loop* side = has_reduction ? nullptr : square_side(program_, split, e, axis);
+      if (side != nullptr && !contains(owned_variables(facts_, nest), side->variable))
+        side = nullptr;
+      const double scattered =
+          side == nullptr
+              ? lanes * costs::kGatheredLane
+              : costs::kTurnedAccess * lanes /
+                    static_cast<double>(std::clamp<std::int64_t>(estimate(*side), 1, lanes));
+      accesses[e->tensor].add(program_.tensors[e->tensor], e, nest.loops, axis, scattered, count);
+    } else {
+      choice.body_cost += count * vector_cost(e, axis, lanes);
+    }
+  }
+  for (const Write& write : split.writes) {
+    const Expr element = program_.load(write.tensor, write.index);
+    const double share =
+        estimate(loops_used(split.loops, element)) / estimate(split.loops);
+    choice.body_cost += 1;
+    if (write.names(axis)) {
+      accesses[write.tensor].add(program_.tensors[write.tensor], element, nest.loops, axis,
+                                 lanes * costs::kScatteredLane, share);
+    } else {
+      choice.cost += share * passes * extent * costs::kHorizontal;
+      if (write.combine == Combine::Add) choice.body_cost += costs::kWidenedTerm;
+    }
+  }
+
+  for (const auto& [tensor, uses] : accesses) {
+    const int inner = uses.axis.value_or(-1);
+    double copy = INFINITY;
+    if (inner >= 0 && runs > 0) {
+      if (layouts_.may_copy(tensor)) copy = costs::kTransposedElement * uses.elements;
+      if (layouts_.is_at_hand(tensor, inner)) copy = 0;
+    }
+    const bool transposes = copy < vectors * (uses.as_laid_out - uses.if_transposed);
+    if (transposes) choice.transposed[tensor] = inner;
+    choice.cost += transposes ? copy : 0;
+    choice.body_cost += transposes ? uses.if_transposed : uses.as_laid_out;
+  }
+  choice.cost += vectors * choice.body_cost;
+  return choice;
+}
+
+VectorChoice Vectoriser::choose(const Nest& nest, bool may_transpose) const {
+  VectorChoice best{.cost = INFINITY};
+  for (const Loop& loop : nest.loops) {
+    VectorChoice choice = weigh(nest, loop.variable, may_transpose ? 1 : 0);
+    if (choice.cost <= best.cost && std::isfinite(choice.cost)) best = std::move(choice);
+  }
+  return best;
+}
+
+VectorNest Vectoriser::apply(Nest nest, const VectorChoice& choice) {
+  // A target without vectors asks for small code.
+  if (target_.vector_bytes == 0 && choice.axis) return apply(std::move(nest), {});
+  std::map<TensorId, TensorId> stand_ins;
+  for (const auto& [tensor, axis] : choice.transposed)
+    stand_ins[tensor] = layouts_.with_innermost(tensor, axis);
+  Rewriter redirect([&](const Expr& e) {
+    return e->op == Op::Load && stand_ins.contains(e->tensor)
+               ? program_.load(stand_ins[e->tensor], e->args)
+               : e;
+  });
+  nest = map_expressions(std::move(nest), std::ref(redirect));
+  for (Write& write : nest.writes) {
+    if (stand_ins.contains(write.tensor)) write.tensor = stand_ins[write.tensor];
+    layouts_.fix(write.tensor);
+  }
+  double scalar_cost = 1;
+  for (const Expr& e : nodes_of(expressions_of(nest))) {
+    if (e->op == Op::Load && choice.axis && uses(e, choice.axis)) layouts_.fix(e->tensor);
+    scalar_cost += operation_cost(e);
+  }
+
+  VectorNest result{order_loops(program_, std::move(nest), choice.axis), choice.axis};
+  if (!choice.axis) {
+    result.cost = scalar_cost;
+    if (!result.nest.loops.empty()) {
+      result.why_scalar =
+          "each loop either sets the bounds of another, or orders assignments that may collide";
+    }
+    return result;
+  }
+  result.lanes = lanes_for(result.nest);
+  const Loop& loop = *std::ranges::find(result.nest.loops, choice.axis, &Loop::variable);
+  const std::int64_t extent = estimate(loop);
+  while (result.lanes > costs::kFewestLanes && extent <= result.lanes / 2) result.lanes /= 2;
+  block_registers(result, program_, choice.body_cost, target_);
+  result.cost = (choice.body_cost + costs::kLoopEntry) /
+                static_cast<double>(std::min<std::int64_t>(extent, result.lanes));
+  return result;
+}
+
+}  // namespace opwright

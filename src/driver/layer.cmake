@@ -1,2 +1,0 @@
-# The disk cache tells one build of the compiler from another by this hash.
-target_link_options(opwright_driver INTERFACE LINKER:--build-id)

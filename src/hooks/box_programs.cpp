@@ -1,0 +1,59 @@
+#include "hooks/box_programs.h"
+
+#include <algorithm>
+
+#include "analysis/access.h"
+
+namespace opwright {
+namespace {
+
+/// Makes a new symbol the size of an axis. Gives another, for where the axis then starts.
+Expr restrict_axis(Program& program, TensorId tensor, std::size_t axis) {
+  constexpr std::int64_t kOrdinaryLimit = (std::int64_t{1} << 31) - 1;
+  Expr& size = program.tensors[tensor].shape[axis];
+  const std::int64_t limit = Facts(program).range_of(size).high;
+  Expr origin = variable("origin");
+  const Expr extent = variable("extent");
+  program.symbols.insert(program.symbols.end(), {{origin}, {extent}});
+  program.assumptions.insert(
+      program.assumptions.end(),
+      {le(1, extent), le(extent, kOrdinaryLimit), le(origin, limit), le(origin + extent, size)});
+  size = extent;
+  return origin;
+}
+
+}  // namespace
+
+Program compute_box(Program program, const std::vector<std::size_t>& axes) {
+  Stage& stage = program.stages.back();
+  Substitution shift;
+  for (const std::size_t axis : axes)
+    shift.add(stage.axes[axis], stage.axes[axis] + restrict_axis(program, stage.result, axis));
+  stage.init = shift(stage.init);
+  return program;
+}
+
+Program read_box(Program program, TensorId input) {
+  const Exprs& shape = program.tensors[input].shape;
+  Exprs origins;
+  while (origins.size() < shape.size())
+    origins.push_back(restrict_axis(program, input, origins.size()));
+  for (Stage& stage : program.stages) {
+    const Exprs loads = loads_in(expressions_of(stage));
+    const auto load = std::ranges::find(loads, input, [](const Expr& e) { return e->tensor; });
+    if (load == loads.end()) continue;
+    // The load keeps its index, so it stands aside while the loops are shifted.
+    const Expr element = variable("element", (*load)->type);
+    Substitution shift({&*load, 1}, {&element, 1});
+    for (std::size_t axis = 0; axis < shape.size(); ++axis) {
+      const Expr& position = (*load)[axis];
+      shift.add(position, position + origins[axis]);
+      std::ranges::find(stage.loops, position, &Loop::variable)->end = shape[axis];
+    }
+    stage = map_expressions(std::move(stage),
+                            [&](const Expr& e) { return substitute(shift(e), element, *load); });
+  }
+  return program;
+}
+
+}  // namespace opwright

@@ -1,0 +1,237 @@
+#include "hooks/mark_products.h"
+
+#include <algorithm>
+#include <functional>
+#include <initializer_list>
+#include <map>
+#include <set>
+#include <utility>
+
+#include "analysis/access.h"
+#include "analysis/matrix_form.h"
+#include "ir/sites.h"
+#include "ir/traverse.h"
+#include "transform/materialise.h"
+
+namespace opwright {
+namespace {
+
+Loops joined(std::initializer_list<Loops> groups) {
+  Loops all;
+  for (const Loops& group : groups) all.insert(all.end(), group.begin(), group.end());
+  return all;
+}
+
+/// A sum with its products taken out.
+struct Split {
+  /// What one product adds, in the loops that are not summed over.
+  struct Total {
+    Loops loops;
+    Expr condition;
+    Expr value;
+  };
+
+  std::vector<Total> totals;
+  /// The guard and the value of what is left, if anything is.
+  Expr guard;
+  Expr rest;
+};
+
+class Marker {
+ public:
+  explicit Marker(Program& program)
+      : program_(program), sites_(std::make_shared<Sites>(*program.sites)) {
+    program.sites = sites_;
+  }
+
+  /// The stages that this appends are to be visited in turn.
+  void visit_stage(std::size_t position) {
+    Stage stage = program_.stages[position];
+    if (std::ranges::count(sites_->products, stage.result, &ProductSite::result) != 0) return;
+    span_ = stage.span;
+    if (stage.combine == Combine::Add && !added_.contains(stage.result)) split_updates(stage);
+    const Expr init = visit(axis_loops(program_, stage), std::exchange(stage.init, 0));
+    stage = visit_nest(std::move(stage));
+    stage.init = init;
+    program_.stages[position] = std::move(stage);
+  }
+
+  void visit_check(Check& check) {
+    span_ = check.span;
+    check = visit_nest(std::move(check));
+  }
+
+ private:
+  template <typename Part>
+  Part visit_nest(Part part) {
+    const Loops loops = part.loops;
+    ExprMap<Expr> done;
+    return map_expressions(std::move(part), [&](const Expr& e) { return visit(loops, e, done); });
+  }
+
+  Expr visit(const Loops& loops, const Expr& e) {
+    ExprMap<Expr> done;
+    return visit(loops, e, done);
+  }
+
+  /// Takes the products out of the reductions in `e`.
+  Expr visit(const Loops& loops, const Expr& e, ExprMap<Expr>& done) {
+    if (!e->has_reduce) return e;
+    if (const auto found = done.find(e); found != done.end()) return found->second;
+    if (e->op == Op::Reduce) return done[e] = visit_reduction(loops, e, done);
+    Exprs args;
+    for (const Expr& operand : e->args) args.push_back(visit(loops, operand, done));
+    return done[e] = with_args(e, std::move(args));
+  }
+
+  Expr visit_reduction(const Loops& loops, const Expr& e, ExprMap<Expr>& done) {
+    const Loop loop{variable(e[0]->name), visit(loops, e[1], done), visit(loops, e[2], done),
+                    span_};
+    Substitution rename({&e[0], 1}, {&loop.variable, 1});
+    const Sum sum{.loops = joined({loops, {loop}}),
+                  .summed = {loop.variable},
+                  .guard = rename(e[3]),
+                  .value = rename(e[4])};
+    const Split parts =
+        e->reduction == Reduction::Sum ? split(sum) : Split{{}, sum.guard, sum.value};
+    Expr all;
+    if (parts.rest) {
+      all = with_args(e, {loop.variable, loop.begin, loop.end, visit(sum.loops, parts.guard),
+                          visit(sum.loops, parts.rest)});
+    }
+    for (const Split::Total& total : parts.totals) {
+      const Expr term =
+          visit(loops, select(total.condition, total.value, number(e->type, 0)), done);
+      all = all ? all + term : term;
+    }
+    return all;
+  }
+
+  Sum sum_of(const Stage& stage, const Update& update) const {
+    Sum sum{.loops = stage.loops, .guard = update.guard, .value = update.value};
+    const Exprs determined =
+        determined_variables(Facts(program_).within(stage.loops), stage.loops, {&update.index, 1});
+    for (const Expr& v : variables_of(stage.loops)) {
+      if (contains(determined, v)) continue;
+      const auto names = [&](const Expr& index) { return uses(index, v); };
+      (std::ranges::any_of(update.index, names) ? sum.colliding : sum.summed).push_back(v);
+    }
+    sum.scatters_by_data = std::ranges::any_of(update.index, [&](const Expr& index) {
+      return index->reads_memory && uses_any(index, sum.colliding);
+    });
+    return sum;
+  }
+
+  /// Each product is added by an earlier stage, from which this one starts.
+  void split_updates(Stage& stage) {
+    const Tensor tensor = program_.tensors[stage.result];
+    for (const Update& update : std::exchange(stage.updates, {})) {
+      const Split parts = split(sum_of(stage, update));
+      if (parts.rest) stage.updates.push_back({update.index, parts.rest, parts.guard});
+      for (const auto& [loops, condition, value] : parts.totals) {
+        const TensorId link = program_.declare(tensor.name, tensor.dtype, tensor.shape);
+        program_.stages.push_back({link,
+                                   stage.axes,
+                                   stage.init,
+                                   Combine::Add,
+                                   loops,
+                                   {{update.index, value, condition}},
+                                   stage.span});
+        added_.insert(link);
+        stage.init = program_.load(link, stage.axes);
+      }
+    }
+    if (stage.is_pointwise()) stage.loops.clear();
+  }
+
+  Split split(const Sum& sum) {
+    const ProductTerms terms = find_products(program_, sum);
+    std::vector<MatrixForm> forms;
+    for (const ProductTerm& term : terms.products) {
+      const MatrixForm& form = forms.emplace_back(matrix_form(program_, sum, term));
+      if (form.obstacle.empty()) continue;
+      const Expr marker = new_marker();
+      sites_->products.push_back(
+          {.marker = marker->tensor, .obstacle = form.obstacle, .span = span_});
+      return {{}, sum.guard & marker, sum.value};
+    }
+    Split parts{.guard = sum.guard, .rest = terms.rest};
+    for (std::size_t i = 0; i < forms.size(); ++i) {
+      const Expr total = program_.load(define(forms[i]), forms[i].index);
+      parts.totals.push_back(
+          {forms[i].around, forms[i].condition, terms.products[i].wrapped(total)});
+    }
+    return parts;
+  }
+
+  Expr new_marker() {
+    return program_.load(program_.define("is_product", DType::Bool, {}, {}, boolean(true), span_),
+                         {});
+  }
+
+  /// The same for products that differ only in the names of their loops.
+  Fingerprint key_of(const MatrixForm& form) {
+    Fingerprint key;
+    Substitution rename;
+    std::size_t count = 0;
+    for (const Loops* group : {&form.batch, &form.rows, &form.inner, &form.columns}) {
+      key.absorb(group->size());
+      for (const Loop& loop : *group) {
+        if (count == standard_variables_.size()) standard_variables_.push_back(variable("v"));
+        rename.add(loop.variable, standard_variables_[count++]);
+        key.absorb(loop.end->fingerprint);
+      }
+    }
+    for (const Expr& part :
+         {form.left, form.right, form.left_mask, form.right_mask, form.total_mask})
+      key.absorb(rename(part)->fingerprint);
+    return key;
+  }
+
+  /// As part of the product's guard, a mask reaches the products of its derivatives.
+  Expr define_mask(const Loops& loops, const Expr& mask) {
+    return is_true(mask) ? mask : materialise(program_, "mask", loops, mask, span_);
+  }
+
+  /// Elaboration repeats a sum wherever its value is used, and it is computed once.
+  TensorId define(const MatrixForm& form) {
+    const auto [entry, is_new] = defined_.try_emplace(key_of(form));
+    if (!is_new) return entry->second;
+    const Expr marker = new_marker();
+    const Loops of_left = joined({form.batch, form.rows, form.inner});
+    const Loops of_right = joined({form.batch, form.inner, form.columns});
+    const Loops of_total = joined({form.batch, form.rows, form.columns});
+    const Expr left = materialise(program_, "left", of_left, form.left, span_);
+    const Expr right = materialise(program_, "right", of_right, form.right, span_);
+    Expr guard = marker & define_mask(of_left, form.left_mask);
+    guard = guard & define_mask(of_right, form.right_mask);
+    guard = guard & define_mask(of_total, form.total_mask);
+    const Expr total = materialise(program_, "product", of_total, Combine::Add, form.inner,
+                                   {{}, left * right, guard}, span_);
+    sites_->products.push_back(
+        {marker->tensor, left->tensor, right->tensor, total->tensor, {}, span_});
+    return entry->second = total->tensor;
+  }
+
+  Program& program_;
+  std::shared_ptr<Sites> sites_;
+  Span span_;
+  std::map<Fingerprint, TensorId> defined_;
+  Exprs standard_variables_;
+  /// The stages that add a product's total. A scale on that total makes no further product.
+  std::set<TensorId> added_;
+};
+
+}  // namespace
+
+Program mark_products(Program program) {
+  // Which loops are summed is read from the indices as they are meant, whatever the sizes.
+  const bool is_modest = std::exchange(program.has_modest_arithmetic, true);
+  Marker marker(program);
+  for (Check& check : program.checks) marker.visit_check(check);
+  for (std::size_t i = 0; i < program.stages.size(); ++i) marker.visit_stage(i);
+  program.has_modest_arithmetic = is_modest;
+  return prune(std::move(program));
+}
+
+}  // namespace opwright

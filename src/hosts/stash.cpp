@@ -1,0 +1,170 @@
+#include "hosts/stash.h"
+
+#include <algorithm>
+#include <cstring>
+#include <random>
+
+#include "ir/evaluate.h"
+#include "runtime/blocks.h"
+
+namespace opwright {
+
+/// What the stashes of one variant hold.
+struct Stasher::Plan {
+  /// Random, as nothing promises that two tracings of an op put its residuals in one order.
+  Fingerprint identity;
+  std::vector<Symbol> symbols;
+  std::vector<Tensor> residuals;
+  /// Where each residual starts, and then where the last one's padding ends.
+  Exprs offsets;
+};
+
+namespace {
+
+constexpr auto kAlignment = static_cast<std::int64_t>(runtime::kAlignment);
+static_assert(sizeof(Fingerprint) <= kAlignment);
+
+Stasher::Plan make_plan(const Pullback::State& call) {
+  const Program forward = call.halves().forward();
+  Stasher::Plan plan{.symbols = forward.symbols, .offsets = {kAlignment}};
+  std::random_device entropy;
+  for (int word = 0; word < 4; ++word) plan.identity.absorb(entropy());
+  for (const TensorId id : std::span(forward.results).subspan(call.dispatch->shapes.size())) {
+    const Tensor& residual = plan.residuals.emplace_back(forward.tensors[id]);
+    Expr bytes = static_cast<std::int64_t>(bytes_of(residual.dtype));
+    for (const Expr& size : residual.shape) bytes = bytes * maximum(size, 0);
+    plan.offsets.push_back(plan.offsets.back() + ceil_div(bytes, kAlignment) * kAlignment);
+  }
+  return plan;
+}
+
+std::vector<void*> allocate_results(const Dispatch& dispatch, const Allocate& allocate) {
+  const Program& program = dispatch.variant->program(Engine::Compiled);
+  std::vector<void*> places;
+  for (int i = 0; i < std::ssize(program.results); ++i)
+    places.push_back(allocate(i, program.tensors[program.results[i]].dtype, dispatch.shapes[i]));
+  return places;
+}
+
+/// A plan, for the sizes of one call.
+class Contents {
+ public:
+  Contents(const Stasher::Plan& plan, std::span<const Scalar> symbols) : stamp_(plan.identity) {
+    for (const Scalar& symbol : symbols) stamp_.absorb(word_of(symbol));
+    ExprMap<Scalar> known = bind_symbols(plan.symbols, symbols);
+    for (const Tensor& residual : plan.residuals) {
+      std::vector<std::int64_t> shape;
+      for (const Expr& size : residual.shape)
+        shape.push_back(std::max<std::int64_t>(evaluate(size, known).integer, 0));
+      sizes_.push_back(dense_bytes(residual.dtype, shape));
+      residuals_.push_back(dense_array({}, residual.dtype, std::move(shape)));
+    }
+    for (const Expr& offset : plan.offsets) offsets_.push_back(evaluate(offset, known).integer);
+    // No residual's own size has overflowed, so an offset that has is less than the one before.
+    if (!std::ranges::is_sorted(offsets_))
+      throw Error(ErrorKind::Memory, "there is not enough memory for the op's residuals");
+  }
+
+  std::int64_t bytes() const { return residuals_.empty() ? 0 : offsets_.back(); }
+  bool fit_in(std::int64_t room) const { return !residuals_.empty() && bytes() <= room; }
+
+  std::vector<Array> residuals_in(std::byte* stash) const {
+    std::vector<Array> views = residuals_;
+    for (std::size_t i = 0; i < views.size(); ++i) views[i].data = stash + offsets_[i];
+    return views;
+  }
+
+  /// Writes every byte that no residual covers, as a host may compare or store them.
+  void seal(std::byte* stash, std::int64_t room) const {
+    std::memcpy(stash, &stamp_, sizeof(stamp_));
+    std::int64_t written = sizeof(stamp_);
+    for (std::size_t i = 0; i < residuals_.size(); ++i) {
+      std::fill(stash + written, stash + offsets_[i], std::byte{});
+      written = offsets_[i] + sizes_[i];
+    }
+    std::fill(stash + written, stash + room, std::byte{});
+  }
+
+  bool are_in(const Array& stash) const {
+    return stash.dtype == DType::UInt8 && stash.shape.size() == 1 && stash.strides[0] == 1 &&
+           fit_in(stash.shape[0]) && is_aligned(stash.data) &&
+           std::memcmp(stash.data, &stamp_, sizeof(stamp_)) == 0;
+  }
+
+  /// For every dtype.
+  static bool is_aligned(const void* stash) {
+    return reinterpret_cast<std::uintptr_t>(stash) % sizeof(double) == 0;
+  }
+
+ private:
+  Fingerprint stamp_;
+  std::vector<Array> residuals_;
+  Words sizes_;
+  Words offsets_;
+};
+
+}  // namespace
+
+Pullback::State Stasher::start(const Arguments& arguments) const {
+  return {op_, arguments, {operands_}, Engine::Compiled};
+}
+
+std::shared_ptr<const Stasher::Plan> Stasher::known_plan(const Pullback::State& call) const {
+  const auto reading = lock_tables();
+  const auto found = plans_.find(call.dispatch->variant);
+  return found == plans_.end() ? nullptr : found->second;
+}
+
+std::shared_ptr<const Stasher::Plan> Stasher::plan(const Pullback::State& call) const {
+  if (auto known = known_plan(call)) return known;
+  const auto compiling = lock_compiler();
+  auto made = std::make_shared<const Plan>(make_plan(call));
+  const auto writing = lock_tables();
+  std::erase_if(plans_, [](const auto& entry) { return entry.first.expired(); });
+  return plans_.try_emplace(call.dispatch->variant, std::move(made)).first->second;
+}
+
+Room Stasher::room(const Arguments& arguments) const {
+  const auto planned = plan(start(arguments));
+  return {planned->symbols, planned->residuals.empty() ? Expr(0) : planned->offsets.back()};
+}
+
+void Stasher::forward(const Arguments& arguments, std::optional<std::int64_t> bytes,
+                      const Allocate& allocate) const {
+  const Pullback::State call = start(arguments);
+  const Contents contents(*plan(call), call.invocation.symbols);
+  const std::int64_t room = std::max<std::int64_t>(bytes.value_or(contents.bytes()), 1);
+  const std::vector<void*> places = allocate_results(*call.dispatch, allocate);
+  auto* stash =
+      static_cast<std::byte*>(allocate(static_cast<int>(places.size()), DType::UInt8, {&room, 1}));
+  if (!contents.fit_in(room) || !Contents::is_aligned(stash)) {
+    std::fill_n(stash, room, std::byte{});
+    op_.call(arguments, [&](int index, DType, auto) { return places.at(index); });
+    return;
+  }
+  const std::vector<Array> residuals = contents.residuals_in(stash);
+  call.run_forward([&](int index, DType dtype, std::span<const std::int64_t> shape) {
+    if (index < std::ssize(places)) return places[index];
+    const Array& residual = residuals.at(index - places.size());
+    expect(dtype == residual.dtype && std::ranges::equal(shape, residual.shape),
+           "a residual is not as it was planned");
+    return residual.data;
+  });
+  contents.seal(stash, room);
+}
+
+bool Stasher::backward(const Arguments& arguments, std::span<const int> unread,
+                       std::span<const std::optional<Array>> cotangents, const Array& stash,
+                       const Allocate& allocate) const {
+  Pullback::State call = start(arguments);
+  const auto planned = known_plan(call);
+  if (!planned) return false;
+  const Contents contents(*planned, call.invocation.symbols);
+  if (!contents.are_in(stash)) return false;
+  call.residuals = contents.residuals_in(static_cast<std::byte*>(stash.data));
+  call.leave_unread(unread);
+  call.run_backward(cotangents, allocate);
+  return true;
+}
+
+}  // namespace opwright
