@@ -8,9 +8,9 @@
 
 #include "arguments.h"
 #include "arrays.h"
-#include "hooks/hooks.h"
 #include "arrays/views.h"
 #include "gil.h"
+#include "hooks/hooks.h"
 
 namespace opwright::python {
 namespace {

@@ -7,8 +7,8 @@
 #include <tuple>
 #include <vector>
 
-#include "hosts/bound_op.h"
 #include "gil.h"
+#include "hosts/bound_op.h"
 #include "signals.h"
 
 /// What the packages for the frameworks need of the core.

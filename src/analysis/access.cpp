@@ -90,13 +90,13 @@ Exprs determined_variables(const Facts& facts, const Loops& loops, std::span<con
   return determined;
 }
 
-Exprs determined_variables(const Facts& facts, const Stage& stage) {
+Exprs determined_variables(const Facts& facts, const Compute& stage) {
   std::vector<Exprs> indices;
   for (const Update& update : stage.updates) indices.push_back(update.index);
   return determined_variables(facts, stage.loops, indices);
 }
 
-bool is_gather(const Program& program, const Stage& stage) {
+bool is_gather(const Program& program, const Compute& stage) {
   if (stage.updates.size() != 1) return false;
   const Facts facts = Facts(program).within(stage.loops);
   const Exprs determined = determined_variables(facts, stage);
@@ -124,7 +124,7 @@ bool is_gather(const Program& program, const Stage& stage) {
   return true;
 }
 
-bool is_collision_free(const Program& program, const Stage& stage) {
+bool is_collision_free(const Program& program, const Compute& stage) {
   const Facts facts = Facts(program).within(stage.loops);
   if (determined_variables(facts, stage).size() != stage.loops.size()) return false;
   for (std::size_t a = 0; a < stage.updates.size(); ++a) {
@@ -141,7 +141,7 @@ bool is_collision_free(const Program& program, const Stage& stage) {
   return true;
 }
 
-std::optional<Substitution> invert_index(const Stage& stage, const Exprs& index) {
+std::optional<Substitution> invert_index(const Compute& stage, const Exprs& index) {
   const Exprs variables = variables_of(stage.loops);
   Substitution inverse;
   for (const Expr& variable : variables) {
@@ -155,24 +155,13 @@ std::optional<Substitution> invert_index(const Stage& stage, const Exprs& index)
   return inverse;
 }
 
-std::int64_t estimate(const Loop& loop) {
-  constexpr std::int64_t kTypical = 64;
-  return Polynomial::of(loop.extent()).as_constant().value_or(kTypical);
-}
-
-double estimate(const Loops& loops) {
-  double iterations = 1;
-  for (const Loop& loop : loops) iterations *= static_cast<double>(estimate(loop));
-  return iterations;
-}
-
 Loops loops_used(const Loops& loops, const Expr& e) {
   Loops used = loops;
   std::erase_if(used, [&](const Loop& loop) { return !uses(e, loop.variable); });
   return used;
 }
 
-Loops axis_loops(const Program& program, const Stage& stage) {
+Loops axis_loops(const Program& program, const Compute& stage) {
   Loops loops;
   const Exprs& shape = program.tensors[stage.result].shape;
   for (std::size_t axis = 0; axis < shape.size(); ++axis) {

@@ -20,27 +20,24 @@ bool is_static(const Loop& loop, const Loops& loops);
 /// differ in one of them never touch the same element. `facts` hold within `loops`.
 Exprs determined_variables(const Facts& facts, const Loops& loops, std::span<const Exprs> indices);
 /// Those that follow from the element that a stage updates.
-Exprs determined_variables(const Facts& facts, const Stage& stage);
+Exprs determined_variables(const Facts& facts, const Compute& stage);
 
 /// Whether the stage's one update names each element of the result for exactly one value of the
 /// variables that its index uses. Such a stage is a gather: a reduction for each element.
-bool is_gather(const Program& program, const Stage& stage);
+bool is_gather(const Program& program, const Compute& stage);
 
 /// Whether no two iterations or updates of a stage touch the same element.
-bool is_collision_free(const Program& program, const Stage& stage);
+bool is_collision_free(const Program& program, const Compute& stage);
 
 /// Each loop's variable in terms of the stage's axes, if each is alone on an axis of `index`, with
 /// a step of one.
-std::optional<Substitution> invert_index(const Stage& stage, const Exprs& index);
+std::optional<Substitution> invert_index(const Compute& stage, const Exprs& index);
 
-/// A loop's extent if that is a constant, and else a typical one.
-std::int64_t estimate(const Loop& loop);
-double estimate(const Loops& loops);
 /// Those of `loops` whose variables `e` uses.
 Loops loops_used(const Loops& loops, const Expr& e);
 
 /// A pointwise stage's axes as loops.
-Loops axis_loops(const Program& program, const Stage& stage);
+Loops axis_loops(const Program& program, const Compute& stage);
 
 /// The distinct loads under `roots`.
 Exprs loads_in(const Exprs& roots);

@@ -27,10 +27,7 @@ Facts facts_at(const Program& program, TensorId tensor, const Exprs& axes) {
   return Facts(program).within(axis_loops(program, {.result = tensor, .axes = axes}));
 }
 
-Positions positions_read(const Dependence& source, const Expr& access, Simplifier& simplify) {
-  Exprs index = access->args;
-  // Each place in a sorted row depends on the whole row.
-  if (access->op == Op::Order) index.back() = variable("any");
+Positions positions_read(const Dependence& source, const Exprs& index, Simplifier& simplify) {
   Substitution at(source.axes, index);
   Positions positions = source.positions;
   for (Expr& position : positions) {
@@ -50,25 +47,25 @@ void add_reads(const Dependences& known, const Facts& facts, const Exprs& roots,
   Simplifier simplify(facts);
   for (const Expr& node : nodes_of(roots, enter)) {
     if (const auto source = known.find(node->tensor); source != known.end())
-      reads.push_back(positions_read(source->second, node, simplify));
+      reads.push_back(positions_read(source->second, node->args, simplify));
   }
   for (const Expr& e : reductions)
     add_reads(known, facts.within({{e[0], e[1], e[2]}}), e->args, reads);
 }
 
 /// Restates a position that uses a stage's loops by the element that `update` writes, if it can.
-Expr in_terms_of_axes(const Facts& facts, const Stage& stage, const Update& update,
+Expr in_terms_of_axes(const Facts& facts, const Compute& stage, const Update& update,
                       const Expr& position) {
   for (std::size_t axis = 0; axis < update.index.size(); ++axis) {
     if (facts.proves_equal(position, update.index[axis])) return stage.axes[axis];
   }
-  const Stage used{.axes = stage.axes, .loops = loops_used(stage.loops, position)};
+  const Compute used{.axes = stage.axes, .loops = loops_used(stage.loops, position)};
   std::optional<Substitution> inverse = invert_index(used, update.index);
   return inverse ? (*inverse)(position) : Expr();
 }
 
 std::vector<Positions> reads_of(const Program& program, const Dependences& known,
-                                const Stage& stage) {
+                                const Compute& stage) {
   std::vector<Positions> reads;
   add_reads(known, facts_at(program, stage.result, stage.axes), {stage.init}, reads);
   const Facts facts = Facts(program).within(stage.loops);
@@ -99,7 +96,7 @@ bool is_determined(const Program& program, const Exprs& axes, const Expr& positi
 }
 
 /// Keeps the positions on which all of a stage's reads agree.
-Positions common_positions(const Program& program, const Stage& stage,
+Positions common_positions(const Program& program, const Compute& stage,
                            const std::vector<Positions>& reads) {
   const Facts facts = facts_at(program, stage.result, stage.axes);
   Positions common = reads.front();
@@ -111,6 +108,14 @@ Positions common_positions(const Program& program, const Stage& stage,
     if (!std::ranges::all_of(reads, agrees)) common[axis] = {};
   }
   return common;
+}
+
+/// Each place in a sorted row depends on the whole row.
+Compute with_same_reads(const Program& program, const Sort& sort) {
+  const Exprs axes = axis_variables(program.tensors[sort.result].shape.size());
+  Exprs index = axes;
+  index.back() = variable("any");
+  return {.result = sort.result, .axes = axes, .init = program.load(sort.keys, index)};
 }
 
 std::vector<AxisPair> pairs_of(const Program& program, TensorId result, TensorId input,
@@ -135,10 +140,12 @@ std::vector<AxisPair> pairs_of(const Program& program, TensorId result, TensorId
 std::vector<IndependentAxes> independent_axes(const Program& program, TensorId input) {
   const Exprs axes = axis_variables(program.tensors[input].shape.size());
   Dependences known = {{input, {axes, axes}}};
-  for (const Stage& stage : program.stages) {
+  const auto follow = [&](const Compute& stage) {
     const std::vector<Positions> reads = reads_of(program, known, stage);
     if (!reads.empty()) known[stage.result] = {stage.axes, common_positions(program, stage, reads)};
-  }
+  };
+  for (const Stage& stage : program.stages)
+    match(stage, follow, [&](const Sort& sort) { follow(with_same_reads(program, sort)); });
   std::vector<IndependentAxes> all;
   for (const TensorId result : program.results) {
     IndependentAxes& pairs = all.emplace_back();

@@ -1,5 +1,6 @@
 #include "analysis/index_sources.h"
 
+#include <algorithm>
 #include <ranges>
 
 #include "ir/traverse.h"
@@ -8,7 +9,7 @@ namespace opwright {
 namespace {
 
 /// The indices and the loop bounds of a stage.
-Exprs indices_of(const Stage& stage) {
+Exprs indices_of(const Compute& stage) {
   Exprs indices;
   for (const Loop& loop : stage.loops) indices.insert(indices.end(), {loop.begin, loop.end});
   for (const Update& update : stage.updates)
@@ -28,10 +29,14 @@ std::set<TensorId> index_sources(const Program& program) {
     const DType dtype = program.tensors[result].dtype;
     if (!is_float(dtype) && dtype != DType::Bool) sources.insert(result);
   }
+  const auto is_source = [&](TensorId tensor) { return sources.contains(tensor); };
   for (const Stage& stage : std::views::reverse(program.stages)) {
-    const std::vector<TensorId> read = sources.contains(stage.result)
+    const Exprs indices = match(
+        stage, [](const Compute& compute) { return indices_of(compute); },
+        [](const Sort&) { return Exprs(); });
+    const std::vector<TensorId> read = std::ranges::any_of(results_of(stage), is_source)
                                            ? tensors_read(program, stage)
-                                           : tensors_read(indices_of(stage));
+                                           : tensors_read(indices);
     sources.insert(read.begin(), read.end());
   }
   return sources;

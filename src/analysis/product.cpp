@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "analysis/access.h"
+#include "analysis/estimate.h"
 #include "ir/traverse.h"
 
 namespace opwright {
@@ -121,7 +122,7 @@ bool Operand::uses(const Expr& variable) const {
   return std::ranges::any_of(factors, has) || std::ranges::any_of(conditions, has);
 }
 
-std::optional<MatrixProduct> match_product(const Program& program, const Stage& stage) {
+std::optional<MatrixProduct> match_product(const Program& program, const Compute& stage) {
   if (stage.combine != Combine::Add || stage.updates.size() != 1) return std::nullopt;
   const Update& update = stage.updates[0];
   Operand all{.conditions = flatten(Op::And, update.guard)};

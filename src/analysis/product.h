@@ -43,6 +43,6 @@ struct MatrixProduct {
 bool is_zeroed_scale(const Expr& e);
 
 /// Matches only where each element of both operands is used several times.
-std::optional<MatrixProduct> match_product(const Program& program, const Stage& stage);
+std::optional<MatrixProduct> match_product(const Program& program, const Compute& stage);
 
 }  // namespace opwright

@@ -21,20 +21,16 @@ bool is_boundary(const Program& program, TensorId tensor) {
   const auto lists = [&](const std::vector<TensorId>& tensors) {
     return std::ranges::count(tensors, tensor) != 0;
   };
-  const auto of_rule = [&](const GradientRule& rule) {
-    return lists(rule.arguments) || lists(rule.results) || lists(rule.cotangents);
-  };
   const Sites& sites = *program.sites;
-  return std::ranges::any_of(program.gradient_rules, of_rule) ||
+  return is_rule_boundary(program, tensor) ||
          std::ranges::any_of(sites.calls, lists, &CallSite::results) ||
          std::ranges::count(sites.products, tensor, &ProductSite::result) != 0;
 }
 
 /// What a load of a temporary gives, if each update writes an element at most once.
 Expr definition_of(const Program& program, const Expr& load) {
-  const Stage* stage = program.stage_of(load->tensor);
-  if (stage == nullptr || stage->init->op == Op::Order || is_boundary(program, load->tensor))
-    return {};
+  const Compute* stage = program.compute_of(load->tensor);
+  if (stage == nullptr || is_boundary(program, load->tensor)) return {};
   Expr value = stage->init;
   for (const Update& update : stage->updates) {
     std::optional<Substitution> inverse = invert_index(*stage, update.index);

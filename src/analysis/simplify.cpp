@@ -4,6 +4,7 @@
 #include <numeric>
 #include <utility>
 
+#include "analysis/access.h"
 #include "ir/operation.h"
 #include "ir/traverse.h"
 
@@ -12,7 +13,7 @@ namespace {
 
 /// Simplifies bounds from the outside in. Returns whether the loops may run at all.
 template <typename Part>
-bool simplify_loops(const Facts& outside, Part& part) {
+bool simplify_loops(const Facts& outside, Part& part, Part (*map)(Part, const ExprFunction&)) {
   Facts facts = outside;
   for (std::size_t i = 0; i < part.loops.size();) {
     Simplifier simplify(facts);
@@ -28,23 +29,16 @@ bool simplify_loops(const Facts& outside, Part& part) {
     }
     Substitution only_value({&loop.variable, 1}, {&loop.begin, 1});
     part.loops.erase(part.loops.begin() + static_cast<std::ptrdiff_t>(i));
-    part = map_expressions(std::move(part), [&](const Expr& e) { return only_value(e); });
+    part = map(std::move(part), [&](const Expr& e) { return only_value(e); });
   }
   return true;
 }
 
-Stage simplify_stage(const Program& program, const Facts& facts, Stage stage) {
-  const Exprs& shape = program.tensors[stage.result].shape;
-  if (stage.init->op != Op::Order) {
-    Loops axes;
-    for (std::size_t axis = 0; axis < shape.size(); ++axis)
-      axes.push_back({stage.axes[axis], 0, shape[axis]});
-    stage.init = Simplifier(facts.within(axes))(stage.init);
-  }
+Compute simplify_stage(const Program& program, const Facts& facts, Compute stage) {
+  stage.init = Simplifier(facts.within(axis_loops(program, stage)))(stage.init);
   if (stage.is_pointwise()) return stage;
 
-  const Expr init = std::exchange(stage.init, 0);
-  if (!simplify_loops(facts, stage)) stage.updates.clear();
+  if (!simplify_loops(facts, stage, map_updates)) stage.updates.clear();
   Simplifier simplify(facts.within(stage.loops));
   for (Update& update : stage.updates) {
     for (Expr& index : update.index) index = simplify(index);
@@ -53,7 +47,6 @@ Stage simplify_stage(const Program& program, const Facts& facts, Stage stage) {
   }
   std::erase_if(stage.updates, [](const Update& update) { return is_false(update.guard); });
   if (stage.is_pointwise()) stage.loops.clear();
-  stage.init = init;
   return stage;
 }
 
@@ -178,13 +171,13 @@ Expr unrolled(const Expr& reduction, std::int64_t extent) {
   return result;
 }
 
-Stage simplify(const Program& program, Stage stage) {
+Compute simplify(const Program& program, Compute stage) {
   return simplify_stage(program, Facts(program), std::move(stage));
 }
 
 Check simplify(const Program& program, Check check) {
   const Facts facts(program);
-  if (!simplify_loops(facts, check)) check.failure = boolean(false);
+  if (!simplify_loops(facts, check, map_expressions)) check.failure = boolean(false);
   Simplifier simplify(facts.within(check.loops));
   check.failure = simplify(check.failure);
   return check;
@@ -196,7 +189,8 @@ Program simplify(Program program) {
   for (Tensor& tensor : program.tensors) {
     for (Expr& size : tensor.shape) size = simplify_size(size);
   }
-  for (Stage& stage : program.stages) stage = simplify_stage(program, facts, std::move(stage));
+  for (Compute& stage : computes_of(program))
+    stage = simplify_stage(program, facts, std::move(stage));
   return prune(std::move(program));
 }
 

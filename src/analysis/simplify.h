@@ -30,7 +30,7 @@ class Simplifier {
 Expr unrolled(const Expr& reduction, std::int64_t extent);
 
 /// Also drops loops of one iteration, and updates that never happen.
-Stage simplify(const Program& program, Stage stage);
+Compute simplify(const Program& program, Compute stage);
 Check simplify(const Program& program, Check check);
 Program simplify(Program program);
 

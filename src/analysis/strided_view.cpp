@@ -35,8 +35,10 @@ bool StridedView::add_condition(const Expr& condition, const Exprs& axes) {
   return true;
 }
 
-std::optional<StridedView> StridedView::of(const Program& program, const Stage& stage) {
-  const Tensor& result = program.tensors[stage.result];
+std::optional<StridedView> StridedView::of(const Program& program, TensorId tensor) {
+  if (program.compute_of(tensor) == nullptr) return std::nullopt;
+  const Compute& stage = *program.compute_of(tensor);
+  const Tensor& result = program.tensors[tensor];
   if (!stage.is_pointwise() || !tensors_read(result.shape).empty()) return std::nullopt;
   StridedView view;
   Expr value = stage.init;

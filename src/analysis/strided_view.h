@@ -12,7 +12,7 @@ namespace opwright {
 ///     result[i, j] = source[2 * j + 1, i] if i < n else 0
 class StridedView {
  public:
-  static std::optional<StridedView> of(const Program& program, const Stage& stage);
+  static std::optional<StridedView> of(const Program& program, TensorId tensor);
 
   TensorId source() const { return source_; }
   /// The stage's elements within `source`, if all of them are there. `known` has the symbols.

@@ -13,11 +13,13 @@ Activity::Activity(const Program& program, std::span<const TensorId> sources)
   for (bool changed = true; changed;) {
     const std::vector<bool> before = tensors_;
     expressions_.clear();
-    for (const Stage& stage : program.stages) {
+    const auto follow = [&](const Compute& stage) {
       const auto varies = [&](const Update& update) { return of(update.value); };
       if (of(stage.init) || std::ranges::any_of(stage.updates, varies))
         tensors_[stage.result] = true;
-    }
+    };
+    // Positions are integers. So only a `Compute` is ever active, and needs a derivative.
+    for (const Stage& stage : program.stages) match(stage, follow, [](const Sort&) {});
     for (const GradientRule& rule : program.gradient_rules) {
       if (std::ranges::none_of(rule.arguments,
                                [&](TensorId argument) { return of_tensor(argument); }))

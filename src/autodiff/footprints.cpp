@@ -7,6 +7,7 @@
 #include <ranges>
 #include <utility>
 
+#include "analysis/access.h"
 #include "analysis/polynomial.h"
 #include "autodiff/residuals.h"
 #include "ir/evaluate.h"
@@ -18,7 +19,7 @@ namespace {
 
 constexpr std::size_t kMostAxes = 8;
 
-/// Rewrites the loads and sorts of expressions, outermost first, knowing the loops around each.
+/// Rewrites the loads of expressions, outermost first, knowing the loops around each.
 class LoadRewriter {
  public:
   using Rule = std::function<Expr(const Expr& load, const Loops& loops)>;
@@ -53,15 +54,15 @@ class LoadRewriter {
 Program rewrite_loads(Program program, const LoadRewriter::Rule& rule) {
   const Program original = program;
   LoadRewriter outside(rule, {});
-  for (Stage& stage : program.stages) {
-    Loops axes;
-    for (const Expr& size : original.tensors[stage.result].shape)
-      axes.push_back({stage.axes[axes.size()], 0, size});
-    const Expr init = LoadRewriter(rule, axes)(std::exchange(stage.init, boolean(false)));
+  for (Compute& stage : computes_of(program)) {
+    stage.init = LoadRewriter(rule, axis_loops(original, stage))(stage.init);
     LoadRewriter inside(rule, stage.loops);
-    stage = map_expressions(std::move(stage), std::ref(inside));
-    stage.init = init;
-    for (Expr& size : program.tensors[stage.result].shape) size = outside(size);
+    stage = map_updates(std::move(stage), std::ref(inside));
+  }
+  for (const Stage& stage : program.stages) {
+    for (const TensorId result : results_of(stage)) {
+      for (Expr& size : program.tensors[result].shape) size = outside(size);
+    }
   }
   for (Check& check : program.checks) {
     LoadRewriter inside(rule, check.loops);
@@ -177,7 +178,7 @@ std::vector<bool> inputs_read(const Program& program) {
   };
   for (const Stage& stage : program.stages) {
     mark(tensors_read(program, stage));
-    mark(hook_operands(program, stage.result));
+    for (const TensorId result : results_of(stage)) mark(hook_operands(program, result));
   }
   for (const Check& check : program.checks) mark(tensors_read(expressions_of(check)));
   std::vector<bool> read;
@@ -200,6 +201,9 @@ Footprints::Footprints(Program backward, std::size_t count, std::size_t residual
     return std::ranges::none_of(tensors_read({site.element}),
                                 [&](TensorId tensor) { return is_late[tensor]; });
   };
+  for (const Stage& stage : backward_.stages) {
+    for (const TensorId operand : whole_operands_of(stage)) is_saved_whole_[operand] = true;
+  }
   rewrite_loads(backward_, [&](const Expr& load, const Loops& loops) {
     if (std::ranges::count(inputs.first(count), load->tensor) == 0) return load;
     const std::optional<Site> site = SiteFinder(backward_, load, loops).site(axes_);

@@ -86,8 +86,8 @@ Program differentiate_forward(Program program, std::span<const TensorId> sources
     program.tensors[tangents[i]].is_derivative = true;
   }
 
-  for (Stage stage : stages) {
-    if (!activity.of_tensor(stage.result)) continue;
+  const auto derive = [&](Compute stage) {
+    if (!activity.of_tensor(stage.result)) return;
     const Winners& wins = winners.at(stage.result);
     const Tensor primal = program.tensors[stage.result];
     stage.init = select(wins.init, tangent.of(stage.init), number(stage.init->type, 0));
@@ -101,7 +101,8 @@ Program differentiate_forward(Program program, std::span<const TensorId> sources
     const TensorId result = program.declare("t_" + primal.name, primal.dtype, primal.shape);
     tangent.tensors[std::exchange(stage.result, result)] = result;
     program.stages.push_back(std::move(stage));
-  }
+  };
+  for (const Stage& stage : stages) match(stage, derive, [](const Sort&) {});
 
   for (const TensorId result : std::vector(program.results)) {
     const Tensor primal = program.tensors[result];

@@ -22,14 +22,19 @@ class Degrees {
     std::set<TensorId> under_rules;
     for (const GradientRule& rule : program.gradient_rules)
       under_rules.insert(rule.results.begin(), rule.results.end());
-    for (const Stage& stage : program.stages)
-      tensors_[stage.result] = under_rules.contains(stage.result) ? opaque(of(stage)) : of(stage);
+    for (const Stage& stage : program.stages) {
+      const Degree degree = std::visit([this](const auto& kind) { return of(kind); }, stage);
+      for (const TensorId result : results_of(stage))
+        tensors_[result] = under_rules.contains(result) ? opaque(degree) : degree;
+    }
   }
 
   Degree of_tensor(TensorId tensor) const { return tensors_[tensor]; }
 
  private:
-  Degree of(const Stage& stage) {
+  Degree of(const Sort& sort) const { return opaque(of_tensor(sort.keys)); }
+
+  Degree of(const Compute& stage) {
     Degree values = of(stage.init);
     Exprs control;
     for (const Loop& loop : stage.loops) control.insert(control.end(), {loop.begin, loop.end});
@@ -60,8 +65,7 @@ class Degrees {
   Degree derive(const Expr& e) {
     const Degree operands = greatest(e->args);
     switch (e->op) {
-      case Op::Load:
-      case Op::Order: return std::max(of_tensor(e->tensor), operands);
+      case Op::Load: return std::max(of_tensor(e->tensor), operands);
       case Op::Cast:
       case Op::Narrow:
       case Op::Select:

@@ -1,11 +1,12 @@
 #include "autodiff/residuals.h"
 
 #include <algorithm>
+#include <ranges>
 
 namespace opwright {
 namespace {
 
-bool any_marked(const std::vector<TensorId>& tensors, const std::vector<bool>& marks) {
+bool any_marked(std::span<const TensorId> tensors, const std::vector<bool>& marks) {
   return std::ranges::any_of(tensors, [&](TensorId tensor) { return marks[tensor]; });
 }
 
@@ -21,14 +22,18 @@ void keep_checks(Program& gradient, std::size_t first_cotangent, bool backward) 
   });
 }
 
-bool is_worth_saving(const Program& program, const Stage& stage) {
-  const bool has_known_shape = tensors_read(program.tensors[stage.result].shape).empty();
+bool is_costly(const Compute& stage) {
+  if (stage.is_pointwise()) return stage.init->has_reduce;
   // Who assigned last is found from indices alone, and then never has to exist whole.
-  const bool only_numbers_updates =
-      !stage.is_pointwise() && stage.combine == Combine::Assign &&
-      std::ranges::none_of(stage.updates, [](const Update& u) { return u.value->reads_memory; });
-  return has_known_shape && !only_numbers_updates && !program.is_result(stage.result) &&
-         (!stage.is_pointwise() || stage.init->has_reduce || stage.init->op == Op::Order);
+  return stage.combine != Combine::Assign ||
+         std::ranges::any_of(stage.updates, [](const Update& u) { return u.value->reads_memory; });
+}
+
+bool is_worth_saving(const Program& program, const Stage& stage, TensorId result) {
+  return tensors_read(program.tensors[result].shape).empty() && !program.is_result(result) &&
+         match(
+             stage, [](const Compute& compute) { return is_costly(compute); },
+             [](const Sort&) { return true; });
 }
 
 }  // namespace
@@ -36,8 +41,10 @@ bool is_worth_saving(const Program& program, const Stage& stage) {
 std::vector<bool> dependents_of(const Program& program, std::span<const TensorId> inputs) {
   std::vector<bool> marks(program.tensors.size());
   for (const TensorId input : inputs) marks[input] = true;
-  for (const Stage& stage : program.stages)
-    marks[stage.result] = any_marked(tensors_read(program, stage), marks);
+  for (const Stage& stage : program.stages) {
+    const bool depends = any_marked(tensors_read(program, stage), marks);
+    for (const TensorId result : results_of(stage)) marks[result] = depends;
+  }
   return marks;
 }
 
@@ -46,12 +53,17 @@ std::vector<TensorId> choose_residuals(const Program& gradient, std::size_t firs
   std::vector<bool> needed(gradient.tensors.size());
   for (const TensorId result : gradient.results) needed[result] = true;
   std::vector<TensorId> residuals;
-  for (auto stage = gradient.stages.rbegin(); stage != gradient.stages.rend(); ++stage) {
-    if (!needed[stage->result]) continue;
-    if (!backward[stage->result] && is_worth_saving(gradient, *stage)) {
-      residuals.push_back(stage->result);
+  for (const Stage& stage : std::views::reverse(gradient.stages)) {
+    // A stage's results are saved together, or computed again together.
+    const std::span<const TensorId> results = results_of(stage);
+    const auto is_saved = [&](TensorId result) {
+      return !backward[result] && is_worth_saving(gradient, stage, result);
+    };
+    if (!any_marked(results, needed)) continue;
+    if (std::ranges::all_of(results, is_saved)) {
+      residuals.insert(residuals.end(), results.begin(), results.end());
     } else {
-      for (const TensorId operand : tensors_read(gradient, *stage)) needed[operand] = true;
+      for (const TensorId operand : tensors_read(gradient, stage)) needed[operand] = true;
     }
   }
   return residuals;
@@ -66,8 +78,9 @@ Program forward_half(Program gradient, std::size_t first_cotangent,
     if (gradient.is_result(residual)) {  // The user may write to a result.
       const Tensor tensor = gradient.tensors[residual];
       const Exprs axes = axis_variables(tensor.shape.size());
-      residual = gradient.define(tensor.name + "_saved", tensor.dtype, tensor.shape, axes,
-                                 gradient.load(residual, axes), gradient.stage_of(residual)->span);
+      residual =
+          gradient.define(tensor.name + "_saved", tensor.dtype, tensor.shape, axes,
+                          gradient.load(residual, axes), span_of(*gradient.stage_of(residual)));
     }
     gradient.results.push_back(residual);
   }
@@ -80,7 +93,7 @@ Program backward_half(Program gradient, std::size_t first_cotangent,
   gradient.gradient_rules.clear();
   gradient.inputs.insert(gradient.inputs.end(), residuals.begin(), residuals.end());
   std::erase_if(gradient.stages, [&](const Stage& stage) {
-    return std::ranges::find(residuals, stage.result) != residuals.end();
+    return std::ranges::any_of(residuals, [&](TensorId saved) { return defines(stage, saved); });
   });
   return prune(std::move(gradient));
 }

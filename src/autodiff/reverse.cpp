@@ -42,10 +42,10 @@ class Reversal {
 
   void seed(TensorId result, TensorId cotangent, bool may_be_dead = false) {
     const Tensor& tensor = program_.tensors[result];
-    Stage copy{.result = result, .axes = axis_variables(tensor.shape.size())};
+    Compute copy{.result = result, .axes = axis_variables(tensor.shape.size())};
     const Expr value = cast(widened(tensor.dtype), program_.load(cotangent, copy.axes));
     const Stage* definition = program_.stage_of(result);
-    copy.span = definition == nullptr ? Span{} : definition->span;
+    copy.span = definition == nullptr ? Span{} : span_of(*definition);
     pending_[result].push_back(
         {result, axis_loops(program_, copy), {{copy.axes, value}}, copy.span, !may_be_dead});
   }
@@ -53,7 +53,7 @@ class Reversal {
   void run() {
     const std::vector<Stage> stages = in_order_of_differentiation(program_);
     const std::vector<GradientRule> rules = program_.gradient_rules;
-    for (const Stage& stage : std::views::reverse(stages)) {
+    const auto visit = [&](const Compute& stage) {
       const auto rule = std::ranges::find_if(rules, [&](const GradientRule& candidate) {
         return std::ranges::count(candidate.results, stage.result) != 0;
       });
@@ -62,7 +62,8 @@ class Reversal {
       } else if (stage.result == rule->results.front()) {
         follow(*rule);
       }
-    }
+    };
+    for (const Stage& stage : std::views::reverse(stages)) match(stage, visit, [](const Sort&) {});
   }
 
   /// Sums what has been sent to a tensor, with a stage for each contribution.
@@ -83,8 +84,8 @@ class Reversal {
     Expr so_far = number(type, 0);
     for (Contribution& part : contributions) {
       const TensorId sum = program_.declare(name, type, primal.shape);
-      program_.stages.push_back(
-          {sum, axes, so_far, Combine::Add, part.loops, part.updates, part.span});
+      program_.stages.emplace_back(
+          Compute{sum, axes, so_far, Combine::Add, part.loops, part.updates, part.span});
       so_far = program_.load(sum, axes);
     }
     return so_far->tensor;
@@ -95,7 +96,7 @@ class Reversal {
     return std::ranges::none_of(pending_[tensor], &Contribution::reaches_all);
   }
 
-  void reverse(const Stage& stage) {
+  void reverse(const Compute& stage) {
     const bool may_be_dead = has_dead_elements(stage.result);
     const TensorId adjoint = collect(stage.result);
     const Winners& winners = winners_.at(stage.result);
@@ -130,32 +131,28 @@ class Reversal {
       return;
     const bool may_be_dead = std::ranges::any_of(
         rule.results, [&](TensorId result) { return has_dead_elements(result); });
-    std::map<TensorId, TensorId> copies;
+    Redirects copies;
     const std::vector<Stage> stages = program_.stages;
     for (std::size_t i = 0; i < rule.results.size(); ++i)
       copies[rule.cotangents[i]] = collect(rule.results[i]);
-    Rewriter redirect([&](const Expr& e) {
-      if (!copies.contains(e->tensor)) return e;
-      const TensorId copy = copies[e->tensor];
-      return e->op == Op::Order ? order(copy, e->descending, e->args)
-                                : program_.load(copy, e->args);
-    });
-    const auto is_affected = [&](const Exprs& expressions) {
-      return std::ranges::any_of(tensors_read(expressions),
-                                 [&](TensorId t) { return copies.contains(t); });
+    const auto is_affected = [&](std::span<const TensorId> operands) {
+      return std::ranges::any_of(operands, [&](TensorId t) { return copies.contains(t); });
     };
     for (const Stage& stage : stages) {
-      if (!is_affected(expressions_of(stage))) continue;
-      Stage copy = map_expressions(stage, std::ref(redirect));
-      const Tensor tensor = program_.tensors[stage.result];
-      copies[stage.result] = copy.result =
-          program_.declare(tensor.name, tensor.dtype, tensor.shape);
+      if (!is_affected(tensors_read(program_, stage))) continue;
+      Stage copy = redirect(stage, copies);
+      for (TensorId& result : results_of(copy)) {
+        Tensor tensor = program_.tensors[result];
+        for (Expr& size : tensor.shape) size = redirect_loads(copies)(size);
+        const TensorId original = result;
+        copies[original] = result = program_.declare(tensor.name, tensor.dtype, tensor.shape);
+      }
       program_.stages.push_back(std::move(copy));
     }
     copy_calls(program_, copies);
     for (const Check& check : std::vector(program_.checks)) {
-      if (is_affected(expressions_of(check)))
-        program_.checks.push_back(map_expressions(check, std::ref(redirect)));
+      if (is_affected(tensors_read(expressions_of(check))))
+        program_.checks.push_back(map_expressions(check, redirect_loads(copies)));
     }
     for (std::size_t i = 0; i < rule.arguments.size(); ++i) {
       const TensorId gradient = rule.gradients[i];
@@ -188,10 +185,10 @@ Program differentiate_reverse(Program program, std::span<const TensorId> sources
     const Tensor tensor = program.tensors[sum];
     const DType dtype = program.tensors[source].dtype;
     const Exprs axes = axis_variables(tensor.shape.size());
-    gradients.push_back(dtype == tensor.dtype
-                            ? sum
-                            : program.define(tensor.name, dtype, tensor.shape, axes,
-                                             program.load(sum, axes), program.stages.back().span));
+    gradients.push_back(dtype == tensor.dtype ? sum
+                                              : program.define(tensor.name, dtype, tensor.shape,
+                                                               axes, program.load(sum, axes),
+                                                               span_of(program.stages.back())));
   }
   // The op's own results keep their stages, for a forward half to be cut from this program.
   program.results.insert(program.results.end(), gradients.begin(), gradients.end());

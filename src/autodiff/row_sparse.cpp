@@ -38,7 +38,7 @@ class Splitter {
     std::vector<TensorId>& lists = pass_.list.results;
     const std::ptrdiff_t first = std::ssize(lists);
     for (TensorId link = gradient; link >= 0;) {
-      Stage& stage = *std::ranges::find(compute.stages, link, &Stage::result);
+      Compute& stage = *compute.compute_of(link);
       for (Update& update : stage.updates) update.index[0] = slot_of(stage, update, rows);
       compute.tensors[link].shape[0] = count;
       expect(is_constant(stage.init, 0) ||
@@ -60,16 +60,16 @@ class Splitter {
 
  private:
   /// The Max or Min of `value` over the iterations in which `loop` runs, as a new symbol.
-  Expr measured(Combine combine, const Expr& value, const Loop& loop, const Stage& stage) {
+  Expr measured(Combine combine, const Expr& value, const Loop& loop, const Compute& stage) {
     Program& measure = pass_.measure;
     const TensorId result = measure.declare("bound", DType::Int64, {});
-    measure.stages.push_back({result,
-                              {},
-                              identity_of(reduction_of(combine), DType::Int64),
-                              combine,
-                              loops_behind(stage.loops, {loop.begin, loop.end}),
-                              {{{}, value, lt(loop.begin, loop.end)}},
-                              stage.span});
+    measure.stages.emplace_back(Compute{result,
+                                        {},
+                                        identity_of(reduction_of(combine), DType::Int64),
+                                        combine,
+                                        loops_behind(stage.loops, {loop.begin, loop.end}),
+                                        {{{}, value, lt(loop.begin, loop.end)}},
+                                        stage.span});
     measure.results.push_back(result);
     const Symbol symbol{variable("bound"), false};
     pass_.list.symbols.push_back(symbol);
@@ -79,7 +79,8 @@ class Splitter {
 
   /// Adds an axis for `loop` to a list. Ragged loops that lie end to end share one run of places,
   /// unless the row also depends on which run it is in.
-  void add_axis(const Loop& loop, const Stage& stage, const Expr& row, Exprs& shape, Exprs& place) {
+  void add_axis(const Loop& loop, const Compute& stage, const Expr& row, Exprs& shape,
+                Exprs& place) {
     if (is_static(loop, stage.loops)) {
       shape.push_back(maximum(loop.extent(), 0));
       place.push_back(loop.variable - loop.begin);
@@ -95,7 +96,7 @@ class Splitter {
   }
 
   /// Lists the rows that an update names, and gives the load of the number that replaces its row.
-  Expr slot_of(const Stage& stage, const Update& update, const Expr& rows) {
+  Expr slot_of(const Compute& stage, const Update& update, const Expr& rows) {
     const Expr& row = update.index[0];
     Exprs shape;
     Exprs place;
@@ -110,13 +111,13 @@ class Splitter {
     for (const Loop& loop : stage.loops) {
       if (!is_static(loop, stage.loops)) users.push_back(loop.variable);
     }
-    list.stages.push_back({listed,
-                           axis_variables(shape.size()),
-                           -1,
-                           Combine::Max,
-                           loops_behind(stage.loops, users),
-                           {{place, row, guard}},
-                           stage.span});
+    list.stages.emplace_back(Compute{listed,
+                                     axis_variables(shape.size()),
+                                     -1,
+                                     Combine::Max,
+                                     loops_behind(stage.loops, users),
+                                     {{place, row, guard}},
+                                     stage.span});
     list.results.push_back(listed);
 
     Program& compute = pass_.compute;

@@ -11,7 +11,7 @@ namespace {
 
 /// Numbers the iterations that may meet at one element, so that their order in time is the
 /// lexicographic order of these digits. Loops share a digit unless their extent varies.
-Exprs iteration_digits(const Program& program, const Stage& stage) {
+Exprs iteration_digits(const Program& program, const Compute& stage) {
   const Exprs determined = determined_variables(Facts(program).within(stage.loops), stage);
   Loops open = stage.loops;
   std::erase_if(open, [&](const Loop& loop) { return contains(determined, loop.variable); });
@@ -44,7 +44,7 @@ std::pair<DType, std::int64_t> narrowest_for(const Facts& facts, const Exprs& di
   return {DType::Int64, std::numeric_limits<std::int64_t>::max()};
 }
 
-Winners record_winners(Program& program, const Stage& stage) {
+Winners record_winners(Program& program, const Compute& stage) {
   const Tensor tensor = program.tensors[stage.result];
   const bool assigns = stage.combine == Combine::Assign;
   const std::int64_t count = std::ssize(stage.updates);
@@ -61,7 +61,7 @@ Winners record_winners(Program& program, const Stage& stage) {
   for (const Update& update : stage.updates) winners.updates.push_back(update.guard);
 
   for (std::size_t place = 0; place < digits.size(); ++place) {
-    Stage record = stage;
+    Compute record = stage;
     record.result = program.declare(tensor.name + "_winner", dtype, tensor.shape);
     record.init = start;
     record.combine = assigns ? Combine::Assign : Combine::Min;
@@ -76,13 +76,13 @@ Winners record_winners(Program& program, const Stage& stage) {
           winners.updates[u] & eq(program.load(record.result, update.index), update.value);
     }
     if (place == 0) winners.init = lt(program.load(record.result, stage.axes), 0);
-    program.stages.push_back(std::move(record));
+    program.stages.emplace_back(std::move(record));
   }
   return winners;
 }
 
 /// Over the stage's axes, whether no update reaches an element; if the indices can be solved.
-std::optional<Expr> untouched(const Stage& stage) {
+std::optional<Expr> untouched(const Compute& stage) {
   Expr touched = boolean(false);
   for (const Update& update : stage.updates) {
     std::optional<Substitution> inverse = invert_index(stage, update.index);
@@ -97,7 +97,7 @@ std::optional<Expr> untouched(const Stage& stage) {
   return ~touched;
 }
 
-Winners winners_of(Program& program, const Stage& stage) {
+Winners winners_of(Program& program, const Compute& stage) {
   Winners all{.init = boolean(true)};
   for (const Update& update : stage.updates) all.updates.push_back(update.guard);
   if (stage.is_pointwise() || stage.combine == Combine::Add) return all;
@@ -112,9 +112,9 @@ Winners winners_of(Program& program, const Stage& stage) {
 
 std::map<TensorId, Winners> find_winners(Program& program, const Activity& activity) {
   std::map<TensorId, Winners> winners;
-  for (const Stage& stage : std::vector(program.stages)) {
+  rewrite_computes(program, [&](const Compute& stage) {
     if (activity.of_tensor(stage.result)) winners[stage.result] = winners_of(program, stage);
-  }
+  });
   return winners;
 }
 

@@ -2,14 +2,15 @@
 
 #include <optional>
 
-#include "compile/back_end.h"
+#include "analysis/estimate.h"
 #include "cache/build_id.h"
 #include "cache/disk_cache.h"
+#include "compile/back_end.h"
 #include "compile/pipeline.h"
-#include "ir/encoding.h"
 #include "cpu/llvm/digest.h"
 #include "cpu/llvm/jit_dump.h"
 #include "cpu/llvm/targets.h"
+#include "ir/encoding.h"
 
 namespace opwright {
 namespace {
@@ -21,7 +22,8 @@ constexpr int kMostPreparations = 16;
 class Entries {
  public:
   static std::optional<Entries> of(const SpecialisedProgram& input) {
-    if (input.program.sites || is_dumping() || build_id().empty()) return std::nullopt;
+    if (input.program.sites || is_dumping() || has_random_estimates() || build_id().empty())
+      return std::nullopt;
     const std::optional<DiskCache> cache = DiskCache::from_environment();
     return cache ? std::optional(Entries(*cache, input)) : std::nullopt;
   }

@@ -3,9 +3,9 @@
 #include <algorithm>
 
 #include "autodiff/reverse.h"
-#include "compile/pipeline.h"
 #include "call/sources.h"
 #include "call/variant.h"
+#include "compile/pipeline.h"
 
 namespace opwright {
 namespace {

@@ -7,9 +7,9 @@
 
 #include "autodiff/forward.h"
 #include "autodiff/reverse.h"
-#include "compile/pipeline.h"
 #include "call/scalar_sources.h"
 #include "call/stand_ins.h"
+#include "compile/pipeline.h"
 #include "transform/batch.h"
 
 namespace opwright {

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "hosts/description.h"
 #include "call/variant.h"
+#include "hosts/description.h"
 
 namespace opwright {
 

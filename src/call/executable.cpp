@@ -5,13 +5,13 @@
 
 #include "cache/cached_passes.h"
 #include "call/invocation.h"
-#include "hooks/pieces.h"
 #include "compile/pipeline.h"
+#include "cpu/llvm/compile.h"
+#include "cpu/llvm/jit.h"
+#include "hooks/pieces.h"
 #include "ir/evaluate.h"
 #include "ir/interpreter.h"
 #include "ir/verifier.h"
-#include "cpu/llvm/compile.h"
-#include "cpu/llvm/jit.h"
 #include "runtime/abi.h"
 #include "runtime/memory.h"
 

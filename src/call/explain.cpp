@@ -3,13 +3,13 @@
 #include <algorithm>
 
 #include "call/halves.h"
-#include "hooks/hooks.h"
-#include "compile/pipeline.h"
 #include "call/sources.h"
 #include "call/variant.h"
+#include "compile/pipeline.h"
 #include "cpu/llvm/compile.h"
 #include "cpu/schedule/choose.h"
 #include "cpu/schedule/describe.h"
+#include "hooks/hooks.h"
 
 namespace opwright {
 namespace {
@@ -19,12 +19,12 @@ std::string explain_half(std::string_view title, const Program& half, const Prog
                          std::span<const Scalar> symbols) {
   const Schedule schedule = choose_schedule(optimise(half), host_target());
   std::vector<std::string> fused;
-  for (const Stage& stage : written.stages) {
+  for (const Compute& stage : computes_of(written)) {
     const std::string& name = written.tensors[stage.result].name;
-    const auto has_name = [&](const Stage& kept) {
+    const auto has_name = [&](const Compute& kept) {
       return schedule.program.tensors[kept.result].name == name;
     };
-    if (std::ranges::none_of(schedule.program.stages, has_name) &&
+    if (std::ranges::none_of(computes_of(schedule.program), has_name) &&
         std::ranges::count(fused, name) == 0)
       fused.push_back(name);
   }

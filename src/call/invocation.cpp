@@ -6,9 +6,9 @@
 #include <bit>
 #include <ranges>
 
-#include "hooks/hooks.h"
 #include "arrays/immutable.h"
 #include "arrays/views.h"
+#include "hooks/hooks.h"
 #include "ir/sites.h"
 
 namespace opwright {

@@ -2,8 +2,8 @@
 
 #include "call/annotations.h"
 #include "call/variant.h"
-#include "ir/sites.h"
 #include "hooks/mark_products.h"
+#include "ir/sites.h"
 
 namespace opwright {
 namespace {

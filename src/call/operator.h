@@ -9,8 +9,8 @@
 #include <variant>
 #include <vector>
 
-#include "hosts/description.h"
 #include "elaborate/signature.h"
+#include "hosts/description.h"
 #include "support/array.h"
 
 namespace opwright {

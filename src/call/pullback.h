@@ -6,9 +6,9 @@
 #include <vector>
 
 #include "call/halves.h"
-#include "hooks/hooks.h"
 #include "call/sparse_gradients.h"
 #include "call/variant.h"
+#include "hooks/hooks.h"
 
 namespace opwright {
 

@@ -21,7 +21,7 @@ TensorId hold_in_tensor(Program& program, const Expr& scalar, const Span& span) 
   const TensorId held = program.define(scalar->name, scalar->type, {}, {}, scalar, span);
   std::ranges::rotate(program.stages, program.stages.end() - 1);
   ExprMap<Expr> done{{scalar, program.load(held, {})}};
-  for (Stage& stage : std::span(program.stages).subspan(1)) {
+  for (Compute& stage : computes_of(program) | std::views::drop(1)) {
     stage.init = replace_in_value(stage.init, scalar, done);
     for (Update& update : stage.updates)
       update.value = replace_in_value(update.value, scalar, done);
@@ -35,10 +35,11 @@ void require_gradient(const Program& program, const Expr& scalar) {
     std::vector<bool> affected(program.tensors.size());
     const auto is_affected = [&](TensorId tensor) { return affected[tensor]; };
     for (const Stage& stage : program.stages) {
+      const bool reads = std::ranges::any_of(expressions_of(stage), uses_scalar) ||
+                         std::ranges::any_of(tensors_read(program, stage), is_affected);
       // The rule does cover what comes in through its arguments.
-      affected[stage.result] = std::ranges::count(rule.arguments, stage.result) == 0 &&
-                               (std::ranges::any_of(expressions_of(stage), uses_scalar) ||
-                                std::ranges::any_of(tensors_read(program, stage), is_affected));
+      for (const TensorId result : results_of(stage))
+        affected[result] = reads && std::ranges::count(rule.arguments, result) == 0;
     }
     if (std::ranges::none_of(rule.results, is_affected)) continue;
     throw Error(ErrorKind::Type,

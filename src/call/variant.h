@@ -6,9 +6,9 @@
 #include <mutex>
 #include <span>
 
-#include "hosts/bound_op.h"
 #include "call/executable.h"
 #include "call/invocation.h"
+#include "hosts/bound_op.h"
 #include "ir/specialised_program.h"
 
 namespace opwright {

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <set>
 
-#include "autodiff/row_sparse.h"
 #include "arrays/immutable.h"
+#include "autodiff/row_sparse.h"
 #include "call/pullback.h"
 #include "call/sources.h"
 #include "call/stand_ins.h"

@@ -7,9 +7,9 @@
 #include <new>
 #include <utility>
 
+#include "call/binding.h"
 #include "capi/tensors.h"
 #include "capi/values.h"
-#include "call/binding.h"
 #include "hosts/stablehlo.h"
 #include "hosts/typed_call.h"
 #include "support/error.h"

@@ -5,8 +5,8 @@
 #include <bit>
 #include <unordered_map>
 
-#include "capi/errors.h"
 #include "call/variant.h"
+#include "capi/errors.h"
 
 namespace opwright::capi {
 namespace {

@@ -3,12 +3,12 @@
 #include <deque>
 #include <utility>
 
-#include "capi/tensors.h"
-#include "capi/values.h"
 #include "call/annotations.h"
 #include "call/binding.h"
 #include "call/library.h"
 #include "call/variant.h"
+#include "capi/tensors.h"
+#include "capi/values.h"
 #include "support/error.h"
 
 namespace opwright::capi {

@@ -1,7 +1,7 @@
 // What belongs to the whole process: versions, threads, counts and the pool.
 
-#include "capi/errors.h"
 #include "call/operator.h"
+#include "capi/errors.h"
 #include "runtime/blocks.h"
 #include "runtime/threads.h"
 

@@ -7,12 +7,12 @@
 #include <cstring>
 #include <utility>
 
-#include "capi/errors.h"
 #include "arrays/dlpack.h"
 #include "arrays/immutable.h"
 #include "arrays/strided.h"
-#include "hosts/typed_call.h"
 #include "arrays/views.h"
+#include "capi/errors.h"
+#include "hosts/typed_call.h"
 #include "runtime/memory.h"
 #include "support/error.h"
 

@@ -4,8 +4,8 @@
 
 #include <algorithm>
 
-#include "capi/tensors.h"
 #include "call/binding.h"
+#include "capi/tensors.h"
 #include "hosts/bound_op.h"
 #include "support/error.h"
 

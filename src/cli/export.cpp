@@ -6,10 +6,10 @@
 #include <iostream>
 #include <sstream>
 
+#include "call/binding.h"
 #include "cli/files.h"
 #include "cli/subcommands.h"
 #include "cli/words.h"
-#include "call/binding.h"
 #include "support/error.h"
 
 namespace opwright::cli {

@@ -6,12 +6,12 @@
 #include <algorithm>
 #include <iostream>
 
-#include "cli/files.h"
-#include "cli/subcommands.h"
-#include "cli/words.h"
 #include "call/annotations.h"
 #include "call/binding.h"
 #include "call/library.h"
+#include "cli/files.h"
+#include "cli/subcommands.h"
+#include "cli/words.h"
 #include "hosts/literal.h"
 #include "hosts/stablehlo.h"
 #include "hosts/typed_call.h"

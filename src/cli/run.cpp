@@ -5,12 +5,12 @@
 #include <iostream>
 #include <map>
 
+#include "call/binding.h"
+#include "call/invocation.h"
 #include "cli/files.h"
 #include "cli/npy.h"
 #include "cli/subcommands.h"
 #include "cli/words.h"
-#include "call/binding.h"
-#include "call/invocation.h"
 #include "support/error.h"
 
 namespace opwright::cli {

@@ -10,12 +10,12 @@
 #include <limits>
 #include <optional>
 
-#include "cli/files.h"
-#include "cli/npy.h"
+#include "arrays/strided.h"
 #include "call/annotations.h"
 #include "call/binding.h"
 #include "call/library.h"
-#include "arrays/strided.h"
+#include "cli/files.h"
+#include "cli/npy.h"
 #include "support/error.h"
 #include "syntax/parser.h"
 

@@ -2,9 +2,9 @@
 
 #include <string>
 
-#include "ir/program.h"
 #include "cpu/llvm/processor.h"
 #include "cpu/schedule/target.h"
+#include "ir/program.h"
 
 namespace opwright {
 

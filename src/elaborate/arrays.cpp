@@ -45,7 +45,7 @@ DType held_dtype(DType dtype, Combine combine) {
 }
 
 /// Starts the stage of a buffer's next version, which holds what the current one does.
-Stage next_version(Builder& builder, const Buffer& buffer, Combine combine) {
+Compute next_version(Builder& builder, const Buffer& buffer, Combine combine) {
   Storage storage;
   if (buffer.tensor >= 0) {
     storage.shape = builder.program.tensors[buffer.tensor].shape;
@@ -115,7 +115,7 @@ void extend_ranking(Builder& builder, const Ranking& ranking, const Expr& prefix
 
 bool can_join(const Builder& builder, const View& view, Combine combine) {
   if (!view.buffer->open_stage || view.rank() > 0) return false;
-  const Stage& stage = builder.program.stages[*view.buffer->open_stage];
+  const Compute& stage = std::get<Compute>(builder.program.stages[*view.buffer->open_stage]);
   return stage.combine == combine && variables_of(stage.loops) == variables_of(builder.loops);
 }
 
@@ -200,9 +200,10 @@ void store(Builder& builder, const View& view, Combine combine, const Number& va
   Update update{joined(leading_index(buffer.loops), view.index), stored, builder.path()};
   if (can_join(builder, view, combine)) {
     builder.refuse_carried(joined(update.index, {update.value, update.guard}));
-    builder.program.stages[*buffer.open_stage].updates.push_back(std::move(update));
+    std::get<Compute>(builder.program.stages[*buffer.open_stage])
+        .updates.push_back(std::move(update));
   } else {
-    Stage stage = next_version(builder, buffer, combine);
+    Compute stage = next_version(builder, buffer, combine);
     stage.loops = builder.loops;
     for (const Loop& loop : builder.loops_over(view.shape)) stage.loops.push_back(loop);
     stage.updates = {std::move(update)};

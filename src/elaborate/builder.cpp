@@ -143,7 +143,7 @@ void Builder::raise(ErrorKind kind, const Text& cause) {
   throw Unreachable();
 }
 
-std::size_t Builder::add(Stage stage) {
+std::size_t Builder::add(Compute stage) {
   if (program.stages.size() >= kMaxStages) {
     give_up(fmt::format(
         "the op unrolls to more than {} array statements; write a loop over a tensor", kMaxStages));
@@ -152,13 +152,16 @@ std::size_t Builder::add(Stage stage) {
   stage.span = span();
   Substitution of_axes;
   for (Expr& binder : stage.axes) freshen(binder, of_axes);
-  const Expr init = of_axes(stage.init);
+  stage.init = of_axes(stage.init);
   Substitution of_loops;
   for (Loop& loop : stage.loops) freshen(loop.variable, of_loops);
-  stage = map_expressions(std::move(stage), std::ref(of_loops));
-  stage.init = init;
-  program.stages.push_back(std::move(stage));
+  program.stages.emplace_back(map_updates(std::move(stage), std::ref(of_loops)));
   return program.stages.size() - 1;
+}
+
+void Builder::add(Sort stage) {
+  stage.span = span();
+  program.stages.emplace_back(std::move(stage));
 }
 
 void Builder::refuse_carried(const Exprs& expressions) const {
@@ -228,10 +231,10 @@ Expr Builder::greatest(const Expr& size, const Loops& over, const Expr& guard) {
   if (sizes.knows(size)) {
     return proves_non_negative(Polynomial(size), {}, facts) ? size : maximum(size, 0);
   }
-  Stage stage{.result = program.declare("extent", DType::Int64, {}),
-              .init = 0,
-              .combine = Combine::Max,
-              .updates = {{{}, size, guard}}};
+  Compute stage{.result = program.declare("extent", DType::Int64, {}),
+                .init = 0,
+                .combine = Combine::Max,
+                .updates = {{{}, size, guard}}};
   Exprs users = {size, guard};
   for (const Loop& loop : std::views::reverse(over)) {
     if (std::ranges::none_of(users, [&](const Expr& e) { return uses(e, loop.variable); }))
@@ -239,7 +242,8 @@ Expr Builder::greatest(const Expr& size, const Loops& over, const Expr& guard) {
     stage.loops.insert(stage.loops.begin(), loop);
     users.insert(users.end(), {loop.begin, loop.end});
   }
-  return program.load(program.stages[add(std::move(stage))].result, {});
+  add(stage);
+  return program.load(stage.result, {});
 }
 
 }  // namespace opwright::elaboration

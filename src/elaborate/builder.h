@@ -122,7 +122,8 @@ class Builder {
   /// Raises at run time if this place is reached.
   [[noreturn]] void raise(ErrorKind kind, const Text& cause);
   /// Takes a stage whose variables may be the shared axes, and gives its place in the program.
-  std::size_t add(Stage stage);
+  std::size_t add(Compute stage);
+  void add(Sort stage);
   void refuse_carried(const Exprs& expressions) const;
 
   bool is_unrolled(const LoopSite& site) const { return plan_.unrolled.contains(site); }

@@ -61,7 +61,7 @@ View sort_by_stage(Builder& builder, const Field& keys, const Number& values, st
   builder.add({.result = stored, .axes = all, .init = storage.init});
   const Expr full_length = std::exchange(storage.shape.back(), 0);
   const TensorId ranked = builder.program.declare("order", DType::Int64, storage.shape);
-  builder.add({.result = ranked, .axes = all, .init = order(stored, descending, all)});
+  builder.add(Sort{.result = ranked, .keys = stored, .descending = descending});
 
   storage.leading.insert(storage.leading.end(), swapped.begin(), swapped.end());
   Exprs at = axes(keys.shape.size());

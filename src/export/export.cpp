@@ -4,12 +4,12 @@
 
 #include <algorithm>
 
-#include "hosts/literal.h"
 #include "call/sources.h"
 #include "export/coverage.h"
 #include "export/embedded_runtime.h"
 #include "export/header.h"
 #include "export/members.h"
+#include "hosts/literal.h"
 
 namespace opwright {
 namespace {

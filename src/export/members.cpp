@@ -4,16 +4,16 @@
 
 #include <algorithm>
 
-#include "compile/back_end.h"
 #include "call/halves.h"
+#include "compile/back_end.h"
 #include "compile/pipeline.h"
+#include "cpu/llvm/archive.h"
+#include "cpu/llvm/compile.h"
+#include "cpu/llvm/digest.h"
 #include "export/embedded_runtime.h"
 #include "export/selector.h"
 #include "export/tables.h"
 #include "ir/verifier.h"
-#include "cpu/llvm/archive.h"
-#include "cpu/llvm/compile.h"
-#include "cpu/llvm/digest.h"
 
 namespace opwright {
 namespace {

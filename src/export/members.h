@@ -3,9 +3,9 @@
 #include <string>
 #include <vector>
 
+#include "cpu/llvm/processor.h"
 #include "export/coverage.h"
 #include "export/interface.h"
-#include "cpu/llvm/processor.h"
 
 namespace opwright {
 

@@ -2,8 +2,8 @@
 
 #include <fmt/core.h>
 
-#include "ir/traverse.h"
 #include "cpu/loops/runtime_calls.h"
+#include "ir/traverse.h"
 
 namespace opwright {
 namespace {

@@ -2,9 +2,9 @@
 
 #include <vector>
 
+#include "cpu/loops/statement.h"
 #include "export/coverage.h"
 #include "export/interface.h"
-#include "cpu/loops/statement.h"
 
 namespace opwright {
 

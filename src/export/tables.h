@@ -4,8 +4,8 @@
 #include <string>
 #include <vector>
 
-#include "export/interface.h"
 #include "cpu/llvm/glue.h"
+#include "export/interface.h"
 
 /// The structures of `standalone/tables.h`, as words.
 namespace opwright {

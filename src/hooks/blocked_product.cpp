@@ -5,9 +5,9 @@
 #include <algorithm>
 #include <utility>
 
-#include "hooks/skipped_terms.h"
 #include "arrays/views.h"
 #include "hooks/box_programs.h"
+#include "hooks/skipped_terms.h"
 
 namespace opwright {
 namespace {

@@ -5,8 +5,8 @@
 #include <vector>
 
 #include "hooks/hooks.h"
-#include "hooks/piece.h"
 #include "hooks/order_pieces.h"
+#include "hooks/piece.h"
 
 namespace opwright {
 

@@ -25,7 +25,7 @@ Expr restrict_axis(Program& program, TensorId tensor, std::size_t axis) {
 }  // namespace
 
 Program compute_box(Program program, const std::vector<std::size_t>& axes) {
-  Stage& stage = program.stages.back();
+  Compute& stage = std::get<Compute>(program.stages.back());
   Substitution shift;
   for (const std::size_t axis : axes)
     shift.add(stage.axes[axis], stage.axes[axis] + restrict_axis(program, stage.result, axis));
@@ -38,7 +38,7 @@ Program read_box(Program program, TensorId input) {
   Exprs origins;
   while (origins.size() < shape.size())
     origins.push_back(restrict_axis(program, input, origins.size()));
-  for (Stage& stage : program.stages) {
+  for (Compute& stage : computes_of(program)) {
     const Exprs loads = loads_in(expressions_of(stage));
     const auto load = std::ranges::find(loads, input, [](const Expr& e) { return e->tensor; });
     if (load == loads.end()) continue;

@@ -33,7 +33,7 @@ const ProductSite* take_site(const Sites& sites, Update& update) {
 
 /// The value of a pointwise tensor is taken over, so that it is never made whole.
 Expr value_of(const Program& program, const Expr& e) {
-  const Stage* stage = e->op == Op::Load ? program.stage_of(e->tensor) : nullptr;
+  const Compute* stage = e->op == Op::Load ? program.compute_of(e->tensor) : nullptr;
   return stage != nullptr && stage->is_pointwise() ? Substitution(stage->axes, e->args)(stage->init)
                                                    : e;
 }
@@ -84,8 +84,8 @@ std::vector<Term> terms_of(const Expr& sum, bool is_zeroed = false) {
 }
 
 /// Cuts one term of an update out. Gives the stage, without a result or a start, that adds it.
-Stage cut_product(Cut& cut, const ProductSite& site, const Stage& stage, const Update& update,
-                  const Term& part) {
+Compute cut_product(Cut& cut, const ProductSite& site, const Compute& stage, const Update& update,
+                    const Term& part) {
   const Expr& term = part.product;
   const Exprs& index = update.index;
   expect((term->op == Op::Mul || term->op == Op::Scale) && term[0]->op == Op::Load &&
@@ -131,8 +131,7 @@ Stage cut_product(Cut& cut, const ProductSite& site, const Stage& stage, const U
 
 void cut_products(Cut& cut, const Sites& sites) {
   Program& program = cut.program;
-  for (std::size_t i = 0, count = program.stages.size(); i < count; ++i) {
-    Stage stage = program.stages[i];
+  rewrite_computes(program, [&](Compute& stage) {
     const Tensor tensor = program.tensors[stage.result];
     for (Update& update : std::exchange(stage.updates, {})) {
       const ProductSite* site = take_site(sites, update);
@@ -141,15 +140,14 @@ void cut_products(Cut& cut, const Sites& sites) {
         continue;
       }
       for (const Term& term : terms_of(update.value)) {
-        Stage link = cut_product(cut, *site, stage, update, term);
+        Compute link = cut_product(cut, *site, stage, update, term);
         link.result = program.declare(tensor.name, tensor.dtype, tensor.shape);
         link.init = std::exchange(stage.init, program.load(link.result, stage.axes));
-        program.stages.push_back(std::move(link));
+        program.stages.emplace_back(std::move(link));
       }
     }
     if (stage.is_pointwise()) stage.loops.clear();
-    program.stages[i] = std::move(stage);
-  }
+  });
 }
 
 /// A backward half is given some results of a call, and may need no others.
@@ -157,9 +155,9 @@ void cut_call(Cut& cut, const CallSite& site) {
   Program& program = cut.program;
   CutCall call{site};
   for (const TensorId result : site.results) {
-    const auto stage = std::ranges::find(program.stages, result, &Stage::result);
+    Compute* stage = program.compute_of(result);
     TensorId& fallback = call.fallbacks.emplace_back(-1);
-    if (stage == program.stages.end()) continue;
+    if (stage == nullptr) continue;
     const Tensor tensor = program.tensors[result];
     stage->result = fallback = program.declare(tensor.name, tensor.dtype, tensor.shape);
   }
@@ -200,7 +198,7 @@ Cut cut_sites(Program program) {
   for (const ProductSite& site : sites->products) {
     if (site.obstacle.empty()) continue;
     // Without its stage, a marker cannot be folded away.
-    std::erase_if(cut.program.stages, [&](const Stage& s) { return s.result == site.marker; });
+    std::erase_if(cut.program.stages, [&](const Stage& s) { return defines(s, site.marker); });
     cut.obstacles.push_back(site);
   }
   remove_copies(cut);
@@ -214,10 +212,10 @@ Cut decline(Cut cut, std::size_t call) {
     const TensorId fallback = declined.fallbacks[i];
     if (fallback < 0) continue;
     const Exprs axes = axis_variables(cut.program.tensors[fallback].shape.size());
-    cut.program.stages.push_back({.result = declined.site.results[i],
-                                  .axes = axes,
-                                  .init = cut.program.load(fallback, axes),
-                                  .span = declined.site.span});
+    cut.program.stages.emplace_back(Compute{.result = declined.site.results[i],
+                                            .axes = axes,
+                                            .init = cut.program.load(fallback, axes),
+                                            .span = declined.site.span});
   }
   return cut;
 }

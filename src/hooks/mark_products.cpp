@@ -46,27 +46,26 @@ class Marker {
 
   /// The stages that this appends are to be visited in turn.
   void visit_stage(std::size_t position) {
-    Stage stage = program_.stages[position];
+    if (!std::holds_alternative<Compute>(program_.stages[position])) return;
+    Compute stage = std::get<Compute>(program_.stages[position]);
     if (std::ranges::count(sites_->products, stage.result, &ProductSite::result) != 0) return;
     span_ = stage.span;
     if (stage.combine == Combine::Add && !added_.contains(stage.result)) split_updates(stage);
-    const Expr init = visit(axis_loops(program_, stage), std::exchange(stage.init, 0));
-    stage = visit_nest(std::move(stage));
-    stage.init = init;
+    stage.init = visit(axis_loops(program_, stage), stage.init);
+    stage = map_updates(stage, visitor(stage.loops));
     program_.stages[position] = std::move(stage);
   }
 
   void visit_check(Check& check) {
     span_ = check.span;
-    check = visit_nest(std::move(check));
+    check = map_expressions(check, visitor(check.loops));
   }
 
  private:
-  template <typename Part>
-  Part visit_nest(Part part) {
-    const Loops loops = part.loops;
-    ExprMap<Expr> done;
-    return map_expressions(std::move(part), [&](const Expr& e) { return visit(loops, e, done); });
+  ExprFunction visitor(const Loops& loops) {
+    return [this, loops, done = ExprMap<Expr>()](const Expr& e) mutable {
+      return visit(loops, e, done);
+    };
   }
 
   Expr visit(const Loops& loops, const Expr& e) {
@@ -107,7 +106,7 @@ class Marker {
     return all;
   }
 
-  Sum sum_of(const Stage& stage, const Update& update) const {
+  Sum sum_of(const Compute& stage, const Update& update) const {
     Sum sum{.loops = stage.loops, .guard = update.guard, .value = update.value};
     const Exprs determined =
         determined_variables(Facts(program_).within(stage.loops), stage.loops, {&update.index, 1});
@@ -123,20 +122,20 @@ class Marker {
   }
 
   /// Each product is added by an earlier stage, from which this one starts.
-  void split_updates(Stage& stage) {
+  void split_updates(Compute& stage) {
     const Tensor tensor = program_.tensors[stage.result];
     for (const Update& update : std::exchange(stage.updates, {})) {
       const Split parts = split(sum_of(stage, update));
       if (parts.rest) stage.updates.push_back({update.index, parts.rest, parts.guard});
       for (const auto& [loops, condition, value] : parts.totals) {
         const TensorId link = program_.declare(tensor.name, tensor.dtype, tensor.shape);
-        program_.stages.push_back({link,
-                                   stage.axes,
-                                   stage.init,
-                                   Combine::Add,
-                                   loops,
-                                   {{update.index, value, condition}},
-                                   stage.span});
+        program_.stages.emplace_back(Compute{link,
+                                             stage.axes,
+                                             stage.init,
+                                             Combine::Add,
+                                             loops,
+                                             {{update.index, value, condition}},
+                                             stage.span});
         added_.insert(link);
         stage.init = program_.load(link, stage.axes);
       }

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "hooks/hooks.h"
 #include "arrays/views.h"
+#include "hooks/hooks.h"
 #include "support/error.h"
 
 namespace opwright {

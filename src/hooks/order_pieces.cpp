@@ -23,7 +23,7 @@ Tensors read_by(const std::vector<Check>& checks) {
 }
 
 /// Whether a stage adds elements of `tensor` together, and has a loop for each of its axes.
-bool adds_up(const Program& program, const Stage& stage, TensorId tensor) {
+bool adds_up(const Program& program, const Compute& stage, TensorId tensor) {
   Exprs loads = loads_in(expressions_of(stage));
   std::erase_if(loads, [&](const Expr& load) { return load->tensor != tensor; });
   const auto has_shape = [&](const Loop& loop) { return is_static(loop, stage.loops); };
@@ -53,7 +53,10 @@ class Ordering {
         made_(std::move(made)),
         pending_(program_.checks),
         needs_(program_.tensors.size()) {
-    for (const Stage& stage : program_.stages) needs_[stage.result] = tensors_read(program_, stage);
+    for (const Stage& stage : program_.stages) {
+      for (const TensorId result : results_of(stage))
+        needs_[result] = tensors_read(program_, stage);
+    }
     for (const CutProduct& product : cut.products) needs_[product.result] = product.operands();
     for (const CutCall& call : cut.calls) {
       for (const TensorId result : call.site.results) needs_[result] = call.site.operands();
@@ -121,7 +124,7 @@ class Ordering {
     if (std::ranges::count(read_by(pending_), product) != 0) return {};
     const Tensors live = behind(roots());
     Tensors sums;
-    for (const Stage& stage : program_.stages) {
+    for (const Compute& stage : computes_of(program_)) {
       Tensors others = needs_[stage.result];
       if (std::erase(others, product) == 0) continue;
       if (std::ranges::count(live, stage.result) == 0 || !is_ready(others) ||
@@ -138,14 +141,14 @@ class Ordering {
     Program split = program_;
     Tensors updated;
     for (const TensorId sum : sums) {
-      Stage& first = *std::ranges::find(split.stages, sum, &Stage::result);
-      Stage rest = first;
+      Compute& first = *split.compute_of(sum);
+      Compute rest = first;
       first.loops.clear();
       first.updates.clear();
       const Tensor tensor = split.tensors[sum];
       rest.result = updated.emplace_back(split.declare(tensor.name, tensor.dtype, tensor.shape));
       rest.init = split.load(sum, rest.axes);
-      split.stages.push_back(std::move(rest));
+      split.stages.emplace_back(std::move(rest));
     }
     steps_.push_back({PieceOrder::Kernel{piece(split, sums)}});
     made_.insert(sums.begin(), sums.end());
@@ -175,7 +178,7 @@ class Ordering {
   void make(const Tensors& wanted, bool is_for_hook) {
     const auto is_view = [&](TensorId tensor) {
       if (made_.contains(tensor)) return false;
-      const std::optional<StridedView> view = StridedView::of(program_, *program_.stage_of(tensor));
+      const std::optional<StridedView> view = StridedView::of(program_, tensor);
       return view && made_.contains(view->source());
     };
     Tensors computed = wanted;
@@ -214,7 +217,8 @@ class Ordering {
   }
 
   Program piece(Program part, Tensors results, std::vector<Check> checks = {}) const {
-    std::erase_if(part.stages, [&](const Stage& stage) { return made_.contains(stage.result); });
+    std::erase_if(part.stages,
+                  [&](const Stage& stage) { return made_.contains(results_of(stage).front()); });
     part.results = std::move(results);
     part.checks = std::move(checks);
     part = prune(std::move(part));

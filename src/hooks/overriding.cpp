@@ -5,9 +5,9 @@
 #include <functional>
 #include <utility>
 
-#include "hooks/hooks.h"
 #include "arrays/views.h"
 #include "elaborate/call_sites.h"
+#include "hooks/hooks.h"
 
 namespace opwright {
 namespace {

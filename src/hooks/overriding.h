@@ -1,7 +1,7 @@
 #pragma once
 
-#include "hooks/piece.h"
 #include "hooks/cut_sites.h"
+#include "hooks/piece.h"
 
 namespace opwright {
 

@@ -12,9 +12,10 @@ namespace {
 
 /// Scalars that follow from the symbols, such as a hook is given, are not worth a kernel.
 bool is_trivial(const Program& program) {
-  return program.checks.empty() && std::ranges::all_of(program.stages, [](const Stage& stage) {
-           return stage.is_pointwise() && stage.axes.empty() && !stage.init->reads_memory &&
-                  !stage.init->has_reduce;
+  return program.checks.empty() && std::ranges::all_of(program.stages, [](const Stage& any) {
+           const auto* stage = std::get_if<Compute>(&any);
+           return stage != nullptr && stage->is_pointwise() && stage->axes.empty() &&
+                  !stage->init->reads_memory && !stage->init->has_reduce;
          });
 }
 
@@ -23,7 +24,7 @@ bool is_trivial(const Program& program) {
 Piece::Piece(Program program, Engine engine)
     : program_(std::move(program)), engine_(is_trivial(program_) ? Engine::Interpreter : engine) {
   if (program_.stages.size() == 1 && program_.checks.empty())
-    view_ = StridedView::of(program_, program_.stages.front());
+    view_ = StridedView::of(program_, results_of(program_.stages.front()).front());
 }
 
 std::optional<Array> Piece::view(const Workspace& workspace) const {

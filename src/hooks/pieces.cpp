@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <utility>
 
-#include "hooks/overriding.h"
 #include "arrays/views.h"
+#include "hooks/overriding.h"
 
 namespace opwright {
 namespace {

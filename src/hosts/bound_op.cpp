@@ -8,10 +8,10 @@
 #include <utility>
 
 #include "call/derivations.h"
-#include "hosts/float_modes.h"
-#include "hooks/hooks.h"
-#include "hosts/kernel_clock.h"
 #include "call/stand_ins.h"
+#include "hooks/hooks.h"
+#include "hosts/float_modes.h"
+#include "hosts/kernel_clock.h"
 #include "hosts/stash.h"
 #include "runtime/memory.h"
 

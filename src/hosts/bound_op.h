@@ -6,8 +6,8 @@
 #include <string_view>
 #include <vector>
 
-#include "hosts/description.h"
 #include "call/operator.h"
+#include "hosts/description.h"
 
 namespace opwright {
 

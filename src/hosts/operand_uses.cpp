@@ -4,9 +4,9 @@
 #include <set>
 
 #include "analysis/index_sources.h"
-#include "hosts/example_sizes.h"
-#include "hooks/hooks.h"
 #include "call/variant.h"
+#include "hooks/hooks.h"
+#include "hosts/example_sizes.h"
 #include "transform/specialise.h"
 
 namespace opwright {

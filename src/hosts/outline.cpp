@@ -10,8 +10,8 @@
 #include "autodiff/linearity.h"
 #include "autodiff/row_sparse.h"
 #include "call/derivations.h"
-#include "hooks/hooks.h"
 #include "call/stand_ins.h"
+#include "hooks/hooks.h"
 #include "ir/evaluate.h"
 #include "ir/traverse.h"
 

@@ -5,10 +5,10 @@
 #include <algorithm>
 
 #include "analysis/simplify.h"
-#include "hosts/example_sizes.h"
-#include "hooks/hooks.h"
-#include "compile/pipeline.h"
 #include "call/variant.h"
+#include "compile/pipeline.h"
+#include "hooks/hooks.h"
+#include "hosts/example_sizes.h"
 #include "ir/interpreter.h"
 #include "ir/traverse.h"
 #include "stablehlo/emit.h"

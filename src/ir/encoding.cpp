@@ -1,6 +1,7 @@
 #include "ir/encoding.h"
 
 #include <algorithm>
+#include <array>
 #include <cstring>
 #include <map>
 #include <numeric>
@@ -38,9 +39,24 @@ void transfer(auto& stream, Update& update) {
   stream(index, value, guard);
 }
 
-void transfer(auto& stream, Stage& stage) {
+void transfer(auto& stream, Compute& stage) {
   auto& [result, axes, init, combine, loops, updates, span] = stage;
   stream(result, axes, init, combine, loops, updates, span);
+}
+
+void transfer(auto& stream, Sort& sort) {
+  auto& [result, keys, descending, span] = sort;
+  stream(result, keys, descending, span);
+}
+
+/// Reading replaces the stage by a blank one of its kind, which is then filled in.
+void transfer(auto& stream, Stage& stage) {
+  static const auto kBlanks = std::to_array<Stage>({Compute{}, Sort{}});
+  static_assert(kBlanks.size() == std::variant_size_v<Stage>);
+  std::size_t kind = stage.index();
+  stream(kind);
+  if (kind != stage.index()) stage = kBlanks.at(kind);
+  std::visit([&](auto& fields) { transfer(stream, fields); }, stage);
 }
 
 void transfer(auto& stream, Check& check) {
@@ -68,9 +84,9 @@ void transfer(auto& stream, Program& program) {
 
 /// Of any node but a variable.
 void transfer(auto& stream, Node& node) {
-  [[maybe_unused]] auto& [op, type, args, value, id, name, tensor, descending, reduction, storage,
-                          fingerprint, variables, reads_memory, has_reduce, depth] = node;
-  stream(op, type, args, value, tensor, descending, reduction, storage);
+  [[maybe_unused]] auto& [op, type, args, value, id, name, tensor, reduction, storage, fingerprint,
+                          variables, reads_memory, has_reduce, depth] = node;
+  stream(op, type, args, value, tensor, reduction, storage);
 }
 
 Expr construct(Node node) {
@@ -78,7 +94,6 @@ Expr construct(Node node) {
   switch (node.op) {
     case Op::Constant: return constant(node.type, node.value);
     case Op::Load: return load(node.tensor, node.type, std::move(args));
-    case Op::Order: return order(node.tensor, node.descending, std::move(args));
     case Op::Reduce: return reduce(node.reduction, args[0], args[1], args[2], args[3], args[4]);
     case Op::Read: return read(node.storage, args[0], args[1], args[2]);
     case Op::Cast: return cast(node.type, args[0]);

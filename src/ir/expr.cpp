@@ -35,12 +35,12 @@ Expr finish(Node node) {
   const auto byte = [](auto field, int position) {
     return static_cast<std::uint64_t>(field) << (8 * position);
   };
-  node.fingerprint.absorb(byte(node.op, 0) | byte(node.type, 1) | byte(node.descending, 2) |
-                          byte(node.reduction, 3) | byte(node.storage, 4));
+  node.fingerprint.absorb(byte(node.op, 0) | byte(node.type, 1) | byte(node.reduction, 2) |
+                          byte(node.storage, 3));
   // A node uses at most one of these fields.
   node.fingerprint.absorb(node.value.integer ^ std::bit_cast<std::int64_t>(node.value.real) ^
                           node.id ^ node.tensor);
-  node.reads_memory = node.op == Op::Load || node.op == Op::Order || node.op == Op::Read;
+  node.reads_memory = node.op == Op::Load || node.op == Op::Read;
   node.has_reduce = node.op == Op::Reduce;
   for (const Expr& operand : node.args) {
     expect(static_cast<bool>(operand), "an operand is missing");
@@ -167,12 +167,6 @@ Expr load(TensorId tensor, DType dtype, Exprs index) {
       {.op = Op::Load, .type = widened(dtype), .args = std::move(index), .tensor = tensor});
 }
 
-Expr order(TensorId keys, bool descending, Exprs index) {
-  expect_integers(index);
-  return finish(
-      {.op = Op::Order, .args = std::move(index), .tensor = keys, .descending = descending});
-}
-
 Expr reduce(Reduction reduction, Expr variable, Expr begin, Expr end, Expr guard, Expr body) {
   expect_integers({variable, begin, end});
   expect(variable->op == Op::Variable && guard->type == DType::Bool, "a malformed reduction");
@@ -223,7 +217,6 @@ Expr with_args(const Expr& e, Exprs args) {
   if (args == e->args) return e;
   switch (e->op) {
     case Op::Load: return load(e->tensor, e->type, std::move(args));
-    case Op::Order: return order(e->tensor, e->descending, std::move(args));
     case Op::Reduce: return reduce(e->reduction, args[0], args[1], args[2], args[3], args[4]);
     case Op::Read: return read(e->storage, args[0], args[1], args[2]);
     case Op::Cast: return cast(e->type, args[0]);

@@ -21,9 +21,6 @@ enum class Op : std::uint8_t {
   Variable,
   /// tensor[args...], widened. Zero if an index is out of range.
   Load,
-  /// (row..., k): where the k-th element of tensor[row..., :] stands, in stable order with NaN
-  /// largest. Only ever the whole `init` of a stage without updates, over that stage's axes.
-  Order,
   /// (variable, begin, end, guard, body), taken in order.
   Reduce,
   /// (base address, element offset, predicate): a Load after lowering. Zero if not `predicate`.
@@ -127,8 +124,7 @@ struct Node {
   Scalar value;                          ///< Constant
   VariableId id = 0;                     ///< Variable
   std::string name;                      ///< Variable; only for printing
-  TensorId tensor = -1;                  ///< Load, Order
-  bool descending = false;               ///< Order
+  TensorId tensor = -1;                  ///< Load
   Reduction reduction = Reduction::Sum;  ///< Reduce
   DType storage = DType::Int64;          ///< Narrow, Read
 
@@ -167,7 +163,6 @@ Expr boolean(bool value);
 /// A variable that differs from all others.
 Expr variable(std::string name, DType type = DType::Int64);
 Expr load(TensorId tensor, DType dtype, Exprs index);
-Expr order(TensorId keys, bool descending, Exprs index);
 Expr reduce(Reduction reduction, Expr variable, Expr begin, Expr end, Expr guard, Expr body);
 Expr read(DType storage, Expr base, Expr offset, Expr predicate);
 Expr cast(DType type, const Expr& value);

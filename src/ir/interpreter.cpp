@@ -78,19 +78,18 @@ class Machine {
     scope_ = outer;
   }
 
-  void run(const Stage& stage, const Tensor& tensor) {
-    std::vector<std::int64_t> shape;
+  void run(const Program& program, const Sort& stage) {
+    const std::vector<std::int64_t> shape = shape_of(program.tensors[stage.result]);
+    sort(stage, tensors[stage.result] = allocate(DType::Int64, shape));
+  }
+
+  void run(const Program& program, const Compute& stage) {
+    const Tensor& tensor = program.tensors[stage.result];
+    const std::vector<std::int64_t> shape = shape_of(tensor);
     Loops axes;
-    for (std::size_t axis = 0; axis < stage.axes.size(); ++axis) {
-      shape.push_back(std::max<std::int64_t>(value_of(tensor.shape[axis]).integer, 0));
-      axes.push_back({stage.axes[axis], 0, shape.back()});
-    }
+    for (const Expr& axis : stage.axes) axes.push_back({axis, 0, shape[axes.size()]});
     const Array wide = allocate(is_float(tensor.dtype) ? DType::Float64 : tensor.dtype, shape);
-    if (stage.init->op == Op::Order) {
-      sort(*stage.init, wide);
-    } else {
-      update(wide, Combine::Assign, axes, {{stage.axes, stage.init}});
-    }
+    update(wide, Combine::Assign, axes, {{stage.axes, stage.init}});
     if (!stage.is_pointwise()) update(wide, stage.combine, stage.loops, stage.updates);
 
     const Array& result = tensors[stage.result] = allocate(tensor.dtype, shape);
@@ -105,6 +104,13 @@ class Machine {
     Cell* begin;
     Cell* end;
   };
+
+  std::vector<std::int64_t> shape_of(const Tensor& tensor) {
+    std::vector<std::int64_t> shape;
+    for (const Expr& size : tensor.shape)
+      shape.push_back(std::max<std::int64_t>(value_of(size).integer, 0));
+    return shape;
+  }
 
   static std::byte* element(const Array& dense, std::int64_t position) {
     return static_cast<std::byte*>(dense.data) + (position * bytes_of(dense.dtype));
@@ -244,8 +250,8 @@ class Machine {
     scope_ = outer;
   }
 
-  void sort(const Node& node, const Array& result) const {
-    const Array& keys = tensors[node.tensor];
+  void sort(const Sort& stage, const Array& result) const {
+    const Array& keys = tensors[stage.keys];
     const std::int64_t length = keys.shape.back();
     const std::int64_t count = result.shape.back();
     if (length == 0) return;
@@ -261,7 +267,7 @@ class Machine {
       std::vector<std::int64_t> positions(length);
       std::iota(positions.begin(), positions.end(), 0);
       std::ranges::stable_sort(positions, [&](std::int64_t a, std::int64_t b) {
-        return node.descending ? precedes(key(b), key(a)) : precedes(key(a), key(b));
+        return stage.descending ? precedes(key(b), key(a)) : precedes(key(a), key(b));
       });
       for (std::int64_t k = 0; k < std::min(count, length); ++k) {
         write_element(element(result, (row * count) + k), result.dtype, {.integer = positions[k]});
@@ -295,7 +301,7 @@ Interpretation interpret(const Program& program, std::span<const Scalar> symbols
       const Stage* stage = program.stage_of(tensor);
       if (stage == nullptr || machine.tensors[tensor].owner) continue;
       self(self, tensors_read(program, *stage));
-      machine.run(*stage, program.tensors[tensor]);
+      std::visit([&](const auto& kind) { machine.run(program, kind); }, *stage);
     }
   };
   for (const bool reads_tensors : {false, true}) {

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <array>
 #include <cctype>
 
@@ -70,6 +71,26 @@ class Printer {
     return text.empty() ? "once:\n" : text + ":\n";
   }
 
+  std::string definition(const Compute& stage) {
+    constexpr std::array kCombines = {"=", "+=", "max=", "min="};
+    const std::string& name = program_.tensors[stage.result].name;
+    std::string text = fmt::format("{}[{}] = ", name, list(stage.axes));
+    text += (*this)(stage.init) + "\n";
+    if (!stage.is_pointwise()) text += header(stage.loops);
+    for (const Update& update : stage.updates) {
+      text += is_true(update.guard) ? "    " : fmt::format("    if {}: ", (*this)(update.guard));
+      text += fmt::format("{}[{}] ", name, list(update.index));
+      text += fmt::format("{} {}\n", kCombines[static_cast<std::size_t>(stage.combine)],
+                          (*this)(update.value));
+    }
+    return text;
+  }
+
+  std::string definition(const Sort& sort) const {
+    return fmt::format("{} = argsort({}{})\n", program_.tensors[sort.result].name,
+                       program_.tensors[sort.keys].name, sort.descending ? ", reverse=True" : "");
+  }
+
   std::string definitions() const {
     std::string text;
     for (const std::string& definition : definitions_) text += "    where " + definition + "\n";
@@ -93,9 +114,6 @@ class Printer {
                                  : std::to_string(e->value.integer);
       case Op::Variable: return names_(e);
       case Op::Load: return fmt::format("{}[{}]", program_.tensors[e->tensor].name, list(e->args));
-      case Op::Order:
-        return fmt::format("argsort({}{})[{}]", program_.tensors[e->tensor].name,
-                           e->descending ? ", reverse=True" : "", list(e->args));
       case Op::Reduce:
         return fmt::format("{}({} {}{})", kReductions[static_cast<std::size_t>(e->reduction)],
                            (*this)(e[4]), range({e[0], e[1], e[2]}), condition(e[3]));
@@ -130,7 +148,8 @@ const std::string& VariableNames::operator()(const Expr& variable) {
 Program with_distinct_names(Program program) {
   std::vector<TensorId> order = program.inputs;
   order.insert(order.end(), program.results.begin(), program.results.end());
-  for (const Stage& stage : program.stages) order.push_back(stage.result);
+  for (const Stage& stage : program.stages)
+    std::ranges::copy(results_of(stage), std::back_inserter(order));
   for (TensorId tensor = 0; tensor < std::ssize(program.tensors); ++tensor) order.push_back(tensor);
   std::set<TensorId> named;
   std::set<std::string> taken;
@@ -154,19 +173,14 @@ std::string to_string(const Program& program, const Stage& stage) {
 }
 
 std::string to_string(const Program& program, const Stage& stage, VariableNames& names) {
-  constexpr std::array kCombines = {"=", "+=", "max=", "min="};
-  const Tensor& tensor = program.tensors[stage.result];
   Printer print(program, expressions_of(stage), names);
-  std::string text =
-      fmt::format("{}: {}[{}]\n", tensor.name, name_of(tensor.dtype), print.list(tensor.shape));
-  text += fmt::format("{}[{}] = {}\n", tensor.name, print.list(stage.axes), print(stage.init));
-  if (!stage.is_pointwise()) text += print.header(stage.loops);
-  for (const Update& update : stage.updates) {
-    text += is_true(update.guard) ? "    " : fmt::format("    if {}: ", print(update.guard));
-    text += fmt::format("{}[{}] ", tensor.name, print.list(update.index));
-    text += fmt::format("{} {}\n", kCombines[static_cast<std::size_t>(stage.combine)],
-                        print(update.value));
+  std::string text;
+  for (const TensorId result : results_of(stage)) {
+    const Tensor& tensor = program.tensors[result];
+    text +=
+        fmt::format("{}: {}[{}]\n", tensor.name, name_of(tensor.dtype), print.list(tensor.shape));
   }
+  text += std::visit([&](const auto& kind) { return print.definition(kind); }, stage);
   return text + print.definitions();
 }
 

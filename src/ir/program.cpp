@@ -1,7 +1,5 @@
 #include "ir/program.h"
 
-#include <fmt/core.h>
-
 #include <algorithm>
 #include <numeric>
 #include <utility>
@@ -16,20 +14,6 @@ void map_all(Exprs& list, const ExprFunction& function) {
   for (Expr& e : list) e = function(e);
 }
 
-void map_bounds(Loops& loops, const ExprFunction& function) {
-  for (Loop& loop : loops) {
-    loop.begin = function(loop.begin);
-    loop.end = function(loop.end);
-  }
-}
-
-template <typename Part>
-Exprs collect(const Part& part) {
-  Exprs all;
-  map_expressions(part, [&](const Expr& e) { return all.emplace_back(e); });
-  return all;
-}
-
 }  // namespace
 
 TensorId Program::declare(std::string name, DType dtype, Exprs shape) {
@@ -42,10 +26,10 @@ TensorId Program::declare(std::string name, DType dtype, Exprs shape) {
 TensorId Program::define(std::string name, DType dtype, Exprs shape, Exprs axes, Expr value,
                          Span span) {
   const TensorId result = declare(std::move(name), dtype, std::move(shape));
-  stages.push_back({.result = result,
-                    .axes = std::move(axes),
-                    .init = std::move(value),
-                    .span = std::move(span)});
+  stages.emplace_back(Compute{.result = result,
+                              .axes = std::move(axes),
+                              .init = std::move(value),
+                              .span = std::move(span)});
   return result;
 }
 
@@ -54,68 +38,40 @@ Expr Program::load(TensorId tensor, Exprs index) const {
 }
 
 const Stage* Program::stage_of(TensorId tensor) const {
-  const auto found = std::ranges::find(stages, tensor, &Stage::result);
+  const auto found =
+      std::ranges::find_if(stages, [&](const Stage& stage) { return defines(stage, tensor); });
   return found == stages.end() ? nullptr : &*found;
+}
+
+const Compute* Program::compute_of(TensorId tensor) const {
+  return std::get_if<Compute>(stage_of(tensor));
+}
+
+Compute* Program::compute_of(TensorId tensor) {
+  return const_cast<Compute*>(std::as_const(*this).compute_of(tensor));
 }
 
 bool Program::is_result(TensorId tensor) const {
   return std::ranges::find(results, tensor) != results.end();
 }
 
-Exprs axis_variables(std::size_t rank) {
-  Exprs axes;
-  for (std::size_t axis = 0; axis < rank; ++axis)
-    axes.push_back(variable(fmt::format("i{}", axis)));
-  return axes;
-}
-
-Exprs variables_of(const Loops& loops) {
-  Exprs variables;
-  for (const Loop& loop : loops) variables.push_back(loop.variable);
-  return variables;
-}
-
-Expr inside_all(const Exprs& index, const Exprs& shape) {
-  Expr all = boolean(true);
-  for (std::size_t axis = 0; axis < index.size(); ++axis)
-    all = all & inside(index[axis], shape[axis]);
-  return all;
-}
-
-Reduction reduction_of(Combine combine) {
-  expect(combine != Combine::Assign, "an assignment is no reduction");
-  if (combine == Combine::Add) return Reduction::Sum;
-  return combine == Combine::Max ? Reduction::Max : Reduction::Min;
-}
-
-Expr combined(Combine combine, const Expr& old, const Expr& value) {
-  if (combine == Combine::Assign) return value;
-  const Reduction reduction = reduction_of(combine);
-  if (old == identity_of(reduction, old->type) && combine == Combine::Add) return value;
-  return make(joining_op(reduction), {old, value});
-}
-
-Exprs expressions_of(const Stage& stage) {
-  return collect(stage);
+void rewrite_computes(Program& program, const std::function<void(Compute&)>& rewrite) {
+  for (std::size_t i = 0, count = program.stages.size(); i < count; ++i) {
+    if (!std::holds_alternative<Compute>(program.stages[i])) continue;
+    Compute stage = std::get<Compute>(program.stages[i]);
+    rewrite(stage);
+    program.stages[i] = std::move(stage);
+  }
 }
 
 Exprs expressions_of(const Check& check) {
-  return collect(check);
-}
-
-Stage map_expressions(Stage stage, const ExprFunction& function) {
-  stage.init = function(stage.init);
-  map_bounds(stage.loops, function);
-  for (Update& update : stage.updates) {
-    map_all(update.index, function);
-    update.value = function(update.value);
-    update.guard = function(update.guard);
-  }
-  return stage;
+  Exprs all;
+  map_expressions(check, [&](const Expr& e) { return all.emplace_back(e); });
+  return all;
 }
 
 Check map_expressions(Check check, const ExprFunction& function) {
-  map_bounds(check.loops, function);
+  check.loops = map_bounds(std::move(check.loops), function);
   check.failure = function(check.failure);
   map_all(check.details, function);
   return check;
@@ -127,6 +83,11 @@ Program map_expressions(Program program, const ExprFunction& function) {
   for (Check& check : program.checks) check = map_expressions(std::move(check), function);
   map_all(program.assumptions, function);
   return program;
+}
+
+Program redirect(Program program, const Redirects& redirects) {
+  for (Stage& stage : program.stages) stage = redirect(std::move(stage), redirects);
+  return map_expressions(std::move(program), redirect_loads(redirects));
 }
 
 std::vector<TensorId> tensors_read(const Exprs& roots) {
@@ -141,9 +102,19 @@ std::vector<TensorId> tensors_read(const Exprs& roots) {
 
 std::vector<TensorId> tensors_read(const Program& program, const Stage& stage) {
   Exprs roots = expressions_of(stage);
-  const Exprs& shape = program.tensors[stage.result].shape;
-  roots.insert(roots.end(), shape.begin(), shape.end());
+  for (const TensorId operand : whole_operands_of(stage))
+    roots.push_back(program.load(operand, {}));
+  for (const TensorId result : results_of(stage))
+    std::ranges::copy(program.tensors[result].shape, std::back_inserter(roots));
   return tensors_read(roots);
+}
+
+bool is_rule_boundary(const Program& program, TensorId tensor) {
+  return std::ranges::any_of(program.gradient_rules, [&](const GradientRule& rule) {
+    return std::ranges::count(rule.arguments, tensor) + std::ranges::count(rule.results, tensor) +
+               std::ranges::count(rule.cotangents, tensor) !=
+           0;
+  });
 }
 
 std::vector<TensorId> tables_of(const Program& program) {
@@ -168,11 +139,14 @@ Program prune(Program program) {
   }
 
   std::vector<const Stage*> pending(program.tensors.size());
-  for (const Stage& stage : program.stages) pending[stage.result] = &stage;
+  for (const Stage& stage : program.stages) {
+    for (const TensorId result : results_of(stage)) pending[result] = &stage;
+  }
   std::vector<Stage> ordered;
   const auto visit = [&](const auto& self, TensorId tensor) -> void {
-    const Stage* stage = std::exchange(pending[tensor], nullptr);
+    const Stage* stage = pending[tensor];
     if (stage == nullptr) return;
+    for (const TensorId result : results_of(*stage)) pending[result] = nullptr;
     for (const TensorId operand : tensors_read(program, *stage)) self(self, operand);
     for (const TensorId operand : hook_operands(program, tensor)) self(self, operand);
     ordered.push_back(*stage);

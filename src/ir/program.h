@@ -1,10 +1,11 @@
 #pragma once
 
 #include <functional>
+#include <ranges>
 #include <string>
 #include <vector>
 
-#include "ir/expr.h"
+#include "ir/stage.h"
 #include "support/array.h"
 #include "support/error.h"
 #include "support/source.h"
@@ -25,48 +26,6 @@ struct Tensor {
   /// Set on an input that is a tangent or a cotangent. The compiler wrote the products that depend
   /// on one, so their grouping is its own to choose.
   bool is_derivative = false;
-};
-
-/// `for variable in range(begin, end)`. The bounds may use outer variables and loads.
-struct Loop {
-  Expr variable;
-  Expr begin;
-  Expr end;
-  Span span;
-
-  Expr extent() const { return end - begin; }
-};
-
-using Loops = std::vector<Loop>;
-
-/// How an update meets the element that is there. At a tie, Max and Min keep the earlier value.
-enum class Combine : std::uint8_t { Assign, Add, Max, Min };
-
-/// `if guard: result[index] (combine)= value`. An update outside the result is dropped, just as a
-/// load outside a tensor gives zero: each is the other's adjoint.
-struct Update {
-  Exprs index;
-  Expr value;
-  Expr guard = boolean(true);
-};
-
-/// The one definition of a tensor:
-///
-///     result[axes...] = init
-///     for loops: for each update: if guard: result[index...] (combine)= value
-///
-/// A stage never reads its own result. With no updates it is *pointwise*. `init` and the values
-/// have the result's widened type; a result of a 16-bit float dtype is pointwise.
-struct Stage {
-  TensorId result = -1;
-  Exprs axes;
-  Expr init;
-  Combine combine = Combine::Assign;
-  Loops loops;
-  std::vector<Update> updates;
-  Span span;
-
-  bool is_pointwise() const { return updates.empty(); }
 };
 
 /// An error, raised if `failure` holds at some iteration of `loops`. `message` is a format string
@@ -113,9 +72,9 @@ struct Program {
   /// Distinct, and each defined by a stage.
   std::vector<TensorId> results;
   std::vector<GradientRule> gradient_rules;
-  /// Conditions on symbols that passes may take as true. The driver tests them before a call.
+  /// Conditions on symbols that passes may take as true. They are tested before a call.
   Exprs assumptions;
-  /// Whether the driver has found, for the sizes and scalars of the call, that no sum or product of
+  /// Whether it is known, for the sizes and scalars of the call, that no sum or product of
   /// sizes and loop variables in this program comes near to overflow.
   bool has_modest_arithmetic = false;
   /// Null unless the call has hooks. See `ir/sites.h`.
@@ -128,32 +87,37 @@ struct Program {
   Expr load(TensorId tensor, Exprs index) const;
   /// Null for an input or a table.
   const Stage* stage_of(TensorId tensor) const;
+  /// Null also if the stage is of another kind.
+  const Compute* compute_of(TensorId tensor) const;
+  Compute* compute_of(TensorId tensor);
   bool is_result(TensorId tensor) const;
 };
 
-/// One fresh variable for each axis of a tensor of this rank.
-Exprs axis_variables(std::size_t rank);
-Exprs variables_of(const Loops& loops);
-/// Whether `index` lies within `shape`.
-Expr inside_all(const Exprs& index, const Exprs& shape);
-Reduction reduction_of(Combine combine);
-/// `old (combine)= value`, as a value.
-Expr combined(Combine combine, const Expr& old, const Expr& value);
+/// The stages of a program that are `Compute`s. None may be added while this is in use.
+auto computes_of(auto& program) {
+  return program.stages |
+         std::views::filter([](auto& stage) { return std::holds_alternative<Compute>(stage); }) |
+         std::views::transform([](auto& stage) -> auto& { return std::get<Compute>(stage); });
+}
 
-using ExprFunction = std::function<Expr(const Expr&)>;
+/// Lets `rewrite` change each `Compute`. It may append stages, which are not visited; `prune` puts
+/// them in their places.
+void rewrite_computes(Program& program, const std::function<void(Compute&)>& rewrite);
 
-/// All expressions of a part of a program, but for the variables that it binds.
-Exprs expressions_of(const Stage& stage);
+/// All expressions of a check, but for the variables that it binds.
 Exprs expressions_of(const Check& check);
-/// Applies `function` to those same expressions; for a program, also to shapes and assumptions.
-Stage map_expressions(Stage stage, const ExprFunction& function);
 Check map_expressions(Check check, const ExprFunction& function);
+/// Applies `function` to the expressions of stages and checks, and to shapes and assumptions.
 Program map_expressions(Program program, const ExprFunction& function);
+Program redirect(Program program, const Redirects& redirects);
 
 /// The tensors that `roots` read, each once.
 std::vector<TensorId> tensors_read(const Exprs& roots);
-/// The tensors that a stage needs, those in its result's shape included.
+/// The tensors that a stage needs, those in its results' shapes included.
 std::vector<TensorId> tensors_read(const Program& program, const Stage& stage);
+
+/// Whether a tensor marks the boundary of a gradient rule's call, so that it must keep its stage.
+bool is_rule_boundary(const Program& program, TensorId tensor);
 
 /// The tensors that have `contents`.
 std::vector<TensorId> tables_of(const Program& program);

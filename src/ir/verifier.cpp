@@ -21,34 +21,17 @@ class Verifier {
   }
 
   void stage(const Stage& stage) {
-    const Tensor& tensor = program_.tensors.at(stage.result);
-    const DType type = widened(tensor.dtype);
-    expect(!defined_[stage.result], "a tensor is defined twice");
-    expect(stage.axes.size() == tensor.shape.size(), "a stage's axes do not match its rank");
-    for (const Expr& size : tensor.shape) {
-      expression(size, DType::Int64, symbols_);
-      expect(!size->reads_memory || !program_.is_result(stage.result), "a result is sized by data");
+    for (const TensorId result : results_of(stage)) {
+      for (const Expr& size : program_.tensors.at(result).shape) {
+        expression(size, DType::Int64, symbols_);
+        expect(!size->reads_memory || !program_.is_result(result), "a result is sized by data");
+      }
+      expect(!defined_[result], "a tensor is defined twice");
     }
-
-    Scope axes = symbols_;
-    for (const Expr& axis : stage.axes) bind(axis, axes);
-    if (stage.init->op == Op::Order) {
-      expect(stage.is_pointwise() && stage.init->args == stage.axes && defined_[stage.init->tensor],
-             "a malformed sort");
-    } else {
-      expression(stage.init, type, axes);
-    }
-
-    expect(stage.is_pointwise() || !is_float(type) || type == tensor.dtype,
-           "a stage accumulates in 16 bits");
-    const Scope scope = loops(stage.loops);
-    for (const Update& update : stage.updates) {
-      expect(update.index.size() == tensor.shape.size(), "an update does not match its rank");
-      for (const Expr& index : update.index) expression(index, DType::Int64, scope);
-      expression(update.value, type, scope);
-      expression(update.guard, DType::Bool, scope);
-    }
-    defined_[stage.result] = true;
+    for (const TensorId operand : whole_operands_of(stage))
+      expect(defined_.at(operand), "a tensor is read before it is defined");
+    std::visit([this](const auto& kind) { definition(kind); }, stage);
+    for (const TensorId result : results_of(stage)) defined_[result] = true;
   }
 
   void check(const Check& check) const {
@@ -58,6 +41,31 @@ class Verifier {
   }
 
  private:
+  void definition(const Sort& sort) const {
+    const Tensor& result = program_.tensors[sort.result];
+    expect(result.dtype == DType::Int64 && !result.shape.empty() &&
+               result.shape.size() == program_.tensors[sort.keys].shape.size(),
+           "a sort does not match its keys");
+  }
+
+  void definition(const Compute& stage) const {
+    const Tensor& tensor = program_.tensors[stage.result];
+    const DType type = widened(tensor.dtype);
+    expect(stage.axes.size() == tensor.shape.size(), "a stage's axes do not match its rank");
+    Scope axes = symbols_;
+    for (const Expr& axis : stage.axes) bind(axis, axes);
+    expression(stage.init, type, axes);
+    expect(stage.is_pointwise() || !is_float(type) || type == tensor.dtype,
+           "a stage accumulates in 16 bits");
+    const Scope scope = loops(stage.loops);
+    for (const Update& update : stage.updates) {
+      expect(update.index.size() == tensor.shape.size(), "an update does not match its rank");
+      for (const Expr& index : update.index) expression(index, DType::Int64, scope);
+      expression(update.value, type, scope);
+      expression(update.guard, DType::Bool, scope);
+    }
+  }
+
   static void bind(const Expr& variable, Scope& scope) {
     expect(variable->op == Op::Variable && scope.insert(variable->id).second,
            "a variable is bound twice");
@@ -77,7 +85,7 @@ class Verifier {
     expect(root && root->type == type, "an expression has the wrong type");
     expect(std::ranges::includes(scope, root->variables), "a variable is not bound");
     for (const Expr& e : nodes_of(root, [](const Expr& e) { return e->reads_memory; })) {
-      expect(e->op != Op::Order && e->op != Op::Read, "an operation is out of its place");
+      expect(e->op != Op::Read, "an operation is out of its place");
       if (e->op != Op::Load) continue;
       const Tensor& tensor = program_.tensors.at(e->tensor);
       expect(defined_[e->tensor], "a tensor is read before it is defined");

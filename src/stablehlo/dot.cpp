@@ -7,6 +7,7 @@
 #include <limits>
 
 #include "analysis/access.h"
+#include "analysis/estimate.h"
 #include "ir/traverse.h"
 #include "stablehlo/product.h"
 

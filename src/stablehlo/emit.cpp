@@ -28,7 +28,10 @@ void require_static_shapes(const Program& program, const Exprs& sizes) {
                   span);
     }
   };
-  for (const Stage& stage : program.stages) require(program.tensors[stage.result], stage.span);
+  for (const Stage& stage : program.stages) {
+    for (const TensorId result : results_of(stage))
+      require(program.tensors[result], span_of(stage));
+  }
   for (const TensorId input : program.inputs) require(program.tensors[input], {});
 }
 
@@ -105,9 +108,14 @@ class Tensors {
     const Stage& stage = *program.stage_of(id);
     const auto detour = source_.detours.find(id);
     for (const TensorId read : tensors_read(program, stage)) written(read);
-    const Value value = is_float_sum(program, stage)
-                            ? write_sum(emission_, program, stage, is_derivative_)
-                            : write_stage(emission_, stage);
+    const Value value = match(
+        stage,
+        [&](const Compute& compute) {
+          return is_float_sum(program, compute)
+                     ? write_sum(emission_, program, compute, is_derivative_)
+                     : write_stage(emission_, compute);
+        },
+        [&](const Sort& sort) { return write_sort(emission_, sort); });
     return emission_.tensors[id] =
                detour == source_.detours.end() ? value : with_detour(value, detour->second);
   }
@@ -128,7 +136,7 @@ class Tensors {
   }
 
   /// Whether the sample that `outer` is at has failed a check already. Its bounds may then be wild.
-  Expr is_futile(const Stage& stage, const Loops& outer) const {
+  Expr is_futile(const Compute& stage, const Loops& outer) const {
     std::map<int, Expr> at;
     for (const auto& [batch, loop] : samples_.loops_in(outer, expressions_of(stage)))
       at[batch] = loop.variable;

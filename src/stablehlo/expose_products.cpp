@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "analysis/access.h"
+#include "analysis/estimate.h"
 #include "analysis/simplify.h"
 #include "ir/traverse.h"
 #include "stablehlo/nest.h"
@@ -26,7 +27,7 @@ void rewrite(std::vector<Update>& updates, const Expr& from, const Expr& to) {
 }
 
 /// The longest run of a loop over which some quotient is constant, if such runs tile the loop.
-Expr block_of(const Program& program, const Stage& stage, const Loop& loop, const Exprs& sizes) {
+Expr block_of(const Program& program, const Compute& stage, const Loop& loop, const Exprs& sizes) {
   Simplifier simplify(Facts(program).within(stage.loops));
   const auto divides = [&](const Expr& part, const Expr& whole) {
     return simplify.facts().proves(lt(0, part)) &&
@@ -47,7 +48,7 @@ Expr block_of(const Program& program, const Stage& stage, const Loop& loop, cons
 }
 
 /// Whether any loop was split.
-bool split_loops(const Program& program, Stage& stage, const Exprs& sizes) {
+bool split_loops(const Program& program, Compute& stage, const Exprs& sizes) {
   bool has_split = false;
   for (std::size_t k = 0; k < stage.loops.size(); ++k) {
     const Loop loop = stage.loops[k];
@@ -65,7 +66,7 @@ bool split_loops(const Program& program, Stage& stage, const Exprs& sizes) {
 }
 
 /// The indices that come from data, each with the size of its axis.
-std::vector<std::pair<Expr, Expr>> choices_in(const Program& program, const Stage& stage) {
+std::vector<std::pair<Expr, Expr>> choices_in(const Program& program, const Compute& stage) {
   std::vector<std::pair<Expr, Expr>> choices;
   const auto add = [&](TensorId tensor, const Exprs& index) {
     for (std::size_t k = 0; k < index.size(); ++k) {
@@ -102,7 +103,7 @@ Update unchosen(const Program& program, const Update& update, const Expr& choice
   return {update.index, zeroed(update.value), update.guard & ~inside(choice, count)};
 }
 
-void enumerate(Program& program, Stage& stage, const Expr& choice, const Expr& count) {
+void enumerate(Program& program, Compute& stage, const Expr& choice, const Expr& count) {
   const Loop loop{variable("choice"), 0, count, stage.span};
   Update update = stage.updates[0];
   Substitution at({&choice, 1}, {&loop.variable, 1});
@@ -121,7 +122,7 @@ void enumerate(Program& program, Stage& stage, const Expr& choice, const Expr& c
   if (narrowest * static_cast<double>(*as_integer(count)) >= estimate(stage.loops)) return;
 
   const Tensor result = program.tensors[stage.result];
-  Stage rest = stage;
+  Compute rest = stage;
   rest.result = program.declare(result.name, result.dtype, result.shape);
   rest.updates = {unchosen(program, stage.updates[0], choice, count)};
   Facts is_stored = Facts(program).within(stage.loops);
@@ -129,7 +130,7 @@ void enumerate(Program& program, Stage& stage, const Expr& choice, const Expr& c
   is_stored.assume(update.guard);
   if (!is_stored.proves(inside(choice, count))) {
     stage.init = program.load(rest.result, stage.axes);
-    program.stages.push_back(std::move(rest));
+    program.stages.emplace_back(std::move(rest));
   }
   update.guard = update.guard & eq(loop.variable, choice);
   stage.loops.push_back(loop);
@@ -139,9 +140,8 @@ void enumerate(Program& program, Stage& stage, const Expr& choice, const Expr& c
 }  // namespace
 
 Program split_quotients(Program program, const Exprs& sizes) {
-  for (Stage& stage : program.stages) {
-    if (stage.init->op == Op::Order) continue;
-    Stage split = stage;
+  for (Compute& stage : computes_of(program)) {
+    Compute split = stage;
     if (stage.is_pointwise()) {
       // Only loops can be split, and the maximum of one value is that value.
       split.axes = axis_variables(stage.axes.size());
@@ -156,16 +156,15 @@ Program split_quotients(Program program, const Exprs& sizes) {
 }
 
 Program mask_choices(Program program) {
-  for (Stage& stage : std::exchange(program.stages, {})) {
-    if (stage.updates.size() == 1 && stage.combine == Combine::Add && is_float(stage.init->type)) {
-      for (const auto& [choice, count] : choices_in(program, stage)) {
-        if (!is_matrix_product(stage.loops, stage.updates[0]))
-          enumerate(program, stage, choice, count);
-      }
+  rewrite_computes(program, [&](Compute& stage) {
+    if (stage.updates.size() != 1 || stage.combine != Combine::Add || !is_float(stage.init->type))
+      return;
+    for (const auto& [choice, count] : choices_in(program, stage)) {
+      if (!is_matrix_product(stage.loops, stage.updates[0]))
+        enumerate(program, stage, choice, count);
     }
-    program.stages.push_back(std::move(stage));
-  }
-  return program;
+  });
+  return prune(std::move(program));
 }
 
 }  // namespace opwright::stablehlo

@@ -26,13 +26,13 @@ Failure failure_of(Program& program, const Samples& samples, const Check& check)
     shape.push_back(loop.end);
   }
   failure.tensor = program.declare("failure", DType::Bool, shape);
-  program.stages.push_back({failure.tensor,
-                            axis_variables(shape.size()),
-                            boolean(false),
-                            Combine::Max,
-                            check.loops,
-                            {{index, check.failure}},
-                            check.span});
+  program.stages.emplace_back(Compute{failure.tensor,
+                                      axis_variables(shape.size()),
+                                      boolean(false),
+                                      Combine::Max,
+                                      check.loops,
+                                      {{index, check.failure}},
+                                      check.span});
   return failure;
 }
 
@@ -42,7 +42,7 @@ Program narrow_results(Program program, const Span& span) {
   for (TensorId& result : program.results) {
     const Tensor wide = program.tensors[result];
     if (wide.dtype != DType::Int64) continue;
-    const Stage elements{.result = result, .axes = axis_variables(wide.shape.size())};
+    const Compute elements{.result = result, .axes = axis_variables(wide.shape.size())};
     const Expr value = program.load(result, elements.axes);
     program.checks.push_back({.loops = axis_loops(program, elements),
                               .failure = ne(narrow(DType::Int32, value), value),

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "analysis/access.h"
+#include "analysis/estimate.h"
 #include "ir/traverse.h"
 #include "stablehlo/term.h"
 #include "stablehlo/variables.h"
@@ -23,7 +24,7 @@ struct Pass {
 /// The sum that one update makes over the loops that its index ignores.
 class Sum {
  public:
-  Sum(Program& program, OrderedSum& outcome, const Stage& stage, const Update& update,
+  Sum(Program& program, OrderedSum& outcome, const Compute& stage, const Update& update,
       bool is_derivative)
       : program_(program),
         outcome_(outcome),
@@ -192,13 +193,13 @@ class Sum {
 
   Program& program_;
   OrderedSum& outcome_;
-  const Stage& stage_;
+  const Compute& stage_;
   const Update& update_;
   bool is_derivative_;
   Exprs summed_;
 };
 
-std::vector<Pass> passes_of(Program& program, OrderedSum& outcome, const Stage& stage,
+std::vector<Pass> passes_of(Program& program, OrderedSum& outcome, const Compute& stage,
                             const IsDerivative& is_derivative) {
   std::vector<Pass> passes;
   for (const Update& update : stage.updates) {
@@ -215,10 +216,10 @@ std::vector<Pass> passes_of(Program& program, OrderedSum& outcome, const Stage& 
 
 }  // namespace
 
-OrderedSum order_sums(Program& program, const Stage& stage, const IsDerivative& is_derivative) {
+OrderedSum order_sums(Program& program, const Compute& stage, const IsDerivative& is_derivative) {
   OrderedSum outcome;
   const Tensor result = program.tensors[stage.result];
-  Stage link = stage;
+  Compute link = stage;
   for (const Pass& pass : passes_of(program, outcome, stage, is_derivative)) {
     link.loops = pass.loops;
     link.updates = pass.updates;

@@ -6,7 +6,7 @@ namespace opwright::stablehlo {
 
 struct OrderedSum {
   /// The last one gives the result.
-  std::vector<Stage> stages;
+  std::vector<Compute> stages;
   /// Whether more was done than to apply to a derivative's sum the factors that its terms share.
   bool is_regrouped = false;
 };
@@ -28,6 +28,6 @@ struct OrderedSum {
 /// not applied to it. The rest assumes finite factors, and partial sums and products that neither
 /// overflow nor underflow; `is_regrouped` tells the caller to test that. Rounding changes as it
 /// does with the order of terms. The temporaries are declared in `program`.
-OrderedSum order_sums(Program& program, const Stage& stage, const IsDerivative& is_derivative);
+OrderedSum order_sums(Program& program, const Compute& stage, const IsDerivative& is_derivative);
 
 }  // namespace opwright::stablehlo

@@ -35,19 +35,12 @@ std::optional<std::pair<Expr, std::int64_t>> window_around(const Loop& loop) {
   return shortest;
 }
 
-/// Rewrites the loops and updates of a stage, and not its start.
-void rewrite_updates(Stage& stage, const ExprFunction& function) {
-  const Expr init = std::exchange(stage.init, 0);
-  stage = map_expressions(std::move(stage), function);
-  stage.init = init;
-}
-
-void replace(Stage& stage, const Expr& from, const Expr& to) {
+void replace(Compute& stage, const Expr& from, const Expr& to) {
   Substitution substitution({&from, 1}, {&to, 1});
-  rewrite_updates(stage, [&](const Expr& e) { return substitution(e); });
+  stage = map_updates(std::move(stage), [&](const Expr& e) { return substitution(e); });
 }
 
-void require(Stage& stage, const Expr& condition) {
+void require(Compute& stage, const Expr& condition) {
   for (Update& update : stage.updates) update.guard = condition & update.guard;
 }
 
@@ -60,7 +53,7 @@ struct IndexedAxis {
 class Boxer {
  public:
   Boxer(Program program, const Exprs& sizes)
-      : program_(std::move(program)), sizes_(sizes), originals_(program_.stages) {}
+      : program_(std::move(program)), sizes_(sizes), original_(program_) {}
 
   Rectangular run() && {
     // Stages that this appends are visited in turn.
@@ -81,9 +74,9 @@ class Boxer {
                      std::vector<Update> updates) {
     const DType type = updates[0].value->type;
     const TensorId result = program_.declare(name, type, shape);
-    program_.stages.push_back({result, axis_variables(shape.size()),
-                               identity_of(reduction_of(combine), type), combine, std::move(loops),
-                               std::move(updates), span_});
+    program_.stages.emplace_back(Compute{result, axis_variables(shape.size()),
+                                         identity_of(reduction_of(combine), type), combine,
+                                         std::move(loops), std::move(updates), span_});
     return result;
   }
 
@@ -95,10 +88,10 @@ class Boxer {
   }
 
   void visit_stage(std::size_t position) {
-    Stage stage = program_.stages[position];
+    if (!std::holds_alternative<Compute>(program_.stages[position])) return;
+    Compute stage = std::get<Compute>(program_.stages[position]);
     span_ = stage.span;
-    if (stage.init->op != Op::Order)
-      stage.init = with_plain_reductions(stage.init, axis_loops(program_, stage));
+    stage.init = with_plain_reductions(stage.init, axis_loops(program_, stage));
     if (!stage.is_pointwise()) {
       Detour detour{.stage = stage};
       if (stage.combine != Combine::Assign) detour.reduction = reduction_of(stage.combine);
@@ -109,7 +102,7 @@ class Boxer {
     program_.stages[position] = std::move(stage);
   }
 
-  void make_rectangular(Stage& stage) {
+  void make_rectangular(Compute& stage) {
     const bool collides = stage.combine == Combine::Assign && !is_collision_free(program_, stage);
     Expr reached = boolean(true);
     for (std::size_t k = 0; k < stage.loops.size(); ++k) {
@@ -124,13 +117,14 @@ class Boxer {
       replace_assignments(stage, collides && !is_collision_free(program_, stage));
     } else {
       const Loops loops = stage.loops;
-      rewrite_updates(stage, [&](const Expr& e) { return with_plain_reductions(e, loops); });
+      stage = map_updates(std::move(stage),
+                          [&](const Expr& e) { return with_plain_reductions(e, loops); });
     }
   }
 
   /// Makes `for i in range(hi - lo): x[lo + i]`, as a slice or a list gives it, a loop over
   /// `range(lo, hi)`, if `lo` is more than a sum of variables.
-  void count_from_start(Stage& stage, std::size_t k) const {
+  void count_from_start(Compute& stage, std::size_t k) const {
     const Loop loop = stage.loops[k];
     if (loop.begin != 0 || is_size(loop.end, sizes_)) return;
     const Expr length = loop.end->op == Op::Max && loop.end[1] == 0 ? loop.end[0] : loop.end;
@@ -145,15 +139,15 @@ class Boxer {
       stage.loops[k] = {place, start, canonical(length + start), loop.span};
       replace(stage, loop.variable, place - start);
       Simplifier simplify{Facts(program_)};
-      rewrite_updates(stage, std::ref(simplify));
+      stage = map_updates(std::move(stage), std::ref(simplify));
       return;
     }
   }
 
   /// Looks in `stage`, and then wherever else a loop's bounds read the same tensors.
-  std::optional<IndexedAxis> indexed_axis(const Stage& stage, const Loop& loop) const {
+  std::optional<IndexedAxis> indexed_axis(const Compute& stage, const Loop& loop) const {
     std::optional<IndexedAxis> found;
-    const auto look_in = [&](const Stage& user, const Expr& variable, bool takes_offsets) {
+    const auto look_in = [&](const Compute& user, const Expr& variable, bool takes_offsets) {
       const auto consider = [&](const Expr& index, const Expr& size) {
         if ((found && found->is_direct) || !uses(index, variable) || !is_size(size, sizes_)) return;
         const std::optional<Affine> line = as_affine(index, variable);
@@ -172,7 +166,7 @@ class Boxer {
     };
     look_in(stage, loop.variable, true);
     const std::vector<TensorId> read = tensors_read({loop.begin, loop.end});
-    for (const Stage& other : originals_) {
+    for (const Compute& other : computes_of(original_)) {
       for (const Loop& twin : other.loops) {
         if (!found && !read.empty() && tensors_read({twin.begin, twin.end}) == read)
           look_in(other, twin.variable, false);
@@ -183,7 +177,7 @@ class Boxer {
 
   /// Merges loop `k` with the outer loop whose iterations its ranges adjoin over, and moves `k`
   /// back.
-  bool flatten_ranges(Stage& stage, std::size_t& k, Expr& reached, bool keeps_order) {
+  bool flatten_ranges(Compute& stage, std::size_t& k, Expr& reached, bool keeps_order) {
     const Loop loop = stage.loops[k];
     if (!loop.begin->reads_memory) return false;
     Loops outer(stage.loops.begin(), stage.loops.begin() + static_cast<std::ptrdiff_t>(k));
@@ -231,7 +225,7 @@ class Boxer {
   }
 
   /// Gives loop `k` a fixed range that covers its own, and a guard.
-  void box(Stage& stage, std::size_t k, Expr& reached) {
+  void box(Compute& stage, std::size_t k, Expr& reached) {
     const Loops outer(stage.loops.begin(), stage.loops.begin() + static_cast<std::ptrdiff_t>(k));
     const Loop loop = stage.loops[k];
     const auto [start, count] = cover(stage, outer, loop, reached);
@@ -249,7 +243,7 @@ class Boxer {
   }
 
   /// Where to start, and a size that is enough iterations from there.
-  std::pair<Expr, Expr> cover(const Stage& stage, const Loops& outer, const Loop& loop,
+  std::pair<Expr, Expr> cover(const Compute& stage, const Loops& outer, const Loop& loop,
                               const Expr& reached) {
     const Facts facts = Facts(program_).within(outer);
     const Expr extent = simplified(loop.extent(), outer);
@@ -286,7 +280,7 @@ class Boxer {
   }
 
   /// The last write to each element is the one with the greatest rank, and it is alone in a Max.
-  void replace_assignments(Stage& stage, bool collides) {
+  void replace_assignments(Compute& stage, bool collides) {
     const Exprs shape = program_.tensors[stage.result].shape;
     Expr iteration = 0;
     for (const Loop& loop : stage.loops) iteration = iteration * loop.end + loop.variable;
@@ -351,8 +345,8 @@ class Boxer {
   }
 
   /// The product over a stage's last loop, which no stage can combine by.
-  Expr product(const Stage& factors) {
-    Stage stage = factors;
+  Expr product(const Compute& factors) {
+    Compute stage = factors;
     Expr reached = boolean(true);
     const Expr around = std::exchange(is_irregular_, boolean(false));
     box(stage, stage.axes.size(), reached);
@@ -362,15 +356,15 @@ class Boxer {
                         with_plain_reductions(stage.updates[0].guard, stage.loops),
                         with_plain_reductions(stage.updates[0].value, stage.loops));
     if (is_false(is_irregular)) return value;
-    program_.stages.push_back(
-        {.result = stage.result, .axes = stage.axes, .init = value, .span = span_});
+    program_.stages.emplace_back(
+        Compute{.result = stage.result, .axes = stage.axes, .init = value, .span = span_});
     detours_[stage.result] = {is_irregular, factors, Reduction::Product};
     return program_.load(stage.result, stage.axes);
   }
 
   Program program_;
   const Exprs& sizes_;
-  std::vector<Stage> originals_;
+  Program original_;
   std::map<TensorId, Detour> detours_;
   /// Of the stage at hand.
   Span span_;

@@ -12,7 +12,7 @@ struct Detour {
   /// A bool that uses no variable.
   Expr is_taken;
   /// Its loops and updates are those of the source.
-  Stage stage;
+  Compute stage;
   /// None if it assigns.
   std::optional<Reduction> reduction;
 

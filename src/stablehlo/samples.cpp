@@ -10,7 +10,7 @@ Samples::Samples(const Program& program, const std::map<TensorId, BatchAxes>& gi
   for (const auto& [tensor, axes] : given) {
     for (std::size_t k = 0; k < axes.size(); ++k) batches_[tensor][k] = axes[k];
   }
-  for (const Stage& stage : program.stages) {
+  const auto follow_compute = [&](const Compute& stage) {
     const auto follow = [&](const Loops& loops, const Exprs& expressions, const Exprs& index) {
       for (const auto& [batch, loop] : loops_in(loops, expressions)) {
         const auto axis = std::ranges::find(index, loop.variable);
@@ -20,7 +20,11 @@ Samples::Samples(const Program& program, const std::map<TensorId, BatchAxes>& gi
     follow(axis_loops(program, stage), {stage.init}, stage.axes);
     for (const Update& update : stage.updates)
       follow(stage.loops, expressions_of(stage), update.index);
-  }
+  };
+  const auto follow_sort = [&](const Sort& sort) {
+    if (batches_.contains(sort.keys)) batches_[sort.result] = batches_[sort.keys];
+  };
+  for (const Stage& stage : program.stages) match(stage, follow_compute, follow_sort);
 }
 
 std::map<int, Loop> Samples::loops_in(const Loops& loops, const Exprs& expressions) const {

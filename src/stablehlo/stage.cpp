@@ -1,9 +1,11 @@
 #include "stablehlo/stage.h"
 
 #include <algorithm>
+#include <cmath>
 #include <ranges>
 
 #include "analysis/access.h"
+#include "analysis/estimate.h"
 #include "ir/traverse.h"
 #include "stablehlo/convolution.h"
 #include "stablehlo/dot.h"
@@ -28,7 +30,7 @@ std::optional<Loops> taps_of(const Nest& nest, const Update& update) {
     for (const Loop& tap : taps) window = substitute(window, tap.variable, 0);
     while (nest.variables_in({window}).size() > 1 && !nest.stride_of(window)) {
       taps.push_back(std::ranges::min(loops_used(nest.loops(), window), {}, length));
-      if (!as_integer(taps.back().end) || estimate(taps) > kMostTaps) return std::nullopt;
+      if (constant_iterations(taps).value_or(INFINITY) > kMostTaps) return std::nullopt;
       window = substitute(window, taps.back().variable, 0);
     }
   }
@@ -38,8 +40,8 @@ std::optional<Loops> taps_of(const Nest& nest, const Update& update) {
 /// An update at each iteration of some constant loops, in their order.
 std::vector<Update> unrolled(const Update& update, const Loops& loops) {
   std::vector<Update> updates;
-  for (std::int64_t number = 0; number < static_cast<std::int64_t>(estimate(loops));
-       ++number) {
+  const auto count = static_cast<std::int64_t>(constant_iterations(loops).value_or(0));
+  for (std::int64_t number = 0; number < count; ++number) {
     Substitution at;
     Expr digits = number;
     for (const Loop& loop : std::views::reverse(loops)) {
@@ -115,24 +117,30 @@ Value updated(Nest& nest, Value tensor, Reduction reduction, Update update) {
 
 }  // namespace
 
-Value write_start(Emission& emission, const Stage& stage) {
+Value write_start(Emission& emission, const Compute& stage) {
   Nest elements(emission, axis_loops(emission.program, stage));
   return elements.aligned(elements.evaluate(elements.simplified(stage.init)), stage.axes);
 }
 
-Value write_stage(Emission& emission, const Stage& stage) {
+Value write_sort(Emission& emission, const Sort& sort) {
+  Writer& writer = emission.writer;
+  const Exprs axes = axis_variables(emission.program.tensors[sort.result].shape.size());
+  const Exprs shape =
+      Nest(emission, axis_loops(emission.program, {.result = sort.result, .axes = axes}))
+          .extents_of(axes);
+  if (contains(shape, 0)) return writer.splat(0, shape);
+  const Value& keys = emission.tensors.at(sort.keys);
+  return writer.slice(writer.order(writer.convert(keys, widened(keys.dtype)), sort.descending),
+                      Exprs(shape.size(), 0), shape, Axes(shape.size(), 1));
+}
+
+Value write_stage(Emission& emission, const Compute& stage) {
   Writer& writer = emission.writer;
   const Tensor& declared = emission.program.tensors[stage.result];
   Nest elements(emission, axis_loops(emission.program, stage));
   const Exprs shape = elements.extents_of(stage.axes);
   if (contains(shape, 0))
     return writer.convert(writer.splat(number(stage.init->type, 0), shape), declared.dtype);
-  if (stage.init->op == Op::Order) {
-    const Value& keys = emission.tensors.at(stage.init->tensor);
-    return writer.slice(
-        writer.order(writer.convert(keys, widened(keys.dtype)), stage.init->descending),
-        Exprs(shape.size(), 0), shape, Axes(shape.size(), 1));
-  }
   Value tensor = write_start(emission, stage);
   if (declared.dtype == DType::Int64 && loads_in({stage.init}).size() > kMostFusedLoads)
     tensor = writer.fenced(tensor);

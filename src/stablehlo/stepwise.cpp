@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "analysis/access.h"
+#include "analysis/estimate.h"
 #include "ir/traverse.h"
 #include "stablehlo/windows.h"
 
@@ -73,7 +74,9 @@ Loops loops_to_keep(const Nest& nest, const Update& update) {
   Loops loops = nest.loops();
   for (const Expr& window : windows_within(nest, update)) {
     for (Loops used; (used = loops_used(loops, window)).size() > 1;)
-      loops = loops_without(loops, {std::ranges::min(used, {}, estimate).variable});
+      loops = loops_without(
+          loops,
+          {std::ranges::min(used, {}, [](const Loop& loop) { return estimate(loop); }).variable});
   }
   Loops largest = loops_of(loops, variables_in(loops, update.index));
   for (const Expr& load : loads_in({update.value, update.guard})) {
@@ -87,7 +90,7 @@ Loops loops_to_keep(const Nest& nest, const Update& update) {
 
 Value run_detour(const Emission& emission, const Detour& detour, TensorId result,
                  const Value& start, const EarlyExit& exits) {
-  const Stage& stage = detour.stage;
+  const Compute& stage = detour.stage;
   const auto has_reduce = [](const Expr& e) { return e->has_reduce; };
   const bool keeps_axes =
       detour.reduction && std::ranges::none_of(expressions_of(stage), has_reduce);
@@ -111,7 +114,7 @@ Value run_detour(const Emission& emission, const Detour& detour, TensorId result
   return writer.convert(Steps(stepped, step, result, exits).run(emission, wide), start.dtype);
 }
 
-Value sum_as_written(const Emission& emission, const Stage& stage, const Exprs& shape) {
+Value sum_as_written(const Emission& emission, const Compute& stage, const Exprs& shape) {
   Emission outside = emission;
   const DType type = stage.init->type;
   Value total = emission.writer.splat(number(accumulator_of(Reduction::Sum, type), 0), shape);

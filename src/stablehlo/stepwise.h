@@ -17,7 +17,7 @@ Value run_detour(const Emission& emission, const Detour& detour, TensorId result
 
 /// The sum of a rectangular stage's updates, term by term. No tensor in it is larger than the
 /// stage's operands and its result.
-Value sum_as_written(const Emission& emission, const Stage& stage, const Exprs& shape);
+Value sum_as_written(const Emission& emission, const Compute& stage, const Exprs& shape);
 
 /// A reduction with any bounds, which uses no variable of a nest.
 Value reduce_stepwise(const Emission& emission, const Expr& reduction);

@@ -44,7 +44,7 @@ Value any_huge(Nest& nest, const Expr& factor) {
   Expr value = factor;
   // The windows of a tensor would be many times its size.
   if (factor->op == Op::Load && !windows_within(nest, {{}, factor}).empty()) {
-    const Stage whole{.result = factor->tensor, .axes = axis_variables(factor->args.size())};
+    const Compute whole{.result = factor->tensor, .axes = axis_variables(factor->args.size())};
     loops = axis_loops(nest.emission().program, whole);
     value = with_args(factor, whole.axes);
   }
@@ -53,7 +53,7 @@ Value any_huge(Nest& nest, const Expr& factor) {
   return elements.reduced(Reduction::Max, field, field.variables).value;
 }
 
-Value is_doubtful(Emission& emission, const Stage& stage, const Value& sum) {
+Value is_doubtful(Emission& emission, const Compute& stage, const Value& sum) {
   Writer& writer = emission.writer;
   const auto has_non_finite = [&](const Value& value) {
     const Value all = writer.reduce(Reduction::Sum, value, first_axes(value.shape.size()));
@@ -73,20 +73,20 @@ Value is_doubtful(Emission& emission, const Stage& stage, const Value& sum) {
 
 }  // namespace
 
-bool is_float_sum(const Program& program, const Stage& stage) {
+bool is_float_sum(const Program& program, const Compute& stage) {
   return !stage.is_pointwise() && stage.combine == Combine::Add && is_float(stage.init->type) &&
          !contains(extents_of(stage.loops), 0) && !contains(program.tensors[stage.result].shape, 0);
 }
 
-Value write_sum(Emission& emission, Program& program, const Stage& stage,
+Value write_sum(Emission& emission, Program& program, const Compute& stage,
                 const IsDerivative& is_derivative) {
-  Stage terms = stage;
+  Compute terms = stage;
   terms.init = number(stage.init->type, 0);
   const OrderedSum ordered = order_sums(program, terms, is_derivative);
   emission.is_regrouped = ordered.is_regrouped;
   emission.padded_kernels.clear();
   Value sum;
-  for (const Stage& step : ordered.stages)
+  for (const Compute& step : ordered.stages)
     sum = emission.tensors[step.result] = write_stage(emission, step);
 
   Writer& writer = emission.writer;

@@ -6,7 +6,7 @@
 namespace opwright::stablehlo {
 
 /// Whether a stage of a rectangular program adds any floats up.
-bool is_float_sum(const Program& program, const Stage& stage);
+bool is_float_sum(const Program& program, const Compute& stage);
 
 /// Writes such a stage, and gives its result. It declares its temporaries in `program`, which is
 /// the emission's.
@@ -15,7 +15,7 @@ bool is_float_sum(const Program& program, const Stage& stage);
 /// right for moderate numbers: a skipped infinity gives NaN, and a partial product may overflow or
 /// underflow. So if the sum is not finite, or a factor that was moved is huge, the sum is computed
 /// again as it is written.
-Value write_sum(Emission& emission, Program& program, const Stage& stage,
+Value write_sum(Emission& emission, Program& program, const Compute& stage,
                 const IsDerivative& is_derivative);
 
 }  // namespace opwright::stablehlo

@@ -18,20 +18,19 @@ int count_readers(const Program& program, TensorId tensor) {
 }
 
 /// Whether a term that is put in the stage's `init` is added to the finished sum, as it was.
-bool adds_to_start_once(const Program& program, const Stage& sum) {
+bool adds_to_start_once(const Program& program, const Compute& sum) {
   return !is_float(sum.init->type) || (is_constant(sum.init, 0) && is_gather(program, sum));
 }
 
 /// The stage that makes `copy` at once, where `copy` is `load`, plus `term` if there is one.
-std::optional<Stage> absorb(const Program& program, const Stage& copy, const Expr& load,
-                            const Expr& term) {
+std::optional<Compute> absorb(const Program& program, const Compute& copy, const Expr& load,
+                              const Expr& term) {
   if (load->op != Op::Load || !std::ranges::is_permutation(load->args, copy.axes))
     return std::nullopt;
-  const Stage* source = program.stage_of(load->tensor);
+  const Compute* source = program.compute_of(load->tensor);
   const Tensor& from = program.tensors[load->tensor];
   const Tensor& to = program.tensors[copy.result];
-  if (source == nullptr || source->init->op == Op::Order || from.dtype != to.dtype ||
-      count_readers(program, load->tensor) != 1) {
+  if (source == nullptr || from.dtype != to.dtype || count_readers(program, load->tensor) != 1) {
     return std::nullopt;
   }
   if (term && (source->is_pointwise() || source->combine != Combine::Add ||
@@ -40,7 +39,7 @@ std::optional<Stage> absorb(const Program& program, const Stage& copy, const Exp
     return std::nullopt;
   }
 
-  Stage merged = *source;
+  Compute merged = *source;
   merged.result = copy.result;
   merged.axes = copy.axes;
   merged.init = Substitution(source->axes, load->args)(source->init);
@@ -57,7 +56,8 @@ std::optional<Stage> absorb(const Program& program, const Stage& copy, const Exp
 
 /// Makes a temporary of which a result is a plain copy in that result's place, for all its readers.
 bool adopt_original(Program& program, std::size_t position) {
-  const Stage copy = program.stages[position];
+  if (!std::holds_alternative<Compute>(program.stages[position])) return false;
+  const Compute copy = std::get<Compute>(program.stages[position]);
   const Expr& load = copy.init;
   if (!copy.is_pointwise() || load->op != Op::Load || load->args != copy.axes ||
       program.is_result(load->tensor))
@@ -66,14 +66,10 @@ bool adopt_original(Program& program, std::size_t position) {
   const Tensor& from = program.tensors[load->tensor];
   const Tensor& to = program.tensors[copy.result];
   if (source == nullptr || from.dtype != to.dtype || from.shape != to.shape) return false;
-  program.stages[source - program.stages.data()].result = copy.result;
+  std::ranges::replace(results_of(program.stages[source - program.stages.data()]), load->tensor,
+                       copy.result);
   program.stages.erase(program.stages.begin() + static_cast<std::ptrdiff_t>(position));
-  Rewriter redirect([&](const Expr& e) {
-    if (e->tensor != load->tensor) return e;
-    return e->op == Op::Order ? order(copy.result, e->descending, e->args)
-                              : program.load(copy.result, e->args);
-  });
-  program = map_expressions(program, std::ref(redirect));
+  program = redirect(std::move(program), {{load->tensor, copy.result}});
   return true;
 }
 
@@ -83,10 +79,10 @@ Program absorb_copies(Program program) {
   for (std::size_t i = 0; i < program.stages.size();) {
     if (!adopt_original(program, i)) ++i;
   }
-  for (Stage& stage : program.stages) {
+  for (Compute& stage : computes_of(program)) {
     if (!stage.is_pointwise()) continue;
     const Expr value = stage.init;
-    std::optional<Stage> merged = absorb(program, stage, value, {});
+    std::optional<Compute> merged = absorb(program, stage, value, {});
     if (!merged && value->op == Op::Add) merged = absorb(program, stage, value[0], value[1]);
     if (!merged && value->op == Op::Add) merged = absorb(program, stage, value[1], value[0]);
     if (merged) stage = std::move(*merged);

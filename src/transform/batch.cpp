@@ -15,7 +15,7 @@ void prepend(std::vector<T>& list, T item) {
   list.insert(list.begin(), std::move(item));
 }
 
-bool any_marked(const std::vector<TensorId>& tensors, const std::vector<bool>& marks) {
+bool any_marked(std::span<const TensorId> tensors, const std::vector<bool>& marks) {
   return std::ranges::any_of(tensors, [&](TensorId tensor) { return marks[tensor]; });
 }
 
@@ -39,8 +39,15 @@ std::vector<bool> batched_tensors(const Program& program, std::span<const Tensor
       mark(call.results);
     }
   }
-  for (const Stage& stage : program.stages) {
-    if (any_marked(tensors_read(program, stage), marks)) marks[stage.result] = true;
+  // A stage that takes a tensor whole takes one for each sample, and that has readers of its own.
+  for (std::vector<bool> before; before != marks;) {
+    before = marks;
+    for (const Stage& stage : program.stages) {
+      if (!any_marked(tensors_read(program, stage), marks) && !any_marked(results_of(stage), marks))
+        continue;
+      mark(results_of(stage));
+      mark(whole_operands_of(stage));
+    }
   }
   return marks;
 }
@@ -58,16 +65,13 @@ class Batcher {
   }
 
   void add_stage(Stage stage) {
-    if (marks_[stage.result]) {
-      widen(stage);
-      add_axis(stage.result);
-      const Expr init = stage.init;
-      const Expr sample = variable("sample");
-      stage = map_expressions(std::move(stage), at(sample));
-      if (!stage.is_pointwise()) prepend(stage.loops, {sample, 0, size_, stage.span});
-      for (Update& update : stage.updates) prepend(update.index, sample);
-      prepend(stage.axes, variable("sample"));
-      stage.init = at(stage.axes.front())(init);
+    if (any_marked(results_of(stage), marks_)) {
+      for (const TensorId result : results_of(stage)) {
+        widen(result, span_of(stage));
+        add_axis(result);
+      }
+      // A sort has more rows, and needs no change.
+      match(stage, [&](Compute& compute) { repeat(compute); }, [](Sort&) {});
     }
     program_.stages.push_back(std::move(stage));
   }
@@ -80,19 +84,27 @@ class Batcher {
   }
 
  private:
+  void repeat(Compute& stage) const {
+    const Expr sample = variable("sample");
+    stage = map_updates(std::move(stage), at(sample));
+    if (!stage.is_pointwise()) prepend(stage.loops, {sample, 0, size_, stage.span});
+    for (Update& update : stage.updates) prepend(update.index, sample);
+    prepend(stage.axes, variable("sample"));
+    stage.init = at(stage.axes.front())(stage.init);
+  }
+
   ExprFunction at(const Expr& sample) const {
     return Rewriter([this, sample](const Expr& e) {
-      if ((e->op != Op::Load && e->op != Op::Order) || !marks_[e->tensor]) return e;
+      if (e->op != Op::Load || !marks_[e->tensor]) return e;
       Exprs index = e->args;
       prepend(index, sample);
-      return e->op == Op::Order ? order(e->tensor, e->descending, std::move(index))
-                                : program_.load(e->tensor, std::move(index));
+      return program_.load(e->tensor, std::move(index));
     });
   }
 
   /// A size from data is a bound on storage, so the greatest over the samples serves them all.
-  void widen(const Stage& stage) {
-    Exprs shape = program_.tensors[stage.result].shape;
+  void widen(TensorId result, const Span& span) {
+    Exprs shape = program_.tensors[result].shape;
     for (Expr& extent : shape) {
       if (!any_marked(tensors_read({extent}), marks_)) continue;
       Expr& widest = widest_[extent];
@@ -101,13 +113,13 @@ class Batcher {
         const Expr greatest =
             reduce(Reduction::Max, sample, 0, size_, boolean(true), at(sample)(extent));
         const TensorId bound =
-            program_.define("widest", DType::Int64, {}, {}, maximum(greatest, 0), stage.span);
+            program_.define("widest", DType::Int64, {}, {}, maximum(greatest, 0), span);
         widest = program_.load(bound, {});
         marks_.push_back(false);
       }
       extent = widest;
     }
-    program_.tensors[stage.result].shape = std::move(shape);
+    program_.tensors[result].shape = std::move(shape);
   }
 
   Program& program_;

@@ -102,14 +102,14 @@ Program discharge_checks(Program program, Specialisation& sizes) {
 Program screen_checks(Program program) {
   for (Check& check : program.checks) {
     if (check.loops.empty()) continue;
-    Stage screen{
+    Compute screen{
         .init = boolean(false), .combine = Combine::Max, .loops = check.loops, .span = check.span};
     Expr suspect = check.failure;
     test_ends(Facts(program).within(check.loops), screen.loops, suspect);
     screen.updates = {{.value = suspect}};
     screen.result = program.declare("may_fail", DType::Bool, {});
     check.failure = program.load(screen.result, {}) & check.failure;
-    program.stages.push_back(std::move(screen));
+    program.stages.emplace_back(std::move(screen));
   }
   return prune(std::move(program));
 }

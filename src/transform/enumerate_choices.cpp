@@ -39,7 +39,7 @@ Program enumerate_choices(Program program) {
       value = select(eq(choice, k), substitute(e, choice, k), value);
     return value;
   });
-  for (Stage& stage : program.stages)
+  for (Compute& stage : computes_of(program))
     stage = map_expressions(std::move(stage), std::ref(enumerate));
   return changed ? simplify(std::move(program)) : program;
 }

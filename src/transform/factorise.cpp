@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "analysis/access.h"
+#include "analysis/estimate.h"
 #include "analysis/product.h"
 #include "analysis/simplify.h"
 #include "ir/traverse.h"
@@ -18,9 +19,9 @@ bool has_scale(const Expr& value) {
 }
 
 /// `value`, summed over the short loops that nothing else uses. Those leave `stage`.
-Expr sum_private_loops(Stage& stage, const Loops& inner, Expr value, const Operand& other) {
+Expr sum_private_loops(Compute& stage, const Loops& inner, Expr value, const Operand& other) {
   for (const Loop& loop : loops_used(inner, value)) {
-    const std::optional<std::int64_t> extent = as_integer(canonical(loop.extent()));
+    const std::optional<std::int64_t> extent = constant_extent(loop);
     if (!extent || *extent > kLongestSummedLoop || other.uses(loop.variable) ||
         uses(stage.updates[0].guard, loop.variable))
       continue;
@@ -34,7 +35,7 @@ Expr sum_private_loops(Stage& stage, const Loops& inner, Expr value, const Opera
 
 class Factorisation {
  public:
-  Factorisation(Program& program, Stage& stage, const MatrixProduct& product)
+  Factorisation(Program& program, Compute& stage, const MatrixProduct& product)
       : program_(program), stage_(stage), product_(product) {}
 
   /// Stores the largest parts of `e`, as it is written, that belong to one operand.
@@ -60,21 +61,19 @@ class Factorisation {
   }
 
   Program& program_;
-  Stage& stage_;
+  Compute& stage_;
   const MatrixProduct& product_;
 };
 
 }  // namespace
 
 Program factorise(Program program) {
-  for (std::size_t i = 0, count = program.stages.size(); i < count; ++i) {
-    Stage stage = program.stages[i];
+  rewrite_computes(program, [&](Compute& stage) {
     const std::optional<MatrixProduct> product = match_product(program, stage);
-    if (!product || has_scale(stage.updates[0].value)) continue;
+    if (!product || has_scale(stage.updates[0].value)) return;
     Expr& value = stage.updates[0].value;
     value = Factorisation(program, stage, *product).store_parts(value);
-    program.stages[i] = std::move(stage);
-  }
+  });
   return simplify(std::move(program));
 }
 

@@ -2,8 +2,10 @@
 
 #include <algorithm>
 #include <cmath>
+#include <utility>
 
 #include "analysis/access.h"
+#include "analysis/estimate.h"
 #include "analysis/factors.h"
 #include "analysis/product.h"
 #include "ir/traverse.h"
@@ -36,12 +38,11 @@ Expr without_division(const Facts& facts, const Expr& term, const Loops& summed)
 Program hoist_factors(Program program) {
   const Facts facts(program);
   const IsDerivative is_derivative(program);
-  for (std::size_t i = 0, count = program.stages.size(); i < count; ++i) {
-    Stage stage = program.stages[i];
+  rewrite_computes(program, [&](Compute& stage) {
     if (stage.combine != Combine::Add || stage.updates.size() != 1 || !is_float(stage.init->type))
-      continue;
+      return;
     Update& update = stage.updates[0];
-    Stage named = stage;
+    Compute named = stage;
     Loops summed;
     std::erase_if(named.loops, [&](const Loop& loop) {
       const bool is_summed =
@@ -51,11 +52,11 @@ Program hoist_factors(Program program) {
     });
     if (estimate(summed) < kFewestTerms || !is_gather(program, stage) ||
         match_product(program, stage))
-      continue;
+      return;
 
     if (!is_derivative(update.value)) {
-      program.stages[i].updates[0].value = without_division(facts, update.value, summed);
-      continue;
+      update.value = without_division(facts, update.value, summed);
+      return;
     }
     // A sum of no terms is zero, even if the factor is infinite.
     const bool has_terms = is_true(update.guard) && std::ranges::all_of(summed, [&](const Loop& l) {
@@ -69,19 +70,17 @@ Program hoist_factors(Program program) {
     const SharedFactors factors(update.value, is_shared, std::cref(is_derivative));
     // A constant is worth moving if that leaves a multiply-add, in a long sum.
     const bool frees_product = factors.rest() != update.value && factors.rest()->op == Op::Mul;
-    if (!factors.any() && !(frees_product && estimate(summed) >= kFewestTermsForConstant))
-      continue;
+    if (!factors.any() && !(frees_product && estimate(summed) >= kFewestTermsForConstant)) return;
     update.value = factors.rest();
 
     const Tensor tensor = program.tensors[stage.result];
-    Stage scaled{.result = stage.result, .axes = stage.axes, .span = stage.span};
+    Compute scaled{.result = stage.result, .axes = stage.axes, .span = stage.span};
     stage.result = program.declare(tensor.name + "_unscaled", tensor.dtype, tensor.shape);
     const Expr total = factors.applied_to(program.load(stage.result, stage.axes));
     scaled.init = combined(Combine::Add, stage.init, inverse ? (*inverse)(total) : total);
     stage.init = number(stage.init->type, 0);
-    program.stages[i] = std::move(scaled);
-    program.stages.push_back(std::move(stage));
-  }
+    program.stages.emplace_back(std::exchange(stage, std::move(scaled)));
+  });
   return prune(std::move(program));
 }
 

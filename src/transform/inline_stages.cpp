@@ -24,14 +24,6 @@ struct Reads {
   bool repeats = false;
 };
 
-bool is_pinned(const Program& program, TensorId tensor) {
-  return std::ranges::any_of(program.gradient_rules, [&](const GradientRule& rule) {
-    return std::ranges::count(rule.arguments, tensor) + std::ranges::count(rule.results, tensor) +
-               std::ranges::count(rule.cotangents, tensor) !=
-           0;
-  });
-}
-
 void count_reads(const Facts& outside, const Loops& loops, const Exprs& roots, TensorId tensor,
                  Reads& reads) {
   for (const Expr& load : loads_in(roots)) {
@@ -45,30 +37,33 @@ void count_reads(const Facts& outside, const Loops& loops, const Exprs& roots, T
   }
 }
 
-Reads reads_of(const Program& program, const std::vector<const Stage*>& readers, TensorId tensor) {
+void count_reads(const Program& program, const Compute& stage, TensorId tensor, Reads& reads) {
   const Facts facts(program);
-  Reads reads{.sites = program.is_result(tensor) ? 1 : 0};
-  for (const Stage* stage : readers) {
-    reads.repeats |= stage->init->op == Op::Order;
-    count_reads(facts, axis_loops(program, *stage), {stage->init}, tensor, reads);
-    if (const std::optional<MatrixProduct> product = match_product(program, *stage)) {
-      for (const Operand* operand : {&product->left, &product->right, &product->outer}) {
-        const Expr value = operand->value(stage->init->type);
-        count_reads(facts, loops_used(stage->loops, value), {value}, tensor, reads);
-      }
-    } else {
-      Stage updates = *stage;
-      updates.init = 0;
-      count_reads(facts, stage->loops, expressions_of(updates), tensor, reads);
+  count_reads(facts, axis_loops(program, stage), {stage.init}, tensor, reads);
+  if (const std::optional<MatrixProduct> product = match_product(program, stage)) {
+    for (const Operand* operand : {&product->left, &product->right, &product->outer}) {
+      const Expr value = operand->value(stage.init->type);
+      count_reads(facts, loops_used(stage.loops, value), {value}, tensor, reads);
     }
+  } else {
+    count_reads(facts, stage.loops, update_expressions(stage), tensor, reads);
+  }
+}
+
+Reads reads_of(const Program& program, const std::vector<Stage*>& readers, TensorId tensor) {
+  Reads reads{.sites = program.is_result(tensor) ? 1 : 0};
+  for (const Stage* reader : readers) {
+    match(
+        *reader, [&](const Compute& stage) { count_reads(program, stage, tensor, reads); },
+        [&](const Sort&) { reads.repeats = true; });
   }
   return reads;
 }
 
-bool is_worth_inlining(const Program& program, const Stage& stage,
-                       const std::vector<const Stage*>& readers) {
-  if (!stage.is_pointwise() || stage.init->op == Op::Order || stage.init->has_reduce ||
-      stage.init->depth > kDeepest || is_pinned(program, stage.result)) {
+bool is_worth_inlining(const Program& program, const Compute& stage,
+                       const std::vector<Stage*>& readers) {
+  if (!stage.is_pointwise() || stage.init->has_reduce || stage.init->depth > kDeepest ||
+      is_rule_boundary(program, stage.result)) {
     return false;
   }
   const int cost = cost_of(stage.init);
@@ -78,7 +73,7 @@ bool is_worth_inlining(const Program& program, const Stage& stage,
 }
 
 /// What a load of a pointwise stage gives.
-Expr value_at(const Program& program, const Stage& stage, const Exprs& index) {
+Expr value_at(const Program& program, const Compute& stage, const Exprs& index) {
   const Tensor& tensor = program.tensors[stage.result];
   const Expr value = narrow(tensor.dtype, Substitution(stage.axes, index)(stage.init));
   Expr within = boolean(true);
@@ -97,21 +92,22 @@ Expr value_at(const Program& program, const Stage& stage, const Exprs& index) {
 
 Program inline_stages(Program program) {
   std::vector<std::vector<TensorId>> operands;
-  for (const Stage& stage : program.stages) operands.push_back(tensors_read(expressions_of(stage)));
-
-  for (std::size_t i = 0; i < program.stages.size(); ++i) {
-    const Stage& stage = program.stages[i];
-    std::vector<const Stage*> readers;
-    for (std::size_t j = i + 1; j < program.stages.size(); ++j) {
+  for (const Stage& stage : program.stages) {
+    operands.push_back(tensors_read(expressions_of(stage)));
+    std::ranges::copy(whole_operands_of(stage), std::back_inserter(operands.back()));
+  }
+  for (const Compute& stage : computes_of(program)) {
+    std::vector<Stage*> readers;
+    for (std::size_t j = 0; j < program.stages.size(); ++j) {
       if (std::ranges::count(operands[j], stage.result) != 0) readers.push_back(&program.stages[j]);
     }
     if (!is_worth_inlining(program, stage, readers)) continue;
     Rewriter expand([&](const Expr& e) {
       return e->op == Op::Load && e->tensor == stage.result ? value_at(program, stage, e->args) : e;
     });
-    for (const Stage* reader : readers) {
-      program.stages[reader - program.stages.data()] =
-          simplify(program, map_expressions(*reader, std::ref(expand)));
+    for (Stage* reader : readers) {
+      if (auto* compute = std::get_if<Compute>(reader))
+        *compute = simplify(program, map_expressions(*compute, std::ref(expand)));
     }
   }
   return prune(std::move(program));

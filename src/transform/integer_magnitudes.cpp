@@ -54,7 +54,7 @@ class Magnitudes {
       for (const Loop& loop : loops) bound(loop.variable, loop.begin, loop.end);
       roots.insert(roots.end(), expressions.begin(), expressions.end());
     };
-    for (const Stage& stage : program.stages) {
+    for (const Compute& stage : computes_of(program)) {
       add(axis_loops(program, stage), {});
       add(stage.loops, expressions_of(stage));
     }
@@ -123,9 +123,13 @@ class Magnitudes {
   Magnitude of_tensor(TensorId tensor) {
     const Stage* stage = program_.stage_of(tensor);
     if (stage == nullptr) return {};
-    Magnitude all = of(stage->init);
-    for (const Update& update : stage->updates) all = all + of(update.value);
-    return all;
+    const auto of_values = [&](const Compute& compute) {
+      Magnitude all = of(compute.init);
+      for (const Update& update : compute.updates) all = all + of(update.value);
+      return all;
+    };
+    // Like data, a position in a row is never trusted.
+    return match(*stage, of_values, [](const Sort&) { return Magnitude{}; });
   }
 
   Magnitude of_reduction(const Expr& e) {

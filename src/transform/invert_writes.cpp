@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "analysis/access.h"
+#include "analysis/estimate.h"
 #include "analysis/runs.h"
 #include "analysis/simplify.h"
 #include "ir/traverse.h"
@@ -14,7 +15,7 @@ namespace {
 constexpr int kCostliestOfSeveral = 12;
 
 /// Splits a loop by a quotient in the index of `axis`.
-bool split_into_runs(const Program& program, Stage& stage, std::size_t axis) {
+bool split_into_runs(const Program& program, Compute& stage, std::size_t axis) {
   const Facts facts = Facts(program).within(stage.loops);
   const Expr index = stage.updates[0].index[axis];
   // A quotient within a reduction may use that reduction's variable.
@@ -40,7 +41,7 @@ bool split_into_runs(const Program& program, Stage& stage, std::size_t axis) {
 }
 
 /// The longest loop that every update's index of `axis` follows with a step of one.
-const Loop* shifted_loop(const Stage& stage, std::size_t axis) {
+const Loop* shifted_loop(const Compute& stage, std::size_t axis) {
   const Loop* best = nullptr;
   for (const Loop& loop : stage.loops) {
     const auto is_shift = [&](const Update& update) {
@@ -60,17 +61,17 @@ const Loop* shifted_loop(const Stage& stage, std::size_t axis) {
 
 /// Whether the loop spans about as much as the axis, so that few iterations are guarded away. It
 /// does not if another loop moves the index by more than a small constant step.
-bool fills_axis(const Stage& stage, const Loop& shifted, std::size_t axis) {
+bool fills_axis(const Compute& stage, const Loop& shifted, std::size_t axis) {
   const Expr& index = stage.updates[0].index[axis];
   return std::ranges::all_of(loops_used(stage.loops, index), [&](const Loop& loop) {
     const std::optional<Affine> line = as_affine(index, loop.variable);
-    const bool is_short = as_integer(canonical(loop.extent())).has_value();
+    const bool is_short = constant_extent(loop).has_value();
     return loop.variable == shifted.variable ||
            (line && as_integer(line->slope) && (is_short || line->slope == 1 || line->slope == -1));
   });
 }
 
-bool invert_shift(const Program& program, Stage& stage, std::size_t axis) {
+bool invert_shift(const Program& program, Compute& stage, std::size_t axis) {
   const Loop* found = shifted_loop(stage, axis);
   if (found == nullptr || !fills_axis(stage, *found, axis)) return false;
   const Loop old = *found;
@@ -90,7 +91,7 @@ bool invert_shift(const Program& program, Stage& stage, std::size_t axis) {
 }
 
 /// Whether one element may be named by different values of the variables in the stage's indices.
-bool collides(const Program& program, const Stage& stage) {
+bool collides(const Program& program, const Compute& stage) {
   const Exprs determined = determined_variables(Facts(program).within(stage.loops), stage);
   return stage.updates.size() > 1 ||
          std::ranges::any_of(stage.updates[0].index, [&](const Expr& e) {
@@ -101,7 +102,7 @@ bool collides(const Program& program, const Stage& stage) {
 }
 
 /// Joins updates of one element into one.
-void merge_updates(Stage& stage) {
+void merge_updates(Compute& stage) {
   const Update& first = stage.updates[0];
   const auto is_same = [&](const Update& update) { return update.index == first.index; };
   if (stage.updates.size() == 1 || !std::ranges::all_of(stage.updates, is_same)) return;
@@ -115,7 +116,7 @@ void merge_updates(Stage& stage) {
 }  // namespace
 
 Program invert_writes(Program program) {
-  for (Stage& stage : program.stages) {
+  for (Compute& stage : computes_of(program)) {
     if (stage.combine != Combine::Add || stage.is_pointwise()) continue;
     merge_updates(stage);
     for (std::size_t axis = 0; axis < stage.axes.size(); ++axis) {
@@ -130,7 +131,7 @@ Program invert_writes(Program program) {
       continue;
 
     const Exprs determined = determined_variables(Facts(program).within(stage.loops), stage);
-    Stage inverted = stage;
+    Compute inverted = stage;
     bool changed = false;
     for (std::size_t axis = 0; axis < stage.axes.size(); ++axis) {
       const Loops used = loops_used(stage.loops, stage.updates[0].index[axis]);

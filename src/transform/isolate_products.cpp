@@ -12,7 +12,7 @@ namespace {
 
 constexpr std::size_t kMostTerms = 16;
 
-std::vector<Update> terms_of(const Stage& stage) {
+std::vector<Update> terms_of(const Compute& stage) {
   std::vector<Update> terms;
   std::vector<Update> pending(stage.updates.rbegin(), stage.updates.rend());
   while (!pending.empty()) {
@@ -33,40 +33,37 @@ std::vector<Update> terms_of(const Stage& stage) {
 }  // namespace
 
 Program separate_products(Program program) {
-  for (std::size_t i = 0, count = program.stages.size(); i < count; ++i) {
-    Stage stage = program.stages[i];
-    if (stage.combine != Combine::Add || stage.is_pointwise()) continue;
+  rewrite_computes(program, [&](Compute& stage) {
+    if (stage.combine != Combine::Add || stage.is_pointwise()) return;
     const std::vector<Update> terms = terms_of(stage);
     const auto is_product = [&](const Update& term) {
-      Stage alone = stage;
+      Compute alone = stage;
       alone.updates = {term};
       return match_product(program, alone).has_value();
     };
     // Terms that are not all products may cancel, as in a squared distance, and stay together.
     if (terms.size() < 2 || terms.size() > kMostTerms || !std::ranges::all_of(terms, is_product))
-      continue;
+      return;
 
     const Tensor tensor = program.tensors[stage.result];
     for (const Update& term : std::span(terms).first(terms.size() - 1)) {
-      Stage link = stage;
+      Compute link = stage;
       link.result = program.declare(tensor.name, tensor.dtype, tensor.shape);
       link.updates = {term};
       stage.init = program.load(link.result, stage.axes);
-      program.stages.push_back(std::move(link));
+      program.stages.emplace_back(std::move(link));
     }
     stage.updates = {terms.back()};
-    program.stages[i] = std::move(stage);
-  }
+  });
   return prune(std::move(program));
 }
 
 Program split_scattered_products(Program program) {
-  for (std::size_t i = 0, count = program.stages.size(); i < count; ++i) {
-    Stage stage = program.stages[i];
+  rewrite_computes(program, [&](Compute& stage) {
     const std::optional<MatrixProduct> product = match_product(program, stage);
-    if (!product) continue;
+    if (!product) return;
     const Exprs determined = determined_variables(Facts(program).within(stage.loops), stage);
-    if (determined.size() + product->inner.size() == stage.loops.size()) continue;
+    if (determined.size() + product->inner.size() == stage.loops.size()) return;
 
     const Exprs inner = variables_of(product->inner);
     std::erase_if(stage.loops, [&](const Loop& loop) { return contains(inner, loop.variable); });
@@ -75,8 +72,7 @@ Program split_scattered_products(Program program) {
     update.value = materialise(program, "product", stage.loops, Combine::Add, product->inner,
                                update, stage.span);
     update.guard = boolean(true);
-    program.stages[i] = std::move(stage);
-  }
+  });
   return prune(std::move(program));
 }
 

@@ -1,9 +1,11 @@
 #include "transform/lift.h"
 
 #include <algorithm>
+#include <cmath>
 #include <map>
 
 #include "analysis/access.h"
+#include "analysis/estimate.h"
 #include "analysis/simplify.h"
 #include "ir/operation.h"
 #include "ir/traverse.h"
@@ -82,15 +84,13 @@ class Lifter {
     Loops inner;
     Update update{.value = e};
     if (combine) peel(*combine, inner, update, span_);
-    if (combine && estimate(inner) <= kMostUnrolled) {
-      if (const auto extent = Polynomial::of(e[2] - e[1]).as_constant())
-        return (*this)(unrolled(e, *extent));
+    if (combine && constant_iterations(inner).value_or(INFINITY) <= kMostUnrolled) {
+      if (const auto extent = constant_extent(inner.front())) return (*this)(unrolled(e, *extent));
     }
 
     const bool has_shape =
         std::ranges::all_of(own, [&](const Loop& loop) { return is_static(loop, loops_); });
-    const bool is_repeated =
-        !own.empty() && estimate(loops_) >= kLeastRepetition * estimate(own);
+    const bool is_repeated = !own.empty() && estimate(loops_) >= kLeastRepetition * estimate(own);
     if (!has_shape || (e->op != Op::Reduce && !(is_repeated && has_heavy_operation(e))))
       return within(e);
 
@@ -118,21 +118,19 @@ Program lift(Program program) {
   std::map<Fingerprint, Expr> lifted;
   // The stages that this appends are visited in turn.
   for (std::size_t i = 0; i < program.stages.size(); ++i) {
-    Stage stage = program.stages[i];
+    if (!std::holds_alternative<Compute>(program.stages[i])) continue;
+    Compute stage = std::get<Compute>(program.stages[i]);
     Lifter from_init(program, lifted, axis_loops(program, stage), stage.span);
     const bool is_own_stage =
         stage.is_pointwise() && !combine_of(stage.init) &&
         loops_used(axis_loops(program, stage), stage.init).size() == stage.axes.size();
-    const Expr init = is_own_stage ? from_init.within(stage.init) : from_init(stage.init);
+    stage.init = is_own_stage ? from_init.within(stage.init) : from_init(stage.init);
 
     if (stage.updates.size() == 1 && stage.combine == Combine::Add) {
       peel(stage.combine, stage.loops, stage.updates[0], stage.span);
     }
     Lifter from_updates(program, lifted, stage.loops, stage.span);
-    stage.init = 0;
-    stage = map_expressions(std::move(stage), std::ref(from_updates));
-    stage.init = init;
-    program.stages[i] = std::move(stage);
+    program.stages[i] = map_updates(std::move(stage), std::ref(from_updates));
   }
   return simplify(std::move(program));
 }

@@ -11,7 +11,7 @@ namespace {
 
 /// Each loop's variable as a digit of an axis, for a gather whose index is like `4 * g + c`. The
 /// last axis must have one digit, since dividing is slow in vectors.
-std::optional<Substitution> digits_of(const Program& program, const Stage& stage) {
+std::optional<Substitution> digits_of(const Program& program, const Compute& stage) {
   const Exprs& index = stage.updates[0].index;
   const Facts facts(program);
   Substitution digits;
@@ -32,13 +32,13 @@ std::optional<Substitution> digits_of(const Program& program, const Stage& stage
 }  // namespace
 
 Program make_pointwise(Program program) {
-  for (Stage& stage : program.stages) {
+  for (Compute& stage : computes_of(program)) {
     if (stage.is_pointwise()) continue;
     const auto is_elsewhere = [&](const Update& update) {
       return update.index != stage.updates[0].index;
     };
     if (std::ranges::any_of(stage.updates, is_elsewhere)) continue;
-    Stage first = stage;
+    Compute first = stage;
     first.updates.resize(1);
     std::optional<Substitution> inverse = invert_index(stage, stage.updates[0].index);
     if (!inverse) inverse = digits_of(program, stage);

@@ -35,7 +35,7 @@ Expr materialise(Program& program, std::string name, const Loops& loops, Combine
                  const Loops& inner, Update update, const Span& span) {
   const Expr identity = identity_of(reduction_of(combine), update.value->type);
   Expr load = materialise(program, std::move(name), loops, identity, span);
-  Stage& stage = program.stages.back();
+  Compute& stage = *program.compute_of(load->tensor);
   stage.combine = combine;
   stage.loops = loops;
   stage.loops.insert(stage.loops.end(), inner.begin(), inner.end());

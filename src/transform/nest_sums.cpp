@@ -1,8 +1,10 @@
 #include "transform/nest_sums.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "analysis/access.h"
+#include "analysis/estimate.h"
 #include "analysis/factors.h"
 #include "analysis/simplify.h"
 #include "ir/traverse.h"
@@ -22,14 +24,14 @@ constexpr double kLeastGainOfWidening = 16;
 /// in each iteration of the other loops, so that nothing else could save them.
 bool is_worth_writing_out(const Loops& loops, const Loop& loop, const SharedFactors& factors) {
   const Expr shared = factors.applied_to(variable("sum", factors.rest()->type));
-  return as_integer(loop.extent()).value_or(INT64_MAX) <= kLongestWrittenOut &&
+  return constant_extent(loop).value_or(INT64_MAX) <= kLongestWrittenOut &&
          cost_of(factors.rest()) < kHeavyCost && cost_of(shared) >= kHeavyCost &&
          loops_used(loops, shared).size() + 1 == loops.size();
 }
 
 /// The stage with the sum over one loop moved inward, and how many times less work that is.
-std::pair<Stage, double> nested(Stage stage, std::size_t position,
-                                const SharedFactors::Test& may_form) {
+std::pair<Compute, double> nested(Compute stage, std::size_t position,
+                                  const SharedFactors::Test& may_form) {
   const Loop loop = stage.loops[position];
   const auto is_free = [&](const Expr& e) { return !uses(e, loop.variable); };
   const double iterations = estimate(stage.loops);
@@ -42,8 +44,8 @@ std::pair<Stage, double> nested(Stage stage, std::size_t position,
     Expr sum =
         reduce(Reduction::Sum, loop.variable, loop.begin, loop.end, boolean(true), factors.rest());
     if (is_worth_writing_out(stage.loops, loop, factors)) {
-      sum = unrolled(sum, as_integer(loop.extent()).value_or(0));
-      gain = std::min(gain, estimate({loop}));
+      sum = unrolled(sum, constant_extent(loop).value_or(0));
+      gain = std::min(gain, static_cast<double>(estimate(loop)));
     } else {
       const double reuse = iterations / estimate(loops_used(stage.loops, factors.rest()));
       gain = std::min(gain, reuse >= kLeastReuse ? reuse : 0);
@@ -55,9 +57,9 @@ std::pair<Stage, double> nested(Stage stage, std::size_t position,
 }
 
 /// The stage with as many sums nested as gain by it, and how many times less work that is.
-std::pair<Stage, double> nest_all(Stage stage, const SharedFactors::Test& may_form) {
+std::pair<Compute, double> nest_all(Compute stage, const SharedFactors::Test& may_form) {
   for (double gain = 1;;) {
-    std::pair<Stage, double> best{{}, 1};
+    std::pair<Compute, double> best{{}, 1};
     for (std::size_t i = 0; i < stage.loops.size(); ++i) {
       if (auto candidate = nested(stage, i, may_form); candidate.second > best.second)
         best = std::move(candidate);
@@ -78,7 +80,7 @@ Expr widened_product(const Expr& e, int depth = 0) {
   return make(e->op, std::move(args));
 }
 
-Stage in_float64(Stage stage) {
+Compute in_float64(Compute stage) {
   stage.init = cast(DType::Float64, stage.init);
   for (Update& update : stage.updates) update.value = widened_product(update.value);
   return stage;
@@ -89,27 +91,26 @@ Stage in_float64(Stage stage) {
 Program nest_sums(Program program) {
   const Facts facts(program);
   const IsDerivative is_derivative(program);
-  for (std::size_t i = 0, count = program.stages.size(); i < count; ++i) {
-    const Stage stage = program.stages[i];
+  rewrite_computes(program, [&](Compute& stage) {
     const auto is_regular = [&](const Loop& loop) {
       return is_static(loop, stage.loops) && facts.proves(lt(loop.begin, loop.end));
     };
     if (stage.combine != Combine::Add || !is_float(stage.init->type) || stage.is_pointwise() ||
         !std::ranges::all_of(stage.loops, is_regular))
-      continue;
+      return;
     const auto [as_written, gain] = nest_all(stage, std::cref(is_derivative));
-    program.stages[i] = as_written;
-    if (stage.init->type != DType::Float32) continue;
-    auto [wide, wide_gain] = nest_all(in_float64(stage), [](const Expr&) { return true; });
-    if (wide_gain < gain * kLeastGainOfWidening) continue;
+    const Compute flat = std::exchange(stage, as_written);
+    if (stage.init->type != DType::Float32) return;
+    auto [wide, wide_gain] = nest_all(in_float64(flat), [](const Expr&) { return true; });
+    if (wide_gain < gain * kLeastGainOfWidening) return;
     const Tensor tensor = program.tensors[stage.result];
     wide.result = program.declare(tensor.name + "_wide", DType::Float64, tensor.shape);
-    program.stages[i] = {.result = stage.result,
-                         .axes = stage.axes,
-                         .init = cast(DType::Float32, program.load(wide.result, stage.axes)),
-                         .span = stage.span};
-    program.stages.push_back(std::move(wide));
-  }
+    stage = {.result = stage.result,
+             .axes = stage.axes,
+             .init = cast(DType::Float32, program.load(wide.result, stage.axes)),
+             .span = stage.span};
+    program.stages.emplace_back(std::move(wide));
+  });
   return prune(std::move(program));
 }
 

@@ -9,48 +9,60 @@ namespace opwright {
 namespace {
 
 /// The same for stages that differ only in their variables, for which `standard` ones stand.
-Fingerprint fingerprint_of(const Program& program, const Stage& stage, Exprs& standard) {
+Fingerprint fingerprint_of(const Compute& stage, Exprs& standard) {
   const Exprs variables = variables_of(stage.loops);
   while (standard.size() < std::max(stage.axes.size(), variables.size()))
     standard.push_back(variable("standard"));
   Substitution in_init(stage.axes, std::span(standard).first(stage.axes.size()));
   Substitution in_loops(variables, std::span(standard).first(variables.size()));
-  const Tensor& tensor = program.tensors[stage.result];
   Fingerprint key = in_init(stage.init)->fingerprint;
-  for (const std::size_t count :
-       {static_cast<std::size_t>(tensor.dtype), static_cast<std::size_t>(stage.combine),
-        stage.axes.size(), stage.loops.size(), stage.updates.size()}) {
+  for (const std::size_t count : {static_cast<std::size_t>(stage.combine), stage.axes.size(),
+                                  stage.loops.size(), stage.updates.size()}) {
     key.absorb(count);
   }
-  Stage updates = stage;
-  updates.init = 0;
-  for (const Expr& e : in_loops(expressions_of(updates))) key.absorb(e->fingerprint);
-  for (const Expr& size : tensor.shape) key.absorb(size->fingerprint);
+  for (const Expr& e : in_loops(update_expressions(stage))) key.absorb(e->fingerprint);
   return key;
+}
+
+Fingerprint fingerprint_of(const Program& program, const Stage& stage, Exprs& standard) {
+  Fingerprint key = match(
+      stage, [&](const Compute& compute) { return fingerprint_of(compute, standard); },
+      [](const Sort& sort) { return boolean(sort.descending)->fingerprint; });
+  key.absorb(stage.index());
+  for (const TensorId operand : whole_operands_of(stage)) key.absorb(operand);
+  for (const TensorId result : results_of(stage)) {
+    key.absorb(static_cast<std::size_t>(program.tensors[result].dtype));
+    for (const Expr& size : program.tensors[result].shape) key.absorb(size->fingerprint);
+  }
+  return key;
+}
+
+/// A rule's copies mark a call's boundary, and are alike on purpose.
+bool belongs_to_rule(const Program& program, TensorId tensor) {
+  return is_rule_boundary(program, tensor) ||
+         std::ranges::any_of(program.gradient_rules, [&](const GradientRule& rule) {
+           return std::ranges::count(rule.gradients, tensor) != 0;
+         });
 }
 
 }  // namespace
 
 Program share_stages(Program program) {
-  // A rule's copies mark a call's boundary, and are alike on purpose.
-  if (!program.gradient_rules.empty()) return program;
-  std::map<TensorId, TensorId> replacements;
-  const auto redirect = [&](const Expr& e) {
-    const auto found = replacements.find(e->tensor);
-    if (found == replacements.end()) return e;
-    return e->op == Op::Order ? order(found->second, e->descending, e->args)
-                              : program.load(found->second, e->args);
-  };
-  Rewriter rewrite(redirect);
-  std::map<Fingerprint, TensorId> firsts;
+  Redirects redirects;
+  std::map<Fingerprint, const Stage*> firsts;
   Exprs standard;
   for (Stage& stage : program.stages) {
-    stage = map_expressions(std::move(stage), std::ref(rewrite));
+    stage = redirect(std::move(stage), redirects);
+    const std::span<const TensorId> results = results_of(stage);
+    if (std::ranges::any_of(results, [&](TensorId t) { return belongs_to_rule(program, t); }))
+      continue;
     const auto [first, is_new] =
-        firsts.try_emplace(fingerprint_of(program, stage, standard), stage.result);
-    if (!is_new && !program.is_result(stage.result)) replacements[stage.result] = first->second;
+        firsts.try_emplace(fingerprint_of(program, stage, standard), &stage);
+    for (std::size_t i = 0; !is_new && i < results.size(); ++i) {
+      if (!program.is_result(results[i])) redirects[results[i]] = results_of(*first->second)[i];
+    }
   }
-  return prune(map_expressions(program, std::ref(rewrite)));
+  return prune(redirect(std::move(program), redirects));
 }
 
 }  // namespace opwright

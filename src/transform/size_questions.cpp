@@ -17,7 +17,7 @@ constexpr std::size_t kContenderBits = 30;
 constexpr std::int64_t kOrdinaryLimit = (std::int64_t{1} << 31) - 1;
 
 /// Every loop of a stage, those of its reductions included.
-Loops all_loops(const Program& program, const Stage& stage) {
+Loops all_loops(const Program& program, const Compute& stage) {
   Loops loops = axis_loops(program, stage);
   loops.insert(loops.end(), stage.loops.begin(), stage.loops.end());
   for (const Expr& e :
@@ -35,7 +35,7 @@ Exprs direct_variables(const Expr& index) {
 }
 
 /// A window is a loop that the result's index ignores, and that shares a load's index with another.
-void ask_for_windows(const Program& program, const Stage& stage, Specialisation& sizes) {
+void ask_for_windows(const Program& program, const Compute& stage, Specialisation& sizes) {
   const Loops loops = all_loops(program, stage);
   const Exprs variables = variables_of(loops);
   Exprs written = stage.axes;
@@ -75,7 +75,7 @@ std::optional<Expr> span_of(const Loops& loops, const Expr& index) {
 }
 
 /// Loops that index an axis of an input most often span it, though no assert says so.
-void ask_for_spans(const Program& program, const Stage& stage, Specialisation& sizes) {
+void ask_for_spans(const Program& program, const Compute& stage, Specialisation& sizes) {
   const Loops loops = all_loops(program, stage);
   for (const Expr& load : loads_in(expressions_of(stage))) {
     if (std::ranges::count(program.inputs, load->tensor) == 0) continue;
@@ -90,7 +90,7 @@ void ask_for_spans(const Program& program, const Stage& stage, Specialisation& s
 
 /// In an input that is sampled, windowed or scattered, the channels are the axes that are only
 /// walked along, other than the batch.
-void ask_for_channels(const Program& program, const Stage& stage, Specialisation& sizes) {
+void ask_for_channels(const Program& program, const Compute& stage, Specialisation& sizes) {
   for (const Expr& load : loads_in(expressions_of(stage))) {
     const Tensor& tensor = program.tensors[load->tensor];
     if (std::ranges::count(program.inputs, load->tensor) == 0 || tensor.layout.size() < 3) continue;
@@ -110,7 +110,7 @@ void ask_for_channels(const Program& program, const Stage& stage, Specialisation
 }
 
 /// The winner among updates that collide is recorded in 32 bits, if their number allows.
-void ask_for_contenders(const Program& program, const Stage& stage, Specialisation& sizes) {
+void ask_for_contenders(const Program& program, const Compute& stage, Specialisation& sizes) {
   if (stage.combine == Combine::Add || stage.is_pointwise()) return;
   const Exprs determined = determined_variables(Facts(program).within(stage.loops), stage);
   Loops open = stage.loops;
@@ -128,7 +128,7 @@ Exprs derived_sizes(const Program& program, const Specialisation& sizes) {
   const auto add = [&](const Expr& e) {
     if (sizes.knows(e) && !e->variables.empty() && !contains(derived, e)) derived.push_back(e);
   };
-  for (const Stage& stage : program.stages) {
+  for (const Compute& stage : computes_of(program)) {
     for (const Loop& loop : all_loops(program, stage)) add(loop.extent());
     for (const Expr& e : nodes_of(expressions_of(stage))) {
       if ((e->op == Op::FloorDiv || e->op == Op::Mod) && e->type == DType::Int64) add(e[1]);
@@ -148,7 +148,7 @@ Expr ordinary_sizes(const Program& program, const Exprs& derived) {
 }
 
 void ask_for_constants(const Program& program, const Exprs& derived, Specialisation& sizes) {
-  for (const Stage& stage : program.stages) {
+  for (const Compute& stage : computes_of(program)) {
     ask_for_windows(program, stage, sizes);
     ask_for_spans(program, stage, sizes);
     ask_for_channels(program, stage, sizes);

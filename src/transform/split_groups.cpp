@@ -10,7 +10,7 @@ namespace opwright {
 namespace {
 
 /// The `D` of a `variable // D` in the index of a load, or null.
-Expr group_size(const Stage& stage, const Expr& variable) {
+Expr group_size(const Compute& stage, const Expr& variable) {
   for (const Expr& load : loads_in(expressions_of(stage))) {
     for (const Expr& e : nodes_of(load->args)) {
       if (e->op == Op::FloorDiv && e[0] == variable) return e[1];
@@ -20,7 +20,7 @@ Expr group_size(const Stage& stage, const Expr& variable) {
 }
 
 /// Channels are the whole index of some axis. With the last axis, vectors want them unsplit.
-bool is_channel(const Stage& stage, const Loop& loop, const Expr& size) {
+bool is_channel(const Compute& stage, const Loop& loop, const Expr& size) {
   const Exprs& index = stage.updates[0].index;
   // A constant divisor that does not come from the sizes is more likely a stride.
   const bool is_group = !size->variables.empty() || (index.size() > 1 && index[1] == loop.variable);
@@ -28,7 +28,7 @@ bool is_channel(const Stage& stage, const Loop& loop, const Expr& size) {
          (index.back() != loop.variable || !as_integer(size));
 }
 
-bool split_loop(Program& program, Stage& stage, std::size_t position, Specialisation& sizes) {
+bool split_loop(Program& program, Compute& stage, std::size_t position, Specialisation& sizes) {
   const Loop loop = stage.loops[position];
   const Expr size = group_size(stage, loop.variable);
   if (!size || !sizes.knows(size) || !sizes.knows(loop.end) || !is_channel(stage, loop, size))
@@ -53,7 +53,7 @@ bool split_loop(Program& program, Stage& stage, std::size_t position, Specialisa
 }  // namespace
 
 Program split_groups(Program program, Specialisation& sizes) {
-  for (Stage& stage : program.stages) {
+  for (Compute& stage : computes_of(program)) {
     if (stage.combine != Combine::Add || stage.is_pointwise()) continue;
     for (std::size_t i = 0; i < stage.loops.size(); ++i) {
       if (split_loop(program, stage, i, sizes)) stage = simplify(program, std::move(stage));

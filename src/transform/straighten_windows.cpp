@@ -77,7 +77,7 @@ Program straighten_windows(Program program, Specialisation& sizes) {
     return with_args(
         e, {window->loop.variable, 0, window->loop.end, window->guard & shift(e[3]), shift(e[4])});
   });
-  for (Stage& stage : program.stages) {
+  for (Compute& stage : computes_of(program)) {
     stage = map_expressions(std::move(stage), std::ref(straighten));
     for (std::size_t i = 0; i < stage.loops.size(); ++i) {
       const std::optional<Window> window = window_of(facts, stage.loops[i], sizes);

@@ -33,7 +33,7 @@ std::int64_t corners_of(const Loop& loop, Exprs accesses) {
   return 0;
 }
 
-bool unroll_loop(const Program& program, Stage& stage, std::size_t position) {
+bool unroll_loop(const Program& program, Compute& stage, std::size_t position) {
   const Loop loop = stage.loops[position];
   Exprs accesses = loads_in(expressions_of(stage));
   for (const Update& update : stage.updates)
@@ -69,7 +69,7 @@ Program unroll_corners(Program program) {
     changed |= extent > 0;
     return extent > 0 ? unrolled(e, extent) : e;
   });
-  for (Stage& stage : program.stages) {
+  for (Compute& stage : computes_of(program)) {
     stage = map_expressions(std::move(stage), std::ref(unroll));
     if (stage.combine != Combine::Add || !is_float(stage.init->type)) continue;
     for (std::size_t i = stage.loops.size(); i-- > 0;) changed |= unroll_loop(program, stage, i);

@@ -3,9 +3,9 @@
 
 #include <algorithm>
 
+#include "harness.h"
 #include "hosts/bound_op.h"
 #include "hosts/stablehlo.h"
-#include "harness.h"
 #include "runtime/guarded.h"
 #include "support/error.h"
 

@@ -3,8 +3,8 @@
 #include <optional>
 #include <vector>
 
-#include "ir/program.h"
 #include "cpu/llvm/scopes.h"
+#include "ir/program.h"
 
 namespace opwright {
 

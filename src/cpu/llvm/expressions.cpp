@@ -2,12 +2,12 @@
 
 #include <algorithm>
 
-#include "ir/operation.h"
-#include "ir/traverse.h"
 #include "cpu/llvm/operations.h"
 #include "cpu/loops/stops.h"
 #include "cpu/schedule/costs.h"
 #include "cpu/schedule/layouts.h"
+#include "ir/operation.h"
+#include "ir/traverse.h"
 
 namespace opwright {
 namespace {

@@ -5,11 +5,11 @@
 
 #include <numeric>
 
-#include "ir/traverse.h"
 #include "cpu/llvm/expressions.h"
 #include "cpu/llvm/operations.h"
 #include "cpu/loops/runtime_calls.h"
 #include "cpu/loops/stops.h"
+#include "ir/traverse.h"
 #include "runtime/abi.h"
 
 namespace opwright {

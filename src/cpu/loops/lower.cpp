@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <ranges>
 
-#include "ir/traverse.h"
 #include "cpu/loops/lower_chunks.h"
 #include "cpu/loops/lower_product.h"
 #include "cpu/loops/lower_sweep.h"
+#include "ir/traverse.h"
 
 namespace opwright::loops {
 namespace {
@@ -39,7 +39,7 @@ Block lower_check(int number, const Context& context) {
   return block;
 }
 
-Block lower_sort(const SortRows& sort, const Context& context) {
+Block lower_sort(const Sort& sort, const Context& context) {
   const Memory& memory = context.memory;
   const Tensor& keys = memory.program().tensors[sort.keys];
   const auto size = [&](const Expr& e) { return maximum(memory.lower(e), 0); };
@@ -48,9 +48,9 @@ Block lower_sort(const SortRows& sort, const Context& context) {
     rows = rows * size(extent);
   Block block;
   require_memory(block, invoke(block, "ow_order",
-                               {memory[sort.tensor].base, memory[sort.keys].base,
+                               {memory[sort.result].base, memory[sort.keys].base,
                                 code_of(keys.dtype), rows, size(keys.shape.back()),
-                                size(memory.program().tensors[sort.tensor].shape.back()),
+                                size(memory.program().tensors[sort.result].shape.back()),
                                 sort.descending ? 1 : 0}));
   return block;
 }
@@ -59,7 +59,7 @@ Block lower_step(const Step& step, const Context& context) {
   if (const auto* sweep = std::get_if<Sweep>(&step)) return lower_sweep(*sweep, context);
   if (const auto* product = std::get_if<TiledProduct>(&step))
     return lower_product(*product, context);
-  if (const auto* sort = std::get_if<SortRows>(&step)) return lower_sort(*sort, context);
+  if (const auto* sort = std::get_if<Sort>(&step)) return lower_sort(*sort, context);
   if (const auto* verify = std::get_if<Verify>(&step)) return lower_check(verify->check, context);
   const auto& [tensor, value] = std::get<Fill>(step);
   const Memory& memory = context.memory;

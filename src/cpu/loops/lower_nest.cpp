@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "analysis/access.h"
-#include "ir/traverse.h"
 #include "cpu/loops/flatten.h"
 #include "cpu/loops/guards.h"
 #include "cpu/loops/interior.h"
@@ -12,6 +11,7 @@
 #include "cpu/loops/unroll.h"
 #include "cpu/loops/vectorise.h"
 #include "cpu/schedule/costs.h"
+#include "ir/traverse.h"
 
 namespace opwright::loops {
 namespace {

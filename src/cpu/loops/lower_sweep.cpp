@@ -3,10 +3,10 @@
 #include <algorithm>
 
 #include "analysis/access.h"
-#include "ir/traverse.h"
 #include "cpu/loops/grid.h"
 #include "cpu/loops/partials.h"
 #include "cpu/schedule/costs.h"
+#include "ir/traverse.h"
 
 namespace opwright::loops {
 namespace {

@@ -4,8 +4,8 @@
 #include <ranges>
 
 #include "analysis/access.h"
-#include "ir/traverse.h"
 #include "cpu/schedule/layouts.h"
+#include "ir/traverse.h"
 
 namespace opwright::loops {
 namespace {

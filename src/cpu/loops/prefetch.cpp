@@ -4,9 +4,10 @@
 #include <ranges>
 
 #include "analysis/access.h"
-#include "ir/traverse.h"
+#include "analysis/estimate.h"
 #include "cpu/schedule/costs.h"
 #include "cpu/schedule/layouts.h"
+#include "ir/traverse.h"
 
 namespace opwright::loops {
 
@@ -29,9 +30,8 @@ Exprs accesses_of(const Program& program, const Nest& nest) {
 bool is_reused(const Nest& nest, const Expr& access) {
   const auto first = std::ranges::find_if(
       nest.loops, [&](const Loop& loop) { return uses(access, loop.variable); });
-  return std::any_of(nest.loops.begin(), first, [](const Loop& loop) {
-    return estimate(loop) > costs::kLongestUnrolledLoop;
-  });
+  return std::any_of(nest.loops.begin(), first,
+                     [](const Loop& loop) { return estimate(loop) > costs::kLongestUnrolledLoop; });
 }
 
 /// The loop along which an access is to be prefetched, or null.

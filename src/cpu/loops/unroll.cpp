@@ -4,9 +4,9 @@
 #include <deque>
 
 #include "analysis/polynomial.h"
-#include "ir/traverse.h"
 #include "cpu/schedule/layouts.h"
 #include "cpu/schedule/target.h"
+#include "ir/traverse.h"
 
 namespace opwright::loops {
 namespace {

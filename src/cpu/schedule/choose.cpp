@@ -6,10 +6,10 @@
 #include <ranges>
 
 #include "analysis/access.h"
-#include "ir/traverse.h"
 #include "cpu/schedule/clusters.h"
 #include "cpu/schedule/fusion.h"
 #include "cpu/schedule/tiled_product.h"
+#include "ir/traverse.h"
 
 namespace opwright {
 namespace {
@@ -45,7 +45,7 @@ Sweep divide(const Program& program, VectorNest body) {
 
 Nest shared_nest(const Program& program, const Siblings& siblings) {
   Nest nest = main_nest(program, siblings.stages[0]);
-  for (const Stage& stage : std::span(siblings.stages).subspan(1)) {
+  for (const Compute& stage : std::span(siblings.stages).subspan(1)) {
     std::ranges::move(main_nest(program, stage).writes, std::back_inserter(nest.writes));
   }
   // A sum that runs across chunks must wait for the next one in memory.
@@ -78,16 +78,21 @@ class Scheduler {
     // Consumers go first, so that a temporary is laid out for those that read it.
     const std::vector<Cluster> clusters = cluster_stages(program_, schedule_.target.grains);
     for (const Cluster& cluster : clusters) {
-      if (cluster.chunked) layouts_.forbid_copies(*cluster.chunked);
+      const auto* nests = std::get_if<NestCluster>(&cluster);
+      if (nests != nullptr && nests->chunked) layouts_.forbid_copies(*nests->chunked);
     }
     std::vector<std::vector<Step>> steps(clusters.size());
-    for (std::size_t i = steps.size(); i-- > 0;) steps[i] = plan(clusters[i]);
+    for (std::size_t i = steps.size(); i-- > 0;)
+      steps[i] = std::visit([this](const auto& kind) { return plan(kind); }, clusters[i]);
 
     for (const TensorId input : program_.inputs) ready_.insert(input);
     for (const TensorId table : tables_of(program_)) ready_.insert(table);
     make_checks();
     for (std::size_t i = 0; i < steps.size(); ++i) {
-      for (Step& step : steps[i]) append(std::move(step), clusters[i].nests[0].stages[0].span);
+      const Span span = match(
+          clusters[i], [](const NestCluster& cluster) { return cluster.nests[0].stages[0].span; },
+          [](const Sort& sort) { return sort.span; });
+      for (Step& step : steps[i]) append(std::move(step), span);
       make_checks();
     }
     schedule_.homes.resize(program_.tensors.size());
@@ -109,7 +114,7 @@ class Scheduler {
         false);
   }
 
-  Step update(const Stage& stage, const Nest& nest) {
+  Step update(const Compute& stage, const Nest& nest) {
     const std::optional<MatrixProduct> product = match_product(program_, stage);
     if (!product || owned_variables(Facts(program_), nest).size() + product->inner.size() !=
                         nest.loops.size()) {
@@ -121,17 +126,16 @@ class Scheduler {
   /// Whether the stage starts from a temporary that nothing else needs, and can take over its
   /// memory. `defined` is what it defines in the program, of which its result here may be a
   /// transposed copy.
-  bool takes_over(const Stage& stage, TensorId defined) {
+  bool takes_over(const Compute& stage, TensorId defined) {
     const Expr& init = stage.init;
     if (init->op != Op::Load || init->args != stage.axes || !layouts_.is_open(init->tensor))
       return false;
-    Stage updates = stage;
-    updates.init = 0;
     const auto reads = [&](const std::vector<TensorId>& tensors) {
       return std::ranges::count(tensors, init->tensor) != 0;
     };
+    if (reads(tensors_read(update_expressions(stage)))) return false;
     for (const Stage& other : program_.stages) {
-      if (reads(tensors_read(program_, other.result == defined ? updates : other))) return false;
+      if (!defines(other, defined) && reads(tensors_read(program_, other))) return false;
     }
     for (const Check& check : program_.checks) {
       if (reads(tensors_read(expressions_of(check)))) return false;
@@ -147,10 +151,7 @@ class Scheduler {
 
   /// The step of some siblings' nest. Those that must come before and after it go to `around`.
   Step plan(const Siblings& siblings, Surroundings& around) {
-    const Stage& first = siblings.stages[0];
-    if (first.init->op == Op::Order) {
-      return SortRows{first.result, layouts_.row_major(first.init->tensor), first.init->descending};
-    }
+    const Compute& first = siblings.stages[0];
     if (first.is_pointwise() && first.init->op == Op::Constant)
       return Fill{first.result, first.init};
 
@@ -158,7 +159,7 @@ class Scheduler {
     Step step = siblings.stages.size() == 1 ? update(first, nest) : sweep(nest);
     const std::vector<TensorId> written = tensors_written(step);
     for (std::size_t i = 0; i < written.size(); ++i) {
-      Stage stage = siblings.stages[i];
+      Compute stage = siblings.stages[i];
       const bool has_start =
           static_cast<bool>(std::ranges::find(nest.writes, stage.result, &Write::tensor)->start);
       if (written[i] != stage.result)
@@ -173,7 +174,12 @@ class Scheduler {
     return step;
   }
 
-  std::vector<Step> plan(const Cluster& cluster) {
+  std::vector<Step> plan(Sort sort) {
+    sort.keys = layouts_.row_major(sort.keys);
+    return {sort};
+  }
+
+  std::vector<Step> plan(const NestCluster& cluster) {
     Surroundings around;
     Chunked chunked;
     for (const Siblings& siblings : std::views::reverse(cluster.nests)) {

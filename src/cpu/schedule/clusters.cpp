@@ -5,23 +5,24 @@
 #include <set>
 
 #include "analysis/access.h"
+#include "analysis/estimate.h"
 #include "analysis/product.h"
-#include "ir/traverse.h"
 #include "cpu/schedule/costs.h"
 #include "cpu/schedule/layouts.h"
 #include "cpu/schedule/nest.h"
+#include "ir/traverse.h"
 
 namespace opwright {
 namespace {
 
 /// Whether the stage is a loop nest, rather than a call of the runtime.
-bool is_nest(const Stage& stage) {
-  return !stage.is_pointwise() || (stage.init->op != Op::Order && stage.init->op != Op::Constant);
+bool is_nest(const Compute& stage) {
+  return !stage.is_pointwise() || stage.init->op != Op::Constant;
 }
 
 /// `stage` with the variables of `model`, if the two can share a nest and gain by it.
-std::optional<Stage> as_sibling(const Program& program, const Stage& model, Stage stage) {
-  const auto is_plain = [&](const Stage& s) {
+std::optional<Compute> as_sibling(const Program& program, const Compute& model, Compute stage) {
+  const auto is_plain = [&](const Compute& s) {
     return is_nest(s) && (s.is_pointwise() || s.combine != Combine::Assign) &&
            !match_product(program, s);
   };
@@ -31,13 +32,11 @@ std::optional<Stage> as_sibling(const Program& program, const Stage& model, Stag
   Substitution rename = stage.is_pointwise()
                             ? Substitution(stage.axes, model.axes)
                             : Substitution(variables_of(stage.loops), variables_of(model.loops));
-  const Expr init = stage.init;
-  stage = map_expressions(std::move(stage), [&](const Expr& e) { return rename(e); });
+  stage = map_updates(std::move(stage), [&](const Expr& e) { return rename(e); });
   for (Loop& loop : stage.loops) loop.variable = rename(loop.variable);
   if (stage.is_pointwise()) {
     stage.axes = model.axes;
-  } else {
-    stage.init = init;
+    stage.init = rename(stage.init);
   }
 
   const Nest ours = main_nest(program, model);
@@ -62,7 +61,7 @@ std::optional<Stage> as_sibling(const Program& program, const Stage& model, Stag
 
 /// The loops that run along the first `count` axes of `tensor`, or as many of them as there are:
 /// each is the whole index of its axis in every access, and spans that axis.
-Exprs leading_variables(const Program& program, const Stage& stage, TensorId tensor,
+Exprs leading_variables(const Program& program, const Compute& stage, TensorId tensor,
                         std::size_t count) {
   const Nest nest = main_nest(program, stage);
   const bool makes = stage.result == tensor;
@@ -97,9 +96,11 @@ class Clustering {
   Clustering(const Program& program, const costs::Grains& grains)
       : program_(program), grains_(grains), ancestors_(program.tensors.size()) {
     for (const Stage& stage : program.stages) {
-      for (const TensorId operand : operands_[stage.result] = tensors_read(program, stage)) {
-        ancestors_[stage.result].insert(operand);
-        ancestors_[stage.result].insert(ancestors_[operand].begin(), ancestors_[operand].end());
+      for (const TensorId result : results_of(stage)) {
+        for (const TensorId operand : operands_[result] = tensors_read(program, stage)) {
+          ancestors_[result].insert(operand);
+          ancestors_[result].insert(ancestors_[operand].begin(), ancestors_[operand].end());
+        }
       }
     }
     for (const Check& check : program.checks) {
@@ -115,7 +116,7 @@ class Clustering {
   }
 
   std::vector<Cluster> run() {
-    for (const Stage& stage : program_.stages) place(stage.result);
+    for (const Stage& stage : program_.stages) place(results_of(stage).front());
     return std::move(clusters_);
   }
 
@@ -143,18 +144,22 @@ class Clustering {
         grains_.chunked_above *
         std::min(std::max(largest_operand, costs::kChunkRowElements), largest_given_);
     if (program_.is_result(id) || estimate(rest) <= limit) return 0;
-    while (estimate(rest) > costs::kChunkRowElements) rest.layout.erase(rest.layout.begin());
+    while (!rest.layout.empty() && estimate(rest) > costs::kChunkRowElements)
+      rest.layout.erase(rest.layout.begin());
     return std::min<std::size_t>(std::max<std::size_t>(rest.shape.size() - rest.layout.size(), 1),
                                  rest.shape.size());
   }
 
-  std::optional<Cluster> chunked_cluster(const Stage& maker) {
+  std::optional<NestCluster> chunked_cluster(const Compute& maker) {
     const TensorId tensor = maker.result;
     std::size_t count = leading_variables(program_, maker, tensor, axes_to_chunk(tensor)).size();
-    std::vector<const Stage*> readers;
+    std::vector<const Compute*> readers;
     for (const Stage& stage : program_.stages) {
+      if (std::ranges::count(whole_operands_of(stage), tensor) != 0) return std::nullopt;
+    }
+    for (const Compute& stage : computes_of(program_)) {
       if (count == 0 || std::ranges::count(operands_.at(stage.result), tensor) == 0) continue;
-      const auto precedes = [&](const Stage* reader) {
+      const auto precedes = [&](const Compute* reader) {
         return ancestors_[stage.result].contains(reader->result);
       };
       count = is_free(stage.result, tensor) && std::ranges::none_of(readers, precedes)
@@ -164,10 +169,10 @@ class Clustering {
     }
     if (count == 0) return std::nullopt;
 
-    Cluster cluster{{{{maker}, leading_variables(program_, maker, tensor, count)}}, tensor};
-    for (const Stage* reader : readers) {
+    NestCluster cluster{{{{maker}, leading_variables(program_, maker, tensor, count)}}, tensor};
+    for (const Compute* reader : readers) {
       const auto joins = [&](Siblings& siblings) {
-        std::optional<Stage> sibling = as_sibling(program_, siblings.stages[0], *reader);
+        std::optional<Compute> sibling = as_sibling(program_, siblings.stages[0], *reader);
         if (!sibling ||
             leading_variables(program_, *sibling, tensor, count) != siblings.chunk_variables)
           return false;
@@ -182,22 +187,28 @@ class Clustering {
     return cluster;
   }
 
-  Cluster sibling_cluster(const Stage& first) {
+  NestCluster sibling_cluster(const Compute& first) {
     Siblings siblings{{first}};
     // Small siblings gain nothing, and would hold back the stages that they wait for.
     if (estimate(main_nest(program_, first).loops) < largest_given_) return {{siblings}};
-    for (const Stage& stage : program_.stages) {
+    for (const Compute& stage : computes_of(program_)) {
       if (siblings.stages.size() == costs::kMostSiblings || !is_free(stage.result)) continue;
-      const auto is_needed = [&](const Stage& member) {
+      const auto is_needed = [&](const Compute& member) {
         return ancestors_[member.result].contains(stage.result);
       };
       if (std::ranges::any_of(siblings.stages, is_needed)) continue;
-      if (std::optional<Stage> sibling = as_sibling(program_, first, stage)) {
+      if (std::optional<Compute> sibling = as_sibling(program_, first, stage)) {
         siblings.stages.push_back(std::move(*sibling));
         take(stage.result);
       }
     }
     return {{siblings}};
+  }
+
+  NestCluster cluster_of(const Compute& stage) {
+    if (checked_.contains(stage.result)) return NestCluster{{{{stage}}}};
+    std::optional<NestCluster> chunked = chunked_cluster(stage);
+    return chunked ? *std::move(chunked) : sibling_cluster(stage);
   }
 
   void take(TensorId tensor) {
@@ -209,15 +220,15 @@ class Clustering {
     const Stage* stage = program_.stage_of(tensor);
     if (stage == nullptr || taken_.contains(tensor)) return;
     const std::size_t outer = waiting_.size();
-    take(tensor);
-    std::optional<Cluster> cluster =
-        checked_.contains(tensor) ? Cluster{{{{*stage}}}} : chunked_cluster(*stage);
-    if (!cluster) cluster = sibling_cluster(*stage);
+    for (const TensorId result : results_of(*stage)) take(result);
+    Cluster cluster = match(
+        *stage, [this](const Compute& compute) { return Cluster(cluster_of(compute)); },
+        [](const Sort& sort) { return Cluster(sort); });
     for (std::size_t i = outer, end = waiting_.size(); i < end; ++i) {
       for (const TensorId operand : operands_.at(waiting_[i])) place(operand);
     }
     waiting_.resize(outer);
-    clusters_.push_back(std::move(*cluster));
+    clusters_.push_back(std::move(cluster));
   }
 
   const Program& program_;

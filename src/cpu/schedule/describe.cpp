@@ -72,7 +72,7 @@ std::string details_of(const TiledProduct& product, VariableNames& names) {
 std::string details_of(const Step& step, VariableNames& names) {
   if (const auto* product = std::get_if<TiledProduct>(&step)) return details_of(*product, names);
   if (std::holds_alternative<Fill>(step)) return "    filled, in parallel\n";
-  if (std::holds_alternative<SortRows>(step)) return "    sorted by the runtime, parallel over rows\n";
+  if (std::holds_alternative<Sort>(step)) return "    sorted by the runtime, parallel over rows\n";
   const auto& sweep = std::get<Sweep>(step);
   if (sweep.body.nest.loops.empty()) return "    one element\n";
   return fmt::format("    {}\n    {}\n", loops_of(sweep.body, names), threads_of(sweep, names));
@@ -100,7 +100,7 @@ std::string scratch_of(const Schedule& schedule, std::span<const Scalar> symbols
 }
 
 /// Whether the step makes only the start of a stage, whose text is shown with its updates.
-bool only_starts(const Stage& stage, const Step& step) {
+bool only_starts(const Compute& stage, const Step& step) {
   const auto* sweep = std::get_if<Sweep>(&step);
   if (sweep == nullptr) return std::holds_alternative<Fill>(step) && !stage.is_pointwise();
   return sweep->body.nest.writes[0].combine != stage.combine && !stage.is_pointwise();
@@ -134,10 +134,11 @@ std::string describe(const Schedule& schedule, const Step& step) {
   const std::string details = details_of(step, names);
   for (const TensorId tensor : tensors_written(step)) {
     const Stage* stage = program.stage_of(tensor);
-    text +=
-        fmt::format("  {} {}{}\n", text.empty() ? "stage" : "fused with",
-                    program.tensors[tensor].name, stage == nullptr ? "" : place_of(stage->span));
-    if (stage != nullptr && !only_starts(*stage, step))
+    text += fmt::format("  {} {}{}\n", text.empty() ? "stage" : "fused with",
+                        program.tensors[tensor].name,
+                        stage == nullptr ? "" : place_of(span_of(*stage)));
+    const Compute* compute = std::get_if<Compute>(stage);
+    if (stage != nullptr && (compute == nullptr || !only_starts(*compute, step)))
       text += indented(to_string(program, *stage, names), "    | ");
   }
   return text + details;

@@ -5,9 +5,10 @@
 #include <ranges>
 
 #include "analysis/access.h"
-#include "ir/traverse.h"
+#include "analysis/estimate.h"
 #include "cpu/schedule/layouts.h"
 #include "cpu/schedule/rows.h"
+#include "ir/traverse.h"
 
 namespace opwright {
 namespace {
@@ -108,8 +109,7 @@ class Fusion {
           largest = std::max(largest, estimate(program_.tensors[tensor]));
       }
     }
-    for (const Expr& extent : group.rows.extents)
-      largest /= static_cast<double>(estimate({{}, 0, extent}));
+    for (const Expr& extent : group.rows.extents) largest /= static_cast<double>(estimate(extent));
     return largest;
   }
 

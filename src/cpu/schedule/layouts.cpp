@@ -46,19 +46,13 @@ bool is_dense_stride(std::int64_t stride) {
   return stride == -1 || (stride > 0 && stride <= costs::kLongestShuffledStride);
 }
 
-double estimate(const Tensor& tensor) {
-  Loops loops;
-  for (const int axis : tensor.layout) loops.push_back({{}, 0, tensor.shape[axis]});
-  return estimate(loops);
-}
-
 bool leads(const std::vector<int>& axes, const Tensor& tensor) {
   return std::ranges::mismatch(axes, tensor.layout).in1 == axes.end();
 }
 
 Layouts::Layouts(Program& program) : program_(program) {
-  for (const Stage& stage : program.stages) {
-    if (!program.is_result(stage.result) && stage.init->op != Op::Order) open_.insert(stage.result);
+  for (const Compute& stage : computes_of(program)) {
+    if (!program.is_result(stage.result)) open_.insert(stage.result);
   }
 }
 

@@ -17,7 +17,6 @@ std::optional<std::int64_t> stride_along(const Tensor& tensor, const Exprs& inde
 std::optional<int> axis_along(const Exprs& index, const Expr& variable);
 /// Whether lanes this far apart are best reached by one access and a shuffle.
 bool is_dense_stride(std::int64_t stride);
-double estimate(const Tensor& tensor);
 /// Whether `axes` are the tensor's outermost in memory, in this order.
 bool leads(const std::vector<int>& axes, const Tensor& tensor);
 

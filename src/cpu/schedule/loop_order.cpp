@@ -6,9 +6,10 @@
 #include <tuple>
 
 #include "analysis/access.h"
-#include "ir/traverse.h"
+#include "analysis/estimate.h"
 #include "cpu/schedule/costs.h"
 #include "cpu/schedule/layouts.h"
+#include "ir/traverse.h"
 
 namespace opwright {
 namespace {
@@ -24,9 +25,9 @@ double reach_of(const Program& program, const Exprs& accesses, const Expr& varia
     double axis_stride = 1;
     for (const int axis : std::views::reverse(tensor.layout)) {
       if (const std::optional<Affine> line = as_affine(access[axis], variable)) {
-        stride += axis_stride * std::abs(static_cast<double>(estimate({{}, 0, line->slope})));
+        stride += axis_stride * std::abs(static_cast<double>(estimate(line->slope)));
       }
-      axis_stride *= static_cast<double>(estimate({{}, 0, tensor.shape[axis]}));
+      axis_stride *= static_cast<double>(estimate(tensor.shape[axis]));
     }
     if (stride == 0) continue;
     sum += estimate(tensor) * std::log2(stride);

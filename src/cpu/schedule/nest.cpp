@@ -4,8 +4,8 @@
 
 #include "analysis/access.h"
 #include "analysis/runs.h"
-#include "ir/traverse.h"
 #include "cpu/schedule/costs.h"
+#include "ir/traverse.h"
 
 namespace opwright {
 
@@ -45,11 +45,11 @@ Exprs expressions_of(const Nest& nest) {
   return all;
 }
 
-Nest init_nest(const Program& program, const Stage& stage) {
+Nest init_nest(const Program& program, const Compute& stage) {
   return {axis_loops(program, stage), {{stage.result, stage.axes, stage.init}}, stage.span};
 }
 
-Nest main_nest(const Program& program, const Stage& stage) {
+Nest main_nest(const Program& program, const Compute& stage) {
   if (stage.is_pointwise()) return init_nest(program, stage);
   Nest nest{.loops = stage.loops, .span = stage.span};
   for (const Update& update : stage.updates) {

@@ -36,10 +36,10 @@ Exprs expressions_of(const Nest& nest);
 Nest map_expressions(Nest nest, const ExprFunction& function);
 
 /// The nest that stores a stage's `init`.
-Nest init_nest(const Program& program, const Stage& stage);
+Nest init_nest(const Program& program, const Compute& stage);
 /// The nest of a stage's updates, which for a gather includes `init` as the write's `start`; or,
 /// for a pointwise stage, that of its `init`.
-Nest main_nest(const Program& program, const Stage& stage);
+Nest main_nest(const Program& program, const Compute& stage);
 
 /// The variables in which two iterations cannot differ and still write the same element.
 Exprs owned_variables(const Facts& outside, const Nest& nest);

@@ -3,10 +3,11 @@
 #include <algorithm>
 
 #include "analysis/access.h"
-#include "ir/operation.h"
-#include "ir/traverse.h"
+#include "analysis/estimate.h"
 #include "cpu/schedule/costs.h"
 #include "cpu/schedule/layouts.h"
+#include "ir/operation.h"
+#include "ir/traverse.h"
 
 namespace opwright {
 namespace {

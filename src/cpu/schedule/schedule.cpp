@@ -34,7 +34,7 @@ std::vector<TensorId> tensors_written(const Step& step) {
   if (const auto* chunked = std::get_if<Chunked>(&step))
     return over_steps(*chunked, tensors_written);
   if (const auto* fill = std::get_if<Fill>(&step)) return {fill->tensor};
-  if (const auto* sort = std::get_if<SortRows>(&step)) return {sort->tensor};
+  if (const auto* sort = std::get_if<Sort>(&step)) return {sort->result};
   if (const auto* sweep = std::get_if<Sweep>(&step)) return sweep->body.nest.targets();
   if (const auto* product = std::get_if<TiledProduct>(&step)) return product->unpack.nest.targets();
   return {};
@@ -49,7 +49,7 @@ std::vector<TensorId> tensors_read(const Program& program, const Step& step) {
   for (const VectorNest* nest : nests_of(step)) add(expressions_of(nest->nest));
   if (const auto* verify = std::get_if<Verify>(&step))
     add(expressions_of(program.checks[verify->check]));
-  if (const auto* sort = std::get_if<SortRows>(&step)) add({program.load(sort->keys, {})});
+  if (const auto* sort = std::get_if<Sort>(&step)) add({program.load(sort->keys, {})});
   for (const TensorId tensor : tensors_written(step)) add(program.tensors[tensor].shape);
   for (const TensorId tensor : tensors_read(roots)) add(program.tensors[tensor].shape);
   std::vector<TensorId> tensors = tensors_read(roots);

@@ -41,13 +41,6 @@ struct Fill {
   Expr value;
 };
 
-/// An `Op::Order`, on row-major keys.
-struct SortRows {
-  TensorId tensor;
-  TensorId keys;
-  bool descending;
-};
-
 /// A nest, divided among tasks. How far each division goes is decided at run time.
 struct Sweep {
   VectorNest body;
@@ -119,7 +112,7 @@ struct Chunked {
   bool is_independent = false;
 };
 
-struct Step : std::variant<Fill, SortRows, Sweep, TiledProduct, Verify, Chunked> {
+struct Step : std::variant<Fill, Sort, Sweep, TiledProduct, Verify, Chunked> {
   using variant::variant;
 };
 

@@ -4,9 +4,10 @@
 #include <cmath>
 
 #include "analysis/access.h"
-#include "ir/traverse.h"
+#include "analysis/estimate.h"
 #include "cpu/schedule/costs.h"
 #include "cpu/schedule/loop_order.h"
+#include "ir/traverse.h"
 
 namespace opwright {
 namespace {
@@ -56,8 +57,8 @@ class Sides {
       return Nest{loops, {{tile, variables_of(loops), value}}, nest.span};
     };
     const auto tiles_along = [&](const Loops& loops) {
-      return std::max(1.0, estimate(loops) * bytes_of(type) /
-                               vectoriser.target().grains.tile_side_bytes);
+      return std::max(
+          1.0, estimate(loops) * bytes_of(type) / vectoriser.target().grains.tile_side_bytes);
     };
     left = pack(product.left, product.rows);
     right = pack(product.right, product.columns);

@@ -5,11 +5,12 @@
 #include <cmath>
 
 #include "analysis/access.h"
-#include "ir/operation.h"
-#include "ir/traverse.h"
+#include "analysis/estimate.h"
 #include "cpu/schedule/costs.h"
 #include "cpu/schedule/loop_order.h"
 #include "cpu/schedule/register_blocks.h"
+#include "ir/operation.h"
+#include "ir/traverse.h"
 
 namespace opwright {
 namespace {
@@ -18,8 +19,7 @@ namespace {
 double repetitions(const Exprs& reductions, const Expr& e) {
   double count = 1;
   for (const Expr& reduction : reductions) {
-    if (uses(e, reduction[0]))
-      count *= static_cast<double>(estimate({{}, reduction[1], reduction[2]}));
+    if (uses(e, reduction[0])) count *= static_cast<double>(estimate(reduction[2] - reduction[1]));
   }
   return count;
 }
@@ -89,8 +89,7 @@ struct Accesses {
     std::erase_if(spanned, is_short);
     // An image that is sampled is likely to be sampled all over, though fewer loops do so.
     const auto is_sampled = [](const Expr& index) { return index->reads_memory; };
-    const double size =
-        std::ranges::count_if(access->args, is_sampled) > 1 ? 0 : estimate(tensor);
+    const double size = std::ranges::count_if(access->args, is_sampled) > 1 ? 0 : estimate(tensor);
     elements = std::max({elements, size, estimate(spanned)});
     axis = axis.value_or(followed) == followed ? followed : -1;
   }
@@ -146,8 +145,8 @@ VectorChoice Vectoriser::weigh(const Nest& nest, const Expr& axis, double runs) 
   for (const Expr& e : nodes_of(roots)) {
     const double count = repetitions(reductions, e);
     if (!uses(e, axis)) {
-      choice.cost += count * operation_cost(e) *
-                     std::min(passes, estimate(loops_used(split.loops, e)));
+      choice.cost +=
+          count * operation_cost(e) * std::min(passes, estimate(loops_used(split.loops, e)));
     } else if (e->op == Op::Load) {
       const Loop* side = has_reduction ? nullptr : square_side(program_, split, e, axis);
       if (side != nullptr && !contains(owned_variables(facts_, nest), side->variable))
@@ -164,8 +163,7 @@ VectorChoice Vectoriser::weigh(const Nest& nest, const Expr& axis, double runs) 
   }
   for (const Write& write : split.writes) {
     const Expr element = program_.load(write.tensor, write.index);
-    const double share =
-        estimate(loops_used(split.loops, element)) / estimate(split.loops);
+    const double share = estimate(loops_used(split.loops, element)) / estimate(split.loops);
     choice.body_cost += 1;
     if (write.names(axis)) {
       accesses[write.tensor].add(program_.tensors[write.tensor], element, nest.loops, axis,

@@ -64,7 +64,7 @@ struct Scatter {
 
   RandomIndices random;
   Program program;
-  Stage stage;
+  Compute stage;
   Assignment symbols;
 };
 

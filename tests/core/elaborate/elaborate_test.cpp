@@ -48,6 +48,14 @@ class Elaborated {
     return found;
   }
 
+  std::vector<Sort> sorts() const {
+    std::vector<Sort> found;
+    for (const Stage& stage : program.stages) {
+      if (const auto* sort = std::get_if<Sort>(&stage)) found.push_back(*sort);
+    }
+    return found;
+  }
+
   Program program;
   Exprs conditions;
 };
@@ -57,7 +65,7 @@ TEST(Elaborate, TheStoresOfOneNestShareAStageThatServesEverySize) {
       " y = zeros(n + 1, float64)\n for i in range(n):\n  y[i] += x[i]\n  y[i + 1] -= x[i]\n "
       "return y");
   ASSERT_EQ(f.program.stages.size(), 1U);
-  EXPECT_EQ(f.program.stages[0].updates.size(), 2U);
+  EXPECT_EQ(std::get<Compute>(f.program.stages[0]).updates.size(), 2U);
   EXPECT_TRUE(f.conditions.empty());
   EXPECT_EQ(f({1, 3}), (Reals{1, 2, -3}));
   EXPECT_EQ(f({}), Reals{0});
@@ -104,18 +112,16 @@ TEST(Elaborate, AShortSortIsANetworkAndALongOneAStage) {
   const auto median = [](const std::string& count) {
     return Elaborated(" return sorted(x[k % n] for k in range(" + count + "))[" + count + " // 2]");
   };
-  EXPECT_TRUE(median("32").nodes(Op::Order).empty());
-  EXPECT_EQ(median("33").nodes(Op::Order).size(), 1U);
+  EXPECT_TRUE(median("32").sorts().empty());
+  EXPECT_EQ(median("33").sorts().size(), 1U);
   for (const char* count : {"32", "33", "n"})
     EXPECT_EQ(median(count)({3, 9, 1}), Reals{3}) << count;
 }
 
 TEST(Elaborate, ASortRanksOnlyWhatIsRead) {
   const Elaborated f(" return sort(x, reverse=True)[:2]");
-  const auto stage =
-      std::ranges::find(f.program.stages, Op::Order, [](const Stage& s) { return s.init->op; });
-  ASSERT_NE(stage, f.program.stages.end());
-  EXPECT_EQ(as_integer(substitute(f.program.tensors[stage->result].shape[0],
+  ASSERT_FALSE(f.sorts().empty());
+  EXPECT_EQ(as_integer(substitute(f.program.tensors[f.sorts()[0].result].shape[0],
                                   f.program.symbols[0].variable, 1000)),
             2);
   EXPECT_EQ(f({3, 9, 1, 4}), (Reals{9, 4}));

@@ -21,17 +21,17 @@ class Verify : public testing::Test {
     const Expr element = program.load(x, {a});
     squares = program.define("squares", DType::Float32, {n}, {a}, element * element, {});
     sums = program.declare("sums", DType::Float32, {n});
-    program.stages.push_back({.result = sums,
-                              .axes = axis_variables(1),
-                              .init = number(DType::Float32, 0),
-                              .combine = Combine::Add,
-                              .loops = {{i, 0, n}},
-                              .updates = {{{i / 2}, program.load(squares, {i})}}});
+    program.stages.emplace_back(Compute{.result = sums,
+                                        .axes = axis_variables(1),
+                                        .init = number(DType::Float32, 0),
+                                        .combine = Combine::Add,
+                                        .loops = {{i, 0, n}},
+                                        .updates = {{{i / 2}, program.load(squares, {i})}}});
     program.checks.push_back({.loops = {{i, 0, n}}, .failure = is_nan(program.load(x, {i}))});
     program.results = {sums};
   }
 
-  Stage& stage() { return program.stages[1]; }
+  Compute& stage() { return std::get<Compute>(program.stages[1]); }
   Update& update() { return stage().updates[0]; }
 
   void expect_fault(const char* cause) const {
@@ -117,9 +117,20 @@ TEST_F(Verify, RefusesAResultSizedByData) {
   expect_fault("sized by data");
 }
 
-TEST_F(Verify, RefusesASortInsideAnExpression) {
-  update().index = {order(x, false, {i})};
+TEST_F(Verify, RefusesALoweredReadInAStage) {
+  update().index = {read(DType::Int64, n, i, boolean(true))};
   expect_fault("out of its place");
+}
+
+TEST_F(Verify, RefusesASortOfAnotherRank) {
+  program.stages.emplace_back(Sort{program.declare("order", DType::Int64, {n, n}), x});
+  expect_fault("does not match its keys");
+}
+
+TEST_F(Verify, RefusesASortBeforeItsKeys) {
+  program.stages.emplace(program.stages.begin(),
+                         Sort{program.declare("order", DType::Int64, {n}), sums});
+  expect_fault("read before");
 }
 
 TEST_F(Verify, RefusesAnInputAsAResult) {

@@ -1,0 +1,108 @@
+#pragma once
+
+#include <functional>
+#include <map>
+#include <span>
+#include <variant>
+#include <vector>
+
+#include "ir/expr.h"
+#include "support/match.h"
+#include "support/source.h"
+
+namespace opwright {
+
+/// `for variable in range(begin, end)`. The bounds may use outer variables and loads.
+struct Loop {
+  Expr variable;
+  Expr begin;
+  Expr end;
+  Span span;
+
+  Expr extent() const { return end - begin; }
+};
+
+using Loops = std::vector<Loop>;
+
+/// How an update meets the element that is there. At a tie, Max and Min keep the earlier value.
+enum class Combine : std::uint8_t { Assign, Add, Max, Min };
+
+/// `if guard: result[index] (combine)= value`. An update outside the result is dropped, just as a
+/// load outside a tensor gives zero: each is the other's adjoint.
+struct Update {
+  Exprs index;
+  Expr value;
+  Expr guard = boolean(true);
+};
+
+/// A tensor that is defined by expressions:
+///
+///     result[axes...] = init
+///     for loops: for each update: if guard: result[index...] (combine)= value
+///
+/// It never reads its own result. With no updates it is *pointwise*. `init` and the values have the
+/// result's widened type; a result of a 16-bit float dtype is pointwise.
+struct Compute {
+  TensorId result = -1;
+  Exprs axes;
+  Expr init;
+  Combine combine = Combine::Assign;
+  Loops loops;
+  std::vector<Update> updates;
+  Span span;
+
+  bool is_pointwise() const { return updates.empty(); }
+};
+
+/// `result[row..., k]` is where the k-th element of `keys[row..., :]` stands, in stable order with
+/// NaN largest. The result is Int64, and its rows may be shorter than those of the keys.
+struct Sort {
+  TensorId result = -1;
+  TensorId keys = -1;
+  bool descending = false;
+  Span span;
+};
+
+/// The one definition of some tensors.
+///
+/// Code that must know what every stage means uses `match`, with a case for each kind, so that a
+/// new kind fails to compile there. Code that only improves `Compute` stages picks those out, and
+/// sees the others through the functions below.
+using Stage = std::variant<Compute, Sort>;
+
+std::span<const TensorId> results_of(const Stage& stage);
+std::span<TensorId> results_of(Stage& stage);
+/// The tensors that a stage takes whole, in memory, rather than through the loads of expressions.
+std::span<const TensorId> whole_operands_of(const Stage& stage);
+const Span& span_of(const Stage& stage);
+bool defines(const Stage& stage, TensorId tensor);
+
+/// One fresh variable for each axis of a tensor of this rank.
+Exprs axis_variables(std::size_t rank);
+Exprs variables_of(const Loops& loops);
+/// Whether `index` lies within `shape`.
+Expr inside_all(const Exprs& index, const Exprs& shape);
+Reduction reduction_of(Combine combine);
+/// `old (combine)= value`, as a value.
+Expr combined(Combine combine, const Expr& old, const Expr& value);
+
+using ExprFunction = std::function<Expr(const Expr&)>;
+
+/// The bounds of a stage's loops, and what stands within them: all but `init`, whose scope differs.
+Exprs update_expressions(const Compute& stage);
+Compute map_updates(Compute stage, const ExprFunction& function);
+Loops map_bounds(Loops loops, const ExprFunction& function);
+
+/// All expressions of a stage, but for the variables that it binds.
+Exprs expressions_of(const Compute& stage);
+Exprs expressions_of(const Stage& stage);
+Compute map_expressions(Compute stage, const ExprFunction& function);
+Stage map_expressions(Stage stage, const ExprFunction& function);
+
+/// Tensors, each with another of its dtype and shape that is to be read in its place.
+using Redirects = std::map<TensorId, TensorId>;
+/// It refers to `redirects`, which may gain a tensor that it has not met yet.
+ExprFunction redirect_loads(const Redirects& redirects);
+Stage redirect(Stage stage, const Redirects& redirects);
+
+}  // namespace opwright
