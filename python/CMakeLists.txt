@@ -7,7 +7,7 @@ find_package(nanobind CONFIG REQUIRED)
 file(GLOB sources CONFIGURE_DEPENDS extension/*.cpp)
 nanobind_add_module(_core NB_STATIC NOMINSIZE NB_SUPPRESS_WARNINGS ${sources})
 # It holds the command too, so that a wheel has one copy of LLVM.
-target_link_libraries(_core PRIVATE opwright_cli opwright_plugins Python::NumPy)
+target_link_libraries(_core PRIVATE opwright_bindings opwright_cli opwright_plugins Python::NumPy)
 target_compile_options(_core PRIVATE -Wall -Wextra -Wno-missing-field-initializers)
 opwright_hide_symbols(_core ${CMAKE_CURRENT_SOURCE_DIR}/extension/exports.map)
 

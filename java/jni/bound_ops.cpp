@@ -1,4 +1,5 @@
-// Ops as a framework's graph holds them. The C interface has no such view, so this uses the driver.
+// Ops as a framework's graph holds them. The C interface has no such view, so this uses the core.
+#include "bindings/thread_hooks.h"
 #include "capi/tensors.h"
 #include "capi/values.h"
 #include "hosts/typed_call.h"
@@ -28,7 +29,7 @@ OPWRIGHT_JNI(jobject, bind)(JNIEnv* env, jclass, jobject handle, jobject argumen
     const Values values(env, arguments);
     const Operator op = capi::use(handle_in<opwright_op>(env, handle), "op")->op;
     const Arguments given = capi::arguments_of(op.signature(), values.data(), values.size());
-    return new_string(env, bind_call(op, given).op.text());
+    return new_string(env, bind_call(op, given, current_hooks()).op.text());
   });
 }
 

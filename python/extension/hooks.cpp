@@ -9,8 +9,9 @@
 #include "arguments.h"
 #include "arrays.h"
 #include "arrays/views.h"
+#include "bindings/thread_hooks.h"
+#include "call/hook_ops.h"
 #include "gil.h"
-#include "hooks/hooks.h"
 
 namespace opwright::python {
 namespace {
@@ -50,13 +51,23 @@ Multiply multiply_in_python(nb::object function) {
   };
 }
 
-/// `given` is an operator, the address of a C function, which `keep` owns, or a Python function.
-Multiply multiply_of(const nb::object& given, nb::object keep) {
-  if (nb::isinstance<Operator>(given)) return multiply_by(nb::cast<const Operator&>(given));
-  if (!nb::isinstance<nb::int_>(given)) return multiply_in_python(given);
-  const auto function = reinterpret_cast<MatmulFunction>(PyLong_AsVoidPtr(given.ptr()));
+/// `keep` owns the function at `address`.
+Multiply multiply_in_c(const nb::object& address, nb::object keep) {
+  const auto function = reinterpret_cast<MatmulFunction>(PyLong_AsVoidPtr(address.ptr()));
   return [multiply = multiply_by(function, nullptr), kept = share(std::move(keep))](
              const Array& a, const Array& b, const Array& c) { multiply(a, b, c); };
+}
+
+/// `given` is an operator, the address of a C function, or a Python function.
+MatmulReplacement multiply_of(const nb::object& given, nb::object keep) {
+  if (nb::isinstance<Operator>(given)) return multiply_by(nb::cast<const Operator&>(given));
+  Multiply multiply = nb::isinstance<nb::int_>(given) ? multiply_in_c(given, std::move(keep))
+                                                      : multiply_in_python(given);
+  return [multiply = std::move(multiply)](const Array& a, const Array& b, const Array& c,
+                                          const Hooks& others) {
+    const HookScope scope(others);
+    multiply(a, b, c);
+  };
 }
 
 nb::object to_value(const Argument& argument) {
@@ -70,7 +81,9 @@ nb::object to_value(const Argument& argument) {
 
 /// `function` takes a list of the arguments, and gives one of the results, or None.
 OverrideHook override_of(const Operator& op, nb::object function) {
-  const auto compute = [shared = share(std::move(function))](const Arguments& arguments) {
+  const auto compute = [shared = share(std::move(function))](const Arguments& arguments,
+                                                             const Hooks& others) {
+    const HookScope scope(others);
     require_python();
     const HeldGil gil;
     nb::list values;
@@ -141,7 +154,7 @@ void define_hooks(nb::module_& module) {
       .def("adding", [](const Hooks& hooks, const OverrideHook& hook) { return hooks.with(hook); })
       .def("adding", [](const Hooks& hooks, const Hooks& inner) { return hooks.with(inner); })
       .def("includes", &Hooks::includes);
-  module.def("current_hooks", [] { return current_hooks(); });
+  module.def("current_hooks", current_hooks);
   module.def("set_current_hooks", set_current_hooks);
 }
 

@@ -14,7 +14,7 @@
 
 #include "arguments.h"
 #include "arrays.h"
-#include "hooks/hooks.h"
+#include "bindings/thread_hooks.h"
 #include "hosts/kernel_clock.h"
 #include "hosts/operand_uses.h"
 #include "hosts/outline.h"
@@ -195,7 +195,8 @@ nb::tuple bind_operands(const Operator& op, const nb::tuple& positional, const n
         given[i] ? nb::borrow(given[i]) : to_python(parameter.default_value.value_or(Attribute{}));
     slots.push_back(slot_of(signature, parameter, value, operands));
   }
-  return nb::make_tuple(without_gil([&] { return BoundOp::bind(op, slots); }), operands);
+  return nb::make_tuple(without_gil([&] { return BoundOp::bind(op, slots, current_hooks()); }),
+                        operands);
 }
 
 void define_bound_ops(nb::module_& module) {

@@ -4,7 +4,7 @@
 #include <utility>
 
 #include "arrays/dlpack.h"
-#include "hooks/hooks.h"
+#include "bindings/thread_hooks.h"
 #include "host.h"
 #include "support/error.h"
 #include "torch/openmp.h"

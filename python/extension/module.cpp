@@ -11,12 +11,12 @@
 
 #include "arguments.h"
 #include "arrays.h"
+#include "bindings/thread_hooks.h"
 #include "call/annotations.h"
 #include "call/binding.h"
 #include "call/operator.h"
 #include "cli/command.h"
 #include "hooks.h"
-#include "hooks/hooks.h"
 #include "host.h"
 #include "runtime/blocks.h"
 #include "runtime/memory.h"
@@ -123,7 +123,7 @@ nb::dict bound(const Operator& op, const nb::tuple& positional, const nb::dict& 
 nb::tuple call(const Operator& op, const nb::tuple& positional, const nb::dict& keywords,
                Engine engine) {
   const Arguments arguments = bind(op.signature(), positional, keywords);
-  Results results = without_gil([&] { return op.call(arguments, engine); });
+  Results results = without_gil([&] { return op.call(arguments, {engine, current_hooks()}); });
   const std::int64_t arithmetic = results.arithmetic;
   return nb::make_tuple(to_results(std::move(results)), arithmetic);
 }
@@ -132,7 +132,8 @@ nb::tuple vjp(const Operator& op, const nb::tuple& positional, const nb::dict& k
               const std::optional<Names>& wrt, const Names& sparse, Engine engine) {
   const Arguments arguments = bind(op.signature(), positional, keywords);
   const GradientRequest request{indices_of(op, wrt), parameters_named(op.signature(), sparse)};
-  auto [results, pullback] = without_gil([&] { return op.vjp(arguments, request, engine); });
+  auto [results, pullback] =
+      without_gil([&] { return op.vjp(arguments, request, {engine, current_hooks()}); });
   return nb::make_tuple(to_results(std::move(results)), std::move(pullback),
                         by_name(op, arguments));
 }
@@ -165,7 +166,8 @@ nb::tuple jvp(const Operator& op, const nb::tuple& positional, const nb::dict& k
     }
     tangents[index] = to_argument(signature, signature.parameters[index], tangent);
   }
-  auto [results, pushed] = without_gil([&] { return op.jvp(arguments, tangents, engine); });
+  auto [results, pushed] =
+      without_gil([&] { return op.jvp(arguments, tangents, {engine, current_hooks()}); });
   return nb::make_tuple(to_results(std::move(results)), to_results(std::move(pushed)));
 }
 

@@ -9,6 +9,7 @@
 #include "autodiff/reverse.h"
 #include "call/scalar_sources.h"
 #include "call/stand_ins.h"
+#include "call/variant.h"
 #include "compile/pipeline.h"
 #include "transform/batch.h"
 

@@ -1,9 +1,33 @@
 #pragma once
 
-#include "call/variant.h"
-#include "hosts/description.h"
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "call/invocation.h"
 
 namespace opwright {
+
+/// What a call gives one parameter: a value that is fixed, one operand, or a list of operands.
+struct Slot {
+  enum class Kind : std::uint8_t { Fixed, Operand, List };
+
+  std::string parameter;
+  Kind kind = Kind::Operand;
+  Attribute value;  ///< Fixed
+  int length = 0;   ///< List
+};
+
+/// One step from a bound op to another. See the methods of `BoundOp`.
+struct Derivation {
+  enum class Kind : std::uint8_t { Adjoint, Tangent, Batch, Stash, Resume };
+
+  Kind kind = Kind::Adjoint;
+  std::vector<int> operands;
+  std::vector<int> results;  ///< Adjoint
+  std::vector<int> sparse;   ///< Adjoint
+  std::vector<int> unread;   ///< Adjoint, Tangent
+};
 
 // Flat operators: each parameter is one operand of a `BoundOp`.
 

@@ -74,14 +74,15 @@ Executable::Executable(Program program, Engine engine) : program_(std::move(prog
 
 Executable::~Executable() = default;
 
-Results Executable::run(std::span<const Scalar> symbols,
+Results Executable::run(const Context& context, std::span<const Scalar> symbols,
                         std::span<const Array* const> inputs) const {
-  return run(symbols, inputs, shapes_of(program_, program_.results, symbols));
+  return run(context, symbols, inputs, shapes_of(program_, program_.results, symbols));
 }
 
-Results Executable::run(std::span<const Scalar> symbols, std::span<const Array* const> inputs,
-                        const Shapes& shapes, const Allocate& allocate) const {
-  if (pieces_) return pieces_->run(symbols, inputs, shapes, allocate);
+Results Executable::run(const Context& context, std::span<const Scalar> symbols,
+                        std::span<const Array* const> inputs, const Shapes& shapes,
+                        const Allocate& allocate) const {
+  if (pieces_) return pieces_->run(context.hooks, symbols, inputs, shapes, allocate);
   if (!code_) return run_interpreter(program_, symbols, inputs);
   Words words;
   words.reserve(symbols.size() + inputs.size() + shapes.size() + tables_.size());

@@ -4,7 +4,7 @@
 #include <span>
 #include <vector>
 
-#include "call/operator.h"
+#include "call/context.h"
 #include "ir/program.h"
 
 namespace opwright {
@@ -27,9 +27,11 @@ class Executable {
   const Program& program() const { return program_; }
 
   /// `shapes` are those of the results. Compiled code puts them where `allocate` says, if given.
-  Results run(std::span<const Scalar> symbols, std::span<const Array* const> inputs,
-              const Shapes& shapes, const Allocate& allocate = {}) const;
-  Results run(std::span<const Scalar> symbols, std::span<const Array* const> inputs) const;
+  Results run(const Context& context, std::span<const Scalar> symbols,
+              std::span<const Array* const> inputs, const Shapes& shapes,
+              const Allocate& allocate = {}) const;
+  Results run(const Context& context, std::span<const Scalar> symbols,
+              std::span<const Array* const> inputs) const;
 
  private:
   Program program_;

@@ -9,7 +9,6 @@
 #include "cpu/llvm/compile.h"
 #include "cpu/schedule/choose.h"
 #include "cpu/schedule/describe.h"
-#include "hooks/hooks.h"
 
 namespace opwright {
 namespace {
@@ -39,7 +38,6 @@ std::string explain_half(std::string_view title, const Program& half, const Prog
 
 std::string Operator::explain(const Arguments& arguments,
                               const std::optional<GradientRequest>& request) const {
-  const HookScope unhooked({});
   const Invocation invocation(signature(), arguments);
   const std::shared_ptr<Variant> variant = state_->find(arguments, invocation)->variant;
   const Program& program = variant->program(Engine::Compiled);

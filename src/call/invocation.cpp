@@ -8,7 +8,6 @@
 
 #include "arrays/immutable.h"
 #include "arrays/views.h"
-#include "hooks/hooks.h"
 #include "ir/sites.h"
 
 namespace opwright {
@@ -141,7 +140,7 @@ TensorId Input::declare(Program& program, std::string name, Exprs shape) const {
   return tensor;
 }
 
-Invocation::Invocation(const Signature& signature, const Arguments& arguments) {
+Invocation::Invocation(const Signature& signature, const Arguments& arguments, const Hooks& hooks) {
   expect(arguments.size() == signature.parameters.size(),
          "the arguments do not match the signature");
   key.reserve(64);
@@ -167,9 +166,10 @@ Invocation::Invocation(const Signature& signature, const Arguments& arguments) {
       describe(*attribute, key);
     }
   }
-  if (const Hooks& hooks = current_hooks()) {
+  if (hooks) {
     hooks.note_call();
-    describe(hooks.interest(), key);
+    interest = &hooks.interest();
+    describe(*interest, key);
   }
 }
 
@@ -184,8 +184,8 @@ Header declare_call(const Signature& signature, const Arguments& arguments,
                     const Invocation& invocation) {
   Header header;
   Program& program = header.program;
-  if (const Hooks& hooks = current_hooks())
-    program.sites = std::make_shared<Sites>(Sites{hooks.interest()});
+  if (invocation.interest != nullptr)
+    program.sites = std::make_shared<Sites>(Sites{*invocation.interest});
   const auto declare_next = [&](const std::string& name) {
     const Input& input = invocation.inputs[program.inputs.size()];
     Exprs shape;

@@ -37,15 +37,18 @@ struct Input {
 /// A call's arguments, checked against the signature and split into what selects a kernel and what
 /// is passed to it.
 struct Invocation {
-  /// Attributes, dtypes, ranks and layouts, and what the thread's hooks take over.
+  /// Attributes, dtypes, ranks and layouts, and what the hooks take over.
   Words key;
   /// Each input's sizes and each run-time scalar, in the order of the parameters.
   std::vector<Scalar> symbols;
   std::vector<Input> inputs;
   /// For each input, the index of its parameter.
   std::vector<int> owners;
+  /// Null if the call has no hooks.
+  const Interest* interest = nullptr;
 
-  Invocation(const Signature& signature, const Arguments& arguments);
+  /// `hooks` must outlive it.
+  Invocation(const Signature& signature, const Arguments& arguments, const Hooks& hooks = {});
   std::vector<const Array*> arrays() const;
 };
 

@@ -7,8 +7,9 @@
 namespace opwright {
 
 std::pair<Results, Results> Operator::jvp(const Arguments& arguments, const Arguments& tangents,
-                                          Engine engine) const {
-  const Invocation invocation(signature(), arguments);
+                                          const Context& context) const {
+  const Engine engine = context.engine;
+  const Invocation invocation(signature(), arguments, context.hooks);
   const std::shared_ptr<const Dispatch> dispatch = state_->find(arguments, invocation);
   Variant& variant = *dispatch->variant;
 
@@ -51,7 +52,7 @@ std::pair<Results, Results> Operator::jvp(const Arguments& arguments, const Argu
     return differentiate_forward(std::move(program), sources, seeds);
   });
 
-  Results results = executable.run(invocation.symbols, inputs);
+  Results results = executable.run(context, invocation.symbols, inputs);
   results.is_tuple = variant.returns_tuple();
   Results derivatives = results;
   results.arrays.resize(dispatch->shapes.size());

@@ -3,7 +3,7 @@
 #include <atomic>
 #include <memory>
 
-#include "call/variant.h"
+#include "support/locks.h"
 
 namespace opwright {
 

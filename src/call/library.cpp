@@ -6,9 +6,9 @@
 #include <map>
 #include <optional>
 
-#include "call/variant.h"
 #include "elaborate/library.h"
 #include "support/error.h"
+#include "support/locks.h"
 
 namespace opwright {
 namespace {

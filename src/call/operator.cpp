@@ -8,18 +8,6 @@
 namespace opwright {
 namespace {
 
-Results run(Dispatcher& op, const Arguments& arguments, Engine engine, const Allocate& allocate) {
-  const Invocation invocation(op.signature(), arguments);
-  const std::shared_ptr<const Dispatch> dispatch = op.find(arguments, invocation);
-  Variant& variant = *dispatch->variant;
-  const Executable& executable =
-      variant.executable(key_for(Purpose::Call), engine, [&] { return variant.program(engine); });
-  Results results =
-      executable.run(invocation.symbols, invocation.arrays(), dispatch->shapes, allocate);
-  results.is_tuple = variant.returns_tuple();
-  return results;
-}
-
 /// Completes the sites of a program that was elaborated under hooks.
 Program with_sites(Program program, const std::string& op) {
   const auto sites = std::make_shared<Sites>(*program.sites);
@@ -40,16 +28,21 @@ const Lineage& Operator::lineage() const {
   return state_->lineage;
 }
 
-Results Operator::call(const Arguments& arguments, Engine engine) const {
-  return run(*state_, arguments, engine, {});
+Results Operator::call(const Arguments& arguments, const Context& context,
+                       const Allocate& allocate) const {
+  const Invocation invocation(signature(), arguments, context.hooks);
+  const std::shared_ptr<const Dispatch> dispatch = state_->find(arguments, invocation);
+  Variant& variant = *dispatch->variant;
+  const Executable& executable = variant.executable(
+      key_for(Purpose::Call), context.engine, [&] { return variant.program(context.engine); });
+  Results results =
+      executable.run(context, invocation.symbols, invocation.arrays(), dispatch->shapes, allocate);
+  results.is_tuple = variant.returns_tuple();
+  return results;
 }
 
-void Operator::call(const Arguments& arguments, const Allocate& allocate) const {
-  run(*state_, arguments, Engine::Compiled, allocate);
-}
-
-std::size_t Operator::result_count(const Arguments& arguments) const {
-  return state_->find(arguments, Invocation(signature(), arguments))->shapes.size();
+std::size_t Operator::result_count(const Arguments& arguments, const Hooks& hooks) const {
+  return state_->find(arguments, Invocation(signature(), arguments, hooks))->shapes.size();
 }
 
 std::vector<Operator> parse_operators(Source source) {

@@ -1,45 +1,16 @@
 #pragma once
 
 #include <cstdint>
-#include <functional>
 #include <memory>
 #include <optional>
 #include <span>
 #include <string>
-#include <variant>
 #include <vector>
 
-#include "elaborate/signature.h"
-#include "hosts/description.h"
-#include "support/array.h"
+#include "call/context.h"
+#include "elaborate/arguments.h"
 
 namespace opwright {
-
-/// What a call passes for a parameter. A run-time scalar is an int or float `Attribute`, and an
-/// absent tensor is the `Attribute` None.
-using Argument = std::variant<Attribute, Array, std::vector<Array>>;
-
-/// One for each of the signature's parameters, with defaults filled in.
-using Arguments = std::vector<Argument>;
-
-enum class Engine : std::uint8_t {
-  Compiled,
-  /// Interprets the program as it was elaborated and differentiated.
-  Interpreter,
-  /// Interprets the program after every stage-level pass.
-  TransformedInterpreter,
-};
-
-struct Results {
-  /// Row-major, and owned.
-  std::vector<Array> arrays;
-  bool is_tuple = false;
-  /// Float operations, where an interpreter counted them.
-  std::int64_t arithmetic = 0;
-};
-
-/// Gives row-major memory for a result, aligned for its dtype. It may throw.
-using Allocate = std::function<void*(int index, DType dtype, std::span<const std::int64_t> shape)>;
 
 /// Which gradients to compute, by index of parameter.
 struct GradientRequest {
@@ -62,7 +33,8 @@ struct Gradients {
   std::int64_t arithmetic = 0;
 };
 
-/// The backward half of one call. It owns what it reads, but for immutable arguments.
+/// The backward half of one call. It owns what it reads, but for immutable arguments, and keeps the
+/// call's context wherever it runs.
 class Pullback {
  public:
   struct State;
@@ -73,6 +45,14 @@ class Pullback {
 
  private:
   std::shared_ptr<const State> state_;
+};
+
+/// Where an `Operator` came from.
+struct Lineage {
+  /// The op's name in its source.
+  std::string name;
+  /// The argument of each `Operator::adjoint` since.
+  std::vector<std::optional<std::vector<int>>> adjoints;
 };
 
 /// An op, with the kernels compiled for it so far. Copies share them, and any thread may call it.
@@ -87,18 +67,18 @@ class Operator {
   /// For the driver's own use.
   State& state() const { return *state_; }
 
-  Results call(const Arguments& arguments, Engine engine = Engine::Compiled) const;
-  /// The same, in the caller's memory.
-  void call(const Arguments& arguments, const Allocate& allocate) const;
-  std::size_t result_count(const Arguments& arguments) const;
+  /// Compiled code puts the results where `allocate` says, if it is given.
+  Results call(const Arguments& arguments, const Context& context = {},
+               const Allocate& allocate = {}) const;
+  std::size_t result_count(const Arguments& arguments, const Hooks& hooks = {}) const;
 
   std::pair<Results, Pullback> vjp(const Arguments& arguments, const GradientRequest& request,
-                                   Engine engine = Engine::Compiled) const;
+                                   const Context& context = {}) const;
 
   /// `tangents` has an entry for each parameter: None, or arrays like the argument's. Gives the
   /// results and their tangents, which are zero for integer and bool results.
   std::pair<Results, Results> jvp(const Arguments& arguments, const Arguments& tangents,
-                                  Engine engine = Engine::Compiled) const;
+                                  const Context& context = {}) const;
 
   /// The backward pass as an op of its own, which can be differentiated in turn. It takes this op's
   /// positional parameters, then a list with a cotangent for each float result, then the

@@ -8,18 +8,15 @@
 #include "call/halves.h"
 #include "call/sparse_gradients.h"
 #include "call/variant.h"
-#include "hooks/hooks.h"
 
 namespace opwright {
 
 /// One call in reverse mode.
 struct Pullback::State {
   Operator op;
-  /// Those of the forward pass, which hold for the backward one wherever it runs.
-  Hooks hooks = current_hooks();
+  Context context;
   Invocation invocation;
   std::shared_ptr<const Dispatch> dispatch;
-  Engine engine;
   std::vector<TensorId> sources;
   /// Positions among `sources`, ascending.
   std::vector<std::size_t> sparse;
@@ -32,9 +29,9 @@ struct Pullback::State {
   std::vector<Array> footprints;
 
   State(const Operator& called, const Arguments& arguments, const GradientRequest& request,
-        Engine chosen);
+        Context given);
 
-  const Halves& halves() const { return dispatch->variant->halves(sources, engine); }
+  const Halves& halves() const { return dispatch->variant->halves(sources, context.engine); }
   /// Says that the backward pass is not to read the arguments of these parameters.
   void leave_unread(std::span<const int> parameters);
 

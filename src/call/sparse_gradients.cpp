@@ -53,7 +53,7 @@ Array number_rows(const std::vector<std::span<std::int64_t>>& lists) {
 
 }  // namespace
 
-SparseResults run_row_sparse(Variant& variant, const Words& key, Engine engine,
+SparseResults run_row_sparse(Variant& variant, const Words& key, const Context& context,
                              const std::function<Program()>& derive,
                              std::span<const std::size_t> sparse, std::vector<Scalar> symbols,
                              std::vector<const Array*> inputs) {
@@ -64,16 +64,18 @@ SparseResults run_row_sparse(Variant& variant, const Words& key, Engine engine,
     words.insert(words.end(), {step, std::ssize(sparse)});
     words.insert(words.end(), sparse.begin(), sparse.end());
     words.insert(words.end(), key.begin(), key.end());
-    return variant.executable(std::move(words), engine, [&] {
+    return variant.executable(std::move(words), context.engine, [&] {
       if (!pass) pass = make_row_sparse(derive(), sparse);
       return (*pass).*part;
     });
   };
 
-  for (const Array& bound : executable(0, &RowSparsePass::measure).run(symbols, inputs).arrays) {
+  for (const Array& bound :
+       executable(0, &RowSparsePass::measure).run(context, symbols, inputs).arrays) {
     symbols.push_back(read_element(bound.data, DType::Int64));
   }
-  const std::vector<Array> lists = executable(1, &RowSparsePass::list).run(symbols, inputs).arrays;
+  const std::vector<Array> lists =
+      executable(1, &RowSparsePass::list).run(context, symbols, inputs).arrays;
 
   SparseResults results;
   for (auto next = lists.begin(); next != lists.end();) {
@@ -84,7 +86,7 @@ SparseResults run_row_sparse(Variant& variant, const Words& key, Engine engine,
     }
     symbols.push_back({.integer = results.rows.emplace_back(number_rows(own)).shape[0]});
   }
-  results.gradients = executable(2, &RowSparsePass::compute).run(symbols, inputs);
+  results.gradients = executable(2, &RowSparsePass::compute).run(context, symbols, inputs);
   return results;
 }
 

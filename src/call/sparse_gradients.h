@@ -16,7 +16,7 @@ struct SparseResults {
 
 /// Runs the backward pass that `key` names and `derive` gives, with the results at the positions
 /// `sparse` cut down to the rows that it writes.
-SparseResults run_row_sparse(Variant& variant, const Words& key, Engine engine,
+SparseResults run_row_sparse(Variant& variant, const Words& key, const Context& context,
                              const std::function<Program()>& derive,
                              std::span<const std::size_t> sparse, std::vector<Scalar> symbols,
                              std::vector<const Array*> inputs);

@@ -1,9 +1,7 @@
 #include "call/variant.h"
 
-#include <pthread.h>
-
 #include <algorithm>
-#include <new>
+#include <atomic>
 #include <ranges>
 
 #include "cache/cached_passes.h"
@@ -14,45 +12,8 @@ namespace {
 
 constexpr std::size_t kMostVariants = 256;
 constexpr std::size_t kMostRecentSizes = 256;
-constexpr std::size_t kMostShortcuts = 256;
-
-std::recursive_mutex compiler_mutex;
-/// Guards the tables that calls read, and is held only briefly, so a call never waits for another's
-/// compilation. Variants and executables come and go only under both locks.
-std::mutex tables_mutex;
-
-void lock_for_fork() {
-  compiler_mutex.lock();
-  tables_mutex.lock();
-}
-
-void unlock_in_parent() {
-  tables_mutex.unlock();
-  compiler_mutex.unlock();
-}
-
-void unlock_in_child() {
-  tables_mutex.unlock();
-  new (&compiler_mutex)
-      std::recursive_mutex;  // Its owner is known by a thread id that has changed.
-}
-
-void register_for_fork() {
-  static const int registered = pthread_atfork(lock_for_fork, unlock_in_parent, unlock_in_child);
-  expect(registered == 0, "cannot register for fork");
-}
 
 }  // namespace
-
-std::unique_lock<std::recursive_mutex> lock_compiler() {
-  register_for_fork();
-  return std::unique_lock(compiler_mutex);
-}
-
-std::unique_lock<std::mutex> lock_tables() {
-  register_for_fork();
-  return std::unique_lock(tables_mutex);
-}
 
 Variant::Variant(const Tracer& trace, Header header, std::span<const Scalar> symbols) {
   Specialisation sizes(header.program.symbols, symbols);
@@ -70,7 +31,7 @@ const Executable& Variant::executable(Words key, Engine engine,
                                       const std::function<Program()>& derive) {
   key.push_back(static_cast<std::int64_t>(engine));
   {
-    const std::lock_guard reading(tables_mutex);
+    const auto reading = lock_tables();
     if (const auto found = executables_.find(key); found != executables_.end())
       return found->second;
   }
@@ -78,7 +39,7 @@ const Executable& Variant::executable(Words key, Engine engine,
   if (const auto found = executables_.find(key); found != executables_.end()) return found->second;
   std::map<Words, Executable> made;
   made.try_emplace(key, derive(), engine);
-  const std::lock_guard writing(tables_mutex);
+  const auto writing = lock_tables();
   return executables_.insert(made.extract(key)).position->second;
 }
 
@@ -86,12 +47,12 @@ const Halves& Variant::halves(const std::vector<TensorId>& sources, Engine engin
   Words key(sources.begin(), sources.end());
   key.push_back(static_cast<std::int64_t>(engine));
   {
-    const std::lock_guard reading(tables_mutex);
+    const auto reading = lock_tables();
     if (const auto found = halves_.find(key); found != halves_.end()) return *found->second;
   }
   const auto compiling = lock_compiler();
   auto made = std::make_shared<const Halves>(program(engine), sources);
-  const std::lock_guard writing(tables_mutex);
+  const auto writing = lock_tables();
   return *halves_.try_emplace(std::move(key), std::move(made)).first->second;
 }
 
@@ -145,18 +106,10 @@ std::shared_ptr<const Dispatch> Dispatcher::find(const Arguments& arguments,
              Dispatch{variant, shapes_of(program, program.results, invocation.symbols)});
 }
 
-Shortcuts::Target Shortcuts::find(const std::string& key,
-                                  const std::function<Target()>& make) const {
-  auto tables = lock_tables();
-  if (const auto found = targets_.find(key); found != targets_.end()) {
-    if (Target target = found->second.lock()) return target;
-  }
-  tables.unlock();
-  Target target = make();
-  tables.lock();
-  if (targets_.size() >= kMostShortcuts) targets_.clear();
-  targets_[key] = target;
-  return target;
+Operator::State::State(Signature signature, Tracer trace, Lineage origin)
+    : Dispatcher(std::move(signature), std::move(trace)), lineage(std::move(origin)) {
+  static std::atomic<std::uint64_t> count = 0;
+  serial = ++count;
 }
 
 }  // namespace opwright

@@ -3,23 +3,16 @@
 #include <functional>
 #include <map>
 #include <memory>
-#include <mutex>
 #include <span>
 
 #include "call/executable.h"
 #include "call/invocation.h"
-#include "hosts/bound_op.h"
 #include "ir/specialised_program.h"
+#include "support/locks.h"
 
 namespace opwright {
 
 class Halves;
-
-/// Held while anything compiles. It also keeps `fork` from copying a compilation half done.
-std::unique_lock<std::recursive_mutex> lock_compiler();
-
-/// Held briefly, to read or add to a table that calls look in.
-std::unique_lock<std::mutex> lock_tables();
 
 /// Elaborates an op, or an op derived from one, for a call.
 using Tracer = std::function<Elaboration(Header header, Specialisation& sizes)>;
@@ -88,23 +81,12 @@ class Dispatcher {
   std::map<Words, std::shared_ptr<const Dispatch>> recent_;
 };
 
-/// Finds the bound ops that were made from one op by a short key, as their whole texts are long.
-class Shortcuts {
- public:
-  using Target = std::shared_ptr<const BoundOp::State>;
-
-  Target find(const std::string& key, const std::function<Target()>& make) const;
-
- private:
-  mutable std::map<std::string, std::weak_ptr<const BoundOp::State>> targets_;
-};
-
 struct Operator::State : Dispatcher {
-  State(Signature signature, Tracer trace, Lineage origin = {})
-      : Dispatcher(std::move(signature), std::move(trace)), lineage(std::move(origin)) {}
+  State(Signature signature, Tracer trace, Lineage origin = {});
 
   Lineage lineage;
-  Shortcuts bound;
+  /// No other operator of this process has it, or ever will.
+  std::uint64_t serial = 0;
 };
 
 }  // namespace opwright

@@ -15,10 +15,11 @@ namespace {
 /// Gathering what is read of an input takes two more kernels. To save less, it is copied whole.
 constexpr std::int64_t kLeastSavedBytes = std::int64_t{1} << 20;
 
-Results run(const Executable& executable, std::span<const Scalar> symbols,
+Results run(const Executable& executable, const Context& context, std::span<const Scalar> symbols,
             std::span<const Array* const> inputs, const Allocate& allocate) {
   const Program& program = executable.program();
-  return executable.run(symbols, inputs, shapes_of(program, program.results, symbols), allocate);
+  return executable.run(context, symbols, inputs, shapes_of(program, program.results, symbols),
+                        allocate);
 }
 
 template <typename Integer>
@@ -30,13 +31,13 @@ void append(Words& key, const std::vector<Integer>& list) {
 }  // namespace
 
 Pullback::State::State(const Operator& called, const Arguments& arguments,
-                       const GradientRequest& request, Engine chosen)
+                       const GradientRequest& request, Context given)
     : op(called),
-      invocation(op.signature(), arguments),
+      context(std::move(given)),
+      invocation(op.signature(), arguments, context.hooks),
       dispatch(op.state().find(arguments, invocation)),
-      engine(chosen),
-      sources(choose_sources(op.signature(), dispatch->variant->program(engine), invocation.owners,
-                             request.parameters)) {
+      sources(choose_sources(op.signature(), dispatch->variant->program(context.engine),
+                             invocation.owners, request.parameters)) {
   for (const int parameter : std::set(request.sparse.begin(), request.sparse.end()))
     sparse.push_back(position_of_sparse(parameter));
 }
@@ -77,7 +78,7 @@ void Pullback::State::leave_unread(std::span<const int> parameters) {
 
 std::vector<std::optional<Input>> Pullback::State::accept(
     std::span<const std::optional<Array>> cotangents) const {
-  const Program& program = dispatch->variant->program(engine);
+  const Program& program = dispatch->variant->program(context.engine);
   const Signature& signature = op.signature();
   if (cotangents.size() != program.results.size()) {
     throw Error(ErrorKind::Type,
@@ -97,15 +98,16 @@ std::vector<std::optional<Input>> Pullback::State::accept(
 }
 
 Results Pullback::State::run_forward(const Allocate& allocate) const {
-  const Executable& forward = dispatch->variant->executable(key(Purpose::Forward), engine,
+  const Executable& forward = dispatch->variant->executable(key(Purpose::Forward), context.engine,
                                                             [&] { return halves().forward(); });
-  return run(forward, invocation.symbols, invocation.arrays(), allocate);
+  return run(forward, context, invocation.symbols, invocation.arrays(), allocate);
 }
 
 void Pullback::State::save_inputs() {
   const Footprints& reads = halves().footprints();
   // So that small tests check gathering against the plain interpreter.
-  const std::int64_t least_saved = engine == Engine::TransformedInterpreter ? 0 : kLeastSavedBytes;
+  const std::int64_t least_saved =
+      context.engine == Engine::TransformedInterpreter ? 0 : kLeastSavedBytes;
   for (std::size_t i = 0; i < invocation.inputs.size(); ++i) {
     Array& array = invocation.inputs[i].array;
     if (!reads.is_read(i)) {
@@ -123,8 +125,8 @@ void Pullback::State::save_inputs() {
     std::vector<const Array*> inputs = invocation.arrays();
     for (const Array& residual : residuals.value()) inputs.push_back(&residual);
     const auto derive = [&] { return reads.gather(gathered); };
-    footprints = dispatch->variant->executable(key(Purpose::Gather), engine, derive)
-                     .run(invocation.symbols, inputs)
+    footprints = dispatch->variant->executable(key(Purpose::Gather), context.engine, derive)
+                     .run(context, invocation.symbols, inputs)
                      .arrays;
   }
   for (const auto* positions : {&unread, &gathered}) {
@@ -147,7 +149,6 @@ Program Pullback::State::derive_backward(std::span<const std::optional<Input>> s
 
 SparseResults Pullback::State::run_backward(std::span<const std::optional<Array>> cotangents,
                                             const Allocate& allocate) const {
-  const HookScope scope(hooks);
   const std::vector<std::optional<Input>> seeds = accept(cotangents);
   Words words = key(Purpose::Backward);
   words.push_back(residuals ? 1 : 0);
@@ -165,14 +166,16 @@ SparseResults Pullback::State::run_backward(std::span<const std::optional<Array>
   const auto derive = [&] { return derive_backward(seeds); };
   Variant& variant = *dispatch->variant;
   if (sparse.empty())
-    return {run(variant.executable(words, engine, derive), invocation.symbols, inputs, allocate)};
-  return run_row_sparse(variant, words, engine, derive, sparse, invocation.symbols,
+    return {run(variant.executable(words, context.engine, derive), context, invocation.symbols,
+                inputs, allocate)};
+  return run_row_sparse(variant, words, context, derive, sparse, invocation.symbols,
                         std::move(inputs));
 }
 
 std::pair<Results, Pullback> Operator::vjp(const Arguments& arguments,
-                                           const GradientRequest& request, Engine engine) const {
-  auto state = std::make_shared<Pullback::State>(*this, arguments, request, engine);
+                                           const GradientRequest& request,
+                                           const Context& context) const {
+  auto state = std::make_shared<Pullback::State>(*this, arguments, request, context);
   Results results = state->run_forward();
   const auto residuals = results.arrays.begin() + std::ssize(state->dispatch->shapes);
   state->residuals.emplace(residuals, results.arrays.end());

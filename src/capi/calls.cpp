@@ -7,6 +7,7 @@
 #include <new>
 #include <utility>
 
+#include "bindings/thread_hooks.h"
 #include "call/binding.h"
 #include "capi/tensors.h"
 #include "capi/values.h"
@@ -17,11 +18,13 @@
 namespace opwright::capi {
 namespace {
 
-struct Call {
+/// What a caller asks for.
+struct Request {
   Operator op;
   Arguments arguments;
+  Context context{.hooks = current_hooks()};
 
-  Call(const opwright_op* handle, const opwright_value* values, std::size_t count, Needs needs)
+  Request(const opwright_op* handle, const opwright_value* values, std::size_t count, Needs needs)
       : op(use(handle, "op")->op), arguments(arguments_of(op.signature(), values, count, needs)) {}
 };
 
@@ -41,7 +44,7 @@ ListObject list_of(const Signature& signature, Gradients computed) {
   return list;
 }
 
-Arguments tangents_of(const Call& call, std::span<const opwright_value> given) {
+Arguments tangents_of(const Request& call, std::span<const opwright_value> given) {
   const Signature& signature = call.op.signature();
   Arguments tangents(call.arguments.size());
   for (const opwright_value& value : given) {
@@ -79,16 +82,16 @@ using namespace opwright::capi;
 opwright_status opwright_run(const opwright_op* op, const opwright_value* arguments, size_t count,
                              opwright_list** results) {
   return produce(results)([&] {
-    const Call call(op, arguments, count, Needs::Elements);
-    give(results, list_of(call.op.call(call.arguments)));
+    const Request call(op, arguments, count, Needs::Elements);
+    give(results, list_of(call.op.call(call.arguments, call.context)));
   });
 }
 
 opwright_status opwright_infer(const opwright_op* op, const opwright_value* arguments, size_t count,
                                opwright_list** results) {
   return produce(results)([&] {
-    const Call call(op, arguments, count, Needs::Ranks);
-    const TypedCall typed = bind_call(call.op, call.arguments);
+    const Request call(op, arguments, count, Needs::Ranks);
+    const TypedCall typed = bind_call(call.op, call.arguments, call.context.hooks);
     const ResultTypes inferred = typed.op.result_types(typed.operands);
     ListObject list{.is_tuple = inferred.is_tuple, .has_placeholders = true};
     for (const TensorType& type : inferred.types) {
@@ -102,9 +105,9 @@ opwright_status opwright_vjp(const opwright_op* op, const opwright_value* argume
                              const opwright_wrt* wrt, size_t wrt_count, opwright_list** results,
                              opwright_pullback** pullback) {
   return produce(results, pullback)([&] {
-    const Call call(op, arguments, count, Needs::Elements);
+    const Request call(op, arguments, count, Needs::Elements);
     auto [values, backward] =
-        call.op.vjp(call.arguments, request_of(call.op.signature(), wrt, wrt_count));
+        call.op.vjp(call.arguments, request_of(call.op.signature(), wrt, wrt_count), call.context);
     auto list = make_handle<opwright_list>(list_of(std::move(values)));
     give(pullback, {call.op, std::move(backward)});
     *results = list.release();
@@ -130,9 +133,10 @@ opwright_status opwright_jvp(const opwright_op* op, const opwright_value* argume
                              const opwright_value* tangents, size_t tangent_count,
                              opwright_list** results, opwright_list** result_tangents) {
   return produce(results, result_tangents)([&] {
-    const Call call(op, arguments, count, Needs::Elements);
-    auto [values, pushed] = call.op.jvp(
-        call.arguments, tangents_of(call, span_of(tangents, tangent_count, "tangents")));
+    const Request call(op, arguments, count, Needs::Elements);
+    auto [values, pushed] =
+        call.op.jvp(call.arguments, tangents_of(call, span_of(tangents, tangent_count, "tangents")),
+                    call.context);
     auto list = make_handle<opwright_list>(list_of(std::move(values)));
     give(result_tangents, list_of(std::move(pushed)));
     *results = list.release();
@@ -143,7 +147,7 @@ opwright_status opwright_explain(const opwright_op* op, const opwright_value* ar
                                  size_t count, const opwright_wrt* wrt, size_t wrt_count,
                                  char** text) {
   return produce(text)([&] {
-    const Call call(op, arguments, count, Needs::Sizes);
+    const Request call(op, arguments, count, Needs::Sizes);
     std::optional<GradientRequest> request;
     if (wrt_count > 0) {
       request = request_of(call.op.signature(), wrt, wrt_count);
@@ -157,8 +161,8 @@ opwright_status opwright_explain(const opwright_op* op, const opwright_value* ar
 opwright_status opwright_stablehlo(const opwright_op* op, const opwright_value* arguments,
                                    size_t count, char** text) {
   return produce(text)([&] {
-    const Call call(op, arguments, count, Needs::Ranks);
-    const TypedCall typed = bind_call(call.op, call.arguments);
+    const Request call(op, arguments, count, Needs::Ranks);
+    const TypedCall typed = bind_call(call.op, call.arguments, call.context.hooks);
     *text = copy_text(to_stablehlo(typed.op, typed.operands));
   });
 }

@@ -5,8 +5,8 @@
 #include <bit>
 #include <unordered_map>
 
-#include "call/variant.h"
 #include "capi/errors.h"
+#include "support/locks.h"
 
 namespace opwright::capi {
 namespace {

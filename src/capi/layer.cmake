@@ -3,7 +3,7 @@ target_compile_definitions(opwright_capi PRIVATE OPWRIGHT_VERSION="${PROJECT_VER
 
 add_library(opwright SHARED $<TARGET_OBJECTS:opwright_capi>)
 add_library(opwright::opwright ALIAS opwright)
-target_link_libraries(opwright PRIVATE opwright_hosts)
+target_link_libraries(opwright PRIVATE opwright_bindings)
 target_include_directories(opwright INTERFACE
   $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
 opwright_hide_symbols(opwright ${CMAKE_CURRENT_LIST_DIR}/exports.map)

@@ -5,9 +5,10 @@
 #include <utility>
 #include <vector>
 
+#include "bindings/thread_hooks.h"
+#include "call/hook_ops.h"
 #include "capi/errors.h"
 #include "capi/tensors.h"
-#include "hooks/hooks.h"
 
 namespace opwright::capi {
 namespace {
@@ -15,7 +16,7 @@ namespace {
 /// The hooks that were in force before each push.
 thread_local std::vector<Hooks> outer_hooks;
 
-void push(Multiply multiply, std::uint32_t flags) {
+void push(MatmulReplacement multiply, std::uint32_t flags) {
   if ((flags & ~(OPWRIGHT_FORWARD_ONLY | OPWRIGHT_ALLOW_UNREPLACED)) != 0) {
     misuse(fmt::format("`flags` has unknown bits: {:#x}", flags));
   }
@@ -51,7 +52,9 @@ opwright_status opwright_push_matmul(opwright_matmul matmul, opwright_deleter de
   return guard([&] {
     required(matmul, "matmul");
     const auto owner = std::make_shared<Adopted>();
-    const auto multiply = [matmul, context, owner](const Array& a, const Array& b, const Array& c) {
+    const auto multiply = [matmul, context, owner](const Array& a, const Array& b, const Array& c,
+                                                   const Hooks& others) {
+      const HookScope scope(others);
       multiply_with(matmul, context, a, b, c);
     };
     push(multiply, flags);

@@ -6,10 +6,10 @@
 #include "call/annotations.h"
 #include "call/binding.h"
 #include "call/library.h"
-#include "call/variant.h"
 #include "capi/tensors.h"
 #include "capi/values.h"
 #include "support/error.h"
+#include "support/locks.h"
 
 namespace opwright::capi {
 namespace {

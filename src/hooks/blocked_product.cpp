@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "arrays/views.h"
+#include "call/invocation.h"
 #include "hooks/box_programs.h"
 #include "hooks/skipped_terms.h"
 

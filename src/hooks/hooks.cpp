@@ -8,8 +8,9 @@
 #include <random>
 #include <utility>
 
-#include "call/variant.h"
+#include "arrays/views.h"
 #include "ir/sites.h"
+#include "support/locks.h"
 
 namespace opwright {
 
@@ -20,8 +21,6 @@ struct Hooks::State {
 };
 
 namespace {
-
-thread_local Hooks current;
 
 /// Never destroyed, as a host's threads may run kernels while the process exits.
 auto& states_by_token() {
@@ -70,6 +69,19 @@ const Hooks::State& or_empty(const std::shared_ptr<const Hooks::State>& state) {
 
 }  // namespace
 
+Multiply multiply_by(MatmulFunction function, void* context) {
+  if (function == nullptr) throw Error(ErrorKind::Value, "the pointer to the function is null");
+  return [function, context](const Array& a, const Array& b, const Array& c) {
+    const Array left = row_major(a);
+    const Array right = row_major(b);
+    const int status = function(context, 8 * bytes_of(c.dtype), a.shape[0], a.shape[1], b.shape[1],
+                                left.data, right.data, c.data);
+    if (status == 0) return;
+    throw Error(ErrorKind::Value,
+                fmt::format("the matmul function failed, with status {}", status));
+  };
+}
+
 void MatmulHook::miss(const std::string& op, const std::string& reason, const Span& span) const {
   const auto permits = [&](const std::string& name) {
     return name == "*" || name == op || (name == label && !label.empty());
@@ -83,18 +95,6 @@ void MatmulHook::miss(const std::string& op, const std::string& reason, const Sp
         span);
   }
   if (report) report->add_unreplaced(op, reason);
-}
-
-Fingerprint identity_of(const Operator& op) {
-  const Signature& signature = op.signature();
-  if (!op.lineage().adjoints.empty()) {
-    throw Error(
-        ErrorKind::Type,
-        fmt::format("`{}` is derived by the compiler, so it cannot be overridden; give `{}` "
-                    "a gradient of its own that calls an op, and override that",
-                    signature.name, op.lineage().name));
-  }
-  return identity_of(*load_module(*signature.span.source), op.lineage().name);
 }
 
 Hooks::Hooks(std::vector<std::shared_ptr<const Hook>> hooks) {
@@ -159,20 +159,6 @@ Hooks Hooks::named(std::string_view token) {
   throw Error(ErrorKind::Value,
               "this op was traced under `replace_matmul` or `override`, whose function is gone or "
               "is in another process; keep the scope's object alive, and save models outside it");
-}
-
-const Hooks& current_hooks() {
-  return current;
-}
-
-void set_current_hooks(Hooks hooks) {
-  std::swap(current, hooks);
-}
-
-HookScope::HookScope(const Hooks& hooks) : outer_(std::exchange(current, hooks)) {}
-
-HookScope::~HookScope() {
-  std::swap(current, outer_);
 }
 
 }  // namespace opwright

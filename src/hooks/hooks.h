@@ -9,18 +9,22 @@
 #include <variant>
 #include <vector>
 
-#include "call/operator.h"
+#include "elaborate/arguments.h"
 #include "hooks/report.h"
 #include "support/error.h"
 #include "support/fingerprint.h"
 
 namespace opwright {
 
+class Hooks;
 struct Interest;
 
 /// Sets `c` to its product of `a` and `b`. All three are matrices of one dtype, float32 or float64,
 /// with no size of 0. `a` and `b` have any strides, and `c` is row-major.
 using Multiply = std::function<void(const Array& a, const Array& b, const Array& c)>;
+/// The same, as a hook's function: the ops that it calls are to obey `others`.
+using MatmulReplacement =
+    std::function<void(const Array& a, const Array& b, const Array& c, const Hooks& others)>;
 
 /// The same in C: `a` is `m` by `k`, `b` is `k` by `n` and `c` is `m` by `n`, all dense and
 /// row-major, of floats with `bits` bits (32 or 64). Any result but 0 is a failure.
@@ -28,8 +32,6 @@ using MatmulFunction = int (*)(void* context, std::int32_t bits, std::int64_t m,
                                std::int64_t n, const void* a, const void* b, void* c);
 
 Multiply multiply_by(MatmulFunction function, void* context);
-/// `op` takes two tensors, and has a default for any other parameter.
-Multiply multiply_by(const Operator& op);
 
 /// The error for a product that cannot be replaced.
 class UnreplacedProduct : public Error {
@@ -40,7 +42,7 @@ class UnreplacedProduct : public Error {
 
 /// Replaces every matrix product.
 struct MatmulHook {
-  Multiply multiply;
+  MatmulReplacement multiply;
   /// Whether the products of derivatives stay ideal.
   bool forward_only = false;
   /// The ops that may hold a product which cannot be replaced. "*" stands for all.
@@ -60,12 +62,10 @@ struct MatmulHook {
 struct OverrideHook {
   /// As `identity_of` gives it.
   Fingerprint op;
-  /// Gives the op's results, or nothing to decline.
-  std::function<std::optional<std::vector<Array>>(const Arguments& arguments)> compute;
+  /// Gives the op's results, or nothing to decline. The ops that it calls are to obey `others`.
+  std::function<std::optional<std::vector<Array>>(const Arguments& arguments, const Hooks& others)>
+      compute;
 };
-
-/// The same for ops with one definition, whatever text they stand in. Throws for an adjoint.
-Fingerprint identity_of(const Operator& op);
 
 using Hook = std::variant<MatmulHook, OverrideHook>;
 
@@ -103,22 +103,6 @@ class Hooks {
   explicit Hooks(std::vector<std::shared_ptr<const Hook>> hooks);
 
   std::shared_ptr<const State> state_;
-};
-
-/// The hooks of the ops that this thread calls.
-const Hooks& current_hooks();
-void set_current_hooks(Hooks hooks);
-
-/// Puts `hooks`, and no others, in force on this thread for as long as it lives.
-class HookScope {
- public:
-  explicit HookScope(const Hooks& hooks);
-  HookScope(const HookScope&) = delete;
-  HookScope& operator=(const HookScope&) = delete;
-  ~HookScope();
-
- private:
-  Hooks outer_;
 };
 
 }  // namespace opwright

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "arrays/views.h"
+#include "call/invocation.h"
 #include "elaborate/call_sites.h"
 #include "hooks/hooks.h"
 
@@ -51,16 +52,14 @@ Arguments arguments_of(const CallForm& form, const std::function<Array(int)>& ar
   return arguments;
 }
 
-std::optional<std::vector<Array>> offer(const Fingerprint& op, const Arguments& arguments) {
-  // NOLINTNEXTLINE(performance-unnecessary-copy-initialization): the thread's hooks will change.
-  const Hooks hooks = current_hooks();
+std::optional<std::vector<Array>> offer(const Hooks& hooks, const Fingerprint& op,
+                                        const Arguments& arguments) {
   Hooks others = hooks;
   for (const auto& hook : hooks.all()) {
     const auto* taker = std::get_if<OverrideHook>(hook.get());
     if (taker == nullptr || taker->op != op) continue;
     others = others.without(*hook);
-    const HookScope scope(others);
-    if (auto results = taker->compute(arguments)) return results;
+    if (auto results = taker->compute(arguments, others)) return results;
   }
   return std::nullopt;
 }
@@ -103,7 +102,7 @@ bool run_override(const Program& program, const CutCall& call, Workspace& worksp
       continue;
     }
     const auto given =
-        offer(site.op, arguments_of(*site.form, [&](int position) {
+        offer(workspace.hooks, site.op, arguments_of(*site.form, [&](int position) {
                 return iteration_of(workspace.arrays[site.arguments[position]], rank, i);
               }));
     if (!given) return false;

@@ -46,8 +46,8 @@ std::vector<Array> Piece::run(Workspace& workspace, std::span<const Scalar> symb
                                                   : new_array(dtype, {shape.begin(), shape.end()});
     return placed[index].data;
   };
-  Results results =
-      executable.run(symbols, inputs, shapes_of(program_, program_.results, symbols), allocate);
+  Results results = executable.run({engine_}, symbols, inputs,
+                                   shapes_of(program_, program_.results, symbols), allocate);
   workspace.arithmetic += results.arithmetic;
   return engine_ == Engine::Compiled ? placed : results.arrays;
 }

@@ -6,12 +6,14 @@
 #include <vector>
 
 #include "analysis/strided_view.h"
+#include "call/executable.h"
 #include "call/lazy.h"
 
 namespace opwright {
 
 /// The state of one run of a cut program.
 struct Workspace {
+  Hooks hooks;
   std::span<const Scalar> symbols;
   /// By tensor. It has no data where the tensor is not there.
   std::vector<Array> arrays;

@@ -76,10 +76,11 @@ void Pieces::order(std::set<TensorId> made) {
   }
 }
 
-Results Pieces::run(std::span<const Scalar> symbols, std::span<const Array* const> inputs,
-                    const Shapes& shapes, const Allocate& allocate) const {
+Results Pieces::run(const Hooks& hooks, std::span<const Scalar> symbols,
+                    std::span<const Array* const> inputs, const Shapes& shapes,
+                    const Allocate& allocate) const {
   const Program& program = cut_.program;
-  Workspace workspace{symbols, std::vector<Array>(program.tensors.size())};
+  Workspace workspace{hooks, symbols, std::vector<Array>(program.tensors.size())};
   for (std::size_t i = 0; i < inputs.size(); ++i) workspace.arrays[program.inputs[i]] = *inputs[i];
   for (const TensorId table : tables_of(program))
     workspace.arrays[table] = *program.tensors[table].contents;
@@ -95,7 +96,7 @@ Results Pieces::run(std::span<const Scalar> symbols, std::span<const Array* cons
 
 void Pieces::run_steps(Workspace& workspace) const {
   for (const ProductSite& site : obstacles_)
-    std::get<MatmulHook>(matmul_hook_of(current_hooks())).miss(op_, site.obstacle, site.span);
+    std::get<MatmulHook>(matmul_hook_of(workspace.hooks)).miss(op_, site.obstacle, site.span);
   for (std::size_t i = 0; i < steps_.size(); ++i) {
     if (const auto* compute = std::get_if<Kernel>(&steps_[i])) {
       const std::optional<Array> view = compute->piece.view(workspace);
@@ -116,12 +117,12 @@ void Pieces::run_steps(Workspace& workspace) const {
 }
 
 void Pieces::multiply(const BlockedProduct& step, Workspace& workspace) const {
-  // NOLINTNEXTLINE(performance-unnecessary-copy-initialization): the thread's hooks will change.
-  const Hooks hooks = current_hooks();
-  const Hook& innermost = matmul_hook_of(hooks);
+  const Hook& innermost = matmul_hook_of(workspace.hooks);
   const auto& hook = std::get<MatmulHook>(innermost);
-  const HookScope others(hooks.without(innermost));
-  Report::Product entry = step.run(workspace, hook.multiply);
+  const Hooks others = workspace.hooks.without(innermost);
+  Report::Product entry = step.run(workspace, [&](const Array& a, const Array& b, const Array& c) {
+    hook.multiply(a, b, c, others);
+  });
   if (!hook.report || std::min({entry.batch, entry.rows, entry.inner, entry.columns}) == 0) return;
   entry.op = hook.label.empty() ? op_ : hook.label;
   entry.is_backward |= hook.is_backward;

@@ -8,15 +8,16 @@
 
 namespace opwright {
 
-/// A program with sites, made ready to run: kernels, and between them the functions of the calling
-/// thread's hooks. Threads may share it.
+/// A program with sites, made ready to run: kernels, and between them the functions of the call's
+/// hooks. Threads may share it.
 class Pieces {
  public:
   Pieces(Program program, Engine engine);
 
   /// As `Executable::run`.
-  Results run(std::span<const Scalar> symbols, std::span<const Array* const> inputs,
-              const Shapes& shapes, const Allocate& allocate) const;
+  Results run(const Hooks& hooks, std::span<const Scalar> symbols,
+              std::span<const Array* const> inputs, const Shapes& shapes,
+              const Allocate& allocate) const;
 
   /// What follows a call that was declined.
   Pieces(Cut cut, std::set<TensorId> made, std::string op, Engine engine);

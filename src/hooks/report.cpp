@@ -1,6 +1,6 @@
 #include "hooks/report.h"
 
-#include "call/variant.h"
+#include "support/locks.h"
 
 namespace opwright {
 

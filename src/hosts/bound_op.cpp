@@ -9,7 +9,6 @@
 
 #include "call/derivations.h"
 #include "call/stand_ins.h"
-#include "hooks/hooks.h"
 #include "hosts/float_modes.h"
 #include "hosts/kernel_clock.h"
 #include "hosts/stash.h"
@@ -32,6 +31,7 @@ struct BoundOp::State {
 namespace {
 
 constexpr std::size_t kMostDerivations = 64;
+constexpr std::size_t kMostShortcuts = 4096;
 
 /// The ops that were loaded lately. When the young table is full it becomes the old one, so an op
 /// that stays in use is never forgotten.
@@ -72,6 +72,24 @@ class Recent {
 Recent& recent() {
   static auto* const table = new Recent;
   return *table;
+}
+
+/// Finds an op that was made from `origin` by a short key, as its whole text is long.
+Recent::Entry shortcut(const Operator& origin, std::string name,
+                       const std::function<Recent::Entry()>& make) {
+  using Key = std::pair<std::uint64_t, std::string>;
+  static auto& targets = *new std::map<Key, std::weak_ptr<const BoundOp::State>>;
+  Key key(origin.state().serial, std::move(name));
+  auto tables = lock_tables();
+  if (const auto found = targets.find(key); found != targets.end()) {
+    if (Recent::Entry target = found->second.lock()) return target;
+  }
+  tables.unlock();
+  Recent::Entry target = make();
+  tables.lock();
+  if (targets.size() >= kMostShortcuts) targets.clear();
+  targets[std::move(key)] = target;
+  return target;
 }
 
 Operator operator_of(const Description& description) {
@@ -134,7 +152,8 @@ ReverseCall reverse_call(const BoundOp& adjoint, std::span<const Array> operands
   const std::size_t count = operands.size() - step.results.size();
   Arguments arguments = primal.arguments_of(operands.first(count));
   for (const int operand : step.unread) arguments[operand] = operand_behind(operands[operand]);
-  std::vector<std::optional<Array>> cotangents(primal.flat().result_count(arguments));
+  std::vector<std::optional<Array>> cotangents(
+      primal.flat().result_count(arguments, adjoint.hooks()));
   for (std::size_t i = 0; i < step.results.size(); ++i) {
     if (step.results[i] >= std::ssize(cotangents)) {
       throw Error(ErrorKind::Value, fmt::format("`{}` has no result {}",
@@ -150,7 +169,7 @@ std::vector<Array> run_sparse(const BoundOp& adjoint, std::span<const Array> ope
   const auto [arguments, cotangents] = reverse_call(adjoint, operands);
   const auto call = std::make_shared<Pullback::State>(adjoint.parent().flat(), arguments,
                                                       GradientRequest{step.operands, step.sparse},
-                                                      Engine::Compiled);
+                                                      Context{.hooks = adjoint.hooks()});
   call->leave_unread(step.unread);
   Gradients computed = Pullback(call)(cotangents);
   std::vector<Array> arrays;
@@ -171,17 +190,18 @@ void run_dense(const BoundOp& op, const Stasher* stasher, std::span<const Array>
     const auto room = std::get<std::int64_t>(std::get<Attribute>(arguments.back()).value);
     arguments.pop_back();
     const bool chooses = room < 0 && may_choose_room;
-    stasher->forward(arguments, chooses ? std::nullopt : std::optional(room), allocate);
+    stasher->forward(op.hooks(), arguments, chooses ? std::nullopt : std::optional(room), allocate);
   } else if (ends_with(op.description(), Derivation::Kind::Resume)) {
     const std::span<const Array> own = operands.first(operands.size() - 1);
     if (stasher != nullptr) {
       const auto [arguments, cotangents] = reverse_call(op.parent(), own);
       const std::vector<int> unread = op.parent().description().derivations.back().unread;
-      if (stasher->backward(arguments, unread, cotangents, operands.back(), allocate)) return;
+      if (stasher->backward(op.hooks(), arguments, unread, cotangents, operands.back(), allocate))
+        return;
     }
     op.parent().run(own, allocate);
   } else {
-    op.flat().call(op.arguments_of(operands), allocate);
+    op.flat().call(op.arguments_of(operands), {.hooks = op.hooks()}, allocate);
   }
 }
 
@@ -209,14 +229,14 @@ BoundOp BoundOp::load(std::string_view text) {
   return build(parse_description(text));
 }
 
-BoundOp BoundOp::bind(const Operator& op, std::vector<Slot> slots) {
+BoundOp BoundOp::bind(const Operator& op, std::vector<Slot> slots, const Hooks& hooks) {
   Description call{.slots = std::move(slots)};
-  const BoundOp bound(op.state().bound.find(format_description(call), [&] {
+  const BoundOp bound(shortcut(op, format_description(call), [&] {
     call.source = without_folders(*op.signature().span.source);
     call.lineage = op.lineage();
     return build(call).state_;
   }));
-  return bound.hooked(current_hooks());
+  return bound.hooked(hooks);
 }
 
 BoundOp::State BoundOp::hook(const Description& description, std::string text) {
@@ -278,7 +298,7 @@ const Hooks& BoundOp::hooks() const {
 BoundOp BoundOp::hooked(const Hooks& hooks) const {
   if (hooks.token() == description().hooks) return *this;
   if (!hooks) return state_->unhooked.value_or(*this);
-  return BoundOp(flat().state().bound.find(hooks.token(), [&] {
+  return BoundOp(shortcut(flat(), hooks.token(), [&] {
     Description other = description();
     other.hooks = hooks.token();
     return build(other).state_;
@@ -319,9 +339,9 @@ Arguments BoundOp::arguments_of(std::span<const Array> operands) const {
 
 ResultTypes BoundOp::imminent_types(std::span<const TensorType> operands) const {
   expect(!is_sparse(description()), "the sizes of a sparse gradient depend on data");
-  const HookScope scope(hooks());
   const Arguments arguments = arguments_like(*this, operands);
-  const auto dispatch = flat().state().find(arguments, Invocation(flat().signature(), arguments));
+  const auto dispatch =
+      flat().state().find(arguments, Invocation(flat().signature(), arguments, hooks()));
   const Program& program = dispatch->variant->program(Engine::Compiled);
   ResultTypes types{.is_tuple = dispatch->variant->returns_tuple()};
   for (std::size_t i = 0; i < program.results.size(); ++i) {
@@ -336,10 +356,9 @@ Room BoundOp::room(std::span<const TensorType> operands) const {
   // Higher orders are rare, and each stash costs two more kernels.
   const auto is_batch = [](const Derivation& step) { return step.kind == Derivation::Kind::Batch; };
   if (!std::ranges::all_of(parent().description().derivations, is_batch)) return {};
-  const HookScope scope(hooks());
   const Arguments arguments = arguments_like(parent(), operands);
   try {
-    return state_->stasher->room(arguments);
+    return state_->stasher->room(hooks(), arguments);
   } catch (const Error&) {
     return {};  // The sizes may be mere examples. A real call raises what it must.
   }
@@ -347,13 +366,12 @@ Room BoundOp::room(std::span<const TensorType> operands) const {
 
 std::vector<int> BoundOp::unread_by_derivatives(std::span<const TensorType> operands,
                                                 const std::vector<int>& sources) const {
-  const HookScope scope(hooks());
   const Arguments arguments = arguments_like(*this, operands);
   std::vector<int> unread;
   try {
     // The elaborated program answers for all sizes that the op's text treats alike, which is as
     // much as a host that traces with symbolic sizes guards.
-    const Pullback::State call(flat(), arguments, {sources}, Engine::Interpreter);
+    const Pullback::State call(flat(), arguments, {sources}, {Engine::Interpreter, hooks()});
     const Halves& halves = call.halves();
     for (std::size_t i = 0; i < call.invocation.owners.size(); ++i) {
       if (!halves.is_read_by_whole(i)) unread.push_back(call.invocation.owners[i]);
@@ -368,7 +386,6 @@ std::vector<Array> BoundOp::run(std::span<const Array> operands) const {
   check_count(operands.size());
   const KernelClock clock;
   const StandardFloatModes modes;
-  const HookScope scope(hooks());
   if (is_sparse(description())) return run_sparse(*this, operands);
   std::vector<Array> results;
   const auto allocate = [&](int, DType dtype, std::span<const std::int64_t> shape) {
@@ -385,7 +402,6 @@ void BoundOp::run(std::span<const Array> operands, const Allocate& allocate) con
     check_count(operands.size());
     const KernelClock clock;
     const StandardFloatModes modes;
-    const HookScope scope(hooks());
     run_dense(*this, state_->stasher.get(), operands, allocate, false);
     return;
   }
@@ -400,7 +416,7 @@ void BoundOp::run(std::span<const Array> operands, const Allocate& allocate) con
 BoundOp BoundOp::derive(Derivation derivation) const {
   if (hooks()) return hooked({}).derive(std::move(derivation)).hooked(hooks());
   const std::string step = format_description({.derivations = {derivation}});
-  return BoundOp(flat().state().bound.find(step, [&] {
+  return BoundOp(shortcut(flat(), step, [&] {
     Description derived = description();
     derived.derivations.push_back(std::move(derivation));
     return build(derived).state_;

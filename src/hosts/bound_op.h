@@ -11,7 +11,6 @@
 
 namespace opwright {
 
-class Hooks;
 struct Room;
 
 constexpr std::int64_t kUnknownSize = -1;
@@ -44,9 +43,8 @@ class BoundOp {
   /// The op that `text()` gave, in this process or another. Recent ones are remembered, with their
   /// kernels.
   static BoundOp load(std::string_view text);
-  /// `slots` has an entry for each of the op's parameters. It obeys this thread's hooks, and
-  /// knows its files by their names alone.
-  static BoundOp bind(const Operator& op, std::vector<Slot> slots);
+  /// `slots` has an entry for each of the op's parameters. It knows its files by their names alone.
+  static BoundOp bind(const Operator& op, std::vector<Slot> slots, const Hooks& hooks = {});
 
   /// All that a host stores: a format version, the op's source, and how it is called.
   const std::string& text() const;

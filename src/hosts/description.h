@@ -1,43 +1,12 @@
 #pragma once
 
-#include <cstdint>
-#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
 
-#include "elaborate/signature.h"
+#include "call/derivations.h"
 
 namespace opwright {
-
-/// What a call gives one parameter: a value that is fixed, one operand, or a list of operands.
-struct Slot {
-  enum class Kind : std::uint8_t { Fixed, Operand, List };
-
-  std::string parameter;
-  Kind kind = Kind::Operand;
-  Attribute value;  ///< Fixed
-  int length = 0;   ///< List
-};
-
-/// One step from a bound op to another. See the methods of `BoundOp`.
-struct Derivation {
-  enum class Kind : std::uint8_t { Adjoint, Tangent, Batch, Stash, Resume };
-
-  Kind kind = Kind::Adjoint;
-  std::vector<int> operands;
-  std::vector<int> results;  ///< Adjoint
-  std::vector<int> sparse;   ///< Adjoint
-  std::vector<int> unread;   ///< Adjoint, Tangent
-};
-
-/// Where an `Operator` came from.
-struct Lineage {
-  /// The op's name in its source.
-  std::string name;
-  /// The argument of each `Operator::adjoint` since.
-  std::vector<std::optional<std::vector<int>>> adjoints;
-};
 
 /// The `EDITION` of `ops/_edition.py`.
 constexpr int kLibraryEdition = 2;

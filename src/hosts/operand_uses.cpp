@@ -5,7 +5,6 @@
 
 #include "analysis/index_sources.h"
 #include "call/variant.h"
-#include "hooks/hooks.h"
 #include "hosts/example_sizes.h"
 #include "transform/specialise.h"
 
@@ -65,7 +64,6 @@ Program specialised_program(const BoundOp& op, const Header& header, ExampleSize
 }  // namespace
 
 std::vector<OperandUse> operand_uses(const BoundOp& op, std::span<const TensorType> operands) {
-  const HookScope unhooked({});
   const auto compiling = lock_compiler();
   const Header header = header_of(op, operands);
   const Program program = specialised_program(op, header, examples_for(header, operands));

@@ -11,7 +11,7 @@
 #include "autodiff/row_sparse.h"
 #include "call/derivations.h"
 #include "call/stand_ins.h"
-#include "hooks/hooks.h"
+#include "call/variant.h"
 #include "ir/evaluate.h"
 #include "ir/traverse.h"
 
@@ -128,7 +128,7 @@ class Sketch {
       add(value, is_int);
     }
     const Arguments arguments = op.arguments_of(arrays);
-    header_ = declare_call(signature, arguments, Invocation(signature, arguments));
+    header_ = declare_call(signature, arguments, Invocation(signature, arguments, op.hooks()));
   }
 
   const Values& first_values() const { return values_; }
@@ -293,7 +293,6 @@ std::optional<Derivation::Kind> derivative_seeded_by(BoundOp op, std::span<const
 }  // namespace
 
 bool BoundOp::is_linear(std::span<const TensorType> operands, std::span<const int> linear) const {
-  const HookScope scope(hooks());
   const Sketch sketch(*this, operands);
   std::vector<TensorId> inputs;
   for (const int operand : linear) {
@@ -308,7 +307,6 @@ bool BoundOp::is_linear(std::span<const TensorType> operands, std::span<const in
 }
 
 Outline outline_of(const BoundOp& op, std::span<const TensorType> operands, bool strict) {
-  const HookScope scope(op.hooks());
   const Sketch sketch(op, operands);
   Specialisation sizes(sketch.symbols(), sketch.first_values());
   Outline outline = sketch.trace(sizes);
@@ -319,7 +317,6 @@ Outline outline_of(const BoundOp& op, std::span<const TensorType> operands, bool
 // An op's text may branch on a size, as broadcasting does. So it is elaborated for each way that
 // the unknown sizes can send it, and a result's size is known if all ways that succeed agree.
 ResultTypes BoundOp::result_types(std::span<const TensorType> operands) const {
-  const HookScope scope(hooks());
   const Sketch sketch(*this, operands);
   // Each trial has its values, and the number of conditions that it is not to turn aside from.
   std::vector<std::pair<Values, std::size_t>> trials{{sketch.first_values(), 0}};

@@ -7,7 +7,6 @@
 #include "analysis/simplify.h"
 #include "call/variant.h"
 #include "compile/pipeline.h"
-#include "hooks/hooks.h"
 #include "hosts/example_sizes.h"
 #include "ir/interpreter.h"
 #include "ir/traverse.h"
@@ -239,8 +238,6 @@ stablehlo::Module to_stablehlo(const BoundOp& op, std::span<const TensorType> op
                             "to StableHLO",
                             op.flat().signature().name));
   }
-  // An op that was traced outside a scope of hooks may be lowered inside one.
-  const HookScope unhooked({});
   const auto compiling = lock_compiler();
   return Call(op, operands).lowered(options);
 }

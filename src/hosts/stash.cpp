@@ -105,8 +105,8 @@ class Contents {
 
 }  // namespace
 
-Pullback::State Stasher::start(const Arguments& arguments) const {
-  return {op_, arguments, {operands_}, Engine::Compiled};
+Pullback::State Stasher::start(const Hooks& hooks, const Arguments& arguments) const {
+  return {op_, arguments, {operands_}, {.hooks = hooks}};
 }
 
 std::shared_ptr<const Stasher::Plan> Stasher::known_plan(const Pullback::State& call) const {
@@ -124,14 +124,14 @@ std::shared_ptr<const Stasher::Plan> Stasher::plan(const Pullback::State& call) 
   return plans_.try_emplace(call.dispatch->variant, std::move(made)).first->second;
 }
 
-Room Stasher::room(const Arguments& arguments) const {
-  const auto planned = plan(start(arguments));
+Room Stasher::room(const Hooks& hooks, const Arguments& arguments) const {
+  const auto planned = plan(start(hooks, arguments));
   return {planned->symbols, planned->residuals.empty() ? Expr(0) : planned->offsets.back()};
 }
 
-void Stasher::forward(const Arguments& arguments, std::optional<std::int64_t> bytes,
-                      const Allocate& allocate) const {
-  const Pullback::State call = start(arguments);
+void Stasher::forward(const Hooks& hooks, const Arguments& arguments,
+                      std::optional<std::int64_t> bytes, const Allocate& allocate) const {
+  const Pullback::State call = start(hooks, arguments);
   const Contents contents(*plan(call), call.invocation.symbols);
   const std::int64_t room = std::max<std::int64_t>(bytes.value_or(contents.bytes()), 1);
   const std::vector<void*> places = allocate_results(*call.dispatch, allocate);
@@ -139,7 +139,7 @@ void Stasher::forward(const Arguments& arguments, std::optional<std::int64_t> by
       static_cast<std::byte*>(allocate(static_cast<int>(places.size()), DType::UInt8, {&room, 1}));
   if (!contents.fit_in(room) || !Contents::is_aligned(stash)) {
     std::fill_n(stash, room, std::byte{});
-    op_.call(arguments, [&](int index, DType, auto) { return places.at(index); });
+    op_.call(arguments, call.context, [&](int index, DType, auto) { return places.at(index); });
     return;
   }
   const std::vector<Array> residuals = contents.residuals_in(stash);
@@ -153,10 +153,10 @@ void Stasher::forward(const Arguments& arguments, std::optional<std::int64_t> by
   contents.seal(stash, room);
 }
 
-bool Stasher::backward(const Arguments& arguments, std::span<const int> unread,
+bool Stasher::backward(const Hooks& hooks, const Arguments& arguments, std::span<const int> unread,
                        std::span<const std::optional<Array>> cotangents, const Array& stash,
                        const Allocate& allocate) const {
-  Pullback::State call = start(arguments);
+  Pullback::State call = start(hooks, arguments);
   const auto planned = known_plan(call);
   if (!planned) return false;
   const Contents contents(*planned, call.invocation.symbols);

@@ -30,22 +30,22 @@ class Stasher {
       : op_(std::move(op)), operands_(std::move(operands)) {}
 
   /// It reads no tensor's data, and compiles nothing.
-  Room room(const Arguments& arguments) const;
+  Room room(const Hooks& hooks, const Arguments& arguments) const;
   /// Allocates and computes the op's results, and then a stash of `bytes`: if unset, of as many as
   /// it needs. It has at least one, as StableHLO takes an unknown size to be positive.
-  void forward(const Arguments& arguments, std::optional<std::int64_t> bytes,
+  void forward(const Hooks& hooks, const Arguments& arguments, std::optional<std::int64_t> bytes,
                const Allocate& allocate) const;
   /// Computes the gradients, from a cotangent or none for each result. False, with nothing done, if
   /// the stash is not from `forward` on arguments of these types. The arguments of `unread` have no
   /// data.
-  bool backward(const Arguments& arguments, std::span<const int> unread,
+  bool backward(const Hooks& hooks, const Arguments& arguments, std::span<const int> unread,
                 std::span<const std::optional<Array>> cotangents, const Array& stash,
                 const Allocate& allocate) const;
 
   struct Plan;
 
  private:
-  Pullback::State start(const Arguments& arguments) const;
+  Pullback::State start(const Hooks& hooks, const Arguments& arguments) const;
   std::shared_ptr<const Plan> known_plan(const Pullback::State& call) const;
   std::shared_ptr<const Plan> plan(const Pullback::State& call) const;
 

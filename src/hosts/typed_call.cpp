@@ -76,7 +76,7 @@ Array placeholder(DType dtype, std::vector<std::int64_t> shape) {
   return dense_array({}, dtype, std::move(shape));
 }
 
-TypedCall bind_call(const Operator& op, const Arguments& arguments) {
+TypedCall bind_call(const Operator& op, const Arguments& arguments, const Hooks& hooks) {
   const Signature& signature = op.signature();
   std::vector<Slot> slots;
   std::vector<TensorType> operands;
@@ -88,7 +88,7 @@ TypedCall bind_call(const Operator& op, const Arguments& arguments) {
     }
     slots.push_back(std::move(*slot));
   }
-  return {BoundOp::bind(op, std::move(slots)), std::move(operands)};
+  return {BoundOp::bind(op, std::move(slots), hooks), std::move(operands)};
 }
 
 }  // namespace opwright

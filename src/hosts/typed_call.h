@@ -21,6 +21,6 @@ struct TypedCall {
 
 /// Reads no array's elements, so any may be a placeholder. A placeholder may also stand for a
 /// run-time scalar whose value is not known.
-TypedCall bind_call(const Operator& op, const Arguments& arguments);
+TypedCall bind_call(const Operator& op, const Arguments& arguments, const Hooks& hooks = {});
 
 }  // namespace opwright
