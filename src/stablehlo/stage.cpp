@@ -62,6 +62,15 @@ Expr without_bounds_tests(Nest& nest, const Update& update, const Exprs& shape) 
   return conjunction(terms);
 }
 
+/// The error of XLA's float32 convolution grows with the terms of each sum, of which a filter's
+/// gradient may have millions. The products that stand in for it are summed in blocks.
+bool is_too_deep_to_convolve(const Nest& nest, const Update& update) {
+  constexpr double kMostTerms = 1 << 18;
+  const Loops summed = loops_without(nest.loops(), nest.variables_in(update.index));
+  return update.value->type == DType::Float32 &&
+         constant_iterations(summed).value_or(0) > kMostTerms;
+}
+
 Value updated(Nest& nest, Value tensor, Reduction reduction, Update update);
 
 Value updated_by_taps(Nest& nest, Value tensor, Reduction reduction, const Update& update,
@@ -103,7 +112,7 @@ Value updated(Nest& nest, Value tensor, Reduction reduction, Update update) {
   const bool sums_floats = reduction == Reduction::Sum && is_float(tensor.dtype);
   const std::optional<Loops> taps = taps_of(nest, update);
   const bool has_taps = taps && !taps->empty();
-  if (sums_floats) {
+  if (sums_floats && !(has_taps && is_too_deep_to_convolve(nest, update))) {
     const bool has_few_taps = has_taps && estimate(*taps) <= kFewTaps;
     if (std::optional<Value> result = as_convolution(nest, tensor, update, !has_few_taps))
       return *std::move(result);
