@@ -11,6 +11,8 @@ foreach(layer IN LISTS layers)
 endforeach()
 
 target_link_libraries(llvm_test PRIVATE opwright_llvm_headers)
+# Its examples are written in the language.
+target_link_libraries(compile_test PRIVATE opwright_elaborate opwright_autodiff)
 
 # Generated code differs on the narrower vector units.
 foreach(unit avx2 baseline)
