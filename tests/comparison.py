@@ -33,15 +33,18 @@ def is_float(value):
 
 
 def assert_close(actual, expected, label=""):
-    """Floats may differ by a share of the largest value, as sums in another order do."""
+    """A float is held to its own size, so that a small one cannot hide behind a large one. Sums
+    cancel, so one below the array's typical size is held to that."""
     expected = np.asarray(expected)
     assert actual.shape == expected.shape, label
     if not is_float(actual):
         np.testing.assert_array_equal(actual, expected, err_msg=label)
         return
+    sizes = np.abs(np.where(np.isfinite(expected), expected, 0), dtype=np.float64)
+    typical = np.quantile(sizes[sizes > 0], 0.75) if sizes.any() else 0
+    scale = np.maximum(sizes, max(typical, 1e-2))
     tolerance = TOLERANCES[actual.dtype]
-    scale = max(np.abs(expected[np.isfinite(expected)]).max(initial=0), 1e-2)
-    np.testing.assert_allclose(actual, expected, rtol=0, atol=tolerance * scale, err_msg=label)
+    np.testing.assert_allclose(actual / scale, expected / scale, 0, tolerance, err_msg=label)
 
 
 def assert_matches(op, differentiate, *arguments, **attributes):
