@@ -69,14 +69,20 @@ def python_suites():
 
 
 def rerun_suites():
-    """Some tests again, with the compiler set for other targets than this CPU's own."""
+    """Some tests again, with the compiler set for other targets and costs than this CPU's own."""
     schedules = "tests/compiler/test_schedules.py"
     programs = [
         f"{PROGRAMS}::test_every_engine_agrees_in_a_corner",
         "tests/random_programs/test_hooks.py",
     ]
+    any_costs = [
+        *programs,
+        "tests/compiler/test_meaning.py",
+        "tests/stablehlo/test_stablehlo_products.py",
+    ]
     return [
         pytest_suite("minute grains", *programs, OPWRIGHT_MINUTE_GRAINS="1"),
+        pytest_suite("random estimates", *any_costs, OPWRIGHT_RANDOM_ESTIMATES="1"),
         pytest_suite("baseline vectors", schedules, OPWRIGHT_CPU="baseline"),
         pytest_suite("avx2 vectors", schedules, OPWRIGHT_CPU="avx2"),
         pytest_suite("cheap masks", schedules, OPWRIGHT_CHEAP_MASKS="1"),
@@ -93,6 +99,7 @@ def long_suites():
     return [
         *with_options(python_suites(), "-m", "soak"),
         pytest_suite("minute grains, long", *paths, OPWRIGHT_MINUTE_GRAINS="1"),
+        pytest_suite("random estimates, long", *paths, OPWRIGHT_RANDOM_ESTIMATES="2"),
     ]
 
 

@@ -12,8 +12,13 @@ SEEDS_IN_A_TURN = 32
 
 def settings_of(seed):
     """Runs of seeds take turns at these. A process reads them once."""
-    periods = {"OPWRIGHT_MINUTE_GRAINS": 3, "OPWRIGHT_CHEAP_MASKS": 2}
-    return {name: "1" for name, period in periods.items() if seed // SEEDS_IN_A_TURN % period == 1}
+    periods = {
+        "OPWRIGHT_MINUTE_GRAINS": 3,
+        "OPWRIGHT_CHEAP_MASKS": 2,
+        "OPWRIGHT_RANDOM_ESTIMATES": 5,
+    }
+    turn = seed // SEEDS_IN_A_TURN
+    return {name: str(turn) for name, period in periods.items() if turn % period == 1}
 
 
 class Worker:
