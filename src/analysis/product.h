@@ -2,34 +2,13 @@
 
 #include <optional>
 
+#include "analysis/contraction.h"
 #include "ir/program.h"
 
 namespace opwright {
 
-/// Factors, and the conditions under which they count.
-struct Operand {
-  Exprs factors;
-  Exprs conditions;
-
-  Expr product(DType type) const;
-  /// The product, or zero where a condition fails.
-  Expr value(DType type) const;
-  bool uses(const Expr& variable) const;
-};
-
-/// A stage seen as a batch of matrix products, whatever expressions its operands are:
-///
-///     result[batch, rows, columns] +=
-///         outer * left[batch, rows, inner] * right[batch, inner, columns]
-struct MatrixProduct {
-  Operand left;
-  Operand right;
-  /// What varies with both rows and columns, and with no inner loop.
-  Operand outer;
-  Loops batch;
-  Loops rows;
-  Loops columns;
-  Loops inner;
+/// A contraction that is worth running in tiles.
+struct MatrixProduct : Contraction {
   /// Whether a zero in one operand may stand for a term that the stage skips. Multiplying it by an
   /// infinity or a NaN in the other would then be wrong.
   bool skips_terms = false;
@@ -38,11 +17,8 @@ struct MatrixProduct {
   bool regroups = false;
 };
 
-/// Whether `e` is `select(b == 0 & isnan(scale(a, b)), 0, value)`, where the value is that Scale or
-/// its tangent. Higher derivatives write so a product that a zero in either factor cancels.
-bool is_zeroed_scale(const Expr& e);
-
-/// Matches only where each element of both operands is used several times.
+/// The policy for tiles: of the contractions that use each element of both operands several times,
+/// the one that does so most, and the source's own grouping at a tie.
 std::optional<MatrixProduct> match_product(const Program& program, const Compute& stage);
 
 }  // namespace opwright

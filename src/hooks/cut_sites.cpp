@@ -5,7 +5,7 @@
 #include <utility>
 
 #include "analysis/access.h"
-#include "analysis/product.h"
+#include "analysis/term.h"
 #include "ir/traverse.h"
 #include "transform/inline_stages.h"
 #include "transform/make_pointwise.h"
@@ -67,17 +67,17 @@ Expr mask_of(const Program& program, const Expr& guard, const Loops& others) {
   return mask;
 }
 
-struct Term {
+struct Addend {
   Expr product;
   /// Whether a zero in its second factor cancels the first, as well as the reverse.
   bool is_zeroed = false;
 };
 
-std::vector<Term> terms_of(const Expr& sum, bool is_zeroed = false) {
-  std::vector<Term> terms;
+std::vector<Addend> terms_of(const Expr& sum, bool is_zeroed = false) {
+  std::vector<Addend> terms;
   for (const Expr& term : flatten(Op::Add, sum)) {
     std::ranges::copy(
-        is_zeroed_scale(term) ? terms_of(term[2], true) : std::vector<Term>{{term, is_zeroed}},
+        is_zeroed_scale(term) ? terms_of(term[2], true) : std::vector<Addend>{{term, is_zeroed}},
         std::back_inserter(terms));
   }
   return terms;
@@ -85,7 +85,7 @@ std::vector<Term> terms_of(const Expr& sum, bool is_zeroed = false) {
 
 /// Cuts one term of an update out. Gives the stage, without a result or a start, that adds it.
 Compute cut_product(Cut& cut, const ProductSite& site, const Compute& stage, const Update& update,
-                    const Term& part) {
+                    const Addend& part) {
   const Expr& term = part.product;
   const Exprs& index = update.index;
   expect((term->op == Op::Mul || term->op == Op::Scale) && term[0]->op == Op::Load &&
@@ -139,7 +139,7 @@ void cut_products(Cut& cut, const Sites& sites) {
         stage.updates.push_back(std::move(update));
         continue;
       }
-      for (const Term& term : terms_of(update.value)) {
+      for (const Addend& term : terms_of(update.value)) {
         Compute link = cut_product(cut, *site, stage, update, term);
         link.result = program.declare(tensor.name, tensor.dtype, tensor.shape);
         link.init = std::exchange(stage.init, program.load(link.result, stage.axes));

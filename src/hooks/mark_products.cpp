@@ -8,7 +8,7 @@
 #include <utility>
 
 #include "analysis/access.h"
-#include "analysis/matrix_form.h"
+#include "hooks/matrix_form.h"
 #include "ir/sites.h"
 #include "ir/traverse.h"
 #include "transform/materialise.h"
@@ -181,14 +181,14 @@ class Marker {
         key.absorb(loop.end->fingerprint);
       }
     }
-    for (const Expr& part :
-         {form.left, form.right, form.left_mask, form.right_mask, form.total_mask})
-      key.absorb(rename(part)->fingerprint);
+    for (const Term* side : {&form.left, &form.right, &form.outer})
+      key.absorb(rename(side->masked())->fingerprint);
     return key;
   }
 
   /// As part of the product's guard, a mask reaches the products of its derivatives.
-  Expr define_mask(const Loops& loops, const Expr& mask) {
+  Expr define_mask(const Loops& loops, const Term& side) {
+    const Expr mask = conjunction(side.conditions);
     return is_true(mask) ? mask : materialise(program_, "mask", loops, mask, span_);
   }
 
@@ -200,11 +200,11 @@ class Marker {
     const Loops of_left = joined({form.batch, form.rows, form.inner});
     const Loops of_right = joined({form.batch, form.inner, form.columns});
     const Loops of_total = joined({form.batch, form.rows, form.columns});
-    const Expr left = materialise(program_, "left", of_left, form.left, span_);
-    const Expr right = materialise(program_, "right", of_right, form.right, span_);
-    Expr guard = marker & define_mask(of_left, form.left_mask);
-    guard = guard & define_mask(of_right, form.right_mask);
-    guard = guard & define_mask(of_total, form.total_mask);
+    const Expr left = materialise(program_, "left", of_left, form.left.masked(), span_);
+    const Expr right = materialise(program_, "right", of_right, form.right.masked(), span_);
+    Expr guard = marker & define_mask(of_left, form.left);
+    guard = guard & define_mask(of_right, form.right);
+    guard = guard & define_mask(of_total, form.outer);
     const Expr total = materialise(program_, "product", of_total, Combine::Add, form.inner,
                                    {{}, left * right, guard}, span_);
     sites_->products.push_back(

@@ -5,9 +5,9 @@
 
 #include "analysis/access.h"
 #include "analysis/estimate.h"
+#include "analysis/variables.h"
 #include "ir/interpreter.h"
 #include "ir/traverse.h"
-#include "stablehlo/variables.h"
 #include "stablehlo/writer.h"
 
 namespace opwright::stablehlo {

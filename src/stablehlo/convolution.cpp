@@ -90,16 +90,14 @@ class Convolution {
     const Exprs summed = without(variables_of(nest_.loops()), kept);
     if (!common(kept, joined({image_, taps_})).empty()) return false;
     outer_ = Term::of(update, variables_of(loops_));
-    if (!is_transposed_) {
-      for (Factor& factor : outer_.factors)
-        factor.value = in_terms_of_reach(factor.value, windows_);
-    }
-    for (Expr& condition : outer_.conditions) condition = in_terms_of_reach(condition, windows_);
+    const auto by_reach = [&](const Expr& e) { return in_terms_of_reach(e, windows_); };
+    if (!is_transposed_) outer_ = outer_.map(by_reach);
+    for (Expr& condition : outer_.conditions) condition = by_reach(condition);
     Term right = outer_.take(summed);
     Term left = right.take(image_);
     if (!share_conditions(left, right)) return false;
-    left_ = operand_of(left);
-    right_ = operand_of(right);
+    left_ = left.masked();
+    right_ = right.masked();
     if (left.factors.empty() || uses_any(left_, joined({taps_, places_})) ||
         uses_any(right_, places_))
       return false;
@@ -181,11 +179,10 @@ class Convolution {
     window.before = before;
     window.after = after;
     window.reach.end = length;
-    const auto shift = [&](Expr& e) { e = substitute(e, u, u + before); };
-    std::ranges::for_each(index_, shift);
-    shift(left_);
-    std::ranges::for_each(outer_.conditions, shift);
-    for (Factor& factor : outer_.factors) shift(factor.value);
+    const auto shifted = [&](const Expr& e) { return substitute(e, u, u + before); };
+    for (Expr& e : index_) e = shifted(e);
+    left_ = shifted(left_);
+    outer_ = outer_.map(shifted);
   }
 
   /// The padding with which a transposed convolution gives its whole reach.

@@ -4,9 +4,9 @@
 
 #include <algorithm>
 #include <array>
-#include <limits>
 
 #include "analysis/access.h"
+#include "analysis/contraction.h"
 #include "analysis/estimate.h"
 #include "ir/traverse.h"
 #include "stablehlo/product.h"
@@ -14,38 +14,22 @@
 namespace opwright::stablehlo {
 namespace {
 
-using Sides = std::array<Term, 2>;
-
-/// Deals a term's parts to two sides, so that the two tensors are smallest. Parts with the same
-/// variables stay together.
-std::optional<Sides> smallest_split(const Nest& nest, const Term& term) {
-  constexpr std::size_t kMostShapes = 12;
-  std::vector<Exprs> shapes;
-  for (const Expr& part : term.parts()) {
-    const Exprs shape = nest.variables_in({part});
-    if (std::ranges::count(shapes, shape) == 0) shapes.push_back(shape);
-  }
-  if (shapes.size() < 2 || shapes.size() > kMostShapes) return std::nullopt;
-  std::size_t best = 0;
-  double least = std::numeric_limits<double>::infinity();
-  for (std::size_t on_right = 2; on_right < std::size_t{1} << shapes.size(); on_right += 2) {
-    std::array<Exprs, 2> variables;
-    for (std::size_t k = 0; k < shapes.size(); ++k)
-      variables[on_right >> k & 1] = united(variables[on_right >> k & 1], shapes[k]);
-    const double size = estimate(loops_of(nest.loops(), variables[0])) +
-                        estimate(loops_of(nest.loops(), variables[1]));
-    if (size >= least) continue;
-    least = size;
-    best = on_right;
-  }
-  Sides sides = {Term{term.type}, Term{term.type}};
-  const auto side_of = [&](const Expr& part) -> Term& {
-    return sides[best >> (std::ranges::find(shapes, nest.variables_in({part})) - shapes.begin()) &
-                 1];
+/// The policy for a `dot_general`: the contraction whose two tensors are smallest. Nothing, if that
+/// is a batch of products with a vector, which is no larger than its matrices and fuses as a
+/// reduction.
+std::optional<Contraction> choose_contraction(const Term& term, const Loops& loops,
+                                              const Exprs& summed) {
+  const std::vector<Contraction> all = contractions_of(term, loops, summed);
+  const auto size = [&](const Term& side) {
+    return estimate(loops_of(loops, variables_in(loops, side.parts())));
   };
-  for (const Factor& factor : term.factors) side_of(factor.value).factors.push_back(factor);
-  for (const Expr& condition : term.conditions) side_of(condition).conditions.push_back(condition);
-  return sides;
+  const auto best = std::ranges::min_element(
+      all, {}, [&](const Contraction& each) { return size(each.left) + size(each.right); });
+  if (best == all.end() || best->shared(best->inner).empty()) return std::nullopt;
+  const bool is_worthwhile = best->shared(best->batch).empty()
+                                 ? !best->rows.empty() || !best->columns.empty()
+                                 : best->has_rows_and_columns();
+  return is_worthwhile ? std::optional(*best) : std::nullopt;
 }
 
 /// A batch of matrices, whose last axis or the one before it is summed.
@@ -102,77 +86,49 @@ Value multiplied_in_blocks(Writer& writer, const Matrices& left, const Matrices&
   return writer.reduce(Reduction::Sum, parts, {std::ssize(parts.shape) - 3});
 }
 
-/// A `dot_general` of operands that use no other variables than two given sides.
-class Dot {
- public:
-  Dot(const Nest& nest, const Sides& sides, const Exprs& summed) : summed_(summed) {
-    for (const int s : {0, 1}) variables_[s] = nest.variables_in(sides[s].parts());
-    shared_ = common(variables_[0], variables_[1]);
+/// An operand, summed over `own`.
+Field operand_of(Nest& nest, const Term& side, const Exprs& own) {
+  const Field field = nest.evaluate(side.masked());
+  const Exprs all = united(field.variables, nest.variables_in(side.parts()));
+  return nest.reduced(Reduction::Sum, {nest.aligned(field, all), all}, own);
+}
+
+/// The operands become batches of matrices, each way round as it lies: XLA's CPU back end copies
+/// any others.
+Field dot(Nest& nest, const Contraction& product) {
+  const Exprs summed = variables_of(product.inner);
+  const Exprs shared = product.shared(nest.loops());
+  const Exprs of_right = variables_in(product.inner, product.right.parts());
+  const std::array fields = {operand_of(nest, product.left, without(summed, of_right)),
+                             operand_of(nest, product.right, without(of_right, shared))};
+  const auto size = [&](const Field& field) {
+    return estimate(loops_of(nest.loops(), field.variables));
+  };
+  const Exprs order = common(fields[size(fields[0]) < size(fields[1])].variables, shared);
+  const Exprs batch = without(order, summed);
+  const Exprs inner = common(order, summed);
+  const Exprs depth = {product_of(nest.extents_of(inner))};
+  std::vector<Matrices> matrices;
+  Exprs variables = batch;
+  for (const Field& field : fields) {
+    const Exprs free = without(field.variables, shared);
+    const Exprs width = {product_of(nest.extents_of(free))};
+    const bool ends_inner = contains(inner, without(field.variables, batch).back());
+    const Value value = nest.writer().reshape(
+        nest.aligned(field, joined({batch, ends_inner ? free : inner, ends_inner ? inner : free})),
+        joined({nest.extents_of(batch), ends_inner ? width : depth, ends_inner ? depth : width}));
+    matrices.push_back({value, ends_inner});
+    variables = joined({variables, free});
   }
-
-  const Exprs& shared() const { return shared_; }
-
-  /// A batch of products with a vector is no larger than its matrices, and fuses as a reduction.
-  bool is_worthwhile() const {
-    const bool has_rows = !free_of(variables_[0]).empty();
-    const bool has_columns = !free_of(variables_[1]).empty();
-    return !common(shared_, summed_).empty() &&
-           (is_subset(shared_, summed_) ? has_rows || has_columns : has_rows && has_columns);
-  }
-
-  /// The operands become batches of matrices, each way round as it lies: XLA's CPU back end copies
-  /// any others.
-  Field operator()(Nest& nest, const Expr& left, const Expr& right) const {
-    const Exprs right_only = without(common(summed_, variables_[1]), shared_);
-    const std::array fields = {
-        operand(nest, left, variables_[0], without(summed_, joined({shared_, right_only}))),
-        operand(nest, right, variables_[1], right_only)};
-    const auto size = [&](const Field& field) {
-      return estimate(loops_of(nest.loops(), field.variables));
-    };
-    const Exprs order = common(fields[size(fields[0]) < size(fields[1])].variables, shared_);
-    const Exprs batch = without(order, summed_);
-    const Exprs inner = common(order, summed_);
-    const Exprs depth = {product_of(nest.extents_of(inner))};
-
-    std::vector<Matrices> matrices;
-    Exprs variables = batch;
-    for (const Field& field : fields) {
-      const Exprs free = free_of(field.variables);
-      const Exprs width = {product_of(nest.extents_of(free))};
-      const bool ends_inner = contains(inner, without(field.variables, batch).back());
-      const Value value = nest.writer().reshape(
-          nest.aligned(field,
-                       joined({batch, ends_inner ? free : inner, ends_inner ? inner : free})),
-          joined({nest.extents_of(batch), ends_inner ? width : depth, ends_inner ? depth : width}));
-      matrices.push_back({value, ends_inner});
-      variables = joined({variables, free});
-    }
-    const Value sum = multiplied_in_blocks(nest.writer(), matrices[0], matrices[1]);
-    return {nest.writer().reshape(sum, nest.extents_of(variables)), variables};
-  }
-
- private:
-  Exprs free_of(const Exprs& variables) const {
-    return without(variables, joined({shared_, summed_}));
-  }
-
-  static Field operand(Nest& nest, const Expr& e, const Exprs& variables, const Exprs& own_sums) {
-    const Field field = nest.evaluate(e);
-    const Exprs all = united(field.variables, variables);
-    return nest.reduced(Reduction::Sum, {nest.aligned(field, all), all}, own_sums);
-  }
-
-  Exprs summed_;
-  std::array<Exprs, 2> variables_;
-  Exprs shared_;
-};
+  const Value sum = multiplied_in_blocks(nest.writer(), matrices[0], matrices[1]);
+  return {nest.writer().reshape(sum, nest.extents_of(variables)), variables};
+}
 
 /// Whether the product's terms are those of the source, whatever their values.
 bool is_literal(const Term& term, const Term& invariants) {
   return term.factors.size() == 2 && invariants.factors.empty() && term.conditions.empty() &&
          std::ranges::none_of(term.factors, [](const Factor& factor) {
-           return factor.is_partial || factor.divisor();
+           return factor.is_partial || factor.divisor;
          });
 }
 
@@ -182,20 +138,18 @@ std::optional<Field> as_dot(Nest& nest, const Update& update) {
   const Exprs summed = without(variables_of(nest.loops()), nest.variables_in(update.index));
   Term invariants = Term::of(update, summed);
   const Term term = invariants.take(summed);
-  std::optional<Sides> sides = smallest_split(nest, term);
-  if (!sides) return std::nullopt;
-  const Dot dot(nest, *sides, summed);
-  if (!dot.is_worthwhile()) return std::nullopt;
-
+  std::optional<Contraction> product = choose_contraction(term, nest.loops(), summed);
+  if (!product) return std::nullopt;
+  const Exprs shared = product->shared(nest.loops());
   // A condition that both sides can see makes both zero, which keeps a skipped NaN out.
   for (const Expr& condition : term.conditions) {
-    if (!is_subset(nest.variables_in({condition}), dot.shared())) continue;
-    for (Term& side : *sides) side.conditions = united(side.conditions, {condition});
+    if (!is_subset(nest.variables_in({condition}), shared)) continue;
+    for (Term* side : {&product->left, &product->right})
+      side->conditions = united(side->conditions, {condition});
   }
-  if (!is_literal(term, invariants) || !is_subset(summed, dot.shared()))
+  if (!is_literal(term, invariants) || !is_subset(summed, shared))
     nest.emission().is_regrouped = true;
-  const Field sum = dot(nest, operand_of((*sides)[0]), operand_of((*sides)[1]));
-  return times_invariants(nest, sum, invariants, conjunction(term.conditions));
+  return times_invariants(nest, dot(nest, *product), invariants, conjunction(term.conditions));
 }
 
 }  // namespace opwright::stablehlo

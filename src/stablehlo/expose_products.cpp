@@ -7,9 +7,9 @@
 #include "analysis/access.h"
 #include "analysis/estimate.h"
 #include "analysis/simplify.h"
+#include "analysis/term.h"
 #include "ir/traverse.h"
 #include "stablehlo/nest.h"
-#include "stablehlo/term.h"
 
 namespace opwright::stablehlo {
 namespace {
@@ -74,20 +74,20 @@ std::vector<std::pair<Expr, Expr>> choices_in(const Program& program, const Comp
     }
   };
   add(stage.result, stage.updates[0].index);
-  for (const Factor& factor : factors_of({stage.updates[0].value}, variables_of(stage.loops))) {
+  for (const Factor& factor : Term::of(stage.updates[0], variables_of(stage.loops)).factors) {
     if (factor.value->op == Op::Load) add(factor.value->tensor, factor.value->args);
   }
   return choices;
 }
 
-/// Whether each of a product's three tensors ignores some loop, as in a matrix product.
-bool is_matrix_product(const Loops& loops, const Update& update) {
+/// Whether the result and each factor ignore some loop, so that no tensor need span the whole nest.
+bool has_small_tensors(const Loops& loops, const Update& update) {
   const Exprs all = variables_of(loops);
   const auto ignores_one = [&](const Exprs& expressions) {
     return variables_in(loops, expressions).size() < all.size();
   };
   return ignores_one(update.index) &&
-         std::ranges::all_of(factors_of({update.value}, all),
+         std::ranges::all_of(Term::of(update, all).factors,
                              [&](const Factor& factor) { return ignores_one({factor.value}); });
 }
 
@@ -109,12 +109,12 @@ void enumerate(Program& program, Compute& stage, const Expr& choice, const Expr&
   Substitution at({&choice, 1}, {&loop.variable, 1});
   update.index = at(update.index);
   update.value = at(update.value);
-  if (!as_integer(count) || count == 0 || !is_matrix_product(stage.loops, update)) return;
+  if (!as_integer(count) || count == 0 || !has_small_tensors(stage.loops, update)) return;
 
   // The choice's loops are now the rows, and its axis multiplies the narrower operand.
   const Exprs rows = variables_in(stage.loops, {choice});
   double narrowest = estimate(stage.loops);
-  for (const Factor& factor : factors_of({update.value}, variables_of(stage.loops))) {
+  for (const Factor& factor : Term::of(update, variables_of(stage.loops)).factors) {
     const Loops own = loops_used(stage.loops, factor.value);
     if (is_subset(rows, variables_of(own)) && own.size() > rows.size())
       narrowest = std::min(narrowest, estimate(own));
@@ -160,7 +160,7 @@ Program mask_choices(Program program) {
     if (stage.updates.size() != 1 || stage.combine != Combine::Add || !is_float(stage.init->type))
       return;
     for (const auto& [choice, count] : choices_in(program, stage)) {
-      if (!is_matrix_product(stage.loops, stage.updates[0]))
+      if (!has_small_tensors(stage.loops, stage.updates[0]))
         enumerate(program, stage, choice, count);
     }
   });

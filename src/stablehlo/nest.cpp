@@ -36,11 +36,11 @@ Nest::Nest(Emission& emission, Loops loops)
 }
 
 Exprs Nest::extents_of(const Exprs& variables) const {
-  return stablehlo::extents_of(loops_of(loops_, variables));
+  return opwright::extents_of(loops_of(loops_, variables));
 }
 
 Exprs Nest::variables_in(const Exprs& expressions) const {
-  return stablehlo::variables_in(loops_, expressions);
+  return opwright::variables_in(loops_, expressions);
 }
 
 Value Nest::aligned(const Field& field, const Exprs& variables) {

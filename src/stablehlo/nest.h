@@ -4,7 +4,7 @@
 #include <optional>
 
 #include "analysis/simplify.h"
-#include "stablehlo/variables.h"
+#include "analysis/variables.h"
 #include "stablehlo/writer.h"
 
 namespace opwright::stablehlo {

@@ -6,9 +6,9 @@
 
 #include "analysis/access.h"
 #include "analysis/estimate.h"
+#include "analysis/term.h"
+#include "analysis/variables.h"
 #include "ir/traverse.h"
-#include "stablehlo/term.h"
-#include "stablehlo/variables.h"
 
 namespace opwright::stablehlo {
 namespace {
@@ -86,7 +86,8 @@ class Sum {
     const Factor& whole = term.factors[position];
     const auto with = [&](const Expr& value, const Exprs& conditions) {
       Term addend{term.type, term.factors, joined({term.conditions, conditions})};
-      const Factors own = factors_of({value, whole.is_partial}, summed_);
+      Factors own = Term::of({{}, value}, summed_).factors;
+      for (Factor& factor : own) factor.is_partial |= whole.is_partial;
       addend.factors.insert(addend.factors.erase(addend.factors.begin() + position), own.begin(),
                             own.end());
       return addend;

@@ -4,10 +4,6 @@
 
 namespace opwright::stablehlo {
 
-Expr operand_of(const Term& side) {
-  return select(conjunction(side.conditions), side.product(), number(side.type, 0));
-}
-
 Field times_invariants(Nest& nest, const Field& sum, const Term& invariants, const Expr& mask) {
   const Exprs variables = united(sum.variables, nest.variables_in(invariants.parts()));
   Writer& writer = nest.writer();

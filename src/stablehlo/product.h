@@ -1,17 +1,13 @@
 #pragma once
 
+#include "analysis/term.h"
 #include "stablehlo/nest.h"
-#include "stablehlo/term.h"
 
 namespace opwright::stablehlo {
 
 /// The attribute of every product. A TPU would otherwise multiply in bfloat16.
 constexpr const char* kPrecision =
     "precision_config = [#stablehlo<precision HIGHEST>, #stablehlo<precision HIGHEST>]";
-
-/// An operand of a `dot_general` or a `convolution`: the product of a term's factors, or zero where
-/// a condition fails.
-Expr operand_of(const Term& side);
 
 /// A product's sum times the parts of its term that ignore the summed loops. `mask` is true where
 /// the product takes a term. A sum of none stays zero, whatever the factors are.

@@ -4,11 +4,11 @@
 #include <cmath>
 
 #include "analysis/access.h"
+#include "analysis/term.h"
 #include "ir/traverse.h"
 #include "stablehlo/order_sums.h"
 #include "stablehlo/stage.h"
 #include "stablehlo/stepwise.h"
-#include "stablehlo/term.h"
 #include "stablehlo/windows.h"
 
 namespace opwright::stablehlo {
@@ -21,7 +21,7 @@ Exprs moved_factors(const Nest& nest, const Update& update) {
   Term invariants = Term::of({update.index, update.value}, summed);
   Exprs moved;
   for (const Factor& factor : invariants.factors) {
-    if (factor.divisor()) moved.push_back(factor.divisor());
+    if (factor.divisor) moved.push_back(factor.divisor);
   }
   if (invariants.factors.size() < 3) return moved;
   const Term varying = invariants.take(summed);

@@ -14,12 +14,8 @@ namespace {
 
 constexpr std::int64_t kLongestSummedLoop = 4;
 
-bool has_scale(const Expr& value) {
-  return std::ranges::any_of(nodes_of(value), [](const Expr& e) { return e->op == Op::Scale; });
-}
-
 /// `value`, summed over the short loops that nothing else uses. Those leave `stage`.
-Expr sum_private_loops(Compute& stage, const Loops& inner, Expr value, const Operand& other) {
+Expr sum_private_loops(Compute& stage, const Loops& inner, Expr value, const Term& other) {
   for (const Loop& loop : loops_used(inner, value)) {
     const std::optional<std::int64_t> extent = constant_extent(loop);
     if (!extent || *extent > kLongestSummedLoop || other.uses(loop.variable) ||
@@ -50,11 +46,11 @@ class Factorisation {
   }
 
  private:
-  Expr store(Expr value, const Operand& other) {
+  Expr store(Expr value, const Term& other) {
     if (!product_.regroups) value = sum_private_loops(stage_, product_.inner, value, other);
     if (loads_in({value}).size() < 2) return value;
     Exprs index = stage_.updates[0].index;
-    for (const Expr& load : loads_in(other.factors))
+    for (const Expr& load : loads_in({other.product()}))
       index.insert(index.end(), load->args.begin(), load->args.end());
     return materialise(program_, "operand", in_order_of(index, loops_used(stage_.loops, value)),
                        value, stage_.span);

@@ -41,8 +41,8 @@ void count_reads(const Program& program, const Compute& stage, TensorId tensor, 
   const Facts facts(program);
   count_reads(facts, axis_loops(program, stage), {stage.init}, tensor, reads);
   if (const std::optional<MatrixProduct> product = match_product(program, stage)) {
-    for (const Operand* operand : {&product->left, &product->right, &product->outer}) {
-      const Expr value = operand->value(stage.init->type);
+    for (const Term* operand : {&product->left, &product->right, &product->outer}) {
+      const Expr value = operand->masked();
       count_reads(facts, loops_used(stage.loops, value), {value}, tensor, reads);
     }
   } else {

@@ -28,14 +28,16 @@ Loops arranged(Loops group, const Loops& order, const Expr& last) {
 
 /// The operand, or NaN where it or one of its factors is so large that the grouping matters. With
 /// the others, no term overflows, and what underflows is far below the rounding of ordinary sums.
-Expr moderate_value(const Operand& operand, DType type) {
+Expr moderate_value(const Term& operand, DType type) {
   const Expr limit = number(type, type == DType::Float32 ? 0x1p32 : 0x1p256);
-  const Expr product = operand.product(type);
+  const Expr product = operand.product();
   Expr is_moderate = le(make(Op::Abs, {product}), limit);
-  for (const Expr& factor : operand.factors) {
-    if (factor != product) is_moderate = is_moderate & le(make(Op::Abs, {factor}), limit);
+  for (const Factor& factor : operand.factors) {
+    if (factor.value != product)
+      is_moderate = is_moderate & le(make(Op::Abs, {factor.value}), limit);
   }
-  return Operand{{select(is_moderate, product, number(type, NAN))}, operand.conditions}.value(type);
+  return Term{type, {{select(is_moderate, product, number(type, NAN))}}, operand.conditions}
+      .masked();
 }
 
 /// The three nests around the multiplication, and what each costs along each loop.
@@ -47,13 +49,13 @@ class Sides {
     const DType type = write.value->type;
     // The tiles are still to be laid out, so these stand in for them, and cost the same along any
     // loop.
-    const auto pack = [&](const Operand& operand, const Loops& own) {
+    const auto pack = [&](const Term& operand, const Loops& own) {
       const Loops loops = joined(joined(product.batch, own), product.inner);
       Exprs shape;
       for (const Loop& loop : loops) shape.push_back(loop.end);
       const TensorId tile = program.declare("tile", type, shape);
       program.tensors[tile].layout.clear();
-      const Expr value = product.regroups ? moderate_value(operand, type) : operand.value(type);
+      const Expr value = product.regroups ? moderate_value(operand, type) : operand.masked();
       return Nest{loops, {{tile, variables_of(loops), value}}, nest.span};
     };
     const auto tiles_along = [&](const Loops& loops) {
@@ -63,7 +65,7 @@ class Sides {
     left = pack(product.left, product.rows);
     right = pack(product.right, product.columns);
     unpack = {joined(joined(product.batch, product.rows), product.columns), {write}, nest.span};
-    unpack.writes[0].value = product.outer.product(type);
+    unpack.writes[0].value = product.outer.product();
     unpack.writes[0].guard = conjunction(product.outer.conditions);
     for (const Loop& loop : joined(product.rows, product.inner)) {
       left_along[loop.variable] =

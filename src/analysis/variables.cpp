@@ -1,10 +1,10 @@
-#include "stablehlo/variables.h"
+#include "analysis/variables.h"
 
 #include <algorithm>
 
 #include "ir/traverse.h"
 
-namespace opwright::stablehlo {
+namespace opwright {
 
 Exprs variables_in(const Loops& loops, const Exprs& expressions) {
   Exprs variables = variables_of(loops);
@@ -69,4 +69,4 @@ std::vector<std::int64_t> positions_of(const Exprs& some, const Exprs& all) {
   return positions;
 }
 
-}  // namespace opwright::stablehlo
+}  // namespace opwright

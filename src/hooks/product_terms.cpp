@@ -1,10 +1,12 @@
-#include "analysis/product_terms.h"
+#include "hooks/product_terms.h"
 
 #include <algorithm>
 #include <optional>
 #include <ranges>
 
 #include "analysis/access.h"
+#include "analysis/contraction.h"
+#include "analysis/variables.h"
 #include "ir/sites.h"
 #include "ir/traverse.h"
 
@@ -13,9 +15,6 @@ namespace {
 
 /// Shared terms count each time they occur, so a short text can have very many.
 constexpr std::size_t kMostProducts = 1024;
-constexpr std::size_t kMostRegroupedFactors = 8;
-
-using Factors = std::pair<Expr, Expr>;
 
 bool is_boundary(const Program& program, TensorId tensor) {
   const auto lists = [&](const std::vector<TensorId>& tensors) {
@@ -143,12 +142,13 @@ class Search {
   Expr take_factors(const Expr& e) {
     if (!varies(e[0]) || !varies(e[1])) return through(e, varies(e[0]) ? 0 : 1);
     if (elements_read(e[0]) == elements_read(e[1])) return e;
-    const std::optional<Factors> factors = group({e[0], e[1]});
-    if (!factors) return e;
+    const std::optional<Contraction> grouped = group(e);
+    if (!grouped) return e;
     if (products.size() >= kMostProducts)
       throw Error(ErrorKind::Compile, "a sum holds too many matrix products to replace them");
     ProductTerm& product = products.emplace_back(place_);
-    std::tie(product.left, product.right) = *factors;
+    product.left = grouped->left.product();
+    product.right = grouped->right.product();
     return {};
   }
 
@@ -163,46 +163,30 @@ class Search {
 
   /// The factors as they are written, unless another grouping has both rows and columns and this
   /// one has not, as for `a[i, k] * b[k, j] * g[k]`.
-  std::optional<Factors> group(const Factors& written) const {
-    std::optional<Factors> best;
-    if (is_product(written)) best = written;
-    if (best && has_rows_and_columns(written)) return best;
-    const Exprs factors = flatten(Op::Mul, written.first * written.second);
-    if (factors.size() > kMostRegroupedFactors) return best;
-    const Expr one = number(written.first->type, 1);
-    // The first factor stays on the left.
-    for (unsigned right = 2; right < 1U << factors.size(); right += 2) {
-      Factors other{one, one};
-      for (std::size_t i = 0; i < factors.size(); ++i) {
-        Expr& side = (right >> i & 1U) != 0 ? other.second : other.first;
-        side = side * factors[i];
-      }
-      if (!is_product(other)) continue;
-      if (has_rows_and_columns(other)) return other;
-      if (!best) best = other;
+  std::optional<Contraction> group(const Expr& e) const {
+    Loops loops = sum_.loops;
+    loops.insert(loops.end(), place_.deeper.begin(), place_.deeper.end());
+    std::vector<Contraction> groupings = {
+        Contraction::of({e->type, {{e[0]}}}, {e->type, {{e[1]}}}, loops, summed_)};
+    const Term term = Term::of({{}, e}, [](const Expr& part) { return part->op == Op::Mul; });
+    for (const Contraction& other :
+         contractions_of(term, loops, joined({summed_, sum_.colliding}))) {
+      if (other.outer.factors.empty())
+        groupings.push_back(Contraction::of(other.left, other.right, loops, summed_));
     }
-    return best;
+    std::erase_if(groupings, [&](const Contraction& each) { return !is_product(each); });
+    if (groupings.empty()) return std::nullopt;
+    return *std::ranges::max_element(groupings, {}, &Contraction::has_rows_and_columns);
   }
 
-  bool is_product(const Factors& factors) const {
-    const Expr& left = factors.first;
-    const Expr& right = factors.second;
+  bool is_product(const Contraction& contraction) const {
+    const Expr left = contraction.left.product();
+    const Expr right = contraction.right.product();
     // Integers that read no tensor are arithmetic on indices.
     if (!is_float(left->type) && !(left->reads_memory && right->reads_memory)) return false;
-    const auto is_shared = [&](const Expr& v) { return uses(left, v) && uses(right, v); };
     return elements_read(left) != elements_read(right) &&
-           (std::ranges::any_of(summed_, is_shared) ||
+           (!contraction.shared(contraction.inner).empty() ||
             (uses_any(left, sum_.colliding) && uses_any(right, sum_.colliding)));
-  }
-
-  bool has_rows_and_columns(const Factors& factors) const {
-    const auto has_own_loop = [&](const Expr& side, const Expr& other) {
-      return std::ranges::any_of(variables_of(sum_.loops), [&](const Expr& v) {
-        return uses(side, v) && !uses(other, v) && !contains(summed_, v);
-      });
-    };
-    return has_own_loop(factors.first, factors.second) &&
-           has_own_loop(factors.second, factors.first);
   }
 
   bool varies(const Expr& e) const { return uses_any(e, summed_) || uses_any(e, sum_.colliding); }

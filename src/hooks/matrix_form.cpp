@@ -1,10 +1,11 @@
-#include "analysis/matrix_form.h"
+#include "hooks/matrix_form.h"
 
 #include <algorithm>
 #include <optional>
 
 #include "analysis/access.h"
 #include "ir/traverse.h"
+#include "transform/materialise.h"
 
 namespace opwright {
 namespace {
@@ -77,25 +78,22 @@ class Straightener {
 
 /// Gives a condition to the operands that need no further loop for it. One that tells the terms of
 /// the sum apart has to go to an operand even so. Returns whether any took it.
-bool apply_condition(const Expr& condition, const std::vector<Straight>& loops, MatrixForm& form) {
-  const auto growth = [&](const Expr& operand) {
+bool apply_condition(const Expr& condition, const std::vector<Straight>& loops, Term& left,
+                     Term& right) {
+  const auto growth = [&](const Term& operand) {
     return std::ranges::count_if(loops, [&](const Straight& each) {
       const Expr& v = each.loop.variable;
-      return !each.is_summed && uses(condition, v) && !uses(operand, v);
+      return !each.is_summed && uses(condition, v) && !operand.uses(v);
     });
   };
   const bool is_inner = std::ranges::any_of(loops, [&](const Straight& each) {
     return each.is_summed && uses(condition, each.loop.variable);
   });
-  const auto left = growth(form.left);
-  const auto right = growth(form.right);
-  const auto apply = [&](Expr& operand, Expr& mask) {
-    operand = select(condition, operand, number(operand->type, 0));
-    mask = mask & condition;
-  };
-  if (left == 0 || (is_inner && left <= right)) apply(form.left, form.left_mask);
-  if (right == 0 || (is_inner && right < left)) apply(form.right, form.right_mask);
-  return is_inner || left == 0 || right == 0;
+  const auto on_left = growth(left);
+  const auto on_right = growth(right);
+  if (on_left == 0 || (is_inner && on_left <= on_right)) left.conditions.push_back(condition);
+  if (on_right == 0 || (is_inner && on_right < on_left)) right.conditions.push_back(condition);
+  return is_inner || on_left == 0 || on_right == 0;
 }
 
 /// In the order in which two operands' axes use them, so that an operand that is an array already
@@ -104,9 +102,13 @@ void order_by(const Expr& first, const Expr& second, Loops& loops) {
   Exprs index;
   for (const Expr& load : loads_in({first, second}))
     index.insert(index.end(), load->args.begin(), load->args.end());
-  std::ranges::stable_sort(loops, {}, [&](const Loop& loop) {
-    return std::ranges::find_if(index, [&](const Expr& e) { return uses(e, loop.variable); });
-  });
+  loops = in_order_of(index, std::move(loops));
+}
+
+MatrixForm refusal(const char* obstacle) {
+  MatrixForm form;
+  form.obstacle = obstacle;
+  return form;
 }
 
 bool collides_by_data(const Sum& sum, const ProductTerm& term, const Exprs& summed) {
@@ -124,40 +126,41 @@ MatrixForm matrix_form(const Program& program, const Sum& sum, const ProductTerm
     loops.push_back(loop);
     summed.push_back(loop.variable);
   }
-  if (!is_float(term.left->type)) return {.obstacle = "its operands are integers"};
+  if (!is_float(term.left->type)) return refusal("its operands are integers");
   if (collides_by_data(sum, term, summed))
-    return {.obstacle = "data decides which of its terms are added together"};
+    return refusal("data decides which of its terms are added together");
   const Straightener straighten(program, loops, summed);
-  if (straighten.sums_ragged) return {.obstacle = kRagged};
+  if (straighten.sums_ragged) return refusal(kRagged);
 
-  MatrixForm form{.left = straighten(term.left),
-                  .right = straighten(term.right),
-                  .condition = boolean(true),
-                  .around = straighten.around};
+  Term left{term.left->type, {{straighten(term.left)}}};
+  Term right{term.left->type, {{straighten(term.right)}}};
   Exprs of_total;
+  Expr is_read = boolean(true);
   for (const Exprs* conditions : {&term.conditions, &straighten.conditions}) {
     for (const Expr& condition : *conditions) {
       const Expr straight = straighten(condition);
-      if (!apply_condition(straight, straighten.straight, form)) of_total.push_back(straight);
-      if (!uses_any(condition, summed)) form.condition = form.condition & condition;
+      if (!apply_condition(straight, straighten.straight, left, right))
+        of_total.push_back(straight);
+      if (!uses_any(condition, summed)) is_read = is_read & condition;
     }
   }
+  Loops own;
+  Exprs inner;
   ExprMap<Expr> positions;
   for (const auto& [loop, position, is_summed, is_ragged] : straighten.straight) {
-    const bool left = uses(form.left, loop.variable);
-    const bool right = uses(form.right, loop.variable);
-    if (!is_summed && !left && !right) {
+    if (!is_summed && !left.uses(loop.variable) && !right.uses(loop.variable)) {
       std::erase_if(of_total, [&v = loop.variable](const Expr& e) { return uses(e, v); });
       continue;
     }
-    if (is_ragged) return {.obstacle = kRagged};
-    Loops& group = left && right ? form.batch : left ? form.rows : form.columns;
-    (is_summed ? form.inner : group).push_back(loop);
+    if (is_ragged) return refusal(kRagged);
+    own.push_back(loop);
+    if (is_summed) inner.push_back(loop.variable);
     positions[loop.variable] = position;
   }
-  form.total_mask = conjunction(of_total);
+  MatrixForm form{Contraction::of(left, right, own, inner), {}, is_read, straighten.around};
+  form.outer.conditions = of_total;
   for (Loops* group : {&form.batch, &form.rows, &form.inner, &form.columns})
-    order_by(straighten(term.right), straighten(term.left), *group);
+    order_by(right.product(), left.product(), *group);
   for (const Loops* group : {&form.batch, &form.rows, &form.columns}) {
     for (const Loop& loop : *group) form.index.push_back(positions.at(loop.variable));
   }

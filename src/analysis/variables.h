@@ -5,7 +5,7 @@
 #include "ir/program.h"
 
 /// Lists of loop variables, as sets that keep their order: the order of a tensor's axes.
-namespace opwright::stablehlo {
+namespace opwright {
 
 /// Those of the loops' variables that any of `expressions` uses.
 Exprs variables_in(const Loops& loops, const Exprs& expressions);
@@ -23,4 +23,4 @@ bool is_subset(const Exprs& some, const Exprs& all);
 /// Where each of `some` stands in `all`.
 std::vector<std::int64_t> positions_of(const Exprs& some, const Exprs& all);
 
-}  // namespace opwright::stablehlo
+}  // namespace opwright
