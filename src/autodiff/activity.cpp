@@ -41,4 +41,15 @@ bool Activity::of(const Expr& e) {
   return expressions_[e] = active;
 }
 
+std::vector<bool> dependents_of(const Program& program, std::span<const TensorId> inputs) {
+  std::vector<bool> marks(program.tensors.size());
+  for (const TensorId input : inputs) marks[input] = true;
+  for (const Stage& stage : program.stages) {
+    const bool depends = std::ranges::any_of(tensors_read(program, stage),
+                                             [&](TensorId read) { return marks[read]; });
+    for (const TensorId result : results_of(stage)) marks[result] = depends;
+  }
+  return marks;
+}
+
 }  // namespace opwright

@@ -22,4 +22,7 @@ class Activity {
   ExprMap<bool> expressions_;
 };
 
+/// Marks `inputs`, and the tensors that are computed from them in any way.
+std::vector<bool> dependents_of(const Program& program, std::span<const TensorId> inputs);
+
 }  // namespace opwright

@@ -9,7 +9,7 @@
 
 #include "analysis/access.h"
 #include "analysis/polynomial.h"
-#include "autodiff/residuals.h"
+#include "autodiff/activity.h"
 #include "ir/evaluate.h"
 #include "ir/sites.h"
 #include "ir/traverse.h"

@@ -10,7 +10,7 @@ namespace opwright {
 /// For each input, whether the program reads an element of it.
 std::vector<bool> inputs_read(const Program& program);
 
-/// The elements that a backward half loads from the op's inputs, as tensors of their own. A
+/// The elements that a backward pass loads from the op's inputs, as tensors of their own. A
 /// pullback that saves those need not save a table of which it reads a few rows:
 ///
 ///     d_w[j] += d_y[b, d] * table[ids[j], d]   ->   gather:    saved[j, d] = table[ids[j], d]
@@ -44,7 +44,7 @@ class Footprints {
   std::vector<bool> is_read_;
   /// By tensor.
   std::vector<bool> is_saved_whole_;
-  /// Shared, so that equal footprints are equal expressions, in every backward half of the op.
+  /// Shared, so that equal footprints are equal expressions, in every backward pass of the op.
   Exprs axes_;
   std::vector<Footprint> footprints_;
 };

@@ -8,7 +8,6 @@
 
 #include "analysis/access.h"
 #include "autodiff/adjoint.h"
-#include "autodiff/winners.h"
 #include "ir/sites.h"
 #include "ir/traverse.h"
 
@@ -35,10 +34,8 @@ bool scatters_by_data(const Contribution& contribution) {
 
 class Reversal {
  public:
-  Reversal(Program& program, std::span<const TensorId> sources)
-      : program_(program),
-        activity_(program, sources),
-        winners_(find_winners(program, activity_)) {}
+  explicit Reversal(Linearisation& linear)
+      : program_(linear.program), activity_(linear.activity), winners_(linear.winners) {}
 
   void seed(TensorId result, TensorId cotangent, bool may_be_dead = false) {
     const Tensor& tensor = program_.tensors[result];
@@ -161,16 +158,22 @@ class Reversal {
   }
 
   Program& program_;
-  Activity activity_;
-  std::map<TensorId, Winners> winners_;
+  Activity& activity_;
+  const std::map<TensorId, Winners>& winners_;
   std::map<TensorId, std::vector<Contribution>> pending_;
 };
 
 }  // namespace
 
-Program differentiate_reverse(Program program, std::span<const TensorId> sources,
-                              std::span<const std::optional<TensorId>> cotangents) {
-  Reversal reversal(program, sources);
+Linearisation::Linearisation(Program primal, std::span<const TensorId> inputs)
+    : program(std::move(primal)),
+      sources(inputs.begin(), inputs.end()),
+      activity(program, sources),
+      winners(find_winners(program, activity)) {}
+
+Program transpose(Linearisation linear, std::span<const std::optional<TensorId>> cotangents) {
+  Program& program = linear.program;
+  Reversal reversal(linear);
   for (std::size_t i = 0; i < cotangents.size(); ++i) {
     if (const std::optional<TensorId> cotangent = cotangents[i]) {
       program.tensors[*cotangent].is_derivative = true;
@@ -180,7 +183,7 @@ Program differentiate_reverse(Program program, std::span<const TensorId> sources
   reversal.run();
 
   std::vector<TensorId> gradients;
-  for (const TensorId source : sources) {
+  for (const TensorId source : linear.sources) {
     const TensorId sum = reversal.collect(source);
     const Tensor tensor = program.tensors[sum];
     const DType dtype = program.tensors[source].dtype;
@@ -194,7 +197,12 @@ Program differentiate_reverse(Program program, std::span<const TensorId> sources
   program.results.insert(program.results.end(), gradients.begin(), gradients.end());
   program = prune(std::move(program));
   program.results = std::move(gradients);
-  return program;
+  return std::move(program);
+}
+
+Program differentiate_reverse(Program program, std::span<const TensorId> sources,
+                              std::span<const std::optional<TensorId>> cotangents) {
+  return transpose({std::move(program), sources}, cotangents);
 }
 
 }  // namespace opwright

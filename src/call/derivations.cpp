@@ -7,7 +7,7 @@
 
 #include "autodiff/forward.h"
 #include "autodiff/reverse.h"
-#include "call/scalar_sources.h"
+#include "autodiff/scalar_sources.h"
 #include "call/stand_ins.h"
 #include "call/variant.h"
 #include "compile/pipeline.h"
@@ -94,8 +94,8 @@ void check_step(const Signature& signature, const Derivation& step) {
   for (const int operand : step.operands) {
     const Parameter& parameter = signature.parameters[operand];
     if (parameter.kind == ParameterKind::Tensor) continue;
-    if (parameter.kind == ParameterKind::Float && step.kind == Derivation::Kind::Adjoint &&
-        step.sparse.empty())
+    if (parameter.kind == ParameterKind::Float && step.sparse.empty() &&
+        (step.kind == Derivation::Kind::Adjoint || step.kind == Derivation::Kind::Stash))
       continue;
     throw Error(ErrorKind::Type,
                 fmt::format("`{}` of `{}` is a run-time scalar, so it {}; declare it a `Tensor`",
@@ -106,15 +106,17 @@ void check_step(const Signature& signature, const Derivation& step) {
   }
 }
 
-/// Checks that a tangent or a cotangent has the shape of its primal, and that both are floats.
-void match(Program& program, TensorId derivative, TensorId primal, const Span& span) {
-  const Tensor& given = program.tensors[derivative];
+void require_float(const Tensor& tensor, const Span& span) {
+  if (is_float(tensor.dtype)) return;
+  throw Error(ErrorKind::Type,
+              fmt::format("`{}` has no derivative: it is {}", tensor.name, name_of(tensor.dtype)),
+              span);
+}
+
+/// Checks that a tangent or a cotangent is a float tensor with the shape of its primal.
+void check_seed(Program& program, TensorId seed, TensorId primal, const Span& span) {
+  const Tensor& given = program.tensors[seed];
   const Tensor& wanted = program.tensors[primal];
-  if (!is_float(wanted.dtype)) {
-    throw Error(ErrorKind::Type,
-                fmt::format("`{}` has no derivative: it is {}", wanted.name, name_of(wanted.dtype)),
-                span);
-  }
   if (!is_float(given.dtype) || given.shape.size() != wanted.shape.size()) {
     throw Error(
         is_float(given.dtype) ? ErrorKind::Value : ErrorKind::Type,
@@ -137,68 +139,23 @@ std::vector<TensorId> inputs_of(const Header& header, const std::vector<int>& op
   return inputs;
 }
 
-/// Removes the operands that `base` does not have.
-std::vector<TensorId> take_seeds(Header& header, const Dispatcher& base) {
+Program trace_seeded(const Dispatcher& base, const Derivation& step, Header header,
+                     Specialisation& sizes) {
   const std::size_t count = base.signature().parameters.size();
   std::vector<TensorId> seeds;
-  for (const Binding& binding : std::span(header.bindings).subspan(count)) {
+  for (const Binding& binding : std::span(header.bindings).subspan(count))
     seeds.push_back(std::get<TensorId>(binding));
-  }
   header.bindings.resize(count);
-  return seeds;
+  const std::vector<CallOperand> operands = operands_of(header);
+  return trace_derivative(base.signature(), base.tracer()(std::move(header), sizes).program,
+                          operands, step, seeds, sizes);
 }
 
-/// What an adjoint differentiates by, for each of its operands.
-std::vector<TensorId> sources_of(Program& program, const std::vector<Binding>& bindings,
-                                 const std::vector<int>& operands, const Span& span) {
-  std::vector<TensorId> sources;
-  for (const int operand : operands) {
-    const auto* scalar = std::get_if<Expr>(&bindings[operand]);
-    sources.push_back(scalar != nullptr ? hold_in_tensor(program, *scalar, span)
-                                        : std::get<TensorId>(bindings[operand]));
-  }
-  return sources;
-}
-
-Program trace_adjoint(const Dispatcher& base, const Derivation& step, Header header,
-                      Specialisation& sizes) {
-  const Span& span = base.signature().span;
-  const std::vector<TensorId> cotangents = take_seeds(header, base);
-  const std::vector<Binding> bindings = header.bindings;
-  Program program = base.tracer()(std::move(header), sizes).program;
-  if (!step.results.empty() && step.results.back() >= std::ssize(program.results)) {
-    throw Error(ErrorKind::Value,
-                fmt::format("`{}` has no result {}", base.signature().name, step.results.back()));
-  }
-  for (const int operand : step.operands) {
-    if (const auto* source = std::get_if<TensorId>(&bindings[operand]))
-      match(program, *source, *source, span);
-    if (const auto* scalar = std::get_if<Expr>(&bindings[operand]))
-      require_gradient(program, *scalar);
-  }
-  std::vector<std::optional<TensorId>> seeds(program.results.size());
-  for (std::size_t i = 0; i < cotangents.size(); ++i) {
-    seeds[step.results[i]] = cotangents[i];
-    match(program, cotangents[i], program.results[step.results[i]], span);
-  }
-  program = prepare(std::move(program), sizes);
-  const std::vector<TensorId> sources = sources_of(program, bindings, step.operands, span);
-  return differentiate_reverse(std::move(program), sources, seeds);
-}
-
-Program trace_tangent(const Dispatcher& base, const Derivation& step, Header header,
-                      Specialisation& sizes) {
-  const std::vector<TensorId> tangents = take_seeds(header, base);
-  const std::vector<TensorId> sources = inputs_of(header, step.operands);
-  Program program = base.tracer()(std::move(header), sizes).program;
-  for (std::size_t i = 0; i < sources.size(); ++i) {
-    match(program, tangents[i], sources[i], base.signature().span);
-  }
-  const auto count = std::ssize(program.results);
-  program = differentiate_forward(prepare(std::move(program), sizes), sources, tangents);
-  program.results.erase(program.results.begin(), program.results.begin() + count);
-  std::erase_if(program.results,
-                [&](TensorId result) { return !is_float(program.tensors[result].dtype); });
+/// A tangent that is an op gives only the tangents, and only those of floats.
+Program without_primals(Program program) {
+  std::vector<TensorId>& results = program.results;
+  results.erase(results.begin(), results.begin() + (std::ssize(results) / 2));
+  std::erase_if(results, [&](TensorId result) { return !is_float(program.tensors[result].dtype); });
   return program;
 }
 
@@ -224,8 +181,9 @@ Program trace_stash(const Dispatcher& base, Header header, Specialisation& sizes
 Program trace_step(const Dispatcher& base, const Derivation& step, Header header,
                    Specialisation& sizes) {
   switch (step.kind) {
-    case Derivation::Kind::Adjoint: return trace_adjoint(base, step, std::move(header), sizes);
-    case Derivation::Kind::Tangent: return trace_tangent(base, step, std::move(header), sizes);
+    case Derivation::Kind::Adjoint: return trace_seeded(base, step, std::move(header), sizes);
+    case Derivation::Kind::Tangent:
+      return without_primals(trace_seeded(base, step, std::move(header), sizes));
     case Derivation::Kind::Stash: return trace_stash(base, std::move(header), sizes);
     case Derivation::Kind::Resume:
       header.bindings.pop_back();
@@ -236,6 +194,62 @@ Program trace_step(const Dispatcher& base, const Derivation& step, Header header
 }
 
 }  // namespace
+
+void check_sources(const Signature& signature, const Program& elaborated,
+                   std::span<const CallOperand> operands, const Derivation& step) {
+  for (const int position : step.operands) {
+    const CallOperand& source = operands[position];
+    if (source.scalar) {
+      require_gradient(elaborated, source.scalar);
+    } else {
+      require_float(elaborated.tensors[elaborated.inputs[source.input]], signature.span);
+    }
+  }
+}
+
+void check_results(const Signature& signature, const Program& program,
+                   std::span<const int> results) {
+  for (const int result : results) {
+    if (result >= std::ssize(program.results))
+      throw Error(ErrorKind::Value, fmt::format("`{}` has no result {}", signature.name, result));
+    require_float(program.tensors[program.results[result]], signature.span);
+  }
+}
+
+std::vector<TensorId> sources_of(Program& program, std::span<const CallOperand> operands,
+                                 const Derivation& step) {
+  std::vector<TensorId> sources;
+  for (const int position : step.operands) {
+    const CallOperand& source = operands[position];
+    sources.push_back(source.scalar ? hold_in_tensor(program, source.scalar)
+                                    : program.inputs[source.input]);
+  }
+  return sources;
+}
+
+Program differentiate(Program program, std::span<const CallOperand> operands,
+                      const Derivation& step, std::span<const TensorId> seeds) {
+  const std::vector<TensorId> sources = sources_of(program, operands, step);
+  if (step.kind == Derivation::Kind::Tangent)
+    return differentiate_forward(std::move(program), sources, seeds);
+  std::vector<std::optional<TensorId>> cotangents(program.results.size());
+  for (std::size_t i = 0; i < seeds.size(); ++i) cotangents[step.results[i]] = seeds[i];
+  return prune(differentiate_reverse(std::move(program), sources, cotangents));
+}
+
+Program trace_derivative(const Signature& signature, Program elaborated,
+                         std::span<const CallOperand> operands, const Derivation& step,
+                         std::span<const TensorId> seeds, Specialisation& sizes) {
+  check_results(signature, elaborated, step.results);
+  check_sources(signature, elaborated, operands, step);
+  for (std::size_t i = 0; i < seeds.size(); ++i) {
+    const TensorId primal = step.kind == Derivation::Kind::Tangent
+                                ? elaborated.inputs[operands[step.operands[i]].input]
+                                : elaborated.results[step.results[i]];
+    check_seed(elaborated, seeds[i], primal, signature.span);
+  }
+  return differentiate(prepare(std::move(elaborated), sizes), operands, step, seeds);
+}
 
 TensorId input_of(const Header& header, int operand) {
   return std::get<TensorId>(header.bindings[operand]);

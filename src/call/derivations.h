@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -18,16 +19,39 @@ struct Slot {
   int length = 0;   ///< List
 };
 
-/// One step from a bound op to another. See the methods of `BoundOp`.
+/// A derivative of an op, or another step from one op to a new one. Whoever asks for a derivative,
+/// in whatever language, does so by one of these. `BoundOp`'s methods say what each kind means.
 struct Derivation {
   enum class Kind : std::uint8_t { Adjoint, Tangent, Batch, Stash, Resume };
 
   Kind kind = Kind::Adjoint;
+  /// As `operands_of` numbers them. Each list is ascending.
   std::vector<int> operands;
   std::vector<int> results;  ///< Adjoint
   std::vector<int> sparse;   ///< Adjoint
   std::vector<int> unread;   ///< Adjoint, Tangent
 };
+
+/// These throw unless what `step` differentiates by, or seeds, has a derivative.
+void check_sources(const Signature& signature, const Program& elaborated,
+                   std::span<const CallOperand> operands, const Derivation& step);
+void check_results(const Signature& signature, const Program& program,
+                   std::span<const int> results);
+
+/// The tensors that `step` differentiates by. The program gains one for each scalar.
+std::vector<TensorId> sources_of(Program& program, std::span<const CallOperand> operands,
+                                 const Derivation& step);
+
+/// An adjoint or a tangent, as `autodiff` gives them. `seeds` are inputs: the cotangent of each of
+/// `step.results`, or the tangent of each of `step.operands`.
+Program differentiate(Program program, std::span<const CallOperand> operands,
+                      const Derivation& step, std::span<const TensorId> seeds);
+
+/// The same for a derivative that is an op of its own, whose seeds have sizes of their own. It
+/// checks all that it is given, and prepares the program.
+Program trace_derivative(const Signature& signature, Program elaborated,
+                         std::span<const CallOperand> operands, const Derivation& step,
+                         std::span<const TensorId> seeds, Specialisation& sizes);
 
 // Flat operators: each parameter is one operand of a `BoundOp`.
 

@@ -75,8 +75,8 @@ Executable::Executable(Program program, Engine engine) : program_(std::move(prog
 Executable::~Executable() = default;
 
 Results Executable::run(const Context& context, std::span<const Scalar> symbols,
-                        std::span<const Array* const> inputs) const {
-  return run(context, symbols, inputs, shapes_of(program_, program_.results, symbols));
+                        std::span<const Array* const> inputs, const Allocate& allocate) const {
+  return run(context, symbols, inputs, shapes_of(program_, program_.results, symbols), allocate);
 }
 
 Results Executable::run(const Context& context, std::span<const Scalar> symbols,

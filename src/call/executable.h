@@ -31,7 +31,7 @@ class Executable {
               std::span<const Array* const> inputs, const Shapes& shapes,
               const Allocate& allocate = {}) const;
   Results run(const Context& context, std::span<const Scalar> symbols,
-              std::span<const Array* const> inputs) const;
+              std::span<const Array* const> inputs, const Allocate& allocate = {}) const;
 
  private:
   Program program_;

@@ -2,9 +2,8 @@
 
 #include <algorithm>
 
-#include "call/halves.h"
-#include "call/sources.h"
-#include "call/variant.h"
+#include "call/derivatives.h"
+#include "call/reverse_call.h"
 #include "compile/pipeline.h"
 #include "cpu/llvm/compile.h"
 #include "cpu/schedule/choose.h"
@@ -38,16 +37,16 @@ std::string explain_half(std::string_view title, const Program& half, const Prog
 
 std::string Operator::explain(const Arguments& arguments,
                               const std::optional<GradientRequest>& request) const {
-  const Invocation invocation(signature(), arguments);
-  const std::shared_ptr<Variant> variant = state_->find(arguments, invocation)->variant;
-  const Program& program = variant->program(Engine::Compiled);
-  const Program& written = variant->program(Engine::Interpreter);
-  if (!request) return explain_half("forward", program, written, invocation.symbols);
-  const Halves halves(program,
-                      choose_sources(signature(), program, invocation.owners, request->parameters));
-  const Program backward = halves.backward();
-  return explain_half("forward", halves.forward(), written, invocation.symbols) +
-         explain_half("backward", backward, backward, invocation.symbols);
+  const DispatchedCall call(*this, arguments, {});
+  const std::span<const Scalar> symbols = call.invocation.symbols;
+  const Program& written = call.variant().program(Engine::Interpreter);
+  if (!request) return explain_half("forward", call.program(), written, symbols);
+  const ReverseCall reverse(
+      call, {.operands = choose_operands(signature(), written, call.variant().operands(),
+                                         request->parameters)});
+  const Program backward = reverse.mode().backward(reverse.mode().all_cotangents());
+  return explain_half("forward", reverse.mode().forward(), written, symbols) +
+         explain_half("backward", backward, backward, symbols);
 }
 
 }  // namespace opwright

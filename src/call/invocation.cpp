@@ -157,7 +157,6 @@ Invocation::Invocation(const Signature& signature, const Arguments& arguments, c
     key.push_back(std::ssize(arrays));
     for (const Array& array : arrays) {
       inputs.emplace_back(array).describe(key);
-      owners.push_back(p);
       for (const std::int64_t size : array.shape) symbols.push_back({.integer = size});
     }
     if (is_scalar(parameter.kind)) {
@@ -215,6 +214,22 @@ Header declare_call(const Signature& signature, const Arguments& arguments,
     }
   }
   return header;
+}
+
+std::vector<CallOperand> operands_of(const Header& header) {
+  const std::vector<TensorId>& inputs = header.program.inputs;
+  std::vector<CallOperand> operands;
+  for (int p = 0; p < std::ssize(header.bindings); ++p) {
+    const auto add = [&](TensorId tensor) {
+      operands.push_back(
+          {p, static_cast<std::size_t>(std::ranges::find(inputs, tensor) - inputs.begin())});
+    };
+    match(
+        header.bindings[p], [](const Attribute&) {}, add,
+        [&](const std::vector<TensorId>& list) { std::ranges::for_each(list, add); },
+        [&](const Expr& scalar) { operands.push_back({.parameter = p, .scalar = scalar}); });
+  }
+  return operands;
 }
 
 }  // namespace opwright

@@ -42,8 +42,6 @@ struct Invocation {
   /// Each input's sizes and each run-time scalar, in the order of the parameters.
   std::vector<Scalar> symbols;
   std::vector<Input> inputs;
-  /// For each input, the index of its parameter.
-  std::vector<int> owners;
   /// Null if the call has no hooks.
   const Interest* interest = nullptr;
 
@@ -61,5 +59,17 @@ struct Header {
 
 Header declare_call(const Signature& signature, const Arguments& arguments,
                     const Invocation& invocation);
+
+/// A tensor or a run-time scalar of a call. They are numbered in the order of the parameters, with
+/// lists spread out and absent tensors left out.
+struct CallOperand {
+  int parameter = 0;
+  /// A tensor's position among the program's inputs.
+  std::size_t input = 0;
+  /// Set only for a scalar.
+  Expr scalar;
+};
+
+std::vector<CallOperand> operands_of(const Header& header);
 
 }  // namespace opwright

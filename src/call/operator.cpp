@@ -1,7 +1,7 @@
 #include "call/operator.h"
 
 #include "call/annotations.h"
-#include "call/variant.h"
+#include "call/dispatched_call.h"
 #include "hooks/mark_products.h"
 #include "ir/sites.h"
 
@@ -30,19 +30,11 @@ const Lineage& Operator::lineage() const {
 
 Results Operator::call(const Arguments& arguments, const Context& context,
                        const Allocate& allocate) const {
-  const Invocation invocation(signature(), arguments, context.hooks);
-  const std::shared_ptr<const Dispatch> dispatch = state_->find(arguments, invocation);
-  Variant& variant = *dispatch->variant;
-  const Executable& executable = variant.executable(
-      key_for(Purpose::Call), context.engine, [&] { return variant.program(context.engine); });
-  Results results =
-      executable.run(context, invocation.symbols, invocation.arrays(), dispatch->shapes, allocate);
-  results.is_tuple = variant.returns_tuple();
-  return results;
+  return DispatchedCall(*this, arguments, context).run(allocate);
 }
 
-std::size_t Operator::result_count(const Arguments& arguments, const Hooks& hooks) const {
-  return state_->find(arguments, Invocation(signature(), arguments, hooks))->shapes.size();
+std::size_t Operator::result_count(const Arguments& arguments) const {
+  return DispatchedCall(*this, arguments, {}).dispatch->shapes.size();
 }
 
 std::vector<Operator> parse_operators(Source source) {

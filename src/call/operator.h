@@ -33,7 +33,7 @@ struct Gradients {
   std::int64_t arithmetic = 0;
 };
 
-/// The backward half of one call. It owns what it reads, but for immutable arguments, and keeps the
+/// The backward pass of one call. It owns what it reads, but for immutable arguments, and keeps the
 /// call's context wherever it runs.
 class Pullback {
  public:
@@ -64,13 +64,13 @@ class Operator {
 
   const Signature& signature() const;
   const Lineage& lineage() const;
-  /// For the driver's own use.
+  /// For the core's own use.
   State& state() const { return *state_; }
 
   /// Compiled code puts the results where `allocate` says, if it is given.
   Results call(const Arguments& arguments, const Context& context = {},
                const Allocate& allocate = {}) const;
-  std::size_t result_count(const Arguments& arguments, const Hooks& hooks = {}) const;
+  std::size_t result_count(const Arguments& arguments) const;
 
   std::pair<Results, Pullback> vjp(const Arguments& arguments, const GradientRequest& request,
                                    const Context& context = {}) const;
@@ -85,7 +85,7 @@ class Operator {
   /// attributes. It returns a tuple of the gradients, one for each tensor of `parameters`.
   Operator adjoint(const std::optional<std::vector<int>>& parameters) const;
 
-  /// How the call is compiled; with a request, how its forward and backward halves are.
+  /// How the call is compiled; with a request, how its forward and backward passes are.
   std::string explain(const Arguments& arguments,
                       const std::optional<GradientRequest>& request) const;
 

@@ -5,7 +5,6 @@
 #include <ranges>
 
 #include "cache/cached_passes.h"
-#include "call/halves.h"
 
 namespace opwright {
 namespace {
@@ -15,7 +14,8 @@ constexpr std::size_t kMostRecentSizes = 256;
 
 }  // namespace
 
-Variant::Variant(const Tracer& trace, Header header, std::span<const Scalar> symbols) {
+Variant::Variant(const Tracer& trace, Header header, std::span<const Scalar> symbols)
+    : operands_(operands_of(header)) {
   Specialisation sizes(header.program.symbols, symbols);
   Elaboration elaboration = trace(std::move(header), sizes);
   elaborated_ = std::move(elaboration.program);
@@ -27,33 +27,19 @@ const Program& Variant::program(Engine engine) const {
   return engine == Engine::Interpreter ? elaborated_ : prepared_.program;
 }
 
-const Executable& Variant::executable(Words key, Engine engine,
-                                      const std::function<Program()>& derive) {
-  key.push_back(static_cast<std::int64_t>(engine));
-  {
+const void* Variant::find_or_make(const Words& key,
+                                  const std::function<std::shared_ptr<const void>()>& make) {
+  const auto find = [&] {
     const auto reading = lock_tables();
-    if (const auto found = executables_.find(key); found != executables_.end())
-      return found->second;
-  }
+    const auto found = memoised_.find(key);
+    return found == memoised_.end() ? nullptr : found->second.get();
+  };
+  if (const void* known = find()) return known;
   const auto compiling = lock_compiler();
-  if (const auto found = executables_.find(key); found != executables_.end()) return found->second;
-  std::map<Words, Executable> made;
-  made.try_emplace(key, derive(), engine);
+  if (const void* known = find()) return known;
+  std::shared_ptr<const void> made = make();
   const auto writing = lock_tables();
-  return executables_.insert(made.extract(key)).position->second;
-}
-
-const Halves& Variant::halves(const std::vector<TensorId>& sources, Engine engine) {
-  Words key(sources.begin(), sources.end());
-  key.push_back(static_cast<std::int64_t>(engine));
-  {
-    const auto reading = lock_tables();
-    if (const auto found = halves_.find(key); found != halves_.end()) return *found->second;
-  }
-  const auto compiling = lock_compiler();
-  auto made = std::make_shared<const Halves>(program(engine), sources);
-  const auto writing = lock_tables();
-  return *halves_.try_emplace(std::move(key), std::move(made)).first->second;
+  return memoised_.emplace(key, std::move(made)).first->second.get();
 }
 
 std::shared_ptr<Variant> Dispatcher::search(const Invocation& invocation) {

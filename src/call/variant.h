@@ -12,17 +12,8 @@
 
 namespace opwright {
 
-class Halves;
-
 /// Elaborates an op, or an op derived from one, for a call.
 using Tracer = std::function<Elaboration(Header header, Specialisation& sizes)>;
-
-enum class Purpose : std::uint8_t { Call, Forward, Backward, Tangent, Rows, Gather };
-
-/// The start of the key of an executable.
-inline Words key_for(Purpose purpose) {
-  return {static_cast<std::int64_t>(purpose)};
-}
 
 /// An op elaborated for one key, and for the sizes that meet its conditions.
 class Variant {
@@ -34,17 +25,25 @@ class Variant {
   /// What `engine` starts from.
   const Program& program(Engine engine) const;
 
-  /// The executable that `key` names, made from `derive` the first time.
-  const Executable& executable(Words key, Engine engine, const std::function<Program()>& derive);
-  /// Reverse mode by `sources`, of what `engine` starts from.
-  const Halves& halves(const std::vector<TensorId>& sources, Engine engine);
+  const std::vector<CallOperand>& operands() const { return operands_; }
+
+  /// What `make` gave the first time, which lives as long as the variant. One key has one type.
+  template <typename Make>
+  const auto& memoise(const Words& key, const Make& make) {
+    using Value = decltype(make());
+    const auto erased = [&] { return std::shared_ptr<const void>(new Value(make())); };
+    return *static_cast<const Value*>(find_or_make(key, erased));
+  }
 
  private:
+  const void* find_or_make(const Words& key,
+                           const std::function<std::shared_ptr<const void>()>& make);
+
+  std::vector<CallOperand> operands_;
   Program elaborated_;
   SpecialisedProgram prepared_;
   bool returns_tuple_ = false;
-  std::map<Words, Executable> executables_;
-  std::map<Words, std::shared_ptr<const Halves>> halves_;
+  std::map<Words, std::shared_ptr<const void>> memoised_;
 };
 
 /// What a call with certain sizes needs.

@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "call/sources.h"
+#include "call/derivatives.h"
 #include "export/coverage.h"
 #include "export/embedded_runtime.h"
 #include "export/header.h"
@@ -108,8 +108,11 @@ ExportedLibrary export_library(const Operator& op, const ExportRequest& request)
   const Program& program = coverage.ways[0].classes[0].prepared.program;
   const auto is_differentiable = [&](TensorId id) { return is_float(program.tensors[id].dtype); };
   std::vector<TensorId> sources;
-  if (request.has_gradients && std::ranges::any_of(program.results, is_differentiable))
-    sources = choose_sources(signature, program, invocation.owners, request.wrt);
+  if (request.has_gradients && std::ranges::any_of(program.results, is_differentiable)) {
+    const std::vector<CallOperand> operands = operands_of(header);
+    for (const int source : choose_operands(signature, program, operands, request.wrt))
+      sources.push_back(program.inputs[operands[source].input]);
+  }
   const Interface interface =
       interface_of(request.name.empty() ? signature.name : request.name, header, program, sources);
 

@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "call/halves.h"
+#include "autodiff/reverse_mode.h"
 #include "compile/back_end.h"
 #include "compile/pipeline.h"
 #include "cpu/llvm/archive.h"
@@ -123,14 +123,8 @@ class Members {
 
 /// The backward pass that takes a row-major cotangent for each float result, and no residuals.
 Program gradients_of(const Program& program, const std::vector<TensorId>& sources) {
-  std::vector<std::optional<Input>> cotangents;
-  for (const TensorId result : program.results) {
-    const Tensor& tensor = program.tensors[result];
-    cotangents.emplace_back();
-    if (is_float(tensor.dtype))
-      cotangents.back().emplace(dense_array({}, tensor.dtype, Words(tensor.shape.size(), 1)));
-  }
-  return Halves(program, sources).whole(cotangents);
+  const ReverseMode mode(program, sources);
+  return mode.fused(mode.all_cotangents());
 }
 
 }  // namespace

@@ -7,7 +7,7 @@
 #include <unordered_map>
 #include <utility>
 
-#include "call/derivations.h"
+#include "call/derivatives.h"
 #include "call/stand_ins.h"
 #include "hosts/float_modes.h"
 #include "hosts/kernel_clock.h"
@@ -21,8 +21,8 @@ struct BoundOp::State {
   std::string text;
   Operator flat;
   std::optional<BoundOp> parent;
-  /// Set for an op that fills a stash, and shared by the adjoints that resume from it.
-  std::shared_ptr<const Stasher> stasher;
+  /// For an adjoint that resumes: the op whose variants fill its stashes.
+  std::optional<BoundOp> stashed;
   Hooks hooks;
   /// Set if there are hooks: the op without them.
   std::optional<BoundOp> unhooked;
@@ -117,15 +117,6 @@ bool ends_with(const Description& description, Derivation::Kind kind) {
   return !description.derivations.empty() && description.derivations.back().kind == kind;
 }
 
-/// Whether the op is a dense adjoint by tensors alone, which is all that a pullback computes.
-bool can_resume(const BoundOp& op) {
-  if (!ends_with(op.description(), Derivation::Kind::Adjoint)) return false;
-  const auto is_tensor = [&](int operand) {
-    return op.flat().signature().parameters[operand].kind == ParameterKind::Tensor;
-  };
-  return std::ranges::all_of(op.description().derivations.back().operands, is_tensor);
-}
-
 Attribute scalar_of(const Signature& signature, const Parameter& parameter, const Array& array) {
   const bool is_real = is_float(array.dtype);
   if (!array.shape.empty() || (is_real && parameter.kind == ParameterKind::Int)) {
@@ -140,64 +131,35 @@ Attribute scalar_of(const Signature& signature, const Parameter& parameter, cons
   return is_real ? Attribute{value.real} : Attribute{value.integer};
 }
 
-/// An adjoint's operands, as a pullback takes them.
-struct ReverseCall {
-  Arguments arguments;
-  std::vector<std::optional<Array>> cotangents;
-};
-
-ReverseCall reverse_call(const BoundOp& adjoint, std::span<const Array> operands) {
-  const Derivation& step = adjoint.description().derivations.back();
-  const BoundOp primal = adjoint.parent();
-  const std::size_t count = operands.size() - step.results.size();
-  Arguments arguments = primal.arguments_of(operands.first(count));
+/// `operands` start with those of `primal`.
+ReverseCall reverse_call(const BoundOp& primal, const Derivation& step,
+                         std::span<const Array> operands, const Hooks& hooks) {
+  Arguments arguments =
+      primal.arguments_of(operands.first(primal.flat().signature().parameters.size()));
   for (const int operand : step.unread) arguments[operand] = operand_behind(operands[operand]);
-  std::vector<std::optional<Array>> cotangents(
-      primal.flat().result_count(arguments, adjoint.hooks()));
-  for (std::size_t i = 0; i < step.results.size(); ++i) {
-    if (step.results[i] >= std::ssize(cotangents)) {
-      throw Error(ErrorKind::Value, fmt::format("`{}` has no result {}",
-                                                primal.flat().signature().name, step.results[i]));
-    }
-    cotangents[step.results[i]] = operands[count + i];
-  }
-  return {std::move(arguments), std::move(cotangents)};
-}
-
-std::vector<Array> run_sparse(const BoundOp& adjoint, std::span<const Array> operands) {
-  const Derivation& step = adjoint.description().derivations.back();
-  const auto [arguments, cotangents] = reverse_call(adjoint, operands);
-  const auto call = std::make_shared<Pullback::State>(adjoint.parent().flat(), arguments,
-                                                      GradientRequest{step.operands, step.sparse},
-                                                      Context{.hooks = adjoint.hooks()});
-  call->leave_unread(step.unread);
-  Gradients computed = Pullback(call)(cotangents);
-  std::vector<Array> arrays;
-  for (Gradient& gradient : computed.gradients) {
-    expect(gradient.rows.has_value() == (std::ranges::count(step.sparse, gradient.parameter) != 0),
-           "a gradient is not as sparse as was asked");
-    if (gradient.rows) arrays.push_back(std::move(*gradient.rows));
-    arrays.push_back(std::move(gradient.values.front()));
-  }
-  return arrays;
+  return {{primal.flat(), arguments, {.hooks = hooks}}, step};
 }
 
 /// For an op that is not sparse. `may_choose_room` is for memory of its own.
-void run_dense(const BoundOp& op, const Stasher* stasher, std::span<const Array> operands,
-               const Allocate& allocate, bool may_choose_room) {
+void run_dense(const BoundOp& op, const std::optional<BoundOp>& stashed,
+               std::span<const Array> operands, const Allocate& allocate, bool may_choose_room) {
   if (ends_with(op.description(), Derivation::Kind::Stash)) {
-    Arguments arguments = op.arguments_of(operands);
-    const auto room = std::get<std::int64_t>(std::get<Attribute>(arguments.back()).value);
-    arguments.pop_back();
-    const bool chooses = room < 0 && may_choose_room;
-    stasher->forward(op.hooks(), arguments, chooses ? std::nullopt : std::optional(room), allocate);
+    const Signature& signature = op.flat().signature();
+    const auto room = std::get<std::int64_t>(
+        scalar_of(signature, signature.parameters.back(), operands.back()).value);
+    run_stashing(
+        reverse_call(op.parent(), op.description().derivations.back(), operands, op.hooks()),
+        room < 0 && may_choose_room ? std::nullopt : std::optional(room), allocate);
   } else if (ends_with(op.description(), Derivation::Kind::Resume)) {
     const std::span<const Array> own = operands.first(operands.size() - 1);
-    if (stasher != nullptr) {
-      const auto [arguments, cotangents] = reverse_call(op.parent(), own);
-      const std::vector<int> unread = op.parent().description().derivations.back().unread;
-      if (stasher->backward(op.hooks(), arguments, unread, cotangents, operands.back(), allocate))
+    if (stashed) {
+      const Derivation& step = op.parent().description().derivations.back();
+      ReverseCall reverse = reverse_call(*stashed, step, own, op.hooks());
+      if (auto residuals = residuals_in(operands.back(), reverse)) {
+        reverse.set_residuals(std::move(*residuals));
+        reverse.backward(step.results, own.last(step.results.size()), allocate);
         return;
+      }
     }
     op.parent().run(own, allocate);
   } else {
@@ -275,11 +237,9 @@ BoundOp BoundOp::build(const Description& description) {
   const BoundOp parent = build(earlier);
   const Derivation& step = description.derivations.back();
   State state{description, std::move(text), opwright::derive(parent.flat(), step), parent};
-  if (step.kind == Derivation::Kind::Stash) {
-    state.stasher = std::make_shared<const Stasher>(parent.flat(), step.operands);
-  } else if (step.kind == Derivation::Kind::Resume && can_resume(parent)) {
-    state.stasher = parent.parent().stashing(earlier.derivations.back().operands).state_->stasher;
-  }
+  // By way of the op that stashes, which may hold an op that `recent` has since forgotten.
+  if (step.kind == Derivation::Kind::Resume && ends_with(earlier, Derivation::Kind::Adjoint))
+    state.stashed = parent.parent().stashing(earlier.derivations.back().operands).parent();
   return BoundOp(recent().add(std::make_shared<const State>(std::move(state))));
 }
 
@@ -339,13 +299,11 @@ Arguments BoundOp::arguments_of(std::span<const Array> operands) const {
 
 ResultTypes BoundOp::imminent_types(std::span<const TensorType> operands) const {
   expect(!is_sparse(description()), "the sizes of a sparse gradient depend on data");
-  const Arguments arguments = arguments_like(*this, operands);
-  const auto dispatch =
-      flat().state().find(arguments, Invocation(flat().signature(), arguments, hooks()));
-  const Program& program = dispatch->variant->program(Engine::Compiled);
-  ResultTypes types{.is_tuple = dispatch->variant->returns_tuple()};
+  const DispatchedCall call(flat(), arguments_like(*this, operands), {.hooks = hooks()});
+  const Program& program = call.program();
+  ResultTypes types{.is_tuple = call.variant().returns_tuple()};
   for (std::size_t i = 0; i < program.results.size(); ++i) {
-    types.types.push_back({program.tensors[program.results[i]].dtype, dispatch->shapes[i]});
+    types.types.push_back({program.tensors[program.results[i]].dtype, call.dispatch->shapes[i]});
   }
   return types;
 }
@@ -358,7 +316,8 @@ Room BoundOp::room(std::span<const TensorType> operands) const {
   if (!std::ranges::all_of(parent().description().derivations, is_batch)) return {};
   const Arguments arguments = arguments_like(parent(), operands);
   try {
-    return state_->stasher->room(hooks(), arguments);
+    return stash_room(
+        {{parent().flat(), arguments, {.hooks = hooks()}}, description().derivations.back()});
   } catch (const Error&) {
     return {};  // The sizes may be mere examples. A real call raises what it must.
   }
@@ -371,10 +330,12 @@ std::vector<int> BoundOp::unread_by_derivatives(std::span<const TensorType> oper
   try {
     // The elaborated program answers for all sizes that the op's text treats alike, which is as
     // much as a host that traces with symbolic sizes guards.
-    const Pullback::State call(flat(), arguments, {sources}, {Engine::Interpreter, hooks()});
-    const Halves& halves = call.halves();
-    for (std::size_t i = 0; i < call.invocation.owners.size(); ++i) {
-      if (!halves.is_read_by_whole(i)) unread.push_back(call.invocation.owners[i]);
+    const DispatchedCall call(flat(), arguments, {Engine::Interpreter, hooks()});
+    const std::vector<CallOperand>& all = call.variant().operands();
+    const ReverseCall reverse(
+        call, {.operands = choose_operands(call.signature, call.program(), all, sources)});
+    for (const auto& [parameter, input, scalar] : all) {
+      if (!scalar && !reverse.mode().is_read_if_fused(input)) unread.push_back(parameter);
     }
   } catch (const Error&) {
     return {};  // The sizes may be mere examples. A real call raises what it must.
@@ -386,14 +347,19 @@ std::vector<Array> BoundOp::run(std::span<const Array> operands) const {
   check_count(operands.size());
   const KernelClock clock;
   const StandardFloatModes modes;
-  if (is_sparse(description())) return run_sparse(*this, operands);
+  if (is_sparse(description())) {
+    const Derivation& step = description().derivations.back();
+    return reverse_call(parent(), step, operands, hooks())
+        .backward(step.results, operands.last(step.results.size()))
+        .arrays;
+  }
   std::vector<Array> results;
   const auto allocate = [&](int, DType dtype, std::span<const std::int64_t> shape) {
     auto memory = runtime::allocate_shared(dense_bytes(dtype, shape));
     return results.emplace_back(dense_array(std::move(memory), dtype, {shape.begin(), shape.end()}))
         .data;
   };
-  run_dense(*this, state_->stasher.get(), operands, allocate, true);
+  run_dense(*this, state_->stashed, operands, allocate, true);
   return results;
 }
 
@@ -402,7 +368,7 @@ void BoundOp::run(std::span<const Array> operands, const Allocate& allocate) con
     check_count(operands.size());
     const KernelClock clock;
     const StandardFloatModes modes;
-    run_dense(*this, state_->stasher.get(), operands, allocate, false);
+    run_dense(*this, state_->stashed, operands, allocate, false);
     return;
   }
   int index = 0;

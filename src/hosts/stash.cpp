@@ -8,9 +8,10 @@
 #include "runtime/blocks.h"
 
 namespace opwright {
+namespace {
 
 /// What the stashes of one variant hold.
-struct Stasher::Plan {
+struct Plan {
   /// Random, as nothing promises that two tracings of an op put its residuals in one order.
   Fingerprint identity;
   std::vector<Symbol> symbols;
@@ -19,23 +20,26 @@ struct Stasher::Plan {
   Exprs offsets;
 };
 
-namespace {
-
 constexpr auto kAlignment = static_cast<std::int64_t>(runtime::kAlignment);
 static_assert(sizeof(Fingerprint) <= kAlignment);
 
-Stasher::Plan make_plan(const Pullback::State& call) {
-  const Program forward = call.halves().forward();
-  Stasher::Plan plan{.symbols = forward.symbols, .offsets = {kAlignment}};
+Plan make_plan(const ReverseCall& reverse) {
+  Plan plan{.symbols = reverse.call().program().symbols,
+            .residuals = reverse.mode().residuals(),
+            .offsets = {kAlignment}};
   std::random_device entropy;
   for (int word = 0; word < 4; ++word) plan.identity.absorb(entropy());
-  for (const TensorId id : std::span(forward.results).subspan(call.dispatch->shapes.size())) {
-    const Tensor& residual = plan.residuals.emplace_back(forward.tensors[id]);
+  for (const Tensor& residual : plan.residuals) {
     Expr bytes = static_cast<std::int64_t>(bytes_of(residual.dtype));
     for (const Expr& size : residual.shape) bytes = bytes * maximum(size, 0);
     plan.offsets.push_back(plan.offsets.back() + ceil_div(bytes, kAlignment) * kAlignment);
   }
   return plan;
+}
+
+const Plan& plan_of(const ReverseCall& reverse) {
+  return reverse.call().variant().memoise(reverse.key(Purpose::Stash),
+                                          [&] { return make_plan(reverse); });
 }
 
 std::vector<void*> allocate_results(const Dispatch& dispatch, const Allocate& allocate) {
@@ -49,7 +53,7 @@ std::vector<void*> allocate_results(const Dispatch& dispatch, const Allocate& al
 /// A plan, for the sizes of one call.
 class Contents {
  public:
-  Contents(const Stasher::Plan& plan, std::span<const Scalar> symbols) : stamp_(plan.identity) {
+  Contents(const Plan& plan, std::span<const Scalar> symbols) : stamp_(plan.identity) {
     for (const Scalar& symbol : symbols) stamp_.absorb(word_of(symbol));
     ExprMap<Scalar> known = bind_symbols(plan.symbols, symbols);
     for (const Tensor& residual : plan.residuals) {
@@ -105,45 +109,26 @@ class Contents {
 
 }  // namespace
 
-Pullback::State Stasher::start(const Hooks& hooks, const Arguments& arguments) const {
-  return {op_, arguments, {operands_}, {.hooks = hooks}};
+Room stash_room(const ReverseCall& reverse) {
+  const Plan& plan = plan_of(reverse);
+  return {plan.symbols, plan.residuals.empty() ? Expr(0) : plan.offsets.back()};
 }
 
-std::shared_ptr<const Stasher::Plan> Stasher::known_plan(const Pullback::State& call) const {
-  const auto reading = lock_tables();
-  const auto found = plans_.find(call.dispatch->variant);
-  return found == plans_.end() ? nullptr : found->second;
-}
-
-std::shared_ptr<const Stasher::Plan> Stasher::plan(const Pullback::State& call) const {
-  if (auto known = known_plan(call)) return known;
-  const auto compiling = lock_compiler();
-  auto made = std::make_shared<const Plan>(make_plan(call));
-  const auto writing = lock_tables();
-  std::erase_if(plans_, [](const auto& entry) { return entry.first.expired(); });
-  return plans_.try_emplace(call.dispatch->variant, std::move(made)).first->second;
-}
-
-Room Stasher::room(const Hooks& hooks, const Arguments& arguments) const {
-  const auto planned = plan(start(hooks, arguments));
-  return {planned->symbols, planned->residuals.empty() ? Expr(0) : planned->offsets.back()};
-}
-
-void Stasher::forward(const Hooks& hooks, const Arguments& arguments,
-                      std::optional<std::int64_t> bytes, const Allocate& allocate) const {
-  const Pullback::State call = start(hooks, arguments);
-  const Contents contents(*plan(call), call.invocation.symbols);
+void run_stashing(const ReverseCall& reverse, std::optional<std::int64_t> bytes,
+                  const Allocate& allocate) {
+  const DispatchedCall& call = reverse.call();
+  const Contents contents(plan_of(reverse), call.invocation.symbols);
   const std::int64_t room = std::max<std::int64_t>(bytes.value_or(contents.bytes()), 1);
   const std::vector<void*> places = allocate_results(*call.dispatch, allocate);
   auto* stash =
       static_cast<std::byte*>(allocate(static_cast<int>(places.size()), DType::UInt8, {&room, 1}));
   if (!contents.fit_in(room) || !Contents::is_aligned(stash)) {
     std::fill_n(stash, room, std::byte{});
-    op_.call(arguments, call.context, [&](int index, DType, auto) { return places.at(index); });
+    call.run([&](int index, DType, auto) { return places.at(index); });
     return;
   }
   const std::vector<Array> residuals = contents.residuals_in(stash);
-  call.run_forward([&](int index, DType dtype, std::span<const std::int64_t> shape) {
+  reverse.forward([&](int index, DType dtype, std::span<const std::int64_t> shape) {
     if (index < std::ssize(places)) return places[index];
     const Array& residual = residuals.at(index - places.size());
     expect(dtype == residual.dtype && std::ranges::equal(shape, residual.shape),
@@ -153,18 +138,12 @@ void Stasher::forward(const Hooks& hooks, const Arguments& arguments,
   contents.seal(stash, room);
 }
 
-bool Stasher::backward(const Hooks& hooks, const Arguments& arguments, std::span<const int> unread,
-                       std::span<const std::optional<Array>> cotangents, const Array& stash,
-                       const Allocate& allocate) const {
-  Pullback::State call = start(hooks, arguments);
-  const auto planned = known_plan(call);
-  if (!planned) return false;
-  const Contents contents(*planned, call.invocation.symbols);
-  if (!contents.are_in(stash)) return false;
-  call.residuals = contents.residuals_in(static_cast<std::byte*>(stash.data));
-  call.leave_unread(unread);
-  call.run_backward(cotangents, allocate);
-  return true;
+std::optional<std::vector<Array>> residuals_in(const Array& stash, const ReverseCall& reverse) {
+  // Nothing is planned for a stash that has room for no residual.
+  if (dense_bytes(stash.dtype, stash.shape) < kAlignment) return std::nullopt;
+  const Contents contents(plan_of(reverse), reverse.call().invocation.symbols);
+  if (!contents.are_in(stash)) return std::nullopt;
+  return contents.residuals_in(static_cast<std::byte*>(stash.data));
 }
 
 }  // namespace opwright

@@ -77,3 +77,25 @@ def test_it_must_be_a_function():
 def test_forward_mode_refuses_it():
     with pytest.raises(ow.CompileError, match="forward mode"):
         ow.jvp(softplus, X, tangents={"x": X})
+
+
+def ignoring_the_cotangent(x, dy):
+    return x + (x * x).sum()
+
+
+@ow.op(gradient=ignoring_the_cotangent)
+def doubled(x: Tensor) -> Tensor:
+    return x * 2
+
+
+def test_one_that_ignores_its_cotangent_serves_a_pullback_that_lacks_some():
+    @ow.op
+    def both(x: Tensor, w: Tensor):
+        t = x[:, None] * w[None, :]
+        return doubled((t * t).sum(1)), exp(t).sum(0)
+
+    w = np.array([0.5, -0.25])
+    pullback = ow.vjp(both, X, w, wrt="x")[1]
+    inner = X * X * (w @ w)
+    assert_allclose(pullback(X, None)["x"], (inner + inner @ inner) * 2 * X * (w @ w))
+    assert_allclose(pullback(None, np.ones(2))["x"], np.exp(np.outer(X, w)) @ w)

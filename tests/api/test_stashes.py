@@ -10,6 +10,7 @@ from host_ops import bind, energy, quantise_by, ramp, snap, stretch, wave
 from library_calls import NO_GRADIENT, call_of
 from opwright._core import BoundOp
 from opwright._outline import OperandType, stash_room
+from opwright.lang import Tensor, log
 from sampling import quick_every
 
 ANY_ROOM = np.int64(-1)
@@ -140,3 +141,18 @@ def test_the_gradient_by_a_run_time_float():
     assert gradient(quantise_by, x, 2.0) == (0 + 1) - (0.25 + 0.5)
     with pytest.raises(TypeError, match="`step` has no gradient"):
         gradient(snap, x, 0.5)
+
+
+@ow.op
+def scaled_energy(x: Tensor, scale: float) -> Tensor:
+    return log((x * x).sum(1)) * scale
+
+
+def test_a_stash_serves_the_gradient_by_a_run_time_float():
+    bound, (_, scale) = bind(scaled_energy, ONES, 3.0)
+    _, stash = bound.stashing([0, 1]).run([TWOS, scale, ANY_ROOM])
+    resuming = bound.adjoint([0, 1], [0]).resuming()
+    # The totals are those of the stash, 20, and not those of the operand, 5.
+    d_x, d_scale = resuming.run([ONES, scale, np.ones(3), stash])
+    assert_allclose(d_x, 3 * 2 * ONES / 20)
+    assert_allclose(d_scale, 3 * np.log(20))

@@ -1,4 +1,4 @@
-#include "call/scalar_sources.h"
+#include "autodiff/scalar_sources.h"
 
 #include <fmt/core.h>
 
@@ -17,8 +17,8 @@ Expr replace_in_value(const Expr& e, const Expr& scalar, ExprMap<Expr>& done) {
 
 }  // namespace
 
-TensorId hold_in_tensor(Program& program, const Expr& scalar, const Span& span) {
-  const TensorId held = program.define(scalar->name, scalar->type, {}, {}, scalar, span);
+TensorId hold_in_tensor(Program& program, const Expr& scalar) {
+  const TensorId held = program.define(scalar->name, scalar->type, {}, {}, scalar, {});
   std::ranges::rotate(program.stages, program.stages.end() - 1);
   ExprMap<Expr> done{{scalar, program.load(held, {})}};
   for (Compute& stage : computes_of(program) | std::views::drop(1)) {

@@ -11,7 +11,7 @@ namespace opwright {
 ///                                             y[i] = x[int(i / ratio)] * r
 ///
 /// Indices and conditions keep the symbol, as no gradient passes through them.
-TensorId hold_in_tensor(Program& program, const Expr& scalar, const Span& span);
+TensorId hold_in_tensor(Program& program, const Expr& scalar);
 
 /// Throws if the scalar has an effect within a call that has a gradient rule, which says nothing of
 /// scalars.

@@ -1,0 +1,133 @@
+#include "autodiff/reverse_mode.h"
+
+#include <algorithm>
+#include <ranges>
+
+namespace opwright {
+namespace {
+
+bool any_marked(std::span<const TensorId> tensors, const std::vector<bool>& marks) {
+  return std::ranges::any_of(tensors, [&](TensorId tensor) { return marks[tensor]; });
+}
+
+bool is_costly(const Compute& stage) {
+  if (stage.is_pointwise()) return stage.init->has_reduce;
+  // Who assigned last is found from indices alone, and then never has to exist whole.
+  return stage.combine != Combine::Assign ||
+         std::ranges::any_of(stage.updates, [](const Update& u) { return u.value->reads_memory; });
+}
+
+bool is_worth_saving(const Program& program, const Stage& stage, TensorId result) {
+  return tensors_read(program.tensors[result].shape).empty() && !program.is_result(result) &&
+         match(
+             stage, [](const Compute& compute) { return is_costly(compute); },
+             [](const Sort&) { return true; });
+}
+
+Program without_rules(Program gradient) {
+  gradient.gradient_rules.clear();
+  return prune(std::move(gradient));
+}
+
+}  // namespace
+
+ReverseMode::ReverseMode(Program program, std::span<const TensorId> sources)
+    : linear_(std::move(program), sources),
+      gradient_(gradient(all_cotangents())),
+      residuals_(choose_residuals()),
+      footprints_(backward_part(gradient_), linear_.program.inputs.size(), residuals_.size()),
+      is_read_if_fused_(inputs_read(without_rules(gradient_))) {}
+
+std::vector<Cotangent> ReverseMode::all_cotangents() const {
+  const Program& primal = linear_.program;
+  std::vector<Cotangent> cotangents;
+  for (int i = 0; i < std::ssize(primal.results); ++i) {
+    const Tensor& result = primal.tensors[primal.results[i]];
+    if (is_float(result.dtype)) cotangents.push_back({i, result.dtype, result.layout});
+  }
+  return cotangents;
+}
+
+Program ReverseMode::gradient(std::span<const Cotangent> cotangents) const {
+  Linearisation linear = linear_;
+  Program& program = linear.program;
+  std::vector<std::optional<TensorId>> seeds(program.results.size());
+  for (const auto& [position, dtype, layout] : cotangents) {
+    const Tensor result = program.tensors[program.results[position]];
+    const TensorId seed = program.declare("d_" + result.name, dtype, result.shape);
+    program.tensors[seed].layout = layout;
+    seeds[position] = program.inputs.emplace_back(seed);
+  }
+  return transpose(std::move(linear), seeds);
+}
+
+Program ReverseMode::with_checks(Program gradient, bool of_backward) const {
+  const std::vector<bool> marks =
+      dependents_of(gradient, std::span(gradient.inputs).subspan(linear_.program.inputs.size()));
+  std::erase_if(gradient.checks, [&](const Check& check) {
+    return any_marked(tensors_read(expressions_of(check)), marks) != of_backward;
+  });
+  return gradient;
+}
+
+std::vector<TensorId> ReverseMode::choose_residuals() const {
+  const auto primal_count = std::ssize(linear_.program.tensors);
+  std::vector<bool> needed(gradient_.tensors.size());
+  for (const TensorId result : gradient_.results) needed[result] = true;
+  std::vector<TensorId> residuals;
+  for (const Stage& stage : std::views::reverse(gradient_.stages)) {
+    // A stage's results are saved together, or computed again together.
+    const std::span<const TensorId> results = results_of(stage);
+    const auto is_saved = [&](TensorId result) {
+      return result < primal_count && is_worth_saving(gradient_, stage, result);
+    };
+    if (!any_marked(results, needed)) continue;
+    if (std::ranges::all_of(results, is_saved)) {
+      residuals.insert(residuals.end(), results.begin(), results.end());
+    } else {
+      for (const TensorId operand : tensors_read(gradient_, stage)) needed[operand] = true;
+    }
+  }
+  return residuals;
+}
+
+std::vector<Tensor> ReverseMode::residuals() const {
+  std::vector<Tensor> tensors;
+  for (const TensorId residual : residuals_) tensors.push_back(linear_.program.tensors[residual]);
+  return tensors;
+}
+
+Program ReverseMode::forward() const {
+  Program program = with_checks(gradient_, false);
+  program.inputs = linear_.program.inputs;
+  program.results = linear_.program.results;
+  for (TensorId residual : residuals_) {
+    if (program.is_result(residual)) {  // The user may write to a result.
+      const Tensor tensor = program.tensors[residual];
+      const Exprs axes = axis_variables(tensor.shape.size());
+      residual = program.define(tensor.name + "_saved", tensor.dtype, tensor.shape, axes,
+                                program.load(residual, axes), span_of(*program.stage_of(residual)));
+    }
+    program.results.push_back(residual);
+  }
+  return prune(std::move(program));
+}
+
+Program ReverseMode::backward_part(Program gradient) const {
+  Program program = with_checks(std::move(gradient), true);
+  program.inputs.insert(program.inputs.end(), residuals_.begin(), residuals_.end());
+  std::erase_if(program.stages, [&](const Stage& stage) {
+    return std::ranges::any_of(residuals_, [&](TensorId saved) { return defines(stage, saved); });
+  });
+  return without_rules(std::move(program));
+}
+
+Program ReverseMode::backward(std::span<const Cotangent> cotangents) const {
+  return backward_part(gradient(cotangents));
+}
+
+Program ReverseMode::fused(std::span<const Cotangent> cotangents) const {
+  return without_rules(gradient(cotangents));
+}
+
+}  // namespace opwright
