@@ -8,9 +8,9 @@
 #include "compile/back_end.h"
 #include "compile/pipeline.h"
 #include "cpu/llvm/digest.h"
-#include "cpu/llvm/jit_dump.h"
 #include "cpu/llvm/targets.h"
 #include "ir/encoding.h"
+#include "support/dump.h"
 
 namespace opwright {
 namespace {

@@ -28,7 +28,7 @@ Results run_interpreter(const Program& program, std::span<const Scalar> symbols,
   return {.arrays = std::move(interpretation.results), .arithmetic = interpretation.arithmetic};
 }
 
-Error failure_of(const Program& program, std::int64_t status, const runtime::Call& call) {
+Error failure_of(const Program& program, std::int64_t status, const runtime::KernelState& call) {
   if (status == runtime::kOutOfMemory)
     return {ErrorKind::Memory, "there is not enough memory for the op's temporaries"};
   // A detail's type says which of the two readings counts.
@@ -103,10 +103,10 @@ Results Executable::run(const Context& context, std::span<const Scalar> symbols,
   }
   for (const TensorId table : tables_) pass(*program_.tensors[table].contents);
 
-  runtime::Call call;
+  runtime::KernelState call;
   const std::int64_t status =
       reinterpret_cast<runtime::Kernel>(code_->entry())(&call, words.data());
-  throw_if_interrupted();
+  if (status == runtime::kInterrupted) throw Interrupted();
   if (status != runtime::kSucceeded) throw failure_of(program_, status, call);
   return results;
 }

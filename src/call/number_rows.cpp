@@ -35,7 +35,7 @@ Array number_rows(std::span<const Array> arrays) {
   Array rows = integers(count);
   const std::span<std::int64_t> order = elements_of(rows);
   if (runtime::ow_order(order.data(), all.data(), static_cast<std::int64_t>(DType::Int64), 1, count,
-                        count, 0) == 0) {
+                        count, 0) != runtime::kSucceeded) {
     throw_if_interrupted();
     throw Error(ErrorKind::Memory, "there is not enough memory to sort a gradient's rows");
   }

@@ -3,11 +3,15 @@
 #include "cpu/llvm/compile.h"
 #include "cpu/loops/lower.h"
 #include "cpu/schedule/choose.h"
+#include "cpu/schedule/describe.h"
+#include "support/dump.h"
 
 namespace opwright {
 
 std::string object_of(const Program& program, const Processor& processor, const Target& target) {
-  return compile(loops::lower(choose_schedule(program, target)), processor);
+  const Schedule schedule = choose_schedule(program, target);
+  if (is_dumping()) dump("schedule.txt", describe(schedule));
+  return compile(loops::lower(schedule), processor);
 }
 
 }  // namespace opwright

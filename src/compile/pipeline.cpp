@@ -1,10 +1,15 @@
 #include "compile/pipeline.h"
 
-#include <initializer_list>
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <array>
 
 #include "analysis/simplify.h"
+#include "ir/printer.h"
 #include "ir/sites.h"
 #include "ir/verifier.h"
+#include "support/dump.h"
 #include "transform/absorb_copies.h"
 #include "transform/checks.h"
 #include "transform/enumerate_choices.h"
@@ -22,61 +27,116 @@
 #include "transform/straighten_windows.h"
 #include "transform/unroll_corners.h"
 
+// A pass goes by the name of its function.
+#define PASS(function)       \
+  Pass {                     \
+    #function, run<function> \
+  }
+
 namespace opwright {
 namespace {
 
-Program run_passes(Program program, std::initializer_list<Program (*)(Program)> passes) {
-  for (const auto pass : passes) {
-    program = pass(std::move(program));
-    verify(program);
+template <Program (*Function)(Program)>
+Program run(Program program, Specialisation& /*sizes*/) {
+  return Function(std::move(program));
+}
+
+template <Program (*Function)(Program, Specialisation&)>
+Program run(Program program, Specialisation& sizes) {
+  return Function(std::move(program), sizes);
+}
+
+std::string listing_of(const Program& program) {
+  std::string text;
+  for (const TensorId input : program.inputs) {
+    const Tensor& tensor = program.tensors[input];
+    std::vector<std::string> sizes;
+    for (const Expr& size : tensor.shape) sizes.push_back(to_string(program, size));
+    text += fmt::format("input {}: {}[{}]\n", tensor.name, name_of(tensor.dtype),
+                        fmt::join(sizes, ", "));
+  }
+  return text + to_string(program);
+}
+
+void inspect(std::string_view name, const Program& program) {
+  if (is_dumping()) dump(fmt::format("{}.stages", name), listing_of(with_distinct_names(program)));
+  verify(program);
+}
+
+Program run_passes(Program program, Specialisation& sizes, std::span<const Pass> passes) {
+  for (const Pass& pass : passes) {
+    program = pass.run(std::move(program), sizes);
+    inspect(pass.name, program);
   }
   return program;
 }
 
 }  // namespace
 
+std::span<const Pass> passes_of_prepare() {
+  static constexpr std::array kPasses = {
+      PASS(specialise),
+      PASS(discharge_checks),
+      PASS(straighten_windows),
+      PASS(enumerate_choices),
+      PASS(unroll_corners),
+      PASS(nest_sums),
+      // Early, while stages from one loop still share its variables, and so their reductions. And
+      // before differentiation, so that a maximum and the search for its winner read the same sums.
+      PASS(lift),
+      PASS(make_pointwise),
+      // Products hide behind temporaries until these are inlined.
+      PASS(inline_stages),
+      PASS(share_stages),
+      PASS(split_groups),
+      PASS(separate_products),
+      // Last, as inlining would undo it.
+      PASS(factorise),
+  };
+  return kPasses;
+}
+
+std::span<const Pass> passes_of_optimise() {
+  static constexpr std::array kPasses = {
+      PASS(simplify),
+      // Differentiation leaves every adjoint as a scatter, with copies between them.
+      PASS(make_pointwise),
+      PASS(inline_stages),
+      PASS(separate_products),
+      // A product that can be made a gather needs no temporary, so inversion has the first try.
+      PASS(invert_writes),
+      PASS(split_scattered_products),
+      // Inversion and differentiation both expose new pointwise stages and new invariants.
+      PASS(nest_sums),
+      PASS(make_pointwise),
+      PASS(lift),
+      PASS(inline_stages),
+      // After inlining, which brings the factors in. What it leaves is pointwise, and often small.
+      PASS(hoist_factors),
+      PASS(inline_stages),
+      PASS(share_stages),
+      PASS(absorb_copies),
+      // Last, as nothing may move a check away from its screen.
+      PASS(screen_checks),
+  };
+  return kPasses;
+}
+
 Program prepare(Program program, Specialisation& sizes) {
-  verify(program);
-  program = discharge_checks(specialise(std::move(program), sizes), sizes);
+  inspect("elaborated", program);
   // Hooks need their stages as they are. The pieces between them are optimised later.
-  if (has_sites(program)) return run_passes(std::move(program), {lift});
-  // Lifting comes early, while stages from one loop still share its variables, and so their
-  // reductions. And before differentiation, so that a maximum and the search for its winner read
-  // the same sums. Products hide behind temporaries until these are inlined.
-  program = run_passes(straighten_windows(std::move(program), sizes),
-                       {enumerate_choices, unroll_corners, nest_sums, lift, make_pointwise,
-                        inline_stages, share_stages});
-  // Factorising is last, as inlining would undo it.
-  return run_passes(split_groups(std::move(program), sizes), {separate_products, factorise});
+  static constexpr std::array kForHooks = {PASS(specialise), PASS(discharge_checks), PASS(lift)};
+  const std::span<const Pass> passes = has_sites(program) ? kForHooks : passes_of_prepare();
+  return run_passes(std::move(program), sizes, passes);
 }
 
 Program optimise(Program program) {
   program.gradient_rules.clear();
-  return run_passes(
-      std::move(program),
-      {
-          simplify,
-          // Differentiation leaves every adjoint as a scatter, with copies between them.
-          make_pointwise,
-          inline_stages,
-          separate_products,
-          // A product that can be made a gather needs no temporary, so inversion has the first try.
-          invert_writes,
-          split_scattered_products,
-          // Inversion and differentiation both expose new pointwise stages and new invariants.
-          nest_sums,
-          make_pointwise,
-          lift,
-          inline_stages,
-          // After inlining, which brings the factors in. What it leaves is pointwise, and often
-          // small.
-          hoist_factors,
-          inline_stages,
-          share_stages,
-          absorb_copies,
-          // Last, as nothing may move a check away from its screen.
-          screen_checks,
-      });
+  const bool is_derivative = std::ranges::any_of(
+      program.inputs, [&](TensorId input) { return program.tensors[input].is_derivative; });
+  inspect(is_derivative ? "differentiated" : "forward", program);
+  Specialisation no_sizes({}, {});
+  return run_passes(std::move(program), no_sizes, passes_of_optimise());
 }
 
 }  // namespace opwright

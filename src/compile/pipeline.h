@@ -1,13 +1,28 @@
 #pragma once
 
+#include <span>
+#include <string_view>
+
 #include "ir/specialisation.h"
 
 namespace opwright {
 
-/// The passes that run once for a call's sizes, before any differentiation.
+/// A pass from stages to stages. Only those of `prepare` may ask about the call's sizes.
+struct Pass {
+  std::string_view name;
+  Program (*run)(Program, Specialisation&);
+};
+
+/// The passes of the two functions below, in order. One may occur more than once.
+std::span<const Pass> passes_of_prepare();
+std::span<const Pass> passes_of_optimise();
+
+// Both verify the program after each pass, and dump it if OPWRIGHT_DUMP is set.
+
+/// Runs once for a call's sizes, before any differentiation.
 Program prepare(Program program, Specialisation& sizes);
 
-/// The passes that run on each program to be compiled, after any differentiation.
+/// Runs on each program to be compiled, after any differentiation.
 Program optimise(Program program);
 
 }  // namespace opwright

@@ -38,11 +38,11 @@ Export export_as(std::string_view name, Function* function) {
 
 }  // namespace
 
-Call::~Call() {
+KernelState::~KernelState() {
   for (void* block : blocks) release_temporary(block);
 }
 
-void* ow_allocate(Call* call, std::int64_t bytes) {
+void* ow_allocate(KernelState* call, std::int64_t bytes) {
   if (bytes == 0) return &nothing;
   Block block(acquire_block(bytes));
   const std::scoped_lock lock(call->blocks_mutex);
@@ -51,13 +51,13 @@ void* ow_allocate(Call* call, std::int64_t bytes) {
   return block.release();
 }
 
-void ow_release(Call* call, void* block) {
+void ow_release(KernelState* call, void* block) {
   if (block == &nothing) return;
   const std::scoped_lock lock(call->blocks_mutex);
   if (std::erase(call->blocks, block) > 0) release_temporary(block);
 }
 
-void ow_report(Call* call, std::int64_t detail) {
+void ow_report(KernelState* call, std::int64_t detail) {
   try_append(call->details, detail);
 }
 
@@ -67,14 +67,14 @@ std::int64_t ow_thread_count() {
 
 std::int64_t ow_parallel(Task body, const std::int64_t* closure, std::int64_t tasks,
                          std::int64_t scratch_bytes) {
-  std::atomic<bool> failed = false;
+  std::atomic<std::int64_t> outcome = kSucceeded;
   const StopFlag& stop = Interruptible::flag();
-  return parallel_for(tasks, scratch_bytes,
-                      [&](std::int64_t task, void* scratch) {
-                        const Interruptible on_this_thread(stop);  // A task may sort.
-                        if (body(closure, task, scratch) != 0) failed = true;
-                      }) &&
-         !failed;
+  const auto run = [&](std::int64_t task, void* scratch) {
+    const Interruptible on_this_thread(stop);  // A task may sort.
+    const std::int64_t status = body(closure, task, scratch);
+    if (status != kSucceeded) outcome = status;
+  };
+  return parallel_for(tasks, scratch_bytes, run) ? outcome.load() : kOutOfMemory;
 }
 
 double ow_lgamma(double x) {

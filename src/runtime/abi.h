@@ -11,20 +11,21 @@
 #include "support/interruption.h"
 
 /// All that generated code calls. To it every argument and result is a 64-bit word or a double, and
-/// nothing here throws. A function that can fail returns 0 if it does, and only then.
+/// nothing here throws. A function that can fail returns a status, or else a pointer that is null
+/// if there is no memory.
 namespace opwright::runtime {
 
 struct Spills;
 
 /// The state of one run of a kernel. It frees what the kernel has not released.
-class Call {
+class KernelState {
  public:
-  Call() = default;
-  Call(const Call&) = delete;
-  Call& operator=(const Call&) = delete;
-  ~Call();
+  KernelState() = default;
+  KernelState(const KernelState&) = delete;
+  KernelState& operator=(const KernelState&) = delete;
+  ~KernelState();
 
-  /// Generated code finds this first. Once the flag is set, it fails as though out of memory.
+  /// Generated code finds this first. Once the flag is set, it returns `kInterrupted`.
   const StopFlag* stop = &Interruptible::flag();
   /// The details of a failed check, as `ow_report` gave them.
   std::vector<std::int64_t> details;
@@ -35,31 +36,33 @@ class Call {
   std::mutex blocks_mutex;
 };
 
+// Statuses. A kernel may also return the index of the check that failed.
 constexpr std::int64_t kSucceeded = -1;
 constexpr std::int64_t kOutOfMemory = -2;
+constexpr std::int64_t kInterrupted = -3;
 
 /// `words` holds the symbols' values, and then the addresses of the inputs and the results. Returns
-/// one of the above, or the index of the check that failed.
-using Kernel = std::int64_t (*)(Call* call, const std::int64_t* words);
+/// a status.
+using Kernel = std::int64_t (*)(KernelState* call, const std::int64_t* words);
 
-/// Returns 0 unless it failed.
+/// Returns a status.
 using Task = std::int64_t (*)(const std::int64_t* closure, std::int64_t task, void* scratch);
 
 extern "C" {
 
 /// Uninitialised and 64-byte aligned; not null for 0 bytes. A negative size fails.
-void* ow_allocate(Call* call, std::int64_t bytes);
-void ow_release(Call* call, void* block);
+void* ow_allocate(KernelState* call, std::int64_t bytes);
+void ow_release(KernelState* call, void* block);
 
 /// Appends to the call's details.
-void ow_report(Call* call, std::int64_t detail);
+void ow_report(KernelState* call, std::int64_t detail);
 
 /// How many threads an `ow_parallel` from here could have: 1, in a task that shares them.
 std::int64_t ow_thread_count();
 
 /// Runs each task of [0, tasks) once, in any order. Each has the use of `scratch_bytes` of
 /// uninitialised, 64-byte aligned memory; a negative size fails. One task runs on the caller's
-/// thread and wakes no other. If a task fails, so does the whole.
+/// thread and wakes no other. If tasks fail, the status is that of one of them.
 std::int64_t ow_parallel(Task body, const std::int64_t* closure, std::int64_t tasks,
                          std::int64_t scratch_bytes);
 
@@ -86,15 +89,15 @@ void ow_fill(void* destination, std::int64_t dtype, std::int64_t count, std::int
 void ow_merge(void* destination, const void* partials, std::int64_t dtype, std::int64_t combine,
               std::int64_t count, std::int64_t parts, std::int64_t stride);
 
-/// A table of float64 sums that stand in for parts of float32 elements. See loops/spills.h.
-Spills* ow_open_spills(Call* call);
+/// A table of float64 sums that stand in for parts of float32 elements. See cpu/loops/spills.h.
+Spills* ow_open_spills(KernelState* call);
 /// Moves each `base[offsets[i]]`, or without offsets `base[i * stride]`, to the table, and leaves
 /// zero, if it is far larger than the term that it was just given. Where a term is zero, the
 /// element need not exist.
 void ow_spill(Spills* spills, float* base, const std::int64_t* offsets, std::int64_t stride,
               const float* terms, std::int64_t count);
 /// Adds to each element what was moved from it, and frees the table.
-std::int64_t ow_settle(Call* call, Spills* spills);
+std::int64_t ow_settle(KernelState* call, Spills* spills);
 
 /// positions[row, k] = where the k-th of keys[row, :length] stands, for k below `count`, in stable
 /// order with NaN largest; 0 for k past `length`. Both are row-major, and keys have any dtype.

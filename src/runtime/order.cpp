@@ -17,14 +17,14 @@ constexpr std::int64_t kRadixLengthPerByte = 14;
 /// Keys are tested against the worst candidate this many at a time, which vectorises.
 constexpr std::int64_t kScreen = 32;
 
-/// How many elements a pass takes between two looks at the flag that stops a call.
-constexpr std::int64_t kBetweenStops = 1 << 16;
+/// How many elements a pass takes between two polls of the flag that stops a call.
+constexpr std::int64_t kPollInterval = 1 << 16;
 
 /// Calls `body(i)` for each i of [0, count), or for fewer once the call is stopped.
 template <typename Body>
 void for_each_index(std::int64_t count, const StopFlag& stop, const Body& body) {
-  for (std::int64_t begin = 0; begin < count && !stop; begin += kBetweenStops) {
-    const std::int64_t end = std::min(begin + kBetweenStops, count);
+  for (std::int64_t begin = 0; begin < count && !stop; begin += kPollInterval) {
+    const std::int64_t end = std::min(begin + kPollInterval, count);
     for (std::int64_t i = begin; i < end; ++i) body(i);
   }
 }
@@ -91,7 +91,7 @@ Entry<Key>* radix_sort(Entry<Key>* entries, Entry<Key>* spare, std::int64_t leng
   return entries;
 }
 
-/// `spare` has room for `length` entries.
+/// `spare` holds `length` entries.
 template <typename Key>
 const Entry<Key>* sort_entries(Entry<Key>* entries, Entry<Key>* spare, std::int64_t length,
                                const StopFlag& stop) {
@@ -113,7 +113,7 @@ const Entry<Key>* sort_entries(Entry<Key>* entries, Entry<Key>* spare, std::int6
 template <typename Key>
 void sort_in_place(Entry<Key>* entries, std::int64_t length, const StopFlag& stop) {
   if (stop) return;
-  if (length <= kBetweenStops) return std::sort(entries, entries + length);
+  if (length <= kPollInterval) return std::sort(entries, entries + length);
   const std::int64_t half = length / 2;
   std::nth_element(entries, entries + half, entries + length);
   sort_in_place(entries, half, stop);
@@ -121,31 +121,31 @@ void sort_in_place(Entry<Key>* entries, std::int64_t length, const StopFlag& sto
 }
 
 /// Leaves the `count` first entries in order, in time linear in `length` whatever the input.
-/// Candidates gather in `entries`; when `room` of them have, the better `count` stay and raise the
-/// bar for the rest.
+/// Candidates gather in `entries`; when there are `capacity`, the best `count` stay, and the worst
+/// of those is the threshold for the rest.
 template <typename Key, typename KeyAt>
-void select_entries(Entry<Key>* entries, std::int64_t room, const KeyAt& key_at,
+void select_entries(Entry<Key>* entries, std::int64_t capacity, const KeyAt& key_at,
                     std::int64_t length, std::int64_t count, const StopFlag& stop) {
-  std::int64_t held = room;
+  std::int64_t held = capacity;
   const auto cull = [&] {
     std::nth_element(entries, entries + count - 1, entries + held);
     held = count;
     return entries[count - 1].key;
   };
-  for_each_index(room, stop, [&](std::int64_t i) { entries[i] = {key_at(i), i}; });
+  for_each_index(capacity, stop, [&](std::int64_t i) { entries[i] = {key_at(i), i}; });
   if (stop) return;
-  Key bar = cull();
-  for (std::int64_t begin = room; begin < length; begin += kScreen) {
+  Key threshold = cull();
+  for (std::int64_t begin = capacity; begin < length; begin += kScreen) {
     if (begin + kScreen <= length) {
       Key passed = 0;
-      for (std::int64_t i = 0; i < kScreen; ++i) passed |= key_at(begin + i) < bar;
+      for (std::int64_t i = 0; i < kScreen; ++i) passed |= key_at(begin + i) < threshold;
       if (passed == 0) continue;
     }
     if (stop) return;
     for (std::int64_t i = begin; i < std::min(begin + kScreen, length); ++i) {
       entries[held] = {key_at(i), i};
-      held += entries[held].key < bar;
-      if (held == room) bar = cull();
+      held += entries[held].key < threshold;
+      if (held == capacity) threshold = cull();
     }
   }
   cull();
@@ -160,9 +160,9 @@ struct Order {
   const StopFlag* stop = &Interruptible::flag();
 
   /// How many candidates a selection keeps at most.
-  std::int64_t room() const { return 2 * count + 8; }
-  bool selects() const { return count < length && room() <= length / 8; }
-  std::int64_t entries() const { return selects() ? room() : 2 * length; }
+  std::int64_t capacity() const { return 2 * count + 8; }
+  bool selects() const { return count < length && capacity() <= length / 8; }
+  std::int64_t entries() const { return selects() ? capacity() : 2 * length; }
 };
 
 template <typename Codec>
@@ -178,7 +178,7 @@ void order_row(const Order& order, std::int64_t row, Entry<typename Codec::Key>*
   const StopFlag& stop = *order.stop;
   const Entry<Key>* sorted = entries;
   if (order.selects()) {
-    select_entries(entries, order.room(), key_at, order.length, order.count, stop);
+    select_entries(entries, order.capacity(), key_at, order.length, order.count, stop);
   } else {
     for_each_index(order.length, stop, [=](std::int64_t i) { entries[i] = {key_at(i), i}; });
     if (stop) return;
@@ -191,10 +191,10 @@ void order_row(const Order& order, std::int64_t row, Entry<typename Codec::Key>*
 }
 
 template <typename Codec>
-bool order_rows(const Order& order) {
+std::int64_t order_rows(const Order& order) {
   using Item = Entry<typename Codec::Key>;
   std::int64_t scratch_bytes = 0;
-  if (__builtin_mul_overflow(order.entries(), sizeof(Item), &scratch_bytes)) return false;
+  if (__builtin_mul_overflow(order.entries(), sizeof(Item), &scratch_bytes)) return kOutOfMemory;
   const std::int64_t grain = kKeysPerTask / std::max(order.length, order.count) + 1;
   const std::int64_t tasks = (order.rows - 1) / grain + 1;
   const auto run = [&](std::int64_t task, void* scratch) {
@@ -202,7 +202,8 @@ bool order_rows(const Order& order) {
       order_row<Codec>(order, row, static_cast<Item*>(scratch));
     }
   };
-  return parallel_for(tasks, scratch_bytes, run) && !*order.stop;
+  if (!parallel_for(tasks, scratch_bytes, run)) return kOutOfMemory;
+  return *order.stop ? kInterrupted : kSucceeded;
 }
 
 }  // namespace
@@ -210,7 +211,7 @@ bool order_rows(const Order& order) {
 std::int64_t ow_order(std::int64_t* positions, const void* keys, std::int64_t dtype,
                       std::int64_t rows, std::int64_t length, std::int64_t count,
                       std::int64_t descending) {
-  if (rows <= 0 || count <= 0) return 1;
+  if (rows <= 0 || count <= 0) return kSucceeded;
   const Order order{positions, keys, rows, length, count, descending != 0};
   switch (static_cast<DType>(dtype)) {
     case DType::Bool:
@@ -225,7 +226,7 @@ std::int64_t ow_order(std::int64_t* positions, const void* keys, std::int64_t dt
     case DType::Float32: return order_rows<FloatCodec<std::uint32_t, 0x7f800000>>(order);
     case DType::Float64: return order_rows<FloatCodec<std::uint64_t, 0x7ff0000000000000>>(order);
   }
-  return 0;
+  __builtin_unreachable();
 }
 
 }  // namespace opwright::runtime

@@ -20,19 +20,19 @@ thread_local const HostThreads* borrowed = nullptr;
 /// caller and each such task hold a reference.
 class HostedJob {
  public:
-  HostedJob(const Job& job, int seats, void* scratch) : job_(seats), scratch_(scratch) {
-    job_.open(job, seats);
+  HostedJob(const Job& job, int workers, void* scratch) : job_(workers), scratch_(scratch) {
+    job_.open(job, workers);
   }
 
   /// Gives up the caller's reference.
   void run(const HostThreads& host) {
     if (host.team != nullptr) {
-      host.team(host.pool, job_.seats(), join_team, this);
+      host.team(host.pool, job_.workers(), join_team, this);
     } else {
-      for (int seat = 1; seat < job_.seats() && try_schedule(host);) ++seat;
+      for (int worker = 1; worker < job_.workers() && try_schedule(host);) ++worker;
     }
     job_.work(0, scratch_);
-    job_.shut(/*spin=*/true);
+    job_.close(/*spin=*/true);
     release();
   }
 
@@ -59,7 +59,7 @@ class HostedJob {
   void help() {
     if (!job_.try_enter()) return;
 
-    job_.help(next_seat_++);
+    job_.help(next_worker_++);
     job_.leave();
   }
 
@@ -70,7 +70,7 @@ class HostedJob {
   SharedJob job_;
   void* scratch_;
   std::thread::id caller_ = std::this_thread::get_id();
-  std::atomic<int> next_seat_ = 1;
+  std::atomic<int> next_worker_ = 1;
   std::atomic<int> references_ = 1;
 };
 

@@ -65,7 +65,7 @@ class Cursor {
 
 }  // namespace
 
-Spills* ow_open_spills(Call* call) {
+Spills* ow_open_spills(KernelState* call) {
   try {
     const std::scoped_lock lock(call->blocks_mutex);
     return call->spills.emplace_back(std::make_shared<Spills>()).get();
@@ -84,7 +84,7 @@ void ow_spill(Spills* spills, float* base, const std::int64_t* offsets, std::int
   }
 }
 
-std::int64_t ow_settle(Call* call, Spills* spills) {
+std::int64_t ow_settle(KernelState* call, Spills* spills) {
   bool has_failed = false;
   for (const Spills::Shard& shard : spills->shards) {
     has_failed |= shard.has_failed;
@@ -96,7 +96,7 @@ std::int64_t ow_settle(Call* call, Spills* spills) {
   }
   const std::scoped_lock lock(call->blocks_mutex);
   std::erase_if(call->spills, [&](const auto& open) { return open.get() == spills; });
-  return has_failed ? 0 : 1;
+  return has_failed ? kOutOfMemory : kSucceeded;
 }
 
 }  // namespace opwright::runtime

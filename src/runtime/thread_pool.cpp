@@ -9,7 +9,7 @@
 #include <memory>
 #include <thread>
 
-#include "runtime/bell.h"
+#include "runtime/event.h"
 #include "runtime/quota.h"
 #include "runtime/shared_job.h"
 #include "runtime/threads.h"
@@ -17,40 +17,40 @@
 namespace opwright::runtime {
 namespace {
 
-/// Each seat but the caller's has a thread, which sleeps on its bell.
+/// Each worker but the caller has a thread, which sleeps on an event of its own.
 class ThreadPool {
  public:
   bool try_run(const Job& job, int threads, void* scratch) {
     if (busy_.exchange(true)) return false;
-    const int seats = hire(threads);
-    spin_ = seats <= cpus_;
-    job_.open(job, seats);
+    const int workers = start_workers(threads);
+    spin_ = workers <= cpus_;
+    job_.open(job, workers);
     wake_after(0);
     job_.work(0, scratch);
-    job_.shut(spin_);
+    job_.close(spin_);
     busy_ = false;
     return true;
   }
 
  private:
-  /// Returns how many seats are filled, which is fewer if the system refuses a thread.
-  int hire(int threads) {
-    if (hired_ >= threads) return threads;
+  /// Returns how many workers there are, which is fewer if the system refuses a thread.
+  int start_workers(int threads) {
+    if (started_ >= threads) return threads;
     // Workers inherit this mask, which leaves the host's signals to the host's threads.
     sigset_t blocked;
     sigset_t previous;
     sigfillset(&blocked);
     for (const int fault : {SIGSEGV, SIGBUS, SIGILL, SIGFPE}) sigdelset(&blocked, fault);
     pthread_sigmask(SIG_BLOCK, &blocked, &previous);
-    while (hired_ < threads && try_fill_seat(hired_)) ++hired_;
+    while (started_ < threads && try_start_worker(started_)) ++started_;
     pthread_sigmask(SIG_SETMASK, &previous, nullptr);
-    return hired_;
+    return started_;
   }
 
-  bool try_fill_seat(int seat) {
+  bool try_start_worker(int worker) {
     try {
-      bells_[seat] = std::make_unique<Bell>();
-      std::thread([this, seat] { serve(seat); }).detach();
+      wakeups_[worker] = std::make_unique<Event>();
+      std::thread([this, worker] { serve(worker); }).detach();
       return true;
     } catch (const std::exception&) {
       return false;
@@ -58,19 +58,19 @@ class ThreadPool {
   }
 
   /// Each wakes two more, so that no thread makes many system calls before it starts.
-  void wake_after(int seat) {
-    for (const int next : {2 * seat + 1, 2 * seat + 2}) {
-      if (next < job_.seats()) bells_[next]->ring();
+  void wake_after(int worker) {
+    for (const int next : {2 * worker + 1, 2 * worker + 2}) {
+      if (next < job_.workers()) wakeups_[next]->signal();
     }
   }
 
-  [[noreturn]] void serve(int seat) {
+  [[noreturn]] void serve(int worker) {
     pthread_setname_np(pthread_self(), "opwright");
     while (true) {
-      bells_[seat]->wait(spin_);
+      wakeups_[worker]->wait(spin_);
       if (!job_.try_enter()) continue;
-      wake_after(seat);
-      if (seat < job_.seats()) job_.help(seat);
+      wake_after(worker);
+      if (worker < job_.workers()) job_.help(worker);
       job_.leave();
     }
   }
@@ -79,8 +79,8 @@ class ThreadPool {
   const int cpus_ = available_cpus();
   std::atomic<bool> busy_ = false;
   std::atomic<bool> spin_ = false;
-  std::array<std::unique_ptr<Bell>, kMostThreads> bells_;
-  int hired_ = 1;
+  std::array<std::unique_ptr<Event>, kMostThreads> wakeups_;
+  int started_ = 1;
 };
 
 /// A pool is never destroyed: its threads sleep until the process ends. The child of a fork has

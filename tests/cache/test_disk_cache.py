@@ -295,4 +295,7 @@ def test_dumping_compiles_anew(tmp_path):
     process = start(OPWRIGHT_DUMP=str(tmp_path / "dump"))
     assert output_of(process) == "1"
     Path(f"/tmp/perf-{process.pid}.map").unlink()
-    assert {path.suffix for path in files_in(tmp_path / "dump")} == {".ll", ".s"}
+    names = [path.name.split("-", 2)[2] for path in sorted(files_in(tmp_path / "dump"))]
+    landmarks = ["elaborated.stages", "factorise.stages", "screen_checks.stages", "schedule.txt"]
+    landmarks += ["lower.loops", "vectorise.loops", "kernel.ll", "kernel.s"]
+    assert [name for name in names if name in landmarks] == landmarks

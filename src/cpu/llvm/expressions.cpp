@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "cpu/llvm/operations.h"
-#include "cpu/loops/stops.h"
+#include "cpu/loops/polls.h"
 #include "cpu/schedule/costs.h"
 #include "cpu/schedule/layouts.h"
 #include "ir/operation.h"
@@ -185,7 +185,7 @@ Value* Expressions::reduction(const Expr& e) {
       scopes_.bind(carried[i].variable, current(locals[i]));
     for (std::size_t i = 0; i < carried.size(); ++i)
       builder_.CreateStore((*this)(carried[i].next, width), locals[i]);
-    if (loops::looks_for_stop(e)) return_if_stopped_();
+    if (loops::needs_poll(e)) poll_();
   });
   return emit_cast(builder_, e->type, current(locals.back()));
 }

@@ -13,11 +13,11 @@ class Expressions {
   /// Gives the value of a variable that the function does not bind.
   using Capture = std::function<llvm::Value*(const Expr& variable)>;
 
-  Expressions(Scopes& scopes, Capture capture, std::function<void()> return_if_stopped)
+  Expressions(Scopes& scopes, Capture capture, std::function<void()> poll)
       : scopes_(scopes),
         builder_(scopes.builder()),
         capture_(std::move(capture)),
-        return_if_stopped_(std::move(return_if_stopped)) {}
+        poll_(std::move(poll)) {}
 
   void bind_lanes(const Expr& variable, int width);
 
@@ -56,7 +56,7 @@ class Expressions {
   Scopes& scopes_;
   llvm::IRBuilder<>& builder_;
   Capture capture_;
-  std::function<void()> return_if_stopped_;
+  std::function<void()> poll_;
   std::vector<Lanes> lanes_;
 };
 

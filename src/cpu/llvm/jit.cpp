@@ -17,8 +17,9 @@
 
 #include <string>
 
-#include "cpu/llvm/jit_dump.h"
 #include "cpu/llvm/jit_imports.h"
+#include "cpu/llvm/perf_map.h"
+#include "support/dump.h"
 #include "support/error.h"
 
 namespace opwright {
@@ -82,7 +83,7 @@ class MachineCode::Linker {
 
 MachineCode::MachineCode(std::string_view object, std::string_view entry)
     : linker_(std::make_unique<Linker>()), entry_(linker_->load(object, entry)) {
-  if (is_dumping()) dump_addresses(object, entry, entry_);
+  if (is_dumping()) add_to_perf_map(object, entry, entry_);
 }
 
 MachineCode::~MachineCode() = default;

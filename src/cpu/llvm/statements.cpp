@@ -7,8 +7,7 @@
 
 #include "cpu/llvm/expressions.h"
 #include "cpu/llvm/operations.h"
-#include "cpu/loops/runtime_calls.h"
-#include "cpu/loops/stops.h"
+#include "cpu/schedule/target.h"
 #include "ir/traverse.h"
 #include "runtime/abi.h"
 
@@ -18,7 +17,8 @@ namespace {
 using llvm::Value;
 using namespace loops;
 
-static_assert(kSucceeded == runtime::kSucceeded && kOutOfMemory == runtime::kOutOfMemory);
+static_assert(kSucceeded == runtime::kSucceeded && kOutOfMemory == runtime::kOutOfMemory &&
+              kInterrupted == runtime::kInterrupted);
 
 llvm::FunctionType* function_of_words(llvm::LLVMContext& context, std::size_t count) {
   llvm::Type* word = llvm::Type::getInt64Ty(context);
@@ -40,7 +40,7 @@ class Statements {
 
   void run(const Block& body) {
     emit(body);
-    builder_.CreateRet(builder_.getInt64(0));
+    builder_.CreateRet(value_(kSucceeded));
   }
 
  private:
@@ -50,31 +50,29 @@ class Statements {
   };
 
   void emit(const Block& block) {
-    for (const Statement& statement : block) {
-      std::visit([this](const auto& kind) { emit(kind); },
-                 static_cast<const Statement::variant&>(statement));
-    }
+    for (const Statement& statement : block)
+      std::visit([this](const auto& kind) { emit(kind); }, statement);
   }
 
   void emit(const Let& let) { scopes_.bind(let.variable, value_(let.value)); }
   void emit(const Lanes& lanes) { value_.bind_lanes(lanes.variable, lanes.width); }
 
   void emit(const For& loop) {
+    expect(std::holds_alternative<Serial>(loop.directive), "a loop's directive was not expanded");
     Value* begin = value_(loop.begin);
     Value* end = value_(loop.end);
-    scopes_.loop(loop.variable, begin, end, loop.step, [&] {
-      emit(loop.body);
-      if (looks_for_stop(loop)) return_if_stopped();
-    });
+    scopes_.loop(loop.variable, begin, end, loop.step, [&] { emit(loop.body); });
   }
 
-  void return_if_stopped() {
+  void emit(const SplitInterior& nest) { emit(nest.body); }
+
+  void emit(const Poll& /*poll*/) {
     Value* address = value_(read(DType::Int64, call_, 0, boolean(true)));
     llvm::LoadInst* flag = builder_.CreateAlignedLoad(
         builder_.getInt8Ty(), builder_.CreateIntToPtr(address, builder_.getPtrTy()),
         llvm::Align(1));
     flag->setAtomic(llvm::AtomicOrdering::Monotonic);
-    scopes_.branch(builder_.CreateIsNotNull(flag), [&] { emit(Return{kOutOfMemory}); });
+    scopes_.branch(builder_.CreateIsNotNull(flag), [&] { emit(Return{kInterrupted}); });
   }
 
   void emit(const If& branch) {
@@ -154,7 +152,7 @@ class Statements {
   void emit(const Fetch& fetch) {
     const Accumulator& accumulator = accumulators_.at(fetch.name);
     Value* value = current(accumulator);
-    scopes_.bind(fetch.variable, fetch.joins_lanes ? fold(accumulator.op, value, 1) : value);
+    scopes_.bind(fetch.variable, fetch.reduces_lanes ? fold(accumulator.op, value, 1) : value);
   }
 
   /// Each round rotates the bits of (row, lane) by one, so that the last leaves the two swapped.
@@ -180,13 +178,11 @@ class Statements {
   void emit(const Store& store) {
     const auto [uniform, varying] = value_.split_by_lanes(store.guard);
     const auto write = [&] {
-      if (store.spills) return spill(store, varying);
       const Address address = address_of(store, varying);
       Value* value = value_(store.value, address.width);
       emit_store(scopes_, address, value, value_.mask(varying, address), store.combine);
     };
     if (is_true(uniform)) return write();
-    if (store.spills) return scopes_.seldom(value_(uniform), write);
     scopes_.branch(value_(uniform), write);
   }
 
@@ -203,14 +199,21 @@ class Statements {
     return builder_.CreatePtrToInt(local, builder_.getInt64Ty());
   }
 
-  void spill(const Store& store, const Expr& condition) {
+  void emit(const Spill& spill) {
+    const auto [uniform, varying] = value_.split_by_lanes(spill.store.guard);
+    if (is_true(uniform)) return spill_lanes(spill, varying);
+    scopes_.seldom(value_(uniform), [&] { spill_lanes(spill, varying); });
+  }
+
+  void spill_lanes(const Spill& spill, const Expr& condition) {
+    const Store& store = spill.store;
     Value* terms = value_(store.value, store.width);
     Value* mask = value_.mask(condition, store.width);
     const auto move_out = [&] {
       const Address address = address_of(store, boolean(true));
       Value* zeros = llvm::Constant::getNullValue(terms->getType());
       call("ow_spill",
-           {value_(store.spills), builder_.CreatePtrToInt(address.pointer, builder_.getInt64Ty()),
+           {value_(spill.table), builder_.CreatePtrToInt(address.pointer, builder_.getInt64Ty()),
             address.offsets == nullptr ? builder_.getInt64(0) : in_memory(address.offsets),
             builder_.getInt64(address.stride.value_or(0)),
             in_memory(mask == nullptr ? terms : builder_.CreateSelect(mask, terms, zeros)),
@@ -271,7 +274,6 @@ class Statements {
     Statements task(function, call_);
     task.bind_argument(parallel.task, 1);
     task.bind_argument(parallel.scratch, 2);
-    task.return_if_stopped();
     task.run(parallel.body);
 
     llvm::Type* word = builder_.getInt64Ty();
@@ -280,14 +282,14 @@ class Statements {
       builder_.CreateStore(to_word(value_(task.captured_[i])),
                            builder_.CreateConstGEP1_64(word, closure, i));
     }
-    scopes_.bind(parallel.succeeded,
+    scopes_.bind(parallel.status,
                  call("ow_parallel", {builder_.CreatePtrToInt(function, word),
                                       builder_.CreatePtrToInt(closure, word),
                                       value_(parallel.count), value_(parallel.scratch_bytes)}));
   }
 
   void emit(const Return& exit) {
-    builder_.CreateRet(value_(exit.value));
+    builder_.CreateRet(value_(exit.status));
     builder_.SetInsertPoint(scopes_.new_block("unreachable"));
   }
 
@@ -296,7 +298,7 @@ class Statements {
   Scopes scopes_;
   llvm::IRBuilder<>& builder_ = scopes_.builder();
   Expressions value_{scopes_, [this](const Expr& variable) { return capture(variable); },
-                     [this] { return_if_stopped(); }};
+                     [this] { emit(Poll{}); }};
   ExprMap<Accumulator> accumulators_;
   Exprs captured_;
 };

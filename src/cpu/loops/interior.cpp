@@ -1,8 +1,10 @@
 #include "cpu/loops/interior.h"
 
 #include <algorithm>
+#include <iterator>
 
 #include "analysis/polynomial.h"
+#include "cpu/loops/traverse.h"
 #include "ir/traverse.h"
 
 namespace opwright::loops {
@@ -10,40 +12,6 @@ namespace {
 
 constexpr std::size_t kFewestTests = 2;
 constexpr std::int64_t kLargestShift = std::int64_t{1} << 20;
-
-/// Calls `visit` on every expression of a nest's statements that is not a name.
-template <typename Visit>
-void visit_expressions(Block& block, const Visit& visit) {
-  for (Statement& statement : block) {
-    if (auto* loop = std::get_if<For>(&statement)) {
-      visit_expressions(loop->body, visit);
-    } else if (auto* branch = std::get_if<If>(&statement)) {
-      visit(branch->condition);
-      visit_expressions(branch->then, visit);
-    } else if (auto* accumulate = std::get_if<Accumulate>(&statement)) {
-      visit(accumulate->value);
-      visit(accumulate->guard);
-      if (accumulate->factor) visit(accumulate->factor);
-    } else if (auto* store = std::get_if<Store>(&statement)) {
-      for (Expr* e : {&store->offset, &store->value, &store->guard}) visit(*e);
-    }
-  }
-}
-
-void add_bound_variables(const Block& block, Exprs& variables) {
-  for (const Statement& statement : block) {
-    if (const auto* loop = std::get_if<For>(&statement)) {
-      variables.push_back(loop->variable);
-      add_bound_variables(loop->body, variables);
-    } else if (const auto* branch = std::get_if<If>(&statement)) {
-      add_bound_variables(branch->then, variables);
-    } else if (const auto* lanes = std::get_if<Lanes>(&statement)) {
-      variables.push_back(lanes->variable);
-    } else if (const auto* fetch = std::get_if<Fetch>(&statement)) {
-      variables.push_back(fetch->variable);
-    }
-  }
-}
 
 /// The tests of `inside(index + shift, size)`, for shifts from `low` to `high`.
 struct Extent {
@@ -111,17 +79,24 @@ Block without_tests(Block body, const ExprSet& tests) {
     }
     return done[e] = with_args(e, std::move(args));
   };
-  visit_expressions(body, [&](Expr& e) { e = rewrite(rewrite, e); });
+  body = mutate(std::move(body), [&](Statement statement, Block& out) {
+    out.push_back(
+        map_operands(std::move(statement), [&](const Expr& e) { return rewrite(rewrite, e); }));
+  });
   append(block, std::move(body));
   return block;
 }
 
 bool split_loop(For& loop, const Loops& spread) {
   Exprs roots;
-  visit_expressions(loop.body, [&](const Expr& e) { roots.push_back(e); });
-  const Exprs nodes = nodes_of(roots);
   Exprs inner = variables_of(spread);
-  add_bound_variables(loop.body, inner);
+  for (const Statement* statement : statements_of(loop.body)) {
+    std::ranges::copy(variables_bound_by(*statement), std::back_inserter(inner));
+    // The tests in a loop's bounds are made seldom, and those in a prefetch are for later rows.
+    if (!std::holds_alternative<For>(*statement) && !std::holds_alternative<Prefetch>(*statement))
+      std::ranges::copy(operands_of(*statement), std::back_inserter(roots));
+  }
+  const Exprs nodes = nodes_of(roots);
   for (const Expr& e : nodes) {
     if (e->op == Op::Reduce) inner.push_back(e[0]);
   }
@@ -159,9 +134,13 @@ bool split_within(Block& block, Loops spread) {
 
 }  // namespace
 
-Block split_interior(Block block, const Loops& window) {
-  split_within(block, window);
-  return block;
+Block split_interiors(Block block) {
+  return mutate(std::move(block), [](Statement statement, Block& out) {
+    auto* nest = std::get_if<SplitInterior>(&statement);
+    if (nest == nullptr) return out.push_back(std::move(statement));
+    split_within(nest->body, nest->window);
+    append(out, std::move(nest->body));
+  });
 }
 
 }  // namespace opwright::loops

@@ -1,12 +1,20 @@
 #include "cpu/loops/lower.h"
 
 #include <algorithm>
+#include <array>
 #include <ranges>
 
+#include "cpu/loops/interior.h"
 #include "cpu/loops/lower_chunks.h"
 #include "cpu/loops/lower_product.h"
 #include "cpu/loops/lower_sweep.h"
+#include "cpu/loops/polls.h"
+#include "cpu/loops/printer.h"
+#include "cpu/loops/unroll.h"
+#include "cpu/loops/vectorise.h"
+#include "cpu/loops/verifier.h"
 #include "ir/traverse.h"
+#include "support/dump.h"
 
 namespace opwright::loops {
 namespace {
@@ -47,11 +55,11 @@ Block lower_sort(const Sort& sort, const Context& context) {
   for (const Expr& extent : std::span(keys.shape).first(keys.shape.size() - 1))
     rows = rows * size(extent);
   Block block;
-  require_memory(block, invoke(block, "ow_order",
-                               {memory[sort.result].base, memory[sort.keys].base,
-                                code_of(keys.dtype), rows, size(keys.shape.back()),
-                                size(memory.program().tensors[sort.result].shape.back()),
-                                sort.descending ? 1 : 0}));
+  propagate(block, invoke(block, "ow_order",
+                          {memory[sort.result].base, memory[sort.keys].base, code_of(keys.dtype),
+                           rows, size(keys.shape.back()),
+                           size(memory.program().tensors[sort.result].shape.back()),
+                           sort.descending ? 1 : 0}));
   return block;
 }
 
@@ -84,9 +92,8 @@ std::map<TensorId, Expr> read_words(const Program& program, Kernel& kernel) {
   return bases;
 }
 
-}  // namespace
-
-Kernel lower(const Schedule& schedule) {
+/// The kernel as plain loops, with directives.
+Kernel lower_steps(const Schedule& schedule) {
   const Program& program = schedule.program;
   Kernel kernel{variable("call"), variable("words")};
   Context context{kernel.call, Memory(program), schedule.target};
@@ -109,6 +116,39 @@ Kernel lower(const Schedule& schedule) {
     }
   }
   kernel.body.emplace_back(Return{kSucceeded});
+  return kernel;
+}
+
+struct Pass {
+  std::string_view name;
+  Block (*run)(Block);
+};
+
+/// Loops are expanded from the inside out, and a jammed one may be on either side of a vector loop.
+constexpr std::array kPasses = {
+    Pass{"unroll", unroll},
+    Pass{"unroll_and_jam", unroll_and_jam},
+    Pass{"vectorise", vectorise},
+    Pass{"unroll_and_jam", unroll_and_jam},
+    // A test must hold in all lanes and copies, so these must exist by now.
+    Pass{"split_interiors", split_interiors},
+    Pass{"insert_polls", insert_polls},
+};
+
+void inspect(std::string_view name, const Kernel& kernel) {
+  if (is_dumping()) dump(std::string(name) + ".loops", to_string(kernel));
+  verify(kernel);
+}
+
+}  // namespace
+
+Kernel lower(const Schedule& schedule) {
+  Kernel kernel = lower_steps(schedule);
+  inspect("lower", kernel);
+  for (const auto& [name, run] : kPasses) {
+    kernel.body = run(std::move(kernel.body));
+    inspect(name, kernel);
+  }
   return kernel;
 }
 

@@ -5,8 +5,8 @@
 
 namespace opwright::loops {
 
-/// Applies a schedule. A temporary is allocated for the first step that needs it, and released
-/// after the last.
+/// Turns a schedule into loops, and runs the loop-level passes, verifying and dumping after each. A
+/// temporary is allocated for the first step that needs it, and released after the last.
 Kernel lower(const Schedule& schedule);
 
 }  // namespace opwright::loops

@@ -84,7 +84,7 @@ Block lower_chunks(const Chunked& chunked, const std::vector<TensorId>& homes, C
                  1);
   if (chunked.is_independent) context.peers = chunks.count();
 
-  Parallel parallel{variable("succeeded"), variable("task"), tasks.count(), variable("scratch")};
+  Parallel parallel{variable("status"), variable("task"), tasks.count(), variable("scratch")};
   parallel.name = "chunks";
   const Loop own = tasks.box(parallel.body, parallel.task)[0];
   For each{own.variable, own.begin, own.end};

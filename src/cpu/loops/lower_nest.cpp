@@ -5,11 +5,8 @@
 #include "analysis/access.h"
 #include "cpu/loops/flatten.h"
 #include "cpu/loops/guards.h"
-#include "cpu/loops/interior.h"
 #include "cpu/loops/prefetch.h"
 #include "cpu/loops/spills.h"
-#include "cpu/loops/unroll.h"
-#include "cpu/loops/vectorise.h"
 #include "cpu/schedule/costs.h"
 #include "ir/traverse.h"
 
@@ -27,8 +24,8 @@ struct Route {
   /// How many loops enclose its store. With more loops in the nest, it has an accumulator.
   std::size_t level = 0;
   Expr total;
-  /// Whether the vector loop runs within the accumulator's life, so that its lanes must be joined.
-  bool joins_lanes = false;
+  /// Whether the vector loop runs within the accumulator's life, so that its lanes must be reduced.
+  bool reduces_lanes = false;
   /// A float32 accumulator for a block of terms, which then joins the float64 `total`.
   Expr block;
   /// If the block is summed across lanes, a bound on how many terms each lane has had so far.
@@ -69,7 +66,7 @@ class NestLowering {
     Loops window = plan_.nest.loops;
     std::erase_if(window,
                   [&](const Loop& loop) { return level_of(loop.variable) <= window_level_; });
-    return split_interior(at_level(0), window);
+    return {SplitInterior{window, at_level(0)}};
   }
 
  private:
@@ -100,7 +97,7 @@ class NestLowering {
 
     if (route.level == nest_.loops.size()) return route;
     const std::size_t vector_level = plan_.axis ? level_of(plan_.axis) : 0;
-    route.joins_lanes = vector_level > route.level;
+    route.reduces_lanes = vector_level > route.level;
     const DType type = write.value->type;
     const bool is_long_sum =
         write.combine == Combine::Add && type == DType::Float32 && long_level_ > route.level;
@@ -173,8 +170,7 @@ class NestLowering {
     }
     // Spills come last, so that their branches do not stand between the stores.
     std::ranges::stable_partition(block, [](const Statement& statement) {
-      const auto* store = std::get_if<Store>(&statement);
-      return store == nullptr || !store->spills;
+      return !std::holds_alternative<Spill>(statement);
     });
     return block;
   }
@@ -192,14 +188,15 @@ class NestLowering {
 
   /// A block that is summed across lanes may span many short rows, or a strip of a long one.
   Block vector_loop(For loop) const {
+    loop.directive = Vectorised{plan_.lanes, plan_.unroll, target_.has_cheap_masks};
     const auto counts = [](const Route& route) { return static_cast<bool>(route.terms); };
-    if (std::ranges::none_of(routes_, counts)) return vectorise(loop, plan_, target_);
+    if (std::ranges::none_of(routes_, counts)) return {std::move(loop)};
     const int width = plan_.lanes * plan_.unroll;
     For strips{variable("strip"), loop.begin, loop.end, costs::kSumBlock * width};
     const Expr length = minimum(loop.end - strips.variable, strips.step);
     loop.begin = strips.variable;
     loop.end = strips.variable + length;
-    strips.body = vectorise(loop, plan_, target_);
+    strips.body.emplace_back(std::move(loop));
 
     for (const Route& route : routes_) {
       if (!route.terms) continue;
@@ -218,14 +215,16 @@ class NestLowering {
     const Loop& loop = nest_.loops[level];
     For plain{loop.variable, loop.begin, loop.end, 1, at_level(level + 1)};
     if (loop.variable == plan_.axis) return vector_loop(std::move(plain));
-    if (loop.variable == plan_.jammed)
-      return plan_.reads_squares ? jam_in_squares(plain, plan_.lanes) : jam(plain, plan_.jam);
     const std::int64_t count = as_integer(loop.extent()).value_or(0);
-    if (level + 1 == nest_.loops.size() && count > 0 && count <= costs::kLongestUnrolledLoop &&
-        plan_.is_cheap)
-      return unroll(plain, count);
+    if (loop.variable == plan_.jammed) {
+      plain.directive = Jammed{plan_.jam, plan_.reads_squares};
+    } else if (level + 1 == nest_.loops.size() && count > 0 &&
+               count <= costs::kLongestUnrolledLoop && plan_.is_cheap) {
+      plain.directive = Unrolled{};
+    }
     const auto is_blocked = [](const Route& route) { return route.block && !route.terms; };
-    if (level + 1 != long_level_ || std::ranges::none_of(routes_, is_blocked))
+    if (!std::holds_alternative<Serial>(plain.directive) || level + 1 != long_level_ ||
+        std::ranges::none_of(routes_, is_blocked))
       return {std::move(plain)};
 
     For blocks{variable("block_start"), loop.begin, loop.end, block_steps_};
@@ -253,11 +252,11 @@ class NestLowering {
       if (!route.total || route.level != level) continue;
       const Expr value = variable("value", route.total->type);
       Block start = route.terms ? empty_block(route) : Block{};
-      start.emplace_back(
-          Declare{route.total, write.combine, route.joins_lanes && !route.terms ? plan_.lanes : 1});
+      start.emplace_back(Declare{route.total, write.combine,
+                                 route.reduces_lanes && !route.terms ? plan_.lanes : 1});
       block.insert(block.begin(), start.begin(), start.end());
       if (route.terms) append(block, join_block(route));
-      block.emplace_back(Fetch{value, route.total, route.joins_lanes});
+      block.emplace_back(Fetch{value, route.total, route.reduces_lanes});
       append(block, stores(i, value, write.start ? boolean(true) : write.index[1]));
     }
     return when(tests_[level], std::move(block));

@@ -62,7 +62,7 @@ class ProductLowering {
     const Loop all{variable("tile"), 0, parts.count() * tiles.count()};
     Grid tasks(block_);
     tasks.cut_into(all, worthwhile, 1);
-    Parallel parallel{variable("succeeded"), variable("task"), tasks.count(), scratch_,
+    Parallel parallel{variable("status"), variable("task"), tasks.count(), scratch_,
                       scratch_bytes_};
     parallel.name = context_.memory.program().tensors[product_.unpack.nest.writes[0].tensor].name;
     const Loop own = tasks.box(parallel.body, parallel.task)[0];

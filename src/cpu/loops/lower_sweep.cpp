@@ -44,7 +44,7 @@ class SweepLowering {
     Grid slices(block_);
     cut_slices(slices, worthwhile, parts.count());
 
-    Parallel parallel{variable("succeeded"), variable("task"),
+    Parallel parallel{variable("status"), variable("task"),
                       parts.count() * slices.count() * cast(DType::Int64, has_elements()),
                       variable("scratch"), 0};
     parallel.name = memory_.program().tensors[plan_.nest.writes[0].tensor].name;

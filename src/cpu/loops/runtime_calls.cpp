@@ -8,14 +8,18 @@ Expr invoke(Block& block, std::string function, Exprs arguments) {
   return result;
 }
 
-void require_memory(Block& block, const Expr& succeeded) {
-  block.emplace_back(If{eq(succeeded, 0), {Return{kOutOfMemory}}});
+void require_memory(Block& block, const Expr& address) {
+  block.emplace_back(If{eq(address, 0), {Return{kOutOfMemory}}});
+}
+
+void propagate(Block& block, const Expr& status) {
+  block.emplace_back(If{ne(status, kSucceeded), {Return{status}}});
 }
 
 void run_tasks(Block& block, Parallel tasks) {
-  const Expr succeeded = tasks.succeeded;
+  const Expr status = tasks.status;
   block.emplace_back(std::move(tasks));
-  require_memory(block, succeeded);
+  propagate(block, status);
 }
 
 Expr byte_count(const Expr& bytes) {

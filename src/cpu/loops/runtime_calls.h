@@ -5,10 +5,6 @@
 
 namespace opwright::loops {
 
-/// What a kernel returns, if not the index of a failed check.
-constexpr std::int64_t kSucceeded = -1;
-constexpr std::int64_t kOutOfMemory = -2;
-
 /// What all the steps of one kernel are lowered with.
 struct Context {
   Expr call;
@@ -22,9 +18,11 @@ struct Context {
 
 /// Appends a call, and gives its result.
 Expr invoke(Block& block, std::string function, Exprs arguments);
-/// Returns from the kernel if `succeeded` is 0.
-void require_memory(Block& block, const Expr& succeeded);
-/// Appends the tasks, and returns from the kernel if they had no scratch memory.
+/// Returns `kOutOfMemory` if `address` is null.
+void require_memory(Block& block, const Expr& address);
+/// Returns `status`, unless it is `kSucceeded`.
+void propagate(Block& block, const Expr& status);
+/// Appends the tasks, and propagates their status.
 void run_tasks(Block& block, Parallel tasks);
 /// From a float64 to what the runtime takes, which is negative if it is too large to be exact.
 Expr byte_count(const Expr& bytes);

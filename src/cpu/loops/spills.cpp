@@ -55,17 +55,16 @@ Expr open_spills(Block& block, const Context& context) {
 }
 
 void settle_spills(Block& block, const Context& context, const Expr& table) {
-  require_memory(block, invoke(block, "ow_settle", {context.call, table}));
+  propagate(block, invoke(block, "ow_settle", {context.call, table}));
 }
 
-std::optional<Store> spill_after(Store store, const Buffer& buffer, const Exprs& counters) {
+std::optional<Spill> spill_after(Store store, const Buffer& buffer, const Exprs& counters) {
   if (!buffer.spills || store.combine != Combine::Add) return std::nullopt;
   Exprs all = counters;
   if (buffer.round) all.insert(all.begin(), buffer.round);
   if (all.empty()) return std::nullopt;
-  store.spills = buffer.spills;
   store.guard = store.guard & wins_lottery(all);
-  return store;
+  return Spill{std::move(store), buffer.spills};
 }
 
 }  // namespace opwright::loops

@@ -27,18 +27,51 @@ struct Lanes {
   int width;
 };
 
+// Directives. Lowering makes plain loops that carry these, and a pass expands each kind.
+
+struct Serial {};
+
+/// For an innermost loop of constant extent.
+struct Unrolled {};
+
+/// Unroll-and-jam. The iterations write apart, and no bounds or If in the body use the variable.
+struct Jammed {
+  int count;
+  /// For a loop just outside the vector loop, with as many iterations at once as that has lanes. A
+  /// read that is adjacent along this loop is made in square blocks, and transposed in registers.
+  bool transposes_reads = false;
+};
+
+/// No bounds or If in the body use the variable.
+struct Vectorised {
+  int lanes;
+  /// How many vectors an iteration takes.
+  int unroll = 1;
+  bool has_cheap_masks = false;
+};
+
+using Directive = std::variant<Serial, Unrolled, Jammed, Vectorised>;
+
 struct For {
   Expr variable;
   Expr begin;
   Expr end;
   std::int64_t step = 1;
   Block body;
+  Directive directive;
 };
 
 struct If {
   Expr condition;
   Block then;
   Block otherwise;
+};
+
+/// Runs `body`, a loop nest that is worth a second version without its tests of indices. `window`
+/// has its short innermost loops, with their constant bounds: a test must hold throughout those.
+struct SplitInterior {
+  Loops window;
+  Block body;
 };
 
 /// Makes an accumulator, of the type of `name`, that holds the identity of `combine`. If it
@@ -56,18 +89,18 @@ struct Accumulate {
   Expr value;
   Expr guard;
   int width = 1;
-  /// If set, the term is `value * factor`, and may be added without being rounded first. This is
+  /// If set, this is a fused multiply-add of `value * factor`; no other product is fused. That is
   /// settled before a body is copied, so that all copies round alike.
   Expr factor;
 
   Expr term() const { return factor ? value * factor : value; }
 };
 
-/// Binds a variable to an accumulator's value; if `joins_lanes`, to that of its lanes combined.
+/// Binds a variable to an accumulator's value; if `reduces_lanes`, to that of its lanes combined.
 struct Fetch {
   Expr variable;
   Expr name;
-  bool joins_lanes = false;
+  bool reduces_lanes = false;
 };
 
 /// Binds each variable to a column of the square whose rows are these vectors. The variables may
@@ -87,8 +120,13 @@ struct Store {
   Combine combine;
   /// How many iterations it stands for, though the address may be the same in all.
   int width = 1;
-  /// If set, this stores nothing. It is the spill that follows such a store, and this is its table.
-  Expr spills;
+};
+
+/// Moves the elements that `store` has just added to, if they have grown large, to a table of
+/// float64 sums. See `cpu/loops/spills.h`.
+struct Spill {
+  Store store;
+  Expr table;
 };
 
 /// Asks for consecutive lanes to be brought into the cache. Any address will do.
@@ -108,10 +146,11 @@ struct Invoke {
   Exprs arguments;
 };
 
-/// Runs `body` for each `task` below `count`, on any threads. `succeeded` is 0 if there was no
-/// memory for the tasks' `scratch`, or if one of them ended in a Return. Tasks may nest.
+/// Runs `body` for each `task` below `count`, on any threads. `status` is `kOutOfMemory` if the
+/// tasks' `scratch` could not be had, that of a Return if one ended in it, and else `kSucceeded`.
+/// Tasks may nest.
 struct Parallel {
-  Expr succeeded;
+  Expr status;
   Expr task;
   Expr count;
   Expr scratch;
@@ -121,12 +160,21 @@ struct Parallel {
   std::string name;
 };
 
+/// Returns `kInterrupted` if the host has asked the call to stop.
+struct Poll {};
+
+// The statuses of `runtime/abi.h`. Any other is the index of a failed check.
+constexpr std::int64_t kSucceeded = -1;
+constexpr std::int64_t kOutOfMemory = -2;
+constexpr std::int64_t kInterrupted = -3;
+
+/// Ends the task that it is in, or else the kernel.
 struct Return {
-  Expr value;
+  Expr status;
 };
 
-struct Statement : std::variant<Let, Lanes, For, If, Declare, Accumulate, Fetch, Transpose, Store,
-                                Prefetch, Invoke, Parallel, Return> {
+struct Statement : std::variant<Let, Lanes, For, If, SplitInterior, Declare, Accumulate, Fetch,
+                                Transpose, Store, Spill, Prefetch, Invoke, Parallel, Poll, Return> {
   using variant::variant;
 };
 

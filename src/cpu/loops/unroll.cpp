@@ -4,6 +4,7 @@
 #include <deque>
 
 #include "analysis/polynomial.h"
+#include "cpu/loops/traverse.h"
 #include "cpu/schedule/layouts.h"
 #include "cpu/schedule/target.h"
 #include "ir/traverse.h"
@@ -24,22 +25,9 @@ class Iteration {
 
   /// For statements that hold no others.
   Statement operator()(Statement statement) {
-    const auto rewrite = [&](auto&... parts) { ((parts = rewriter_(parts)), ...); };
-    if (auto* declare = std::get_if<Declare>(&statement)) {
-      rename(declare->name);
-    } else if (auto* accumulate = std::get_if<Accumulate>(&statement)) {
-      rewrite(accumulate->name, accumulate->value, accumulate->guard);
-      if (accumulate->factor) rewrite(accumulate->factor);
-    } else if (auto* fetch = std::get_if<Fetch>(&statement)) {
-      rename(fetch->variable);
-      rewrite(fetch->name);
-    } else if (auto* prefetch = std::get_if<Prefetch>(&statement)) {
-      rewrite(prefetch->offset);
-    } else {
-      auto& store = std::get<Store>(statement);
-      rewrite(store.offset, store.value, store.guard);
-      store.guard = store.guard & is_active_;
-    }
+    for (Expr* bound : parts_of(statement).bound) rename(*bound);
+    statement = map_operands(std::move(statement), std::ref(rewriter_));
+    if (Expr* guard = guard_of(statement)) *guard = *guard & is_active_;
     return statement;
   }
 
@@ -76,35 +64,40 @@ bool repeats_prefetch(const Block& block, const Statement& statement) {
          });
 }
 
-Block interleave(const Block& body, std::deque<Iteration>& iterations) {
-  Block block;
-  Iteration& first = iterations.front();
-  for (const Statement& statement : body) {
-    if (const auto* loop = std::get_if<For>(&statement)) {
-      block.emplace_back(For{loop->variable, loop->begin, loop->end, loop->step,
-                             interleave(loop->body, iterations)});
-    } else if (const auto* branch = std::get_if<If>(&statement)) {
-      append(block, when(first(branch->condition), interleave(branch->then, iterations)));
-    } else if (const auto* transpose = std::get_if<Transpose>(&statement)) {
-      Exprs columns(iterations.size(), transpose->columns[0]);
-      for (std::size_t i = 0; i < columns.size(); ++i) iterations[i].rename(columns[i]);
-      block.emplace_back(Transpose{columns, transpose->rows});
-    } else if (std::holds_alternative<Lanes>(statement)) {
-      block.push_back(statement);
-    } else {
-      for (Iteration& iteration : iterations) {
-        Statement copy = iteration(statement);
-        if (!repeats_prefetch(block, copy)) block.push_back(std::move(copy));
-      }
-    }
-  }
-  return block;
+/// One copy of the control flow in `body`, and within it each other statement once for each of the
+/// iterations of `variable`.
+Block interleave(Block body, const Expr& variable, std::deque<Iteration>& iterations) {
+  return mutate(std::move(body), [&](Statement statement, Block& out) {
+    match(
+        statement,
+        [&](OneOf<Let, Declare, Accumulate, Fetch, Store, Spill, Prefetch> auto&) {
+          for (Iteration& iteration : iterations) {
+            Statement copy = iteration(statement);
+            if (!repeats_prefetch(out, copy)) out.push_back(std::move(copy));
+          }
+        },
+        [&](OneOf<Lanes, For, SplitInterior, Poll> auto&) { out.push_back(std::move(statement)); },
+        [&](If& branch) {
+          expect(!uses(branch.condition, variable), "jammed iterations would branch apart");
+          branch.condition = iterations.front()(branch.condition);
+          out.push_back(std::move(statement));
+        },
+        [&](Transpose& transpose) {
+          transpose.columns.resize(iterations.size(), Expr(transpose.columns[0]));
+          for (std::size_t i = 0; i < iterations.size(); ++i)
+            iterations[i].rename(transpose.columns[i]);
+          out.push_back(std::move(statement));
+        },
+        [](OneOf<Invoke, Parallel, Return> auto&) {
+          internal_error("a statement cannot be jammed");
+        });
+  });
 }
 
 Block side_by_side(const For& loop, const Expr& first, std::int64_t count) {
   std::deque<Iteration> iterations;
   for (std::int64_t i = 0; i < count; ++i) iterations.emplace_back(loop.variable, first + i);
-  return interleave(loop.body, iterations);
+  return interleave(loop.body, loop.variable, iterations);
 }
 
 /// The reads of a body that only its stored values use, and only as numbers.
@@ -112,10 +105,12 @@ Exprs plain_reads(const Block& body) {
   Exprs values;
   Exprs others;
   for (const Statement& statement : body) {
-    const auto* store = std::get_if<Store>(&statement);
-    if (store == nullptr) continue;
-    values.push_back(store->value);
-    others.insert(others.end(), {store->offset, store->guard});
+    if (const auto* store = std::get_if<Store>(&statement)) {
+      values.push_back(store->value);
+      others.insert(others.end(), {store->offset, store->guard});
+    } else if (const auto* spill = std::get_if<Spill>(&statement)) {
+      others.push_back(spill->store.guard);
+    }
   }
   Exprs reads = nodes_of(values, [](const Expr& e) { return e->reads_memory; });
   for (const Expr& e : reads) {
@@ -156,43 +151,34 @@ void read_squares(Block& body, const Lanes& lanes, const Expr& outer, const Expr
   }
   for (Statement& statement : body) {
     if (auto* store = std::get_if<Store>(&statement)) store->value = columns(store->value);
+    if (auto* spill = std::get_if<Spill>(&statement))
+      spill->store.value = columns(spill->store.value);
   }
   body.insert(body.begin(), squares.begin(), squares.end());
 }
 
-template <typename Visit>
-void visit_vector_loops(Block& block, const Visit& visit) {
-  for (std::size_t i = 0; i < block.size(); ++i) {
-    if (auto* branch = std::get_if<If>(&block[i])) visit_vector_loops(branch->then, visit);
-    if (const auto* lanes = std::get_if<Lanes>(&block[i]))
-      visit(std::get<For>(block[i + 1]).body, *lanes);
-  }
-}
-
-}  // namespace
-
-Block unroll(const For& loop, std::int64_t count) {
-  Block block;
-  for (std::int64_t i = 0; i < count; ++i) append(block, side_by_side(loop, loop.begin + i, 1));
-  return block;
-}
-
-Block jam_in_squares(const For& loop, int lanes) {
+Block jam_transposing(const For& loop, int lanes) {
   const Expr first = variable(loop.variable->name);
   const Expr across = variable("across");
-  Block body = loop.body;
-  visit_vector_loops(body, [&](Block& inner, const Lanes& along) {
-    read_squares(inner, along, loop.variable, first + across, inside(across, loop.end - first));
+  // A vector loop comes just after its Lanes.
+  Block body = mutate(loop.body, [&](Statement statement, Block& out) {
+    if (const auto* along = out.empty() ? nullptr : std::get_if<Lanes>(&out.back())) {
+      read_squares(std::get<For>(statement).body, *along, loop.variable, first + across,
+                   inside(across, loop.end - first));
+    }
+    out.push_back(std::move(statement));
   });
   std::deque<Iteration> iterations;
   for (int i = 0; i < lanes; ++i)
     iterations.emplace_back(loop.variable, first + i,
                             i == 0 ? boolean(true) : lt(i, loop.end - first));
-  return {Lanes{across, lanes},
-          For{first, loop.begin, loop.end, lanes, interleave(body, iterations)}};
+  return {Lanes{across, lanes}, For{first, loop.begin, loop.end, lanes,
+                                    interleave(std::move(body), loop.variable, iterations)}};
 }
 
-Block jam(const For& loop, std::int64_t count) {
+Block jam(const For& loop, const Jammed& jammed) {
+  const int count = jammed.count;
+  if (jammed.transposes_reads) return jam_transposing(loop, count);
   const Expr extent = canonical(loop.end - loop.begin);
   if (extent == count) return side_by_side(loop, loop.begin, count);
   const Expr first = variable(loop.variable->name);
@@ -200,6 +186,22 @@ Block jam(const For& loop, std::int64_t count) {
   rest.begin = loop.begin + maximum(extent, 0) / count * count;
   return {For{first, loop.begin, rest.begin, count, side_by_side(loop, first, count)},
           std::move(rest)};
+}
+
+}  // namespace
+
+Block unroll(Block block) {
+  return expand_loops<Unrolled>(std::move(block), [](const For& loop, Unrolled) {
+    const std::optional<std::int64_t> count = as_integer(loop.end - loop.begin);
+    if (!count) internal_error("an unrolled loop has no constant extent");
+    Block copies;
+    for (std::int64_t i = 0; i < *count; ++i) append(copies, side_by_side(loop, loop.begin + i, 1));
+    return copies;
+  });
+}
+
+Block unroll_and_jam(Block block) {
+  return expand_loops<Jammed>(std::move(block), jam);
 }
 
 }  // namespace opwright::loops

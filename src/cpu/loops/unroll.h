@@ -4,15 +4,15 @@
 
 namespace opwright::loops {
 
-/// The body of an innermost loop, once for each of its `count` iterations.
-Block unroll(const For& loop, std::int64_t count);
+/// Replaces each Unrolled loop by a copy of its body for each iteration.
+Block unroll(Block block);
 
-/// Runs `count` iterations side by side, within one copy of the loops inside, so that they share
-/// what they read. They must write apart, and no bounds or If in the body may use the variable.
-Block jam(const For& loop, std::int64_t count);
-
-/// The same around a vectorised innermost loop, for as many iterations as it has lanes. A read that
-/// is adjacent along this loop, and not along the lanes, is made as a square and transposed.
-Block jam_in_squares(const For& loop, int lanes);
+/// Runs the iterations of each Jammed loop `count` at a time, within one copy of the loops inside,
+/// so that they share what they read.
+///
+///     for p in range(2):                  ->   for r in range(n):
+///         for r in range(n):                       y[0] += x[r] * w[r]
+///             y[p] += x[p + r] * w[r]              y[1] += x[r + 1] * w[r]
+Block unroll_and_jam(Block block);
 
 }  // namespace opwright::loops

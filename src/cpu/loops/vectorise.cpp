@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "analysis/polynomial.h"
+#include "cpu/loops/traverse.h"
 #include "ir/traverse.h"
 
 namespace opwright::loops {
@@ -19,7 +20,8 @@ class Widening {
         mask_(is_masked ? inside(lane_, loop.end - first_) : boolean(true)) {}
 
   Block run(Block body, const Expr& begin, const Expr& end) {
-    widen(body);
+    body = mutate(std::move(body),
+                  [&](Statement s, Block& out) { out.push_back(widen(std::move(s))); });
     if (first_->op == Op::Constant)
       return {Lanes{lane_, width_}, For{variable("once"), 0, 1, 1, std::move(body)}};
     return {Lanes{lane_, width_}, For{first_, begin, end, width_, std::move(body)}};
@@ -32,30 +34,28 @@ class Widening {
     return read(e->storage, e[0], e[1], e[2] & mask_);
   }
 
-  void widen(Block& block) {
-    for (Statement& statement : block) {
-      if (auto* loop = std::get_if<For>(&statement)) {
-        widen(loop->body);
-      } else if (auto* branch = std::get_if<If>(&statement)) {
-        widen(branch->then);
-      } else if (auto* declare = std::get_if<Declare>(&statement)) {
-        declare->width = width_;
-      } else if (auto* accumulate = std::get_if<Accumulate>(&statement)) {
-        const bool is_own = std::ranges::count(own_, accumulate->name) != 0;
-        *accumulate = {accumulate->name, rewriter_(accumulate->value),
-                       rewriter_(accumulate->guard) & (is_own ? boolean(true) : mask_), width_,
-                       accumulate->factor ? rewriter_(accumulate->factor) : Expr()};
-      } else if (auto* prefetch = std::get_if<Prefetch>(&statement)) {
-        prefetch->offset = rewriter_(prefetch->offset);
-      } else if (auto* store = std::get_if<Store>(&statement)) {
-        store->offset = rewriter_(store->offset);
-        store->value = rewriter_(store->value);
-        store->guard = rewriter_(store->guard) & mask_;
-        store->width = width_;
-      }
-      // The idle lanes of an accumulator that lives within the loop are never stored.
-      if (const auto* declare = std::get_if<Declare>(&statement)) own_.push_back(declare->name);
-    }
+  Statement widen(Statement statement) {
+    statement = map_operands(std::move(statement), std::ref(rewriter_));
+    const auto widen_store = [&](Store& store) {
+      store.guard = store.guard & mask_;
+      store.width = width_;
+    };
+    match(
+        statement, widen_store, [&](Spill& spill) { widen_store(spill.store); },
+        [&](Declare& declare) {
+          declare.width = width_;
+          own_.push_back(declare.name);
+        },
+        [&](Accumulate& accumulate) {
+          // The idle lanes of an accumulator that lives within the loop are never stored.
+          if (!contains(own_, accumulate.name)) accumulate.guard = accumulate.guard & mask_;
+          accumulate.width = width_;
+        },
+        [](OneOf<Let, For, If, SplitInterior, Fetch, Prefetch, Poll> auto&) {},
+        [](OneOf<Lanes, Transpose, Invoke, Parallel, Return> auto&) {
+          internal_error("a statement has no form in vectors");
+        });
+    return statement;
   }
 
   Expr variable_;
@@ -68,17 +68,14 @@ class Widening {
 };
 
 bool has_loop(const Block& block) {
-  return std::ranges::any_of(block, [](const Statement& statement) {
-    const auto* branch = std::get_if<If>(&statement);
-    return std::holds_alternative<For>(statement) || (branch != nullptr && has_loop(branch->then));
+  return std::ranges::any_of(statements_of(block), [](const Statement* statement) {
+    return std::holds_alternative<For>(*statement);
   });
 }
 
-}  // namespace
-
-Block vectorise(const For& loop, const VectorNest& plan, const Target& target) {
-  const int lanes = plan.lanes;
-  const int wide = lanes * plan.unroll;
+Block vector_loops(const For& loop, const Vectorised& vectors) {
+  const int lanes = vectors.lanes;
+  const int wide = lanes * vectors.unroll;
   Block block;
   Expr done = loop.begin;
   // Takes vectors of `width` while they leave no more than `idle` lanes unused.
@@ -95,11 +92,17 @@ Block vectorise(const For& loop, const VectorNest& plan, const Target& target) {
     done = end;
   };
   // Around another loop, a mask is made once for many uses, and more sums in flight are worth it.
-  const bool masks_wide = target.has_cheap_masks && has_loop(loop.body);
+  const bool masks_wide = vectors.has_cheap_masks && has_loop(loop.body);
   if (wide > lanes) take(wide, masks_wide ? (wide / 2) - 1 : 0);
-  if (!target.has_cheap_masks) take(lanes, 0);
+  if (!vectors.has_cheap_masks) take(lanes, 0);
   take(lanes, lanes - 1);
   return block;
+}
+
+}  // namespace
+
+Block vectorise(Block block) {
+  return expand_loops<Vectorised>(std::move(block), vector_loops);
 }
 
 }  // namespace opwright::loops

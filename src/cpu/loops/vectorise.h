@@ -1,12 +1,16 @@
 #pragma once
 
 #include "cpu/loops/statement.h"
-#include "cpu/schedule/schedule.h"
 
 namespace opwright::loops {
 
-/// Runs a loop's iterations in the lanes of vectors: `unroll` vectors at a time while that many
-/// remain, and then single ones, the last under a mask. No bounds or If in it may use its variable.
-Block vectorise(const For& loop, const VectorNest& plan, const Target& target);
+/// Runs the iterations of each Vectorised loop in the lanes of vectors: `unroll` vectors at a time
+/// while that many remain, and then single ones, the last under a mask.
+///
+///     for i in range(n):        ->   lane = lanes(8)
+///         y[i] = x[i]                for first in range(0, n // 8 * 8, 8):
+///                                        y[first + lane] = x[first + lane]
+///                                    ...and the same under inside(lane, n - first)
+Block vectorise(Block block);
 
 }  // namespace opwright::loops

@@ -78,27 +78,6 @@ std::string details_of(const Step& step, VariableNames& names) {
   return fmt::format("    {}\n    {}\n", loops_of(sweep.body, names), threads_of(sweep, names));
 }
 
-std::string scratch_of(const Schedule& schedule, std::span<const Scalar> symbols) {
-  ExprMap<Scalar> known = bind_symbols(schedule.program.symbols, symbols);
-  std::vector<double> live(schedule.steps.size() + 1);
-  bool depends_on_data = false;
-  for (const auto& [id, lifetime] : temporaries_of(schedule)) {
-    const Tensor& tensor = schedule.program.tensors[id];
-    double bytes = bytes_of(tensor.dtype);
-    for (const Expr& size : tensor.shape) {
-      depends_on_data |= size->reads_memory;
-      bytes *= size->reads_memory
-                   ? 0
-                   : std::max(0.0, static_cast<double>(evaluate(size, known).integer));
-    }
-    for (std::size_t step = lifetime.first; step <= lifetime.last; ++step) live[step] += bytes;
-  }
-
-  return fmt::format(
-      "  scratch: {:.0f} bytes of whole temporaries{}, besides chunks, tiles and partial results\n",
-      std::ranges::max(live), depends_on_data ? ", and some whose sizes come from data" : "");
-}
-
 /// Whether the step makes only the start of a stage, whose text is shown with its updates.
 bool only_starts(const Compute& stage, const Step& step) {
   const auto* sweep = std::get_if<Sweep>(&step);
@@ -146,11 +125,32 @@ std::string describe(const Schedule& schedule, const Step& step) {
 
 }  // namespace
 
-std::string describe(Schedule schedule, std::span<const Scalar> symbols) {
+std::string describe(Schedule schedule) {
   schedule.program = with_distinct_names(std::move(schedule.program));
   std::string text;
   for (const Step& step : schedule.steps) text += describe(schedule, step);
-  return text + scratch_of(schedule, symbols);
+  return text;
+}
+
+std::string describe_scratch(const Schedule& schedule, std::span<const Scalar> symbols) {
+  ExprMap<Scalar> known = bind_symbols(schedule.program.symbols, symbols);
+  std::vector<double> live(schedule.steps.size() + 1);
+  bool depends_on_data = false;
+  for (const auto& [id, lifetime] : temporaries_of(schedule)) {
+    const Tensor& tensor = schedule.program.tensors[id];
+    double bytes = bytes_of(tensor.dtype);
+    for (const Expr& size : tensor.shape) {
+      depends_on_data |= size->reads_memory;
+      bytes *= size->reads_memory
+                   ? 0
+                   : std::max(0.0, static_cast<double>(evaluate(size, known).integer));
+    }
+    for (std::size_t step = lifetime.first; step <= lifetime.last; ++step) live[step] += bytes;
+  }
+
+  return fmt::format(
+      "  scratch: {:.0f} bytes of whole temporaries{}, besides chunks, tiles and partial results\n",
+      std::ranges::max(live), depends_on_data ? ", and some whose sizes come from data" : "");
 }
 
 }  // namespace opwright

@@ -7,7 +7,9 @@
 
 namespace opwright {
 
-/// A schedule as text for people. The scratch memory is that of a call with these `symbols`.
-std::string describe(Schedule schedule, std::span<const Scalar> symbols);
+/// A schedule's steps as text for people.
+std::string describe(Schedule schedule);
+/// A line on the scratch memory of a call with these `symbols`.
+std::string describe_scratch(const Schedule& schedule, std::span<const Scalar> symbols);
 
 }  // namespace opwright

@@ -126,7 +126,7 @@ void Call::pass(std::int64_t data, const Operand& operand, const char* role, Sha
 std::vector<std::int64_t> Call::run(const Code& code, std::vector<std::int64_t> words) {
   static const VectorUnit unit = usable_unit();
   for (const void* table : code.tables) words.push_back(std::bit_cast<std::int64_t>(table));
-  runtime::Call call;
+  runtime::KernelState call;
   const std::int64_t status = code.kernels[static_cast<std::size_t>(unit)](&call, words.data());
   if (status == runtime::kSucceeded) return std::move(call.details);
   if (status < 0) throw std::bad_alloc();

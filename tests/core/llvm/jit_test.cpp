@@ -146,9 +146,9 @@ TEST(MachineCode, DumpsListingsAndAddresses) {
   const Mapping<float> mapping(16, plus(1));
   unsetenv("OPWRIGHT_DUMP");
 
-  const std::string stem = folder / fmt::format("{}-0-map", getpid());
-  EXPECT_PRED_FORMAT2(testing::IsSubstring, "fadd <16 x float>", contents(stem + ".ll"));
-  const std::string assembly = contents(stem + ".s");
+  const std::string stem = folder / std::to_string(getpid());
+  EXPECT_PRED_FORMAT2(testing::IsSubstring, "fadd <16 x float>", contents(stem + "-0000-map.ll"));
+  const std::string assembly = contents(stem + "-0001-map.s");
   EXPECT_PRED_FORMAT2(testing::IsSubstring, "map:", assembly);
   EXPECT_EQ(assembly.find("zmm") != std::string::npos,
             runtime::vector_unit() == runtime::VectorUnit::Avx512);

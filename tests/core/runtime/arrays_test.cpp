@@ -117,8 +117,9 @@ TEST(Order, MatchesAStableSortForEveryDtype) {
       write_element(keys.data() + i * bytes_of(dtype), dtype, random_key(random, i / length, i));
     }
     const Guarded<std::int64_t> positions(kRows * count);
-    ASSERT_NE(
-        ow_order(positions.data(), keys.data(), word(dtype), kRows, length, count, descending), 0);
+    ASSERT_EQ(
+        ow_order(positions.data(), keys.data(), word(dtype), kRows, length, count, descending),
+        kSucceeded);
     for (std::int64_t row = 0; row < kRows; ++row) {
       auto expected =
           stable_order(keys.data() + row * length * bytes_of(dtype), dtype, length, descending);
@@ -143,10 +144,10 @@ TEST(Order, SelectsManyOfALongRowUnlessItIsStopped) {
     {
       const StopFlag stop = true;
       const Interruptible interruptible(stop);
-      EXPECT_EQ(order(), 0);
+      EXPECT_EQ(order(), kInterrupted);
       EXPECT_EQ(positions.front(), -1);
     }
-    ASSERT_NE(order(), 0);
+    ASSERT_EQ(order(), kSucceeded);
     for (std::int64_t rank = 0; rank < count; ++rank)
       ASSERT_EQ(positions[rank], rank * kStep % kLength);
   }

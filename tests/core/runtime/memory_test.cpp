@@ -37,7 +37,7 @@ TEST(Memory, BlocksAreAlignedAndWhole) {
 TEST(Memory, ImpossibleSizesAreErrors) {
   for (const std::int64_t bytes : {-1L, 1L << 55, std::numeric_limits<std::int64_t>::max()}) {
     EXPECT_THROW(allocate_shared(bytes), Error);
-    Call call;
+    KernelState call;
     EXPECT_EQ(ow_allocate(&call, bytes), nullptr);
   }
 }
@@ -62,11 +62,11 @@ TEST(Memory, PeakCountsTemporariesAndScratchButNotResults) {
   reset_peak_scratch();
   const auto result = allocate_shared(1 << 20);
   {
-    Call call;
+    KernelState call;
     ow_release(&call, ow_allocate(&call, 700));
     ow_allocate(&call, 300);
-    ow_parallel([](const std::int64_t*, std::int64_t, void*) { return std::int64_t{0}; }, nullptr,
-                1, 500);
+    ow_parallel([](const std::int64_t*, std::int64_t, void*) { return kSucceeded; }, nullptr, 1,
+                500);
     EXPECT_EQ(call.blocks.size(), 1);
   }
   EXPECT_EQ(memory_use().peak_scratch_bytes, 800);

@@ -81,10 +81,19 @@ TEST_F(Parallel, ScratchStaysWhereItWas) {
 TEST_F(Parallel, ImpossibleScratchFailsAndRunsNothing) {
   const Task fail = [](const std::int64_t*, std::int64_t, void*) {
     ADD_FAILURE();
-    return std::int64_t{0};
+    return kSucceeded;
   };
-  EXPECT_EQ(ow_parallel(fail, nullptr, 4, -1), 0);
-  EXPECT_EQ(ow_parallel(fail, nullptr, 4, 1L << 55), 0);
+  EXPECT_EQ(ow_parallel(fail, nullptr, 4, -1), kOutOfMemory);
+  EXPECT_EQ(ow_parallel(fail, nullptr, 4, 1L << 55), kOutOfMemory);
+}
+
+TEST_F(Parallel, GivesTheStatusOfATaskThatFailed) {
+  set_thread_count(3);
+  const Task fifth_fails = [](const std::int64_t* status, std::int64_t task, void*) {
+    return task == 5 ? *status : kSucceeded;
+  };
+  for (const std::int64_t status : {kSucceeded, kOutOfMemory, kInterrupted})
+    EXPECT_EQ(ow_parallel(fifth_fails, &status, 9, 0), status);
 }
 
 TEST_F(Parallel, WorkersTakeTheCallersFloatModes) {

@@ -10,12 +10,12 @@
 
 namespace opwright::runtime {
 
-/// Wakes one thread. A ring is kept until it is heard.
-class Bell {
+/// An auto-reset event for one waiting thread: a signal is kept until a wait consumes it.
+class Event {
  public:
-  void ring() {
-    if (state_.exchange(State::Rung) != State::Asleep) return;
-    // The sleeper holds the lock until it waits, so the notice cannot come too soon.
+  void signal() {
+    if (state_.exchange(State::Signalled) != State::Asleep) return;
+    // The sleeper holds the lock until it waits, so the notification cannot come too soon.
     {
       const std::scoped_lock lock(mutex_);
     }
@@ -24,14 +24,15 @@ class Bell {
 
   void wait(bool spin) {
     const auto deadline = std::chrono::steady_clock::now() + kSpinTime;
-    while (spin && state_ != State::Rung && std::chrono::steady_clock::now() < deadline) relax();
-    if (state_ != State::Rung) {
+    while (spin && state_ != State::Signalled && std::chrono::steady_clock::now() < deadline)
+      relax();
+    if (state_ != State::Signalled) {
       std::unique_lock lock(mutex_);
-      State quiet = State::Quiet;
-      state_.compare_exchange_strong(quiet, State::Asleep);
-      wakeup_.wait(lock, [&] { return state_ == State::Rung; });
+      State clear = State::Clear;
+      state_.compare_exchange_strong(clear, State::Asleep);
+      wakeup_.wait(lock, [&] { return state_ == State::Signalled; });
     }
-    state_ = State::Quiet;
+    state_ = State::Clear;
   }
 
  private:
@@ -47,9 +48,9 @@ class Bell {
 #endif
   }
 
-  enum class State : std::uint8_t { Quiet, Rung, Asleep };
+  enum class State : std::uint8_t { Clear, Signalled, Asleep };
 
-  alignas(kAlignment) std::atomic<State> state_ = State::Quiet;
+  alignas(kAlignment) std::atomic<State> state_ = State::Clear;
   std::mutex mutex_;
   std::condition_variable wakeup_;
 };
