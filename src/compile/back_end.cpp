@@ -10,8 +10,8 @@ namespace opwright {
 
 std::string object_of(const Program& program, const Processor& processor, const Target& target) {
   const Schedule schedule = choose_schedule(program, target);
-  if (is_dumping()) dump("schedule.txt", describe(schedule));
-  return compile(loops::lower(schedule), processor);
+  if (is_dumping()) dump("schedule.txt", describe(program, schedule));
+  return compile(loops::lower(program, schedule), processor);
 }
 
 }  // namespace opwright

@@ -23,7 +23,7 @@
 namespace opwright {
 namespace {
 
-void aim(llvm::Module& module, const llvm::TargetMachine& machine) {
+void set_target(llvm::Module& module, const llvm::TargetMachine& machine) {
 #if LLVM_VERSION_MAJOR >= 21
   module.setTargetTriple(machine.getTargetTriple());
 #else
@@ -50,7 +50,7 @@ void verify(const llvm::Module& module) {
 }
 
 /// The loops arrive vectorised and unrolled, so most of LLVM's usual passes would only cost time.
-llvm::ModulePassManager tidying_passes() {
+llvm::ModulePassManager cleanup_passes() {
   llvm::FunctionPassManager passes;
   passes.addPass(llvm::SROAPass(llvm::SROAOptions::ModifyCFG));
   passes.addPass(llvm::EarlyCSEPass());
@@ -98,7 +98,7 @@ CodeGenerator::CodeGenerator(const Processor& processor) {
 CodeGenerator::~CodeGenerator() = default;
 
 void CodeGenerator::optimise(llvm::Module& module) const {
-  aim(module, *machine_);
+  set_target(module, *machine_);
   verify(module);
 
   llvm::LoopAnalysisManager loops;
@@ -111,7 +111,7 @@ void CodeGenerator::optimise(llvm::Module& module) const {
   builder.registerFunctionAnalyses(functions);
   builder.registerLoopAnalyses(loops);
   builder.crossRegisterProxies(loops, functions, components, modules);
-  tidying_passes().run(module, modules);
+  cleanup_passes().run(module, modules);
 }
 
 std::string CodeGenerator::object_file(llvm::Module& module) const {

@@ -112,7 +112,7 @@ void Scopes::branch(llvm::Value* condition, Body then, Body otherwise) {
   builder_.SetInsertPoint(join);
 }
 
-void Scopes::seldom(llvm::Value* condition, Body then) {
+void Scopes::unlikely(llvm::Value* condition, Body then) {
   llvm::BasicBlock* before = builder_.GetInsertBlock();
   branch(condition, then);
   before->getTerminator()->setMetadata(

@@ -39,7 +39,7 @@ class Scopes {
             Body body);
   void branch(llvm::Value* condition, Body then, Body otherwise = nullptr);
   /// A branch that is seldom taken, and so is kept out of the way.
-  void seldom(llvm::Value* condition, Body then);
+  void unlikely(llvm::Value* condition, Body then);
   /// Stack memory, which LLVM keeps in registers where it can.
   llvm::AllocaInst* local(llvm::Type* type);
   llvm::BasicBlock* new_block(const llvm::Twine& name);

@@ -46,7 +46,7 @@ class Statements {
  private:
   struct Accumulator {
     llvm::AllocaInst* local;
-    Op op;
+    Reduction reduction;
   };
 
   void emit(const Block& block) {
@@ -86,7 +86,7 @@ class Statements {
     Accumulator& accumulator = accumulators_[declare.name];
     if (accumulator.local == nullptr ||
         accumulator.local->getAllocatedType() != identity->getType())
-      accumulator = {scopes_.local(identity->getType()), joining_op(reduction)};
+      accumulator = {scopes_.local(identity->getType()), reduction};
     builder_.CreateStore(identity, accumulator.local);
   }
 
@@ -95,7 +95,7 @@ class Statements {
   }
 
   /// Joins the halves of a vector until it has `width` lanes.
-  Value* fold(Op op, Value* vector, int width) {
+  Value* fold(Reduction reduction, Value* vector, int width) {
     for (int half = width_of(vector) / 2; half >= width; half /= 2) {
       const auto part = [&](int first) -> Value* {
         std::vector<int> lanes(half);
@@ -103,7 +103,7 @@ class Statements {
         return half == 1 ? builder_.CreateExtractElement(vector, first)
                          : builder_.CreateShuffleVector(vector, lanes);
       };
-      vector = emit_operation(builder_, op, {part(0), part(half)});
+      vector = emit_operation(builder_, joining_op(reduction), {part(0), part(half)});
     }
     return vector;
   }
@@ -126,6 +126,7 @@ class Statements {
     const auto& [name, value, guard, width, factor] = accumulate;
     const Expr term = accumulate.term();
     const Accumulator& accumulator = accumulators_.at(name);
+    const Reduction reduction = accumulator.reduction;
     Value* all = current(accumulator);
     Value* old = width_of(all) > width ? first_lanes(all, width) : all;
     Value* joined = nullptr;
@@ -134,17 +135,14 @@ class Statements {
         joined = builder_.CreateIntrinsic(llvm::Intrinsic::fmuladd, {old->getType()},
                                           {value_(value, width), value_(factor, width), old});
       } else {
-        joined = emit_operation(builder_, accumulator.op, {old, value_(term, width)});
+        joined = emit_operation(builder_, joining_op(reduction), {old, value_(term, width)});
       }
       if (Value* mask = value_.mask(guard, width))
         joined = builder_.CreateSelect(mask, joined, old);
     } else {
-      const Reduction reduction = accumulator.op == Op::Add   ? Reduction::Sum
-                                  : accumulator.op == Op::Max ? Reduction::Max
-                                                              : Reduction::Min;
       Value* terms = value_(select(guard, term, identity_of(reduction, term->type)), width);
-      Value* folded = emit_cast(builder_, name->type, fold(accumulator.op, terms, width_of(old)));
-      joined = emit_operation(builder_, accumulator.op, {old, folded});
+      Value* folded = emit_cast(builder_, name->type, fold(reduction, terms, width_of(old)));
+      joined = emit_operation(builder_, joining_op(reduction), {old, folded});
     }
     builder_.CreateStore(old == all ? joined : with_first_lanes(all, joined), accumulator.local);
   }
@@ -152,7 +150,8 @@ class Statements {
   void emit(const Fetch& fetch) {
     const Accumulator& accumulator = accumulators_.at(fetch.name);
     Value* value = current(accumulator);
-    scopes_.bind(fetch.variable, fetch.reduces_lanes ? fold(accumulator.op, value, 1) : value);
+    scopes_.bind(fetch.variable,
+                 fetch.reduces_lanes ? fold(accumulator.reduction, value, 1) : value);
   }
 
   /// Each round rotates the bits of (row, lane) by one, so that the last leaves the two swapped.
@@ -202,7 +201,7 @@ class Statements {
   void emit(const Spill& spill) {
     const auto [uniform, varying] = value_.split_by_lanes(spill.store.guard);
     if (is_true(uniform)) return spill_lanes(spill, varying);
-    scopes_.seldom(value_(uniform), [&] { spill_lanes(spill, varying); });
+    scopes_.unlikely(value_(uniform), [&] { spill_lanes(spill, varying); });
   }
 
   void spill_lanes(const Spill& spill, const Expr& condition) {
@@ -220,7 +219,7 @@ class Statements {
             builder_.getInt64(store.width)});
     };
     if (mask == nullptr) return move_out();
-    scopes_.seldom(builder_.CreateOrReduce(mask), move_out);
+    scopes_.unlikely(builder_.CreateOrReduce(mask), move_out);
   }
 
   void emit(const Prefetch& prefetch) {

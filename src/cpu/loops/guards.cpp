@@ -16,22 +16,22 @@ Expr factors_exist(const Expr& value, int depth = 0) {
   return factors_exist(value[0], depth + 1) & factors_exist(value[1], depth + 1);
 }
 
-constexpr std::int64_t kRoomy = std::int64_t{1} << 48;
+constexpr std::int64_t kModestLimit = std::int64_t{1} << 48;
 
 bool is_modest(const Facts& facts, const Expr& e) {
   const Range range = facts.range_of(e);
-  return !range.may_wrap && -kRoomy < range.low && range.high < kRoomy;
+  return !range.may_wrap && -kModestLimit < range.low && range.high < kModestLimit;
 }
 
 Expr as_index_test(const Facts& facts, const Expr& e) {
-  const bool is_negated =
-      e->op == Op::Not && e->type == DType::Bool && e[0]->op == Op::Inside && e[0][1] == kRoomy - 1;
+  const bool is_negated = e->op == Op::Not && e->type == DType::Bool && e[0]->op == Op::Inside &&
+                          e[0][1] == kModestLimit - 1;
   if (is_negated && is_modest(facts, 2 * e[0][0]))
-    return inside(canonical(-1 - e[0][0]), kRoomy - 1);
+    return inside(canonical(-1 - e[0][0]), kModestLimit - 1);
   if ((e->op != Op::Le && e->op != Op::Lt) || e[0]->type != DType::Int64 || e->reads_memory)
     return e;
   const Expr gap = e[1] - e[0] - (e->op == Op::Lt ? 1 : 0);
-  return is_modest(facts, 2 * gap) ? inside(canonical(gap), kRoomy - 1) : e;
+  return is_modest(facts, 2 * gap) ? inside(canonical(gap), kModestLimit - 1) : e;
 }
 
 /// Shortens a loop to where `term` holds, if it is `inside(slope * variable + offset, size)`.
@@ -70,9 +70,7 @@ void forget(Nest& nest, const Expr& term, const Expr& variable) {
 }  // namespace
 
 Nest lower_accesses(const Nest& nest, const Memory& memory, const Facts& facts) {
-  const Exprs lowered = memory.lower(expressions_of(nest), nest.loops);
-  auto next = lowered.begin();
-  Nest result = map_expressions(nest, [&](const Expr&) { return *next++; });
+  Nest result = map_expressions(nest, memory.lowering(nest.loops));
   Rewriter as_tests([&](const Expr& e) { return as_index_test(facts, e); });
   for (std::size_t i = 0; i < nest.writes.size(); ++i) {
     Write& write = result.writes[i];

@@ -6,8 +6,8 @@
 
 #include "cpu/loops/interior.h"
 #include "cpu/loops/lower_chunks.h"
+#include "cpu/loops/lower_parallel.h"
 #include "cpu/loops/lower_product.h"
-#include "cpu/loops/lower_sweep.h"
 #include "cpu/loops/polls.h"
 #include "cpu/loops/printer.h"
 #include "cpu/loops/unroll.h"
@@ -25,9 +25,7 @@ Block lower_check(int number, const Context& context) {
   const Check& source = memory.program().checks[number];
   Block block;
   memory.synchronise(block, expressions_of(source));
-  const Exprs lowered = memory.lower(expressions_of(source), source.loops);
-  auto next = lowered.begin();
-  const Check check = map_expressions(source, [&](const Expr&) { return *next++; });
+  const Check check = map_expressions(source, memory.lowering(source.loops));
 
   Block search;
   for (const Expr& detail : check.details) {
@@ -63,18 +61,22 @@ Block lower_sort(const Sort& sort, const Context& context) {
   return block;
 }
 
-Block lower_step(const Step& step, const Context& context) {
-  if (const auto* sweep = std::get_if<Sweep>(&step)) return lower_sweep(*sweep, context);
-  if (const auto* product = std::get_if<TiledProduct>(&step))
-    return lower_product(*product, context);
-  if (const auto* sort = std::get_if<Sort>(&step)) return lower_sort(*sort, context);
-  if (const auto* verify = std::get_if<Verify>(&step)) return lower_check(verify->check, context);
-  const auto& [tensor, value] = std::get<Fill>(step);
+Block lower_fill(const Fill& step, const Context& context) {
   const Memory& memory = context.memory;
   Block block;
-  fill(block, memory[tensor].base, memory.program().tensors[tensor].dtype,
-       memory.elements_of(tensor), value);
+  fill(block, memory[step.tensor].base, memory.program().tensors[step.tensor].dtype,
+       memory.elements_of(step.tensor), step.value);
   return block;
+}
+
+Block lower_step(const Step& step, const Storage& storage, const Context& context) {
+  return match(
+      step, [&](const Fill& fill) { return lower_fill(fill, context); },
+      [&](const Sort& sort) { return lower_sort(sort, context); },
+      [&](const ParallelNest& nest) { return lower_parallel(nest, context); },
+      [&](const TiledProduct& product) { return lower_product(product, context); },
+      [&](const RunCheck& check) { return lower_check(check.check, context); },
+      [&](const Chunked& chunked) { return lower_chunks(chunked, storage, context, lower_step); });
 }
 
 /// Binds the symbols, and gives the addresses of the tensors that the caller provides.
@@ -93,24 +95,20 @@ std::map<TensorId, Expr> read_words(const Program& program, Kernel& kernel) {
 }
 
 /// The kernel as plain loops, with directives.
-Kernel lower_steps(const Schedule& schedule) {
-  const Program& program = schedule.program;
+Kernel lower_steps(const Program& program, const Schedule& schedule) {
   Kernel kernel{variable("call"), variable("words")};
   Context context{kernel.call, Memory(program), schedule.target};
   std::map<TensorId, Expr> bases = read_words(program, kernel);
   for (const auto& [tensor, base] : bases) context.memory.place(tensor, base);
 
-  const std::map<TensorId, Lifetime> lifetimes = temporaries_of(schedule);
+  const std::map<TensorId, Lifetime> lifetimes = temporaries_of(program, schedule);
   for (std::size_t i = 0; i < schedule.steps.size(); ++i) {
     for (const TensorId tensor : tensors_written(schedule.steps[i])) {
-      Expr& base = bases[schedule.homes[tensor]];
+      Expr& base = bases[schedule.storage.home_of(tensor)];
       if (!base) base = allocate(kernel.body, context, context.memory.bytes_for(tensor));
       context.memory.place(tensor, base);
     }
-    const auto* chunked = std::get_if<Chunked>(&schedule.steps[i]);
-    append(kernel.body, chunked != nullptr
-                            ? lower_chunks(*chunked, schedule.homes, context, lower_step)
-                            : lower_step(schedule.steps[i], context));
+    append(kernel.body, lower_step(schedule.steps[i], schedule.storage, context));
     for (const auto& [tensor, lifetime] : lifetimes) {
       if (lifetime.last == i) release(kernel.body, context, bases[tensor]);
     }
@@ -142,8 +140,8 @@ void inspect(std::string_view name, const Kernel& kernel) {
 
 }  // namespace
 
-Kernel lower(const Schedule& schedule) {
-  Kernel kernel = lower_steps(schedule);
+Kernel lower(const Program& program, const Schedule& schedule) {
+  Kernel kernel = lower_steps(with_storage(program, schedule.storage), schedule);
   inspect("lower", kernel);
   for (const auto& [name, run] : kPasses) {
     kernel.body = run(std::move(kernel.body));

@@ -20,8 +20,8 @@ Side chunk_side(Block& block, const Chunked& chunked, const Context& context) {
   Expr bytes = real(1);
   for (const TensorId tensor : chunked.streamed) bytes = bytes + context.memory.bytes_for(tensor);
   const costs::Grains& grains = context.target.grains;
-  const std::int64_t room = chunked.is_independent ? grains.own_chunk_bytes : grains.chunk_bytes;
-  const Expr wanted = let(block, "rows", clamp(times(real(room) * rows, bytes), 1, INT32_MAX));
+  const std::int64_t budget = chunked.is_independent ? grains.own_chunk_bytes : grains.chunk_bytes;
+  const Expr wanted = let(block, "rows", clamp(times(real(budget) * rows, bytes), 1, INT32_MAX));
   // Whole vectors and whole jams, where that changes the size little.
   const Expr granule = select(le(32, wanted), 16, select(le(8, wanted), 4, 1));
   return side_of(block, loops, wanted, granule);
@@ -57,7 +57,7 @@ Expr share_spills(Block& block, const Chunked& chunked, const Expr& chunk, Conte
   Expr table;
   for (const Step& step : chunked.steps) {
     for (const TensorId tensor : tensors_written(step)) {
-      if (chunked.made.contains(tensor) ||
+      if (chunked.produced.contains(tensor) ||
           context.memory.program().tensors[tensor].dtype != DType::Float32)
         continue;
       if (!table) table = open_spills(block, context);
@@ -72,8 +72,8 @@ Expr share_spills(Block& block, const Chunked& chunked, const Expr& chunk, Conte
 
 }  // namespace
 
-Block lower_chunks(const Chunked& chunked, const std::vector<TensorId>& homes, Context context,
-                   const std::function<Block(const Step&, const Context&)>& lower_step) {
+Block lower_chunks(const Chunked& chunked, const Storage& storage, Context context,
+                   LowerStep lower_step) {
   const Program& program = context.memory.program();
   Block block;
   const Side side = chunk_side(block, chunked, context);
@@ -93,28 +93,29 @@ Block lower_chunks(const Chunked& chunked, const std::vector<TensorId>& homes, C
   const Expr spills = share_spills(block, chunked, own.variable, context);
   Expr scratch_bytes = real(0);
   std::map<TensorId, Expr> slots;
-  for (const auto& [tensor, made] : chunked.made) {
+  for (const auto& [tensor, produced] : chunked.produced) {
     Tensor chunk = program.tensors[tensor];
-    if (!made.is_transient) {
-      if (leads(made.axes, chunk))
-        context.memory.place(tensor,
-                             run_within(each.body, context.memory, tensor, made.axes, context.box));
+    if (!produced.is_transient) {
+      if (leads(produced.axes, chunk))
+        context.memory.place(
+            tensor, run_within(each.body, context.memory, tensor, produced.axes, context.box));
       continue;
     }
     chunk.shape = context.memory.lower(chunk.shape, {});
     Buffer buffer{.origin = Exprs(chunk.shape.size(), Expr(0)),
                   .is_cached = chunked.is_independent,
                   .elements = 1};
-    for (std::size_t i = 0; i < made.axes.size(); ++i) {
-      chunk.shape[made.axes[i]] = side.sizes[i];
-      buffer.origin[made.axes[i]] = context.box[i].begin;
+    for (std::size_t i = 0; i < produced.axes.size(); ++i) {
+      chunk.shape[produced.axes[i]] = side.sizes[i];
+      buffer.origin[produced.axes[i]] = context.box[i].begin;
     }
     Expr bytes = real(bytes_of(chunk.dtype));
     for (const Expr& size : chunk.shape) {
       buffer.elements = buffer.elements * maximum(size, 0);
       bytes = bytes * real(maximum(size, 0));
     }
-    const auto [slot, is_new] = slots.try_emplace(homes[tensor], cast(DType::Int64, scratch_bytes));
+    const auto [slot, is_new] =
+        slots.try_emplace(storage.home_of(tensor), cast(DType::Int64, scratch_bytes));
     // A spare line keeps tensors of one size from meeting in the same sets of the cache.
     if (is_new)
       scratch_bytes = let(block, "scratch_bytes",
@@ -129,7 +130,7 @@ Block lower_chunks(const Chunked& chunked, const std::vector<TensorId>& homes, C
   for (std::size_t i = 0; i < chunked.steps.size(); ++i) {
     for (std::size_t axis = 0; axis < side.loops.size(); ++axis)
       context.box[axis].variable = chunked.variables[i][axis];
-    append(each.body, lower_step(chunked.steps[i], context));
+    append(each.body, lower_step(chunked.steps[i], storage, context));
   }
   parallel.body.emplace_back(std::move(each));
   run_tasks(block, std::move(parallel));

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "analysis/access.h"
+#include "analysis/estimate.h"
 #include "cpu/loops/flatten.h"
 #include "cpu/loops/guards.h"
 #include "cpu/loops/prefetch.h"
@@ -75,9 +76,7 @@ class NestLowering {
   /// The most iterations of a loop, or 0 if they depend on sizes.
   std::int64_t fixed_extent(const Loop& loop) const {
     const auto original = std::ranges::find(plan_.nest.loops, loop.variable, &Loop::variable);
-    return original == plan_.nest.loops.end()
-               ? 0
-               : Polynomial::of(original->extent()).as_constant().value_or(0);
+    return original == plan_.nest.loops.end() ? 0 : constant_extent(*original).value_or(0);
   }
 
   /// Finds the innermost loop that a block of terms does not span whole.
@@ -217,7 +216,7 @@ class NestLowering {
     if (loop.variable == plan_.axis) return vector_loop(std::move(plain));
     const std::int64_t count = as_integer(loop.extent()).value_or(0);
     if (loop.variable == plan_.jammed) {
-      plain.directive = Jammed{plan_.jam, plan_.reads_squares};
+      plain.directive = Jammed{plan_.jam, plan_.transposes_reads};
     } else if (level + 1 == nest_.loops.size() && count > 0 &&
                count <= costs::kLongestUnrolledLoop && plan_.is_cheap) {
       plain.directive = Unrolled{};

@@ -58,13 +58,13 @@ class ProductLowering {
     right_ = operand(product_.right, columns_);
     sums_ = matrix(product_.sums, rows_, columns_);
 
-    const Partials partials(block_, context_, product_.unpack.nest, parts.count());
+    const Partials partials(block_, context_, product_.epilogue.nest, parts.count());
     const Loop all{variable("tile"), 0, parts.count() * tiles.count()};
     Grid tasks(block_);
     tasks.cut_into(all, worthwhile, 1);
     Parallel parallel{variable("status"), variable("task"), tasks.count(), scratch_,
                       scratch_bytes_};
-    parallel.name = context_.memory.program().tensors[product_.unpack.nest.writes[0].tensor].name;
+    parallel.name = context_.memory.program().tensors[product_.epilogue.nest.writes[0].tensor].name;
     const Loop own = tasks.box(parallel.body, parallel.task)[0];
     For each{own.variable, own.begin, own.end};
     const Expr part = let(each.body, "part", own.variable / tiles.count());
@@ -104,7 +104,7 @@ class ProductLowering {
     const Expr wanted_parts =
         let(block_, "parts", maximum(for_threads, inner_.tiles / costs::kShortSum));
     for (std::size_t i = 0; i < inner_.loops.size(); ++i) {
-      const bool is_whole = !product_.has_parts || inner_.sizes[i] == inner_.loops[i].extent();
+      const bool is_whole = !product_.may_privatise || inner_.sizes[i] == inner_.loops[i].extent();
       if (!is_whole) parts.cut_into(inner_.loops[i], wanted_parts / parts.count(), inner_.sizes[i]);
     }
     rows_ = side_of(block_, product_.rows,
@@ -145,32 +145,33 @@ class ProductLowering {
   }
 
   /// Points `tile` at the tensor's own memory, where `element` is a matrix there. Gives that
-  /// condition. The kernel takes some matrices in whole cache lines, along the one stride that
-  /// is 1.
-  Expr stay(Block& block, Matrix& tile, const Memory& memory, const Expr& element,
-            const Loops& loops, const Box& box) const {
+  /// condition. The micro-kernel takes some matrices in whole cache lines, along the one stride
+  /// that is 1.
+  Expr use_in_place(Block& block, Matrix& tile, const Memory& memory, const Expr& element,
+                    const Loops& loops, const Box& box) const {
     const std::optional<View> view =
         view_of(memory, element, loops, box, tile.outer->loops, tile.adjacent->loops);
     if (!view) return boolean(false);
     const Expr bytes = length_in(box, *tile.adjacent) * bytes_of(type_);
     const Expr is_whole = eq(bytes % kCacheLine, 0) & ne(view->stride, 1);
-    Expr stays =
-        let(block, "stays", view->is_matrix & (boolean(tile.tensor == left_.tensor) | is_whole));
-    tile.address = select(stays, view->address, tile.address);
-    tile.stride = select(stays, view->stride, tile.stride);
-    return stays;
+    Expr is_in_place = let(block, "is_in_place",
+                           view->is_matrix & (boolean(tile.tensor == left_.tensor) | is_whole));
+    tile.address = select(is_in_place, view->address, tile.address);
+    tile.stride = select(is_in_place, view->stride, tile.stride);
+    return is_in_place;
   }
 
-  /// The operand's part within `box`: where it lies, or else packed.
+  /// The operand's part within `box`: in place, or else packed.
   Matrix provide(Block& block, const PackedOperand& packed, Matrix tile, const Box& box) const {
     Block packing;
     const Memory memory = with_tile(packing, context_.memory, tile, box);
     append(packing, lower_nest(packed.pack, memory, box, context_.target));
     const Nest& nest = packed.pack.nest;
-    const Expr stays =
-        packed.may_stay ? stay(block, tile, context_.memory, nest.writes[0].value, nest.loops, box)
-                        : boolean(false);
-    append(block, when(~stays, std::move(packing)));
+    const Expr is_in_place =
+        packed.reads_in_place
+            ? use_in_place(block, tile, context_.memory, nest.writes[0].value, nest.loops, box)
+            : boolean(false);
+    append(block, when(~is_in_place, std::move(packing)));
     return tile;
   }
 
@@ -197,11 +198,12 @@ class ProductLowering {
 
   void make_tile(Block& block, const Box& box, const Partials& partials, const Expr& part) const {
     const Memory own = partials.memory_of(block, part);
-    const Nest& nest = product_.unpack.nest;
+    const Nest& nest = product_.epilogue.nest;
     const Expr element = own.program().load(nest.writes[0].tensor, nest.writes[0].index);
     Matrix sums = sums_;
-    const Expr stays =
-        product_.sums_may_stay ? stay(block, sums, own, element, nest.loops, box) : boolean(false);
+    const Expr is_in_place = product_.accumulates_in_place
+                                 ? use_in_place(block, sums, own, element, nest.loops, box)
+                                 : boolean(false);
     multiply(block, box, sums);
 
     if (product_.scale) {
@@ -209,15 +211,15 @@ class ProductLowering {
              lower_nest(*product_.scale, with_tile(block, own, sums_, box), box, context_.target));
     }
     const Memory memory = with_tile(block, own, sums_, box);
-    Block unpacking = when(
-        ~stays, lower_nest(partials.nest_of(product_.unpack, part), memory, box, context_.target));
-    if (!product_.exact) return append(block, std::move(unpacking));
+    Block epilogue = when(~is_in_place, lower_nest(partials.nest_of(product_.epilogue, part),
+                                                   memory, box, context_.target));
+    if (!product_.fallback) return append(block, std::move(epilogue));
     const Expr has_nan = invoke(block, "ow_any_nan",
                                 {code_of(type_), length_in(box, rows_), length_in(box, columns_),
                                  sums.address, sums.stride});
     block.emplace_back(
-        If{eq(has_nan, 0), std::move(unpacking),
-           lower_nest(partials.nest_of(*product_.exact, part), memory, box, context_.target)});
+        If{eq(has_nan, 0), std::move(epilogue),
+           lower_nest(partials.nest_of(*product_.fallback, part), memory, box, context_.target)});
   }
 
   TiledProduct product_;

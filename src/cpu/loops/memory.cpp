@@ -86,10 +86,13 @@ void Memory::synchronise(Block& block, const Exprs& roots) {
   }
 }
 
+ExprFunction Memory::lowering(const Loops& loops) const {
+  return Lowering(*this, loops);
+}
+
 Exprs Memory::lower(const Exprs& roots, const Loops& loops) const {
-  Lowering lowering(*this, loops);
-  Exprs lowered;
-  for (const Expr& root : roots) lowered.push_back(lowering(root));
+  Exprs lowered(roots.size());
+  std::ranges::transform(roots, lowered.begin(), Lowering(*this, loops));
   return lowered;
 }
 

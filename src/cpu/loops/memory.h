@@ -46,7 +46,9 @@ class Memory {
   /// Binds the addresses of what `roots` read anew, so that no read moves to before this point.
   void synchronise(Block& block, const Exprs& roots);
 
-  /// Of expressions that stand within `loops`.
+  /// Lowers expressions that stand within `loops`, and what they share only once. It refers to
+  /// this.
+  ExprFunction lowering(const Loops& loops) const;
   Exprs lower(const Exprs& roots, const Loops& loops) const;
   Expr lower(const Expr& e) const { return lower({e}, {})[0]; }
   /// `index` has loads, and `lowered` is the same without.

@@ -5,10 +5,10 @@
 
 namespace opwright::loops {
 
-/// The partial results of a nest whose reduction is cut into parts. The first part writes the real
-/// result, and each other a copy of its own. The copies are merged in order, and the number of
-/// parts follows from sizes alone, so the bits do not depend on the threads. Long sums, in the
-/// copies too, get a table to spill to until the merge.
+/// Privatisation: the partial results of a nest whose reduction is cut into parts. The first part
+/// writes the real result, and each other a copy of its own. The copies are merged in order, and
+/// the number of parts follows from sizes alone, so the bits do not depend on the threads. Long
+/// sums, in the copies too, get a table to spill to until the merge.
 class Partials {
  public:
   /// Appends the allocation of the copies to `block`.

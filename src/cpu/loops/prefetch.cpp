@@ -14,15 +14,10 @@ namespace opwright::loops {
 namespace {
 
 /// Loads and stores alike, but for those within a reduction, whose variable is not bound outside.
-Exprs accesses_of(const Program& program, const Nest& nest) {
-  Exprs accesses = loads_in(expressions_of(nest));
-  for (const Expr& e :
-       nodes_of(expressions_of(nest), [](const Expr& e) { return e->has_reduce; })) {
-    if (e->op == Op::Reduce)
-      std::erase_if(accesses, [&](const Expr& access) { return uses(access, e[0]); });
-  }
-  for (const Write& write : nest.writes)
-    accesses.push_back(program.load(write.tensor, write.index));
+Exprs outer_accesses(const Program& program, const Nest& nest) {
+  Exprs accesses = accesses_of(program, nest);
+  for (const Expr& reduction : reductions_in(expressions_of(nest)))
+    std::erase_if(accesses, [&](const Expr& access) { return uses(access, reduction[0]); });
   return accesses;
 }
 
@@ -47,8 +42,9 @@ Expr direction_ahead(const VectorNest& plan, const Tensor& tensor, const Expr& a
                                                                            : Expr();
   if (stride < 0 || !is_dense_stride(stride)) return {};
   // A strip of columns is walked down its rows.
-  return has_rows && nest.names(next->variable) == nest.names(plan.axis) ? next->variable
-                                                                         : plan.axis;
+  return has_rows && nest.is_indexed_by(next->variable) == nest.is_indexed_by(plan.axis)
+             ? next->variable
+             : plan.axis;
 }
 
 /// The index at the far corner of a window.
@@ -64,10 +60,10 @@ Exprs leading_index(const Facts& facts, Exprs index, const Loops& window) {
 }  // namespace
 
 Block prefetch_streams(const VectorNest& plan, const Memory& memory, const Loops& window) {
-  if (!plan.axis || plan.reads_squares) return {};
+  if (!plan.axis || plan.transposes_reads) return {};
   const Program& program = memory.program();
   Block block;
-  for (const Expr& access : accesses_of(program, plan.nest)) {
+  for (const Expr& access : outer_accesses(program, plan.nest)) {
     const Tensor& tensor = program.tensors[access->tensor];
     const Buffer& buffer = memory[access->tensor];
     // A quotient stays on one place for a while, and is costly to find again.
@@ -100,7 +96,7 @@ Block prefetch_rows(const VectorNest& plan, const Memory& memory) {
   const Program& program = memory.program();
   const Nest& nest = plan.nest;
   Block block;
-  for (const Expr& access : accesses_of(program, nest)) {
+  for (const Expr& access : outer_accesses(program, nest)) {
     const Tensor& tensor = program.tensors[access->tensor];
     const auto row =
         std::ranges::find(access->args, Op::Load, [](const Expr& index) { return index->op; });

@@ -4,6 +4,7 @@
 #include <ranges>
 
 #include "analysis/access.h"
+#include "analysis/estimate.h"
 #include "cpu/schedule/costs.h"
 
 namespace opwright::loops {
@@ -11,18 +12,18 @@ namespace {
 
 /// Odd, with its bits well mixed: 2^64 over the golden ratio.
 constexpr auto kMultiplier = static_cast<std::int64_t>(0x9E3779B97F4A7C15);
-constexpr int kLotteryBits = 8;
-static_assert(costs::kShortSum == 1 << kLotteryBits);
+constexpr int kSampleBits = 8;
+static_assert(costs::kShortSum == 1 << kSampleBits);
 
 /// The top bits of a quadratic form, which are evenly spread along every arithmetic progression.
-Expr wins_lottery(const Exprs& counters) {
+Expr is_sampled(const Exprs& counters) {
   Expr key = kMultiplier;
   Expr weight = kMultiplier;
   for (const Expr& counter : counters) {
     weight = weight * kMultiplier;
     key = key + counter * weight;
   }
-  return eq(make(Op::ShiftRight, {key * key, 64 - kLotteryBits}), 0);
+  return eq(make(Op::ShiftRight, {key * key, 64 - kSampleBits}), 0);
 }
 
 }  // namespace
@@ -35,9 +36,9 @@ bool may_grow(const Program& program, const Nest& nest, const Write& write) {
   std::int64_t terms = 1;
   bool encloses = false;
   for (const Loop& loop : std::views::reverse(nest.loops)) {
-    encloses |= write.names(loop.variable);
+    encloses |= write.is_indexed_by(loop.variable);
     if (!encloses) continue;
-    const std::int64_t extent = as_integer(canonical(loop.extent())).value_or(0);
+    const std::int64_t extent = constant_extent(loop).value_or(0);
     if (extent > 0 && extent <= costs::kShortSum / terms) {
       terms *= extent;
     } else {
@@ -63,7 +64,7 @@ std::optional<Spill> spill_after(Store store, const Buffer& buffer, const Exprs&
   Exprs all = counters;
   if (buffer.round) all.insert(all.begin(), buffer.round);
   if (all.empty()) return std::nullopt;
-  store.guard = store.guard & wins_lottery(all);
+  store.guard = store.guard & is_sampled(all);
   return Spill{std::move(store), buffer.spills};
 }
 

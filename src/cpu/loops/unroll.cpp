@@ -94,7 +94,7 @@ Block interleave(Block body, const Expr& variable, std::deque<Iteration>& iterat
   });
 }
 
-Block side_by_side(const For& loop, const Expr& first, std::int64_t count) {
+Block jammed_copies(const For& loop, const Expr& first, std::int64_t count) {
   std::deque<Iteration> iterations;
   for (std::int64_t i = 0; i < count; ++i) iterations.emplace_back(loop.variable, first + i);
   return interleave(loop.body, loop.variable, iterations);
@@ -129,8 +129,8 @@ std::int64_t stride_of(const Expr& read, const Expr& variable) {
 
 /// Gives the reads in a vector loop their Transposes, each with one variable that stands for all
 /// its columns. A row is what one lane reads, with `outer` at `across`, where `is_active`.
-void read_squares(Block& body, const Lanes& lanes, const Expr& outer, const Expr& across,
-                  const Expr& is_active) {
+void transpose_reads(Block& body, const Lanes& lanes, const Expr& outer, const Expr& across,
+                     const Expr& is_active) {
   Substitution columns;
   Block squares;
   for (const Expr& e : plain_reads(body)) {
@@ -163,8 +163,8 @@ Block jam_transposing(const For& loop, int lanes) {
   // A vector loop comes just after its Lanes.
   Block body = mutate(loop.body, [&](Statement statement, Block& out) {
     if (const auto* along = out.empty() ? nullptr : std::get_if<Lanes>(&out.back())) {
-      read_squares(std::get<For>(statement).body, *along, loop.variable, first + across,
-                   inside(across, loop.end - first));
+      transpose_reads(std::get<For>(statement).body, *along, loop.variable, first + across,
+                      inside(across, loop.end - first));
     }
     out.push_back(std::move(statement));
   });
@@ -180,11 +180,11 @@ Block jam(const For& loop, const Jammed& jammed) {
   const int count = jammed.count;
   if (jammed.transposes_reads) return jam_transposing(loop, count);
   const Expr extent = canonical(loop.end - loop.begin);
-  if (extent == count) return side_by_side(loop, loop.begin, count);
+  if (extent == count) return jammed_copies(loop, loop.begin, count);
   const Expr first = variable(loop.variable->name);
   For rest = loop;
   rest.begin = loop.begin + maximum(extent, 0) / count * count;
-  return {For{first, loop.begin, rest.begin, count, side_by_side(loop, first, count)},
+  return {For{first, loop.begin, rest.begin, count, jammed_copies(loop, first, count)},
           std::move(rest)};
 }
 
@@ -195,7 +195,8 @@ Block unroll(Block block) {
     const std::optional<std::int64_t> count = as_integer(loop.end - loop.begin);
     if (!count) internal_error("an unrolled loop has no constant extent");
     Block copies;
-    for (std::int64_t i = 0; i < *count; ++i) append(copies, side_by_side(loop, loop.begin + i, 1));
+    for (std::int64_t i = 0; i < *count; ++i)
+      append(copies, jammed_copies(loop, loop.begin + i, 1));
     return copies;
   });
 }

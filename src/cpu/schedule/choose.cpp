@@ -2,12 +2,12 @@
 
 #include <algorithm>
 #include <iterator>
-#include <numeric>
 #include <ranges>
 
 #include "analysis/access.h"
 #include "cpu/schedule/clusters.h"
 #include "cpu/schedule/fusion.h"
+#include "cpu/schedule/layouts.h"
 #include "cpu/schedule/tiled_product.h"
 #include "ir/traverse.h"
 
@@ -15,10 +15,10 @@ namespace opwright {
 namespace {
 
 /// The ways in which a nest may be divided among tasks.
-Sweep divide(const Program& program, VectorNest body) {
-  Sweep sweep{std::move(body)};
-  const Nest& nest = sweep.body.nest;
-  const Exprs owned = owned_variables(Facts(program), nest);
+ParallelNest parallelise(const Program& program, VectorNest body) {
+  ParallelNest parallel{std::move(body)};
+  const Nest& nest = parallel.body.nest;
+  const Exprs owned = parallel_variables(Facts(program), nest);
   const bool merges = std::ranges::none_of(nest.writes, [](const Write& write) {
     return write.combine == Combine::Assign ||
            (write.combine == Combine::Add && write.value->type == DType::Bool);
@@ -26,21 +26,21 @@ Sweep divide(const Program& program, VectorNest body) {
   for (const Loop& loop : nest.loops) {
     if (!is_rectangular(loop, nest.loops)) continue;
     if (contains(owned, loop.variable)) {
-      sweep.sliced.push_back(loop.variable);
+      parallel.parallel_loops.push_back(loop.variable);
     } else if (merges) {
-      sweep.parted.push_back(loop.variable);
+      parallel.reduction_loops.push_back(loop.variable);
     }
   }
   const Write& first = nest.writes[0];
-  if (first.start || nest.targets().size() > 1) return sweep;
+  if (first.start || nest.targets().size() > 1) return parallel;
   const Exprs variables = variables_of(nest.loops);
   for (const int axis : program.tensors[first.tensor].layout) {
     const auto is_open = [&](const Expr& variable) {
-      return uses(first.index[axis], variable) && !contains(sweep.sliced, variable);
+      return uses(first.index[axis], variable) && !contains(parallel.parallel_loops, variable);
     };
-    if (!sweep.banded && std::ranges::any_of(variables, is_open)) sweep.banded = axis;
+    if (!parallel.band_axis && std::ranges::any_of(variables, is_open)) parallel.band_axis = axis;
   }
-  return sweep;
+  return parallel;
 }
 
 Nest shared_nest(const Program& program, const Siblings& siblings) {
@@ -50,15 +50,15 @@ Nest shared_nest(const Program& program, const Siblings& siblings) {
   }
   // A sum that runs across chunks must wait for the next one in memory.
   for (Write& write : nest.writes) {
-    const auto is_named = [&](const Expr& variable) { return write.names(variable); };
-    if (!std::ranges::all_of(siblings.chunk_variables, is_named)) write.start = {};
+    const auto is_in_index = [&](const Expr& variable) { return write.is_indexed_by(variable); };
+    if (!std::ranges::all_of(siblings.chunk_variables, is_in_index)) write.start = {};
   }
   return nest;
 }
 
-void forbid_parts(Step& step) {
-  if (auto* sweep = std::get_if<Sweep>(&step)) sweep->parted.clear();
-  if (auto* product = std::get_if<TiledProduct>(&step)) product->has_parts = false;
+void forbid_privatising(Step& step) {
+  if (auto* parallel = std::get_if<ParallelNest>(&step)) parallel->reduction_loops.clear();
+  if (auto* product = std::get_if<TiledProduct>(&step)) product->may_privatise = false;
 }
 
 struct Surroundings {
@@ -66,69 +66,71 @@ struct Surroundings {
   std::vector<Step> after;
 };
 
+/// A copy of one of these would exist whole.
+std::set<TensorId> chunked_tensors(const std::vector<Cluster>& clusters) {
+  std::set<TensorId> tensors;
+  for (const Cluster& cluster : clusters) {
+    const auto* nests = std::get_if<NestCluster>(&cluster);
+    if (nests != nullptr && nests->chunked) tensors.insert(*nests->chunked);
+  }
+  return tensors;
+}
+
 class Scheduler {
  public:
-  explicit Scheduler(Schedule& schedule)
-      : schedule_(schedule),
-        program_(schedule.program),
-        layouts_(program_),
-        vectoriser_(layouts_, schedule.target) {}
+  Scheduler(const Program& program, const Target& target)
+      : clusters_(cluster_stages(program, target.grains)),
+        storage_(program, chunked_tensors(clusters_)),
+        vectoriser_(storage_, target) {}
 
-  void run() {
+  Schedule run() {
     // Consumers go first, so that a temporary is laid out for those that read it.
-    const std::vector<Cluster> clusters = cluster_stages(program_, schedule_.target.grains);
-    for (const Cluster& cluster : clusters) {
-      const auto* nests = std::get_if<NestCluster>(&cluster);
-      if (nests != nullptr && nests->chunked) layouts_.forbid_copies(*nests->chunked);
-    }
-    std::vector<std::vector<Step>> steps(clusters.size());
+    std::vector<std::vector<Step>> steps(clusters_.size());
     for (std::size_t i = steps.size(); i-- > 0;)
-      steps[i] = std::visit([this](const auto& kind) { return plan(kind); }, clusters[i]);
+      steps[i] = std::visit([this](const auto& kind) { return plan(kind); }, clusters_[i]);
 
     for (const TensorId input : program_.inputs) ready_.insert(input);
     for (const TensorId table : tables_of(program_)) ready_.insert(table);
     make_checks();
     for (std::size_t i = 0; i < steps.size(); ++i) {
       const Span span = match(
-          clusters[i], [](const NestCluster& cluster) { return cluster.nests[0].stages[0].span; },
+          clusters_[i], [](const NestCluster& cluster) { return cluster.nests[0].stages[0].span; },
           [](const Sort& sort) { return sort.span; });
       for (Step& step : steps[i]) append(std::move(step), span);
       make_checks();
     }
-    schedule_.homes.resize(program_.tensors.size());
-    std::iota(schedule_.homes.begin(), schedule_.homes.end(), 0);
-    for (const auto& [tensor, successor] : successors_)
-      schedule_.homes[tensor] = schedule_.homes[successor];
+    const Storage& storage = storage_.decisions();
+    return {vectoriser_.target(), storage, fuse_steps(program_, storage, steps_)};
   }
 
  private:
-  Sweep sweep(const Nest& nest, bool may_transpose = true) {
-    return divide(program_, vectoriser_.apply(nest, vectoriser_.choose(nest, may_transpose)));
+  ParallelNest plan_nest(const Nest& nest, bool may_transpose = true) {
+    return parallelise(program_, vectoriser_.commit(nest, vectoriser_.choose(nest, may_transpose)));
   }
 
-  Sweep copy(TensorId from, TensorId to, const Span& span) {
+  ParallelNest plan_copy(TensorId from, TensorId to, const Span& span) {
     const Exprs axes = axis_variables(program_.tensors[to].shape.size());
-    return sweep(
+    return plan_nest(
         init_nest(program_,
                   {.result = to, .axes = axes, .init = program_.load(from, axes), .span = span}),
         false);
   }
 
-  Step update(const Compute& stage, const Nest& nest) {
+  Step plan_updates(const Compute& stage, const Nest& nest) {
     const std::optional<MatrixProduct> product = match_product(program_, stage);
-    if (!product || owned_variables(Facts(program_), nest).size() + product->inner.size() !=
+    if (!product || parallel_variables(Facts(program_), nest).size() + product->inner.size() !=
                         nest.loops.size()) {
-      return sweep(nest);
+      return plan_nest(nest);
     }
-    return tile_product(program_, vectoriser_, nest, *product);
+    return tile_product(storage_, vectoriser_, nest, *product);
   }
 
-  /// Whether the stage starts from a temporary that nothing else needs, and can take over its
-  /// memory. `defined` is what it defines in the program, of which its result here may be a
+  /// Whether the stage starts from a temporary that nothing else needs, and so can update it in
+  /// place. `defined` is what it defines in the program, of which its result here may be a
   /// transposed copy.
-  bool takes_over(const Compute& stage, TensorId defined) {
+  bool may_update_in_place(const Compute& stage, TensorId defined) const {
     const Expr& init = stage.init;
-    if (init->op != Op::Load || init->args != stage.axes || !layouts_.is_open(init->tensor))
+    if (init->op != Op::Load || init->args != stage.axes || !storage_.is_open(init->tensor))
       return false;
     const auto reads = [&](const std::vector<TensorId>& tensors) {
       return std::ranges::count(tensors, init->tensor) != 0;
@@ -140,13 +142,9 @@ class Scheduler {
     for (const Check& check : program_.checks) {
       if (reads(tensors_read(expressions_of(check)))) return false;
     }
-    Tensor& earlier = program_.tensors[init->tensor];
+    const Tensor& earlier = program_.tensors[init->tensor];
     const Tensor& later = program_.tensors[stage.result];
-    if (earlier.shape != later.shape || earlier.dtype != later.dtype) return false;
-    earlier.layout = later.layout;
-    layouts_.fix(init->tensor);
-    successors_.emplace_back(init->tensor, stage.result);
-    return true;
+    return earlier.shape == later.shape && earlier.dtype == later.dtype;
   }
 
   /// The step of some siblings' nest. Those that must come before and after it go to `around`.
@@ -156,26 +154,29 @@ class Scheduler {
       return Fill{first.result, first.init};
 
     const Nest nest = shared_nest(program_, siblings);
-    Step step = siblings.stages.size() == 1 ? update(first, nest) : sweep(nest);
+    Step step = siblings.stages.size() == 1 ? plan_updates(first, nest) : plan_nest(nest);
     const std::vector<TensorId> written = tensors_written(step);
     for (std::size_t i = 0; i < written.size(); ++i) {
       Compute stage = siblings.stages[i];
       const bool has_start =
           static_cast<bool>(std::ranges::find(nest.writes, stage.result, &Write::tensor)->start);
       if (written[i] != stage.result)
-        around.after.emplace_back(copy(written[i], stage.result, stage.span));
+        around.after.emplace_back(plan_copy(written[i], stage.result, stage.span));
       stage.result = written[i];
-      if (stage.is_pointwise() || has_start || takes_over(stage, siblings.stages[i].result))
-        continue;
-      around.before.push_back(stage.init->op == Op::Constant
-                                  ? Step(Fill{stage.result, stage.init})
-                                  : Step(sweep(init_nest(program_, stage), false)));
+      if (stage.is_pointwise() || has_start) continue;
+      if (may_update_in_place(stage, siblings.stages[i].result)) {
+        storage_.update_in_place(stage.init->tensor, stage.result);
+      } else if (stage.init->op == Op::Constant) {
+        around.before.emplace_back(Fill{stage.result, stage.init});
+      } else {
+        around.before.emplace_back(plan_nest(init_nest(program_, stage), false));
+      }
     }
     return step;
   }
 
   std::vector<Step> plan(Sort sort) {
-    sort.keys = layouts_.row_major(sort.keys);
+    sort.keys = storage_.row_major(sort.keys);
     return {sort};
   }
 
@@ -188,11 +189,10 @@ class Scheduler {
     }
     Step& first = chunked.steps[0];
     if (const std::optional<TensorId> tensor = cluster.chunked) {
-      forbid_parts(first);
-      std::vector<int> axes(chunked.variables[0].size());
-      std::iota(axes.begin(), axes.end(), 0);
+      forbid_privatising(first);
+      const std::vector<int> axes = first_axes(chunked.variables[0].size());
       for (const int axis : axes) chunked.extents.push_back(program_.tensors[*tensor].shape[axis]);
-      chunked.made[*tensor] = {axes, true};
+      chunked.produced[*tensor] = {axes, true};
       chunked.streamed = {*tensor};
     }
     std::vector<Step> steps = std::move(around.before);
@@ -203,41 +203,38 @@ class Scheduler {
 
   /// Appends a step, after any transposed copies that it is the first to read.
   void append(Step step, const Span& span) {
+    const auto& copies = storage_.decisions().copies;
     for (const TensorId tensor : tensors_read(program_, step)) {
-      const std::optional<TensorId> original = layouts_.original_of(tensor);
-      if (original && ready_.insert(tensor).second)
-        schedule_.steps.emplace_back(copy(*original, tensor, span));
+      if (copies.contains(tensor) && ready_.insert(tensor).second)
+        steps_.emplace_back(plan_copy(copies.at(tensor).original, tensor, span));
     }
     for (const TensorId tensor : tensors_written(step)) ready_.insert(tensor);
-    schedule_.steps.push_back(std::move(step));
+    steps_.push_back(std::move(step));
   }
 
   /// Each check is made as early as it can be, since later stages may be slow on what it refuses.
   void make_checks() {
     for (; checked_ < std::ssize(program_.checks); ++checked_) {
       const auto is_ready = [&](TensorId tensor) { return ready_.contains(tensor); };
-      if (!std::ranges::all_of(tensors_read(program_, Verify{checked_}), is_ready)) return;
-      schedule_.steps.emplace_back(Verify{checked_});
+      if (!std::ranges::all_of(tensors_read(program_, RunCheck{checked_}), is_ready)) return;
+      steps_.emplace_back(RunCheck{checked_});
     }
   }
 
-  Schedule& schedule_;
-  Program& program_;
-  Layouts layouts_;
+  std::vector<Cluster> clusters_;
+  StoragePlanner storage_;
+  const Program& program_ = storage_.stored();
   Vectoriser vectoriser_;
-  /// A tensor and the one that takes over its memory, latest first.
-  std::vector<std::pair<TensorId, TensorId>> successors_;
+  std::vector<Step> steps_;
+  /// The tensors that exist after `steps_`.
   std::set<TensorId> ready_;
   int checked_ = 0;
 };
 
 }  // namespace
 
-Schedule choose_schedule(Program program, const Target& target) {
-  Schedule schedule{std::move(program), target};
-  Scheduler(schedule).run();
-  schedule.steps = fuse_steps(schedule);
-  return schedule;
+Schedule choose_schedule(const Program& program, const Target& target) {
+  return Scheduler(program, target).run();
 }
 
 }  // namespace opwright

@@ -5,6 +5,6 @@
 namespace opwright {
 
 /// Decides how each stage runs. It sees no run-time size, so one schedule serves them all.
-Schedule choose_schedule(Program program, const Target& target);
+Schedule choose_schedule(const Program& program, const Target& target);
 
 }  // namespace opwright

@@ -43,7 +43,7 @@ std::optional<Compute> as_sibling(const Program& program, const Compute& model, 
   const Nest theirs = main_nest(program, stage);
   const auto is_alike = [&](const Loop& a, const Loop& b) {
     return a.begin == b.begin && a.end == b.end &&
-           ours.names(a.variable) == theirs.names(a.variable);
+           ours.is_indexed_by(a.variable) == theirs.is_indexed_by(a.variable);
   };
   const Exprs our_loads = loads_in(expressions_of(ours));
   const auto is_shared = [&](const Expr& load) {
@@ -55,7 +55,7 @@ std::optional<Compute> as_sibling(const Program& program, const Compute& model, 
     return std::nullopt;
   }
   const Facts facts(program);
-  if (owned_variables(facts, ours) != owned_variables(facts, theirs)) return std::nullopt;
+  if (parallel_variables(facts, ours) != parallel_variables(facts, theirs)) return std::nullopt;
   return stage;
 }
 

@@ -12,9 +12,9 @@ namespace opwright::costs {
 /// Up to this many elements apart, lanes are loaded together and shuffled.
 constexpr std::int64_t kLongestShuffledStride = 4;
 constexpr double kShuffledAccess = 4;
-/// One vector of a square that is loaded along another loop, and turned in registers.
-constexpr double kTurnedAccess = 7;
-constexpr int kCostliestSquareIndex = 4;
+/// One vector of a square block that is loaded along another loop, and transposed in registers.
+constexpr double kTransposedAccess = 7;
+constexpr int kCostliestTransposedIndex = 4;
 /// These are for each lane, or element.
 constexpr double kGatheredLane = 7;
 constexpr double kScatteredLane = 8;
@@ -34,7 +34,7 @@ constexpr int kUnroll = 4;
 constexpr double kCostliestUnrolled = 48;
 /// A body that costs more than this gains little from sharing loads between iterations.
 constexpr double kCostliestJammed = 12;
-/// A loop of constant extent up to this is written out, if it is innermost or jammed.
+/// A loop of constant extent up to this is unrolled whole, if it is innermost or jammed.
 constexpr std::int64_t kLongestUnrolledLoop = 9;
 /// A loop of constant extent up to this is taken for a window.
 constexpr std::int64_t kLongestWindow = 15;
@@ -85,7 +85,7 @@ constexpr std::int64_t kPartialBytes = std::int64_t{2} << 20;
 constexpr std::int64_t kFewSlices = 4;
 constexpr std::int64_t kPartsOfLastResort = 4;
 /// With enough slices, a part needs so many times the work to be worth its partial result.
-constexpr double kThriftWithSlices = 16;
+constexpr double kPartCostWithSlices = 16;
 
 // Matrix products.
 
@@ -94,6 +94,7 @@ constexpr std::int64_t kProductTasks = 12;
 /// Loops of constant extent whose product is no more than this are not cut into tiles.
 constexpr std::int64_t kLongestWholeSide = 96;
 constexpr std::int64_t kFewestTilesInPart = 4;
+
 /// How finely work is cut.
 struct Grains {
   /// The least work that pays for a task, and the same for a product, in multiply-adds.

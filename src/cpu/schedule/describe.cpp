@@ -37,23 +37,29 @@ std::string indented(const std::string& text, std::string_view margin) {
 std::string loops_of(const VectorNest& plan, VariableNames& names) {
   if (plan.nest.loops.empty()) return "one element";
   const std::string order = fmt::format("loops {}; ", names_of(plan.nest.loops, names));
-  if (!plan.axis)
-    return fmt::format("{}scalar, as {}{}", order, plan.why_scalar, place_of(plan.nest.span));
+  if (!plan.axis) {
+    return order +
+           "scalar, as each loop either sets the bounds of another, or orders assignments that may "
+           "collide" +
+           place_of(plan.nest.span);
+  }
   return fmt::format(
       "{}vector along {}, {} x {} lanes{}", order, names(plan.axis), plan.unroll, plan.lanes,
       plan.jammed ? fmt::format(", for {} of {} at once{}", plan.jam, names(plan.jammed),
-                                plan.reads_squares ? ", turned in registers" : "")
+                                plan.transposes_reads ? ", transposed in registers" : "")
                   : "");
 }
 
-std::string threads_of(const Sweep& sweep, VariableNames& names) {
+std::string threads_of(const ParallelNest& parallel, VariableNames& names) {
   std::vector<std::string> ways;
-  if (!sweep.sliced.empty()) ways.push_back("over " + names_of(sweep.sliced, names));
-  if (!sweep.parted.empty())
-    ways.push_back("by partial results over " + names_of(sweep.parted, names));
-  if (sweep.banded) ways.push_back(fmt::format("by bands of axis {}", *sweep.banded));
+  if (!parallel.parallel_loops.empty())
+    ways.push_back("over " + names_of(parallel.parallel_loops, names));
+  if (!parallel.reduction_loops.empty())
+    ways.push_back("by partial results over " + names_of(parallel.reduction_loops, names));
+  if (parallel.band_axis) ways.push_back(fmt::format("by bands of axis {}", *parallel.band_axis));
   if (!ways.empty()) return fmt::format("parallel {}", fmt::join(ways, ", and "));
-  return "serial, as every iteration may assign the same element" + place_of(sweep.body.nest.span);
+  return "serial, as every iteration may assign the same element" +
+         place_of(parallel.body.nest.span);
 }
 
 std::string details_of(const TiledProduct& product, VariableNames& names) {
@@ -65,7 +71,7 @@ std::string details_of(const TiledProduct& product, VariableNames& names) {
   text +=
       fmt::format("    right operand, fused per tile: {}\n", loops_of(product.right.pack, names));
   text += fmt::format("    sums, in registers and then written out: {}\n",
-                      loops_of(product.unpack, names));
+                      loops_of(product.epilogue, names));
   return text + "    parallel over tiles, and by partial results where those are few\n";
 }
 
@@ -73,24 +79,25 @@ std::string details_of(const Step& step, VariableNames& names) {
   if (const auto* product = std::get_if<TiledProduct>(&step)) return details_of(*product, names);
   if (std::holds_alternative<Fill>(step)) return "    filled, in parallel\n";
   if (std::holds_alternative<Sort>(step)) return "    sorted by the runtime, parallel over rows\n";
-  const auto& sweep = std::get<Sweep>(step);
-  if (sweep.body.nest.loops.empty()) return "    one element\n";
-  return fmt::format("    {}\n    {}\n", loops_of(sweep.body, names), threads_of(sweep, names));
+  const auto& parallel = std::get<ParallelNest>(step);
+  if (parallel.body.nest.loops.empty()) return "    one element\n";
+  return fmt::format("    {}\n    {}\n", loops_of(parallel.body, names),
+                     threads_of(parallel, names));
 }
 
 /// Whether the step makes only the start of a stage, whose text is shown with its updates.
 bool only_starts(const Compute& stage, const Step& step) {
-  const auto* sweep = std::get_if<Sweep>(&step);
-  if (sweep == nullptr) return std::holds_alternative<Fill>(step) && !stage.is_pointwise();
-  return sweep->body.nest.writes[0].combine != stage.combine && !stage.is_pointwise();
+  const auto* parallel = std::get_if<ParallelNest>(&step);
+  if (parallel == nullptr) return std::holds_alternative<Fill>(step) && !stage.is_pointwise();
+  return parallel->body.nest.writes[0].combine != stage.combine && !stage.is_pointwise();
 }
 
-std::string heading_of(const Schedule& schedule, const Chunked& chunked) {
+std::string heading_of(const Program& program, const costs::Grains& grains,
+                       const Chunked& chunked) {
   std::vector<std::string> transient;
-  for (const auto& [tensor, made] : chunked.made) {
-    if (made.is_transient) transient.push_back(schedule.program.tensors[tensor].name);
+  for (const auto& [tensor, produced] : chunked.produced) {
+    if (produced.is_transient) transient.push_back(program.tensors[tensor].name);
   }
-  const costs::Grains& grains = schedule.target.grains;
   VariableNames names;
   return fmt::format(
       "  fused for each chunk of {}, of about {} bytes{}{}:\n",
@@ -100,14 +107,13 @@ std::string heading_of(const Schedule& schedule, const Chunked& chunked) {
       transient.empty() ? "" : fmt::format("; never whole: {}", fmt::join(transient, ", ")));
 }
 
-std::string describe(const Schedule& schedule, const Step& step) {
-  const Program& program = schedule.program;
-  if (const auto* verify = std::get_if<Verify>(&step))
-    return fmt::format("  check{}\n", place_of(program.checks[verify->check].span));
+std::string describe(const Program& program, const costs::Grains& grains, const Step& step) {
+  if (const auto* check = std::get_if<RunCheck>(&step))
+    return fmt::format("  check{}\n", place_of(program.checks[check->check].span));
   std::string text;
   if (const auto* chunked = std::get_if<Chunked>(&step)) {
-    for (const Step& inner : chunked->steps) text += describe(schedule, inner);
-    return heading_of(schedule, *chunked) + indented(text, "  ");
+    for (const Step& inner : chunked->steps) text += describe(program, grains, inner);
+    return heading_of(program, grains, *chunked) + indented(text, "  ");
   }
   VariableNames names;
   const std::string details = details_of(step, names);
@@ -125,19 +131,21 @@ std::string describe(const Schedule& schedule, const Step& step) {
 
 }  // namespace
 
-std::string describe(Schedule schedule) {
-  schedule.program = with_distinct_names(std::move(schedule.program));
+std::string describe(const Program& program, const Schedule& schedule) {
+  const Program named = with_distinct_names(with_storage(program, schedule.storage));
   std::string text;
-  for (const Step& step : schedule.steps) text += describe(schedule, step);
+  for (const Step& step : schedule.steps) text += describe(named, schedule.target.grains, step);
   return text;
 }
 
-std::string describe_scratch(const Schedule& schedule, std::span<const Scalar> symbols) {
-  ExprMap<Scalar> known = bind_symbols(schedule.program.symbols, symbols);
+std::string describe_scratch(const Program& program, const Schedule& schedule,
+                             std::span<const Scalar> symbols) {
+  const Program stored = with_storage(program, schedule.storage);
+  ExprMap<Scalar> known = bind_symbols(program.symbols, symbols);
   std::vector<double> live(schedule.steps.size() + 1);
   bool depends_on_data = false;
-  for (const auto& [id, lifetime] : temporaries_of(schedule)) {
-    const Tensor& tensor = schedule.program.tensors[id];
+  for (const auto& [id, lifetime] : temporaries_of(stored, schedule)) {
+    const Tensor& tensor = stored.tensors[id];
     double bytes = bytes_of(tensor.dtype);
     for (const Expr& size : tensor.shape) {
       depends_on_data |= size->reads_memory;

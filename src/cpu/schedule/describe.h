@@ -8,8 +8,9 @@
 namespace opwright {
 
 /// A schedule's steps as text for people.
-std::string describe(Schedule schedule);
+std::string describe(const Program& program, const Schedule& schedule);
 /// A line on the scratch memory of a call with these `symbols`.
-std::string describe_scratch(const Schedule& schedule, std::span<const Scalar> symbols);
+std::string describe_scratch(const Program& program, const Schedule& schedule,
+                             std::span<const Scalar> symbols);
 
 }  // namespace opwright

@@ -24,11 +24,11 @@ struct Group {
 /// Whether the step cannot do without taking a chunk of its result as one run of memory: to fill
 /// it, or to keep a scattered sum accurate with partial results.
 bool needs_runs(const Step& step) {
-  const auto* sweep = std::get_if<Sweep>(&step);
-  if (sweep == nullptr) return true;
-  return !sweep->parted.empty() && std::ranges::any_of(sweep->body.nest.writes, [](const Write& w) {
-    return !w.start && w.combine == Combine::Add;
-  });
+  const auto* parallel = std::get_if<ParallelNest>(&step);
+  if (parallel == nullptr) return true;
+  return !parallel->reduction_loops.empty() &&
+         std::ranges::any_of(parallel->body.nest.writes,
+                             [](const Write& w) { return !w.start && w.combine == Combine::Add; });
 }
 
 bool conflicts(const Footprint& step, const Footprints& others) {
@@ -38,8 +38,9 @@ bool conflicts(const Footprint& step, const Footprints& others) {
 
 class Fusion {
  public:
-  explicit Fusion(const Schedule& schedule) : schedule_(schedule), program_(schedule.program) {
-    for (const Step& step : schedule.steps) footprints_.emplace_back(schedule, step);
+  Fusion(const Program& program, const Storage& storage, const std::vector<Step>& steps)
+      : program_(program), storage_(storage) {
+    for (const Step& step : steps) footprints_.emplace_back(program, storage, step);
   }
 
   std::vector<Step> run() {
@@ -142,30 +143,31 @@ class Fusion {
       const Footprint& member = *group.members[i];
       Step& step = chunked.steps.emplace_back(*member.step);
       chunked.variables.push_back(group.rows.variables[i]);
-      auto* sweep = std::get_if<Sweep>(&step);
-      if (sweep != nullptr && !writes_runs(group, i)) sweep->parted.clear();
+      auto* parallel = std::get_if<ParallelNest>(&step);
+      if (parallel != nullptr && !writes_runs(group, i)) parallel->reduction_loops.clear();
       for (const auto& [tensor, loops] : member.loops) {
         const std::optional<std::vector<int>> axes = axes_of(group, i, tensor);
         if (axes) chunked.streamed.insert(tensor);
       }
       for (const TensorId tensor : tensors_written(step)) {
-        const TensorId home = schedule_.homes[tensor];
-        chunked.made[tensor] = {axes_of(group, i, home).value_or(std::vector<int>{}),
-                                is_transient(group, home)};
+        const TensorId home = storage_.home_of(tensor);
+        chunked.produced[tensor] = {axes_of(group, i, home).value_or(std::vector<int>{}),
+                                    is_transient(group, home)};
       }
     }
     return chunked;
   }
 
-  const Schedule& schedule_;
   const Program& program_;
+  const Storage& storage_;
   std::vector<Footprint> footprints_;
 };
 
 }  // namespace
 
-std::vector<Step> fuse_steps(const Schedule& schedule) {
-  return Fusion(schedule).run();
+std::vector<Step> fuse_steps(const Program& program, const Storage& storage,
+                             const std::vector<Step>& steps) {
+  return Fusion(program, storage, steps).run();
 }
 
 }  // namespace opwright

@@ -46,54 +46,14 @@ bool is_dense_stride(std::int64_t stride) {
   return stride == -1 || (stride > 0 && stride <= costs::kLongestShuffledStride);
 }
 
+std::vector<int> first_axes(std::size_t count) {
+  std::vector<int> axes(count);
+  std::iota(axes.begin(), axes.end(), 0);
+  return axes;
+}
+
 bool leads(const std::vector<int>& axes, const Tensor& tensor) {
   return std::ranges::mismatch(axes, tensor.layout).in1 == axes.end();
-}
-
-Layouts::Layouts(Program& program) : program_(program) {
-  for (const Compute& stage : computes_of(program)) {
-    if (!program.is_result(stage.result)) open_.insert(stage.result);
-  }
-}
-
-std::vector<int> Layouts::moved_inward(TensorId tensor, int axis) const {
-  std::vector<int> layout = program_.tensors[tensor].layout;
-  std::erase(layout, axis);
-  layout.push_back(axis);
-  return layout;
-}
-
-bool Layouts::is_at_hand(TensorId tensor, int axis) const {
-  return is_open(tensor) || copies_.contains({tensor, moved_inward(tensor, axis)});
-}
-
-TensorId Layouts::with_innermost(TensorId tensor, int axis) {
-  return with_layout(tensor, moved_inward(tensor, axis));
-}
-
-TensorId Layouts::row_major(TensorId tensor) {
-  std::vector<int> layout(program_.tensors[tensor].shape.size());
-  std::iota(layout.begin(), layout.end(), 0);
-  return with_layout(tensor, layout);
-}
-
-TensorId Layouts::with_layout(TensorId tensor, const std::vector<int>& layout) {
-  if (open_.erase(tensor) != 0) program_.tensors[tensor].layout = layout;
-  if (program_.tensors[tensor].layout == layout || !may_copy(tensor)) return tensor;
-  const auto [entry, is_new] = copies_.try_emplace({tensor, layout});
-  if (is_new) {
-    const Tensor original = program_.tensors[tensor];
-    entry->second = program_.declare(original.name + "_transposed", original.dtype, original.shape);
-    program_.tensors.back().layout = layout;
-  }
-  return entry->second;
-}
-
-std::optional<TensorId> Layouts::original_of(TensorId tensor) const {
-  for (const auto& [request, copy] : copies_) {
-    if (copy == tensor) return request.first;
-  }
-  return std::nullopt;
 }
 
 }  // namespace opwright

@@ -15,7 +15,7 @@ namespace opwright {
 namespace {
 
 /// The mean logarithm of the strides that `variable` takes. Large tensors weigh the most.
-double reach_of(const Program& program, const Exprs& accesses, const Expr& variable) {
+double mean_log_stride(const Program& program, const Exprs& accesses, const Expr& variable) {
   double sum = 0;
   double weights = 0;
   for (const Expr& access : accesses) {
@@ -51,16 +51,14 @@ bool slides(const Loops& loops, const Expr& access, const Expr& variable) {
 }  // namespace
 
 Nest order_loops(const Program& program, Nest nest, const Expr& vector_axis) {
-  Exprs accesses = loads_in(expressions_of(nest));
-  for (const Write& write : nest.writes)
-    accesses.push_back(program.load(write.tensor, write.index));
+  const Exprs accesses = accesses_of(program, nest);
   std::vector<std::tuple<bool, bool, double, std::size_t>> ranks;
   for (const Loop& loop : nest.loops) {
-    const double reach = reach_of(program, accesses, loop.variable);
+    const double log_stride = mean_log_stride(program, accesses, loop.variable);
     // A short loop that moves only computed places moves them little.
-    const bool is_near = std::isinf(reach) && estimate(loop) <= costs::kLongestUnrolledLoop;
-    ranks.emplace_back(!nest.names(loop.variable), loop.variable == vector_axis,
-                       is_near ? 0 : -reach, ranks.size());
+    const bool is_near = std::isinf(log_stride) && estimate(loop) <= costs::kLongestUnrolledLoop;
+    ranks.emplace_back(!nest.is_indexed_by(loop.variable), loop.variable == vector_axis,
+                       is_near ? 0 : -log_stride, ranks.size());
   }
   std::ranges::sort(ranks);
   // The masks at the edges of a sliding window are costly, so each strip of columns keeps its own
@@ -71,15 +69,16 @@ Nest order_loops(const Program& program, Nest nest, const Expr& vector_axis) {
       return slides(nest.loops, access, vector_axis) && slides(nest.loops, access, rows.variable);
     };
     if (nest.loops[std::get<std::size_t>(ranks[i])].variable == vector_axis &&
-        nest.names(rows.variable) == nest.names(vector_axis) && !as_integer(rows.extent()) &&
-        std::ranges::any_of(accesses, is_image)) {
+        nest.is_indexed_by(rows.variable) == nest.is_indexed_by(vector_axis) &&
+        !as_integer(rows.extent()) && std::ranges::any_of(accesses, is_image)) {
       std::swap(ranks[i - 1], ranks[i]);
       break;
     }
   }
 
   const bool assigns = std::ranges::count(nest.writes, Combine::Assign, &Write::combine) != 0;
-  const Exprs movable = assigns ? owned_variables(Facts(program), nest) : variables_of(nest.loops);
+  const Exprs movable =
+      assigns ? parallel_variables(Facts(program), nest) : variables_of(nest.loops);
   Loops ordered;
   const auto place = [&](const auto& self, std::size_t position) -> void {
     const Loop& loop = nest.loops[position];

@@ -5,16 +5,22 @@
 #include "analysis/access.h"
 #include "analysis/runs.h"
 #include "cpu/schedule/costs.h"
+#include "ir/operation.h"
 #include "ir/traverse.h"
 
 namespace opwright {
 
-bool Write::names(const Expr& variable) const {
+bool Write::is_indexed_by(const Expr& variable) const {
   return std::ranges::any_of(index, [&](const Expr& e) { return uses(e, variable); });
 }
 
-bool Nest::names(const Expr& variable) const {
-  return std::ranges::any_of(writes, [&](const Write& write) { return write.names(variable); });
+bool Nest::is_indexed_by(const Expr& variable) const {
+  return std::ranges::any_of(writes,
+                             [&](const Write& write) { return write.is_indexed_by(variable); });
+}
+
+const Loop& Nest::loop_of(const Expr& variable) const {
+  return *std::ranges::find(loops, variable, &Loop::variable);
 }
 
 std::vector<TensorId> Nest::targets() const {
@@ -45,6 +51,23 @@ Exprs expressions_of(const Nest& nest) {
   return all;
 }
 
+Exprs accesses_of(const Program& program, const Nest& nest) {
+  Exprs accesses = loads_in(expressions_of(nest));
+  for (const Write& write : nest.writes)
+    accesses.push_back(program.load(write.tensor, write.index));
+  return accesses;
+}
+
+Exprs reductions_in(const Exprs& roots) {
+  Exprs nodes = nodes_of(roots, [](const Expr& e) { return e->has_reduce; });
+  std::erase_if(nodes, [](const Expr& e) { return e->op != Op::Reduce; });
+  return nodes;
+}
+
+double operation_cost(const Expr& e) {
+  return e->op >= Op::Select ? operation_of(e->op).cost : e->args.empty() ? 0 : 1;
+}
+
 Nest init_nest(const Program& program, const Compute& stage) {
   return {axis_loops(program, stage), {{stage.result, stage.axes, stage.init}}, stage.span};
 }
@@ -55,9 +78,9 @@ Nest main_nest(const Program& program, const Compute& stage) {
   for (const Update& update : stage.updates) {
     nest.writes.push_back({stage.result, update.index, update.value, update.guard, stage.combine});
   }
-  const auto is_named = [&](const Loop& loop) { return nest.names(loop.variable); };
+  const auto is_in_index = [&](const Loop& loop) { return nest.is_indexed_by(loop.variable); };
   if (is_gather(program, stage) &&
-      (stage.combine != Combine::Assign || std::ranges::all_of(nest.loops, is_named))) {
+      (stage.combine != Combine::Assign || std::ranges::all_of(nest.loops, is_in_index))) {
     Write& write = nest.writes[0];
     write.start = narrow(program.tensors[stage.result].dtype,
                          Substitution(stage.axes, write.index)(stage.init));
@@ -65,7 +88,7 @@ Nest main_nest(const Program& program, const Compute& stage) {
   return nest;
 }
 
-Exprs owned_variables(const Facts& outside, const Nest& nest) {
+Exprs parallel_variables(const Facts& outside, const Nest& nest) {
   const Facts facts = outside.within(nest.loops);
   Exprs owned = variables_of(nest.loops);
   for (const TensorId target : nest.targets()) {
@@ -85,9 +108,7 @@ Nest split_runs(const Facts& facts, Nest nest, const Expr& variable) {
   const std::span<const Expr> inner = std::span(variables).subspan(place + 1);
   const Exprs roots = expressions_of(nest);
   Exprs bound;
-  for (const Expr& e : nodes_of(roots, [](const Expr& e) { return e->has_reduce; })) {
-    if (e->op == Op::Reduce) bound.push_back(e[0]);
-  }
+  for (const Expr& reduction : reductions_in(roots)) bound.push_back(reduction[0]);
   for (const Expr& e : nodes_of(roots, [&](const Expr& e) { return uses(e, variable); })) {
     if (uses_any(e, inner) || uses_any(e, bound)) continue;
     const std::optional<Runs> runs = Runs::of(facts, e, nest.loops[place]);

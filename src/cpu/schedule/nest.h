@@ -13,11 +13,11 @@ struct Write {
   Expr value;
   Expr guard = boolean(true);
   Combine combine = Combine::Assign;
-  /// If set, the element starts from this rather than from memory, and is stored just once. The
-  /// loops that `index` uses then reach each element once, and enclose all the others.
+  /// If set, the element starts from this value rather than from memory, and is stored just once.
+  /// The loops that `index` uses then reach each element once, and enclose all the others.
   Expr start;
 
-  bool names(const Expr& variable) const;
+  bool is_indexed_by(const Expr& variable) const;
 };
 
 /// Loops around writes: the unit that is ordered, vectorised and threaded.
@@ -27,13 +27,19 @@ struct Nest {
   Span span;
 
   /// Whether the index of some write uses `variable`.
-  bool names(const Expr& variable) const;
+  bool is_indexed_by(const Expr& variable) const;
+  const Loop& loop_of(const Expr& variable) const;
   /// The tensors that it writes, each once.
   std::vector<TensorId> targets() const;
 };
 
 Exprs expressions_of(const Nest& nest);
 Nest map_expressions(Nest nest, const ExprFunction& function);
+/// Its loads, and then the element of each write, as a load.
+Exprs accesses_of(const Program& program, const Nest& nest);
+Exprs reductions_in(const Exprs& roots);
+/// What one node costs without its operands, in additions.
+double operation_cost(const Expr& e);
 
 /// The nest that stores a stage's `init`.
 Nest init_nest(const Program& program, const Compute& stage);
@@ -42,7 +48,7 @@ Nest init_nest(const Program& program, const Compute& stage);
 Nest main_nest(const Program& program, const Compute& stage);
 
 /// The variables in which two iterations cannot differ and still write the same element.
-Exprs owned_variables(const Facts& outside, const Nest& nest);
+Exprs parallel_variables(const Facts& outside, const Nest& nest);
 
 /// Splits the loop of `variable` into runs over which its quotients are constant.
 ///

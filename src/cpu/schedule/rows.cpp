@@ -12,7 +12,9 @@ bool may_cut(const Program& program, const VectorNest& plan, TensorId tensor, st
              const Expr& index) {
   const Loops& loops = plan.nest.loops;
   const auto loop = std::ranges::find(loops, index, &Loop::variable);
-  const auto is_summed = [&](const Loop& other) { return !plan.nest.names(other.variable); };
+  const auto is_summed = [&](const Loop& other) {
+    return !plan.nest.is_indexed_by(other.variable);
+  };
   return loop != loops.end() && loop->begin == 0 && is_static(*loop, loops) &&
          loop->end == program.tensors[tensor].shape[axis] &&
          (index != plan.axis || std::ranges::none_of(loops, is_summed));
@@ -48,30 +50,30 @@ bool owns(const Footprint& step, const Expr& variable) {
 
 }  // namespace
 
-Footprint::Footprint(const Schedule& schedule, const Step& whole) : step(&whole) {
-  const Program& program = schedule.program;
-  const auto* sweep = std::get_if<Sweep>(&whole);
+Footprint::Footprint(const Program& program, const Storage& storage, const Step& whole)
+    : step(&whole) {
+  const auto* parallel = std::get_if<ParallelNest>(&whole);
   const auto* fill = std::get_if<Fill>(&whole);
   const auto touch = [&](TensorId tensor, const Exprs& index) {
-    Exprs& known = loops.try_emplace(schedule.homes[tensor], index).first->second;
+    Exprs& known = loops.try_emplace(storage.home_of(tensor), index).first->second;
     for (std::size_t axis = 0; axis < index.size(); ++axis) {
       if (known[axis] != index[axis] ||
-          (sweep != nullptr && !may_cut(program, sweep->body, tensor, axis, index[axis])))
+          (parallel != nullptr && !may_cut(program, parallel->body, tensor, axis, index[axis])))
         known[axis] = {};
     }
   };
-  if (sweep != nullptr) {
-    for (const Expr& load : loads_in(expressions_of(sweep->body.nest)))
+  if (parallel != nullptr) {
+    for (const Expr& load : loads_in(expressions_of(parallel->body.nest)))
       touch(load->tensor, load->args);
-    for (const Write& write : sweep->body.nest.writes) touch(write.tensor, write.index);
+    for (const Write& write : parallel->body.nest.writes) touch(write.tensor, write.index);
   } else if (fill != nullptr && tensors_read(program.tensors[fill->tensor].shape).empty()) {
     touch(fill->tensor, axis_variables(program.tensors[fill->tensor].shape.size()));
   }
   for (const auto& tensors : {tensors_written(whole), tensors_read(program, whole)}) {
     for (const TensorId tensor : tensors)
-      loops.try_emplace(schedule.homes[tensor], program.tensors[tensor].shape.size());
+      loops.try_emplace(storage.home_of(tensor), program.tensors[tensor].shape.size());
   }
-  for (const TensorId tensor : tensors_written(whole)) written.insert(schedule.homes[tensor]);
+  for (const TensorId tensor : tensors_written(whole)) written.insert(storage.home_of(tensor));
 }
 
 bool Footprint::conflicts(const Footprint& other) const {

@@ -11,7 +11,7 @@ namespace opwright {
 
 /// What one step touches. Tensors are known by their homes.
 struct Footprint {
-  Footprint(const Schedule& schedule, const Step& whole);
+  Footprint(const Program& program, const Storage& storage, const Step& whole);
 
   /// Whether the two must keep their order.
   bool conflicts(const Footprint& other) const;

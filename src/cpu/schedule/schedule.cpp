@@ -7,37 +7,37 @@ namespace opwright {
 
 namespace {
 
-std::vector<const VectorNest*> nests_of(const Step& step) {
-  if (const auto* sweep = std::get_if<Sweep>(&step)) return {&sweep->body};
-  const auto* product = std::get_if<TiledProduct>(&step);
-  if (product == nullptr) return {};
-  std::vector nests = {&product->left.pack, &product->right.pack, &product->unpack};
-  if (product->scale) nests.push_back(&*product->scale);
-  if (product->exact) nests.push_back(&*product->exact);
-  return nests;
-}
-
 template <typename Listing>
 std::vector<TensorId> over_steps(const Chunked& chunked, const Listing& tensors_of) {
   std::vector<TensorId> all;
   for (const Step& step : chunked.steps)
     std::ranges::copy(tensors_of(step), std::back_inserter(all));
   std::erase_if(all, [&](TensorId tensor) {
-    return chunked.made.contains(tensor) && chunked.made.at(tensor).is_transient;
+    return chunked.produced.contains(tensor) && chunked.produced.at(tensor).is_transient;
   });
   return all;
 }
 
 }  // namespace
 
+std::vector<const VectorNest*> nests_of(const Step& step) {
+  if (const auto* parallel = std::get_if<ParallelNest>(&step)) return {&parallel->body};
+  const auto* product = std::get_if<TiledProduct>(&step);
+  if (product == nullptr) return {};
+  std::vector nests = {&product->left.pack, &product->right.pack, &product->epilogue};
+  if (product->scale) nests.push_back(&*product->scale);
+  if (product->fallback) nests.push_back(&*product->fallback);
+  return nests;
+}
+
 std::vector<TensorId> tensors_written(const Step& step) {
-  if (const auto* chunked = std::get_if<Chunked>(&step))
-    return over_steps(*chunked, tensors_written);
-  if (const auto* fill = std::get_if<Fill>(&step)) return {fill->tensor};
-  if (const auto* sort = std::get_if<Sort>(&step)) return {sort->result};
-  if (const auto* sweep = std::get_if<Sweep>(&step)) return sweep->body.nest.targets();
-  if (const auto* product = std::get_if<TiledProduct>(&step)) return product->unpack.nest.targets();
-  return {};
+  return match(
+      step, [](const Fill& fill) { return std::vector{fill.tensor}; },
+      [](const Sort& sort) { return std::vector{sort.result}; },
+      [](const ParallelNest& parallel) { return parallel.body.nest.targets(); },
+      [](const TiledProduct& product) { return product.epilogue.nest.targets(); },
+      [](const RunCheck&) { return std::vector<TensorId>(); },
+      [](const Chunked& chunked) { return over_steps(chunked, tensors_written); });
 }
 
 std::vector<TensorId> tensors_read(const Program& program, const Step& step) {
@@ -47,8 +47,8 @@ std::vector<TensorId> tensors_read(const Program& program, const Step& step) {
   Exprs roots;
   const auto add = [&](const Exprs& more) { roots.insert(roots.end(), more.begin(), more.end()); };
   for (const VectorNest* nest : nests_of(step)) add(expressions_of(nest->nest));
-  if (const auto* verify = std::get_if<Verify>(&step))
-    add(expressions_of(program.checks[verify->check]));
+  if (const auto* check = std::get_if<RunCheck>(&step))
+    add(expressions_of(program.checks[check->check]));
   if (const auto* sort = std::get_if<Sort>(&step)) add({program.load(sort->keys, {})});
   for (const TensorId tensor : tensors_written(step)) add(program.tensors[tensor].shape);
   for (const TensorId tensor : tensors_read(roots)) add(program.tensors[tensor].shape);
@@ -57,16 +57,17 @@ std::vector<TensorId> tensors_read(const Program& program, const Step& step) {
   return tensors;
 }
 
-std::map<TensorId, Lifetime> temporaries_of(const Schedule& schedule) {
+std::map<TensorId, Lifetime> temporaries_of(const Program& program, const Schedule& schedule) {
   std::map<TensorId, Lifetime> lifetimes;
   for (std::size_t i = 0; i < schedule.steps.size(); ++i) {
     for (const TensorId tensor : tensors_written(schedule.steps[i])) {
-      const TensorId home = schedule.homes[tensor];
-      if (!schedule.program.is_result(home))
+      const TensorId home = schedule.storage.home_of(tensor);
+      if (!program.is_result(home))
         lifetimes.try_emplace(home, Lifetime{i, i}).first->second.last = i;
     }
-    for (const TensorId tensor : tensors_read(schedule.program, schedule.steps[i])) {
-      if (const auto found = lifetimes.find(schedule.homes[tensor]); found != lifetimes.end())
+    for (const TensorId tensor : tensors_read(program, schedule.steps[i])) {
+      if (const auto found = lifetimes.find(schedule.storage.home_of(tensor));
+          found != lifetimes.end())
         found->second.last = i;
     }
   }

@@ -3,33 +3,32 @@
 #include <map>
 #include <optional>
 #include <set>
-#include <string>
 #include <variant>
 #include <vector>
 
 #include "cpu/schedule/nest.h"
+#include "cpu/schedule/storage.h"
 #include "cpu/schedule/target.h"
 
 namespace opwright {
 
-/// A nest with its loops in their final order, and one of them taken in vectors.
+/// A nest after loop interchange, with the decisions on vectors and register blocking.
 struct VectorNest {
   Nest nest;
-  /// Null if the nest is scalar, and then `why_scalar` says why.
+  /// The variable of the vectorised loop. Null if no loop may be.
   Expr axis;
-  std::string why_scalar;
   int lanes = 1;
   /// How many vectors an iteration takes.
   int unroll = 1;
-  /// If set, `jam` iterations of this loop run side by side.
+  /// If set, this loop is unrolled and jammed by `jam`.
   Expr jammed;
   int jam = 1;
-  /// Whether those iterations are as many as the lanes, and what is adjacent along them is read in
-  /// squares that are transposed in registers.
-  bool reads_squares = false;
-  /// Whether the body is small enough to be repeated, for a short innermost loop to be written out.
+  /// Whether `jam` equals `lanes`, and reads that are adjacent along the jammed loop are made in
+  /// square blocks and transposed in registers.
+  bool transposes_reads = false;
+  /// Whether the body is small enough for a short innermost loop to be unrolled.
   bool is_cheap = false;
-  /// Whether it is small enough to have a second copy, without tests of its indices.
+  /// Whether it is small enough to have a second version, without tests of its indices.
   bool splits_interior = false;
   /// Of one iteration of the innermost loop, for one element.
   double cost = 1;
@@ -41,15 +40,17 @@ struct Fill {
   Expr value;
 };
 
-/// A nest, divided among tasks. How far each division goes is decided at run time.
-struct Sweep {
+/// A nest, divided among tasks in up to three ways. How far each goes is decided at run time.
+struct ParallelNest {
   VectorNest body;
-  /// Loops whose slices write elements apart from each other's.
-  Exprs sliced;
-  /// Loops whose slices, or *parts*, write to partial results that are then merged in order.
-  Exprs parted;
-  /// An axis of the one target. Each task makes only the writes within its own band of it.
-  std::optional<int> banded;
+  /// Loops whose iterations write different elements. They are cut into *slices*.
+  Exprs parallel_loops;
+  /// Loops of a reduction that may be privatised. They are cut into *parts*, which write to partial
+  /// results that are then merged in order.
+  Exprs reduction_loops;
+  /// An axis of the one target, for owner-computes: every task runs the loops, and makes only the
+  /// writes within its own *band* of that axis.
+  std::optional<int> band_axis;
 };
 
 /// One operand of a matrix product, computed a tile at a time into a plain matrix.
@@ -58,8 +59,8 @@ struct PackedOperand {
   VectorNest pack;
   /// Whether the inner loops have unit stride, rather than the operand's own.
   bool is_inner_adjacent = true;
-  /// Whether the operand is a plain load, that the multiplication may read where it lies.
-  bool may_stay = false;
+  /// The operand is a plain load, so the micro-kernel may read it in place, if its strides allow.
+  bool reads_in_place = false;
 };
 
 /// A matrix product, by tiles. Each group of loops is flattened in the order given here.
@@ -70,31 +71,33 @@ struct TiledProduct {
   Loops inner;
   PackedOperand left;
   PackedOperand right;
-  /// The tile of sums, with an axis for each loop but the inner ones, and the nest that reads it.
+  /// The tile of sums, with an axis for each loop but the inner ones.
   TensorId sums = -1;
   /// Multiplies the sums, in place, by the factors that no inner loop changes.
   std::optional<VectorNest> scale;
-  VectorNest unpack;
-  /// Whether that nest only copies, so that the sums may be made where they belong.
-  bool sums_may_stay = false;
-  /// The stage as it was written. It takes over a tile whose sums hold a NaN, which may come from a
+  /// Writes the sums to the result.
+  VectorNest epilogue;
+  /// The epilogue is a plain copy, so the micro-kernel may accumulate straight into the result, if
+  /// its strides allow.
+  bool accumulates_in_place = false;
+  /// The stage as it was written. It recomputes a tile whose sums hold a NaN, which may come from a
   /// skipped term, or stand for a factor that is too large to be regrouped.
-  std::optional<VectorNest> exact;
-  /// Whether a long sum may be cut into parts.
-  bool has_parts = true;
+  std::optional<VectorNest> fallback;
+  /// Whether a long sum may be cut into parts with partial results (split-K).
+  bool may_privatise = true;
 };
 
-struct Verify {
+struct RunCheck {
   /// An index into `Program::checks`.
   int check;
 };
 
 struct Step;
 
-/// Steps that take turns on each chunk of some axes.
+/// Fused steps: all of them run on one chunk of some axes, and then on the next.
 struct Chunked {
-  /// A tensor that is made a chunk at a time.
-  struct Made {
+  /// A tensor that is produced a chunk at a time.
+  struct Produced {
     /// Its axis for each of the `extents`.
     std::vector<int> axes;
     /// Whether no other step needs it, so that it never exists whole.
@@ -105,28 +108,29 @@ struct Chunked {
   std::vector<Step> steps;
   /// For each step, its loops along the `extents`.
   std::vector<Exprs> variables;
-  std::map<TensorId, Made> made;
+  std::map<TensorId, Produced> produced;
   /// The tensors whose parts should fit a cache together.
   std::set<TensorId> streamed;
-  /// Whether the steps write nothing but what is `made`, so that chunks may run at once.
+  /// Whether the steps write nothing but what is `produced`, so that chunks may run at once.
   bool is_independent = false;
 };
 
-struct Step : std::variant<Fill, Sort, Sweep, TiledProduct, Verify, Chunked> {
+struct Step : std::variant<Fill, Sort, ParallelNest, TiledProduct, RunCheck, Chunked> {
   using variant::variant;
 };
 
 /// How a program is to run. It is plain data: `choose_schedule` makes it, `describe` prints it, and
-/// `lower` turns it into loops.
+/// `lower` applies it.
 struct Schedule {
-  /// With layouts chosen, and with the tiles and transposed copies that steps use declared.
-  Program program;
   Target target;
+  Storage storage;
   std::vector<Step> steps;
-  /// For each tensor, the one whose memory it is in: itself, or a later one that updates it in
-  /// place.
-  std::vector<TensorId> homes;
 };
+
+// From here on, `program` is as `with_storage` gives it.
+
+/// The nests of a step itself, and not of those within it.
+std::vector<const VectorNest*> nests_of(const Step& step);
 
 /// Tiles and transient tensors are in neither of these.
 std::vector<TensorId> tensors_written(const Step& step);
@@ -139,6 +143,6 @@ struct Lifetime {
 };
 
 /// The homes that the kernel itself allocates.
-std::map<TensorId, Lifetime> temporaries_of(const Schedule& schedule);
+std::map<TensorId, Lifetime> temporaries_of(const Program& program, const Schedule& schedule);
 
 }  // namespace opwright

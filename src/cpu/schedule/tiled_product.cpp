@@ -6,6 +6,7 @@
 #include "analysis/access.h"
 #include "analysis/estimate.h"
 #include "cpu/schedule/costs.h"
+#include "cpu/schedule/layouts.h"
 #include "cpu/schedule/loop_order.h"
 #include "ir/traverse.h"
 
@@ -40,23 +41,16 @@ Expr moderate_value(const Term& operand, DType type) {
       .masked();
 }
 
-/// The three nests around the multiplication, and what each costs along each loop.
-class Sides {
+/// The three nests around the micro-kernel, and what each costs along each loop.
+class ProductNests {
  public:
-  Sides(Program& program, const Vectoriser& vectoriser, const Nest& nest,
-        const MatrixProduct& product) {
+  ProductNests(const Vectoriser& vectoriser, const Nest& nest, const MatrixProduct& product) {
     const Write& write = nest.writes[0];
     const DType type = write.value->type;
-    // The tiles are still to be laid out, so these stand in for them, and cost the same along any
-    // loop.
     const auto pack = [&](const Term& operand, const Loops& own) {
       const Loops loops = joined(joined(product.batch, own), product.inner);
-      Exprs shape;
-      for (const Loop& loop : loops) shape.push_back(loop.end);
-      const TensorId tile = program.declare("tile", type, shape);
-      program.tensors[tile].layout.clear();
       const Expr value = product.regroups ? moderate_value(operand, type) : operand.masked();
-      return Nest{loops, {{tile, variables_of(loops), value}}, nest.span};
+      return Nest{loops, {{kFutureTile, variables_of(loops), value}}, nest.span};
     };
     const auto tiles_along = [&](const Loops& loops) {
       return std::max(
@@ -64,9 +58,9 @@ class Sides {
     };
     left = pack(product.left, product.rows);
     right = pack(product.right, product.columns);
-    unpack = {joined(joined(product.batch, product.rows), product.columns), {write}, nest.span};
-    unpack.writes[0].value = product.outer.product();
-    unpack.writes[0].guard = conjunction(product.outer.conditions);
+    epilogue = {joined(joined(product.batch, product.rows), product.columns), {write}, nest.span};
+    epilogue.writes[0].value = product.outer.product();
+    epilogue.writes[0].guard = conjunction(product.outer.conditions);
     for (const Loop& loop : joined(product.rows, product.inner)) {
       left_along[loop.variable] =
           vectoriser.weigh(left, loop.variable, tiles_along(product.columns));
@@ -76,16 +70,16 @@ class Sides {
           vectoriser.weigh(right, loop.variable, tiles_along(product.rows));
     }
     for (const Loop& loop : joined(product.rows, product.columns)) {
-      unpack_along[loop.variable] = vectoriser.weigh(unpack, loop.variable);
+      epilogue_along[loop.variable] = vectoriser.weigh(epilogue, loop.variable);
     }
   }
 
   Nest left;
   Nest right;
-  Nest unpack;
+  Nest epilogue;
   ExprMap<VectorChoice> left_along;
   ExprMap<VectorChoice> right_along;
-  ExprMap<VectorChoice> unpack_along;
+  ExprMap<VectorChoice> epilogue_along;
 };
 
 /// The last loop of each group.
@@ -103,9 +97,9 @@ const VectorChoice& cheaper(const ExprMap<VectorChoice>& along, const Expr& firs
   return along.at(along.at(second).cost < along.at(first).cost ? second : first);
 }
 
-Innermost choose_innermost(const Sides& sides, const MatrixProduct& product, int lanes) {
+Innermost choose_innermost(const ProductNests& nests, const MatrixProduct& product, int lanes) {
   // The multiplication runs in vectors along the columns, so a few of them waste lanes.
-  const double terms = estimate(sides.unpack.loops) * estimate(product.inner);
+  const double terms = estimate(nests.epilogue.loops) * estimate(product.inner);
   const auto multiplying = [&](const Loops& columns) {
     const double count = estimate(columns);
     return terms / count * std::ceil(count / lanes) / 2;
@@ -114,10 +108,10 @@ Innermost choose_innermost(const Sides& sides, const MatrixProduct& product, int
   for (const Expr& row : variables_of(product.rows)) {
     for (const Expr& column : variables_of(product.columns)) {
       for (const Expr& inner : variables_of(product.inner)) {
-        const double packing = cheaper(sides.left_along, inner, row).cost +
-                               cheaper(sides.right_along, column, inner).cost;
+        const double packing = cheaper(nests.left_along, inner, row).cost +
+                               cheaper(nests.right_along, column, inner).cost;
         for (const bool swaps : {true, false}) {
-          const double cost = packing + sides.unpack_along.at(swaps ? row : column).cost +
+          const double cost = packing + nests.epilogue_along.at(swaps ? row : column).cost +
                               multiplying(swaps ? product.rows : product.columns);
           if (cost <= best.cost) best = {row, column, inner, swaps, cost};
         }
@@ -127,40 +121,44 @@ Innermost choose_innermost(const Sides& sides, const MatrixProduct& product, int
   return best;
 }
 
-/// Declares a tile with an axis for each loop, and gives its element.
-Expr declare_tile(Program& program, DType type, const Loops& loops) {
+/// Adds a tile with an axis for each loop, and gives its element.
+Expr add_tile(StoragePlanner& storage, DType type, const Loops& loops) {
   Exprs shape;
   for (const Loop& loop : loops) shape.push_back(loop.end);
-  return program.load(program.declare("tile", type, shape), variables_of(loops));
+  return load(storage.add_tile({type, shape}), type, variables_of(loops));
 }
 
 VectorChoice or_scalar(const VectorChoice& choice) {
   return std::isfinite(choice.cost) ? choice : VectorChoice{};
 }
 
-PackedOperand pack(Program& program, Vectoriser& vectoriser, Nest nest, const VectorChoice& choice,
-                   const Loops& batch, const Loops& own, const Loops& inner) {
+PackedOperand pack(StoragePlanner& storage, Vectoriser& vectoriser, Nest nest,
+                   const VectorChoice& choice, const Loops& batch, const Loops& own,
+                   const Loops& inner) {
   const bool is_inner_adjacent = choice.axis == inner.back().variable;
   Write& write = nest.writes[0];
   const Expr element =
-      declare_tile(program, write.value->type,
-                   joined(batch, is_inner_adjacent ? joined(own, inner) : joined(inner, own)));
+      add_tile(storage, write.value->type,
+               joined(batch, is_inner_adjacent ? joined(own, inner) : joined(inner, own)));
   write.tensor = element->tensor;
   write.index = element->args;
-  PackedOperand packed{vectoriser.apply(std::move(nest), or_scalar(choice)), is_inner_adjacent};
+  PackedOperand packed{vectoriser.commit(std::move(nest), or_scalar(choice)), is_inner_adjacent};
+  const Program& program = storage.stored();
   const Expr& value = packed.pack.nest.writes[0].value;
-  packed.may_stay = value->op == Op::Load && program.tensors[value->tensor].dtype == value->type &&
-                    stride_along(program.tensors[value->tensor], value->args,
-                                 (is_inner_adjacent ? inner : own).back().variable) == 1;
+  packed.reads_in_place = value->op == Op::Load &&
+                          program.tensors[value->tensor].dtype == value->type &&
+                          stride_along(program.tensors[value->tensor], value->args,
+                                       (is_inner_adjacent ? inner : own).back().variable) == 1;
   return packed;
 }
 
 }  // namespace
 
-TiledProduct tile_product(Program& program, Vectoriser& vectoriser, const Nest& nest,
+TiledProduct tile_product(StoragePlanner& storage, Vectoriser& vectoriser, const Nest& nest,
                           const MatrixProduct& product) {
-  Sides sides(program, vectoriser, nest, product);
-  const Innermost last = choose_innermost(sides, product, vectoriser.lanes_for(nest));
+  const Program& program = storage.stored();
+  ProductNests nests(vectoriser, nest, product);
+  const Innermost last = choose_innermost(nests, product, vectoriser.lanes_for(nest));
   const Loops order = order_loops(program, nest, {}).loops;
   TiledProduct tiled{
       .batch = arranged(product.batch, order, {}),
@@ -169,47 +167,47 @@ TiledProduct tile_product(Program& program, Vectoriser& vectoriser, const Nest& 
       .inner = arranged(product.inner, order, last.inner),
   };
   tiled.left =
-      pack(program, vectoriser, sides.left, cheaper(sides.left_along, last.inner, last.row),
+      pack(storage, vectoriser, nests.left, cheaper(nests.left_along, last.inner, last.row),
            tiled.batch, tiled.rows, tiled.inner);
   tiled.right =
-      pack(program, vectoriser, sides.right, cheaper(sides.right_along, last.column, last.inner),
+      pack(storage, vectoriser, nests.right, cheaper(nests.right_along, last.column, last.inner),
            tiled.batch, tiled.columns, tiled.inner);
   if (last.swaps) {
     std::swap(tiled.rows, tiled.columns);
     std::swap(tiled.left, tiled.right);
   }
 
-  // The kernel walks along the left operand's rows, so in place they must be adjacent.
-  tiled.left.may_stay &= tiled.left.is_inner_adjacent;
+  // The micro-kernel walks along the left operand's rows, so in place they must be adjacent.
+  tiled.left.reads_in_place &= tiled.left.is_inner_adjacent;
 
-  Write& write = sides.unpack.writes[0];
-  const Expr sum = declare_tile(program, write.value->type,
-                                joined(tiled.batch, joined(tiled.rows, tiled.columns)));
+  Write& write = nests.epilogue.writes[0];
+  const Expr sum =
+      add_tile(storage, write.value->type, joined(tiled.batch, joined(tiled.rows, tiled.columns)));
   tiled.sums = sum->tensor;
-  const VectorChoice along = or_scalar(sides.unpack_along.at(tiled.columns.back().variable));
+  const VectorChoice along = or_scalar(nests.epilogue_along.at(tiled.columns.back().variable));
   write.value = sum;
   if (!product.outer.factors.empty()) {
-    const Nest scale{sides.unpack.loops,
+    const Nest scale{nests.epilogue.loops,
                      {{tiled.sums, sum->args, moderate_value(product.outer, sum->type) * sum}},
                      nest.span};
-    tiled.scale = vectoriser.apply(scale, along);
+    tiled.scale = vectoriser.commit(scale, along);
   }
-  tiled.unpack = vectoriser.apply(sides.unpack, along);
-  const Write& out = tiled.unpack.nest.writes[0];
+  tiled.epilogue = vectoriser.commit(nests.epilogue, along);
+  const Write& out = tiled.epilogue.nest.writes[0];
   const Tensor& result = program.tensors[out.tensor];
-  tiled.sums_may_stay = !tiled.scale && is_true(out.guard) && out.start &&
-                        is_constant(out.start, 0) && result.dtype == sum->type &&
-                        stride_along(result, out.index, tiled.columns.back().variable) == 1;
+  tiled.accumulates_in_place = !tiled.scale && is_true(out.guard) && out.start &&
+                               is_constant(out.start, 0) && result.dtype == sum->type &&
+                               stride_along(result, out.index, tiled.columns.back().variable) == 1;
   if (product.skips_terms || product.regroups) {
-    Nest exact = nest;
-    exact.writes[0].tensor = tiled.unpack.nest.writes[0].tensor;
-    tiled.exact = vectoriser.apply(exact, vectoriser.choose(exact, false));
+    Nest fallback = nest;
+    fallback.writes[0].tensor = tiled.epilogue.nest.writes[0].tensor;
+    tiled.fallback = vectoriser.commit(fallback, vectoriser.choose(fallback, false));
     // It seldom runs, and is not worth the time to compile.
-    tiled.exact->unroll = 1;
-    tiled.exact->jammed = {};
-    tiled.exact->reads_squares = false;
-    tiled.exact->is_cheap = false;
-    tiled.exact->splits_interior = false;
+    tiled.fallback->unroll = 1;
+    tiled.fallback->jammed = {};
+    tiled.fallback->transposes_reads = false;
+    tiled.fallback->is_cheap = false;
+    tiled.fallback->splits_interior = false;
   }
   return tiled;
 }

@@ -6,8 +6,9 @@
 namespace opwright {
 
 /// Plans the matrix product that `nest` is. It chooses which loop of each group has unit stride in
-/// the tiles, and which operand gives the rows, so that packing and unpacking move whole vectors.
-TiledProduct tile_product(Program& program, Vectoriser& vectoriser, const Nest& nest,
+/// the tiles, and which operand gives the rows, so that packing and the epilogue move whole
+/// vectors.
+TiledProduct tile_product(StoragePlanner& storage, Vectoriser& vectoriser, const Nest& nest,
                           const MatrixProduct& product);
 
 }  // namespace opwright

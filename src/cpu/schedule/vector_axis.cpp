@@ -7,33 +7,24 @@
 #include "analysis/access.h"
 #include "analysis/estimate.h"
 #include "cpu/schedule/costs.h"
+#include "cpu/schedule/layouts.h"
 #include "cpu/schedule/loop_order.h"
 #include "cpu/schedule/register_blocks.h"
-#include "ir/operation.h"
 #include "ir/traverse.h"
 
 namespace opwright {
 namespace {
 
-/// How many times the reductions around it evaluate `e`.
+/// How many times the reductions around it evaluate `e`. Reductions may share a variable.
 double repetitions(const Exprs& reductions, const Expr& e) {
   double count = 1;
+  Exprs counted;
   for (const Expr& reduction : reductions) {
-    if (uses(e, reduction[0])) count *= static_cast<double>(estimate(reduction[2] - reduction[1]));
+    if (!uses(e, reduction[0]) || contains(counted, reduction[0])) continue;
+    counted.push_back(reduction[0]);
+    count *= static_cast<double>(estimate(reduction[2] - reduction[1]));
   }
   return count;
-}
-
-Exprs reductions_in(const Exprs& roots) {
-  Exprs nodes = nodes_of(roots, [](const Expr& e) { return e->has_reduce; });
-  ExprSet variables;
-  std::erase_if(
-      nodes, [&](const Expr& e) { return e->op != Op::Reduce || !variables.insert(e[0]).second; });
-  return nodes;
-}
-
-double operation_cost(const Expr& e) {
-  return e->op >= Op::Select ? operation_of(e->op).cost : e->args.empty() ? 0 : 1;
 }
 
 /// Of an operation whose lanes differ.
@@ -112,21 +103,20 @@ int Vectoriser::lanes_for(const Nest& nest) const {
 
 bool Vectoriser::is_legal(const Nest& nest, const Expr& axis) const {
   if (bounds_use(nest.loops, axis)) return false;
-  for (const Expr& e :
-       nodes_of(expressions_of(nest), [](const Expr& e) { return e->has_reduce; })) {
-    if (e->op == Op::Reduce && (uses(e[1], axis) || uses(e[2], axis))) return false;
+  for (const Expr& reduction : reductions_in(expressions_of(nest))) {
+    if (uses(reduction[1], axis) || uses(reduction[2], axis)) return false;
   }
   if (std::ranges::count(nest.writes, Combine::Assign, &Write::combine) == 0) return true;
   // Lanes are stored in order, which is all that a lone assignment in the innermost loop needs.
   const bool is_in_order =
-      nest.writes.size() == 1 && axis == nest.loops.back().variable && nest.names(axis);
-  return is_in_order || contains(owned_variables(facts_, nest), axis);
+      nest.writes.size() == 1 && axis == nest.loops.back().variable && nest.is_indexed_by(axis);
+  return is_in_order || contains(parallel_variables(facts_, nest), axis);
 }
 
 VectorChoice Vectoriser::weigh(const Nest& nest, const Expr& axis, double runs) const {
   if (!is_legal(nest, axis)) return {axis, INFINITY};
   const int lanes = lanes_for(nest);
-  const Loop& along = *std::ranges::find(nest.loops, axis, &Loop::variable);
+  const Loop& along = nest.loop_of(axis);
   const auto extent = static_cast<double>(estimate(along));
   const double passes = std::max(runs, 1.0) * estimate(nest.loops) / extent;
   const double vectors =
@@ -139,8 +129,8 @@ VectorChoice Vectoriser::weigh(const Nest& nest, const Expr& axis, double runs) 
   const Exprs roots = expressions_of(split);
   const Exprs reductions = reductions_in(roots);
   VectorChoice choice{axis, passes * costs::kLoopEntry};
-  const bool has_reduction =
-      std::ranges::any_of(nest.loops, [&](const Loop& loop) { return !nest.names(loop.variable); });
+  const bool has_reduction = std::ranges::any_of(
+      nest.loops, [&](const Loop& loop) { return !nest.is_indexed_by(loop.variable); });
   std::map<TensorId, Accesses> accesses;
   for (const Expr& e : nodes_of(roots)) {
     const double count = repetitions(reductions, e);
@@ -148,13 +138,13 @@ VectorChoice Vectoriser::weigh(const Nest& nest, const Expr& axis, double runs) 
       choice.cost +=
           count * operation_cost(e) * std::min(passes, estimate(loops_used(split.loops, e)));
     } else if (e->op == Op::Load) {
-      const Loop* side = has_reduction ? nullptr : square_side(program_, split, e, axis);
-      if (side != nullptr && !contains(owned_variables(facts_, nest), side->variable))
+      const Loop* side = has_reduction ? nullptr : transposable_loop(program_, split, e, axis);
+      if (side != nullptr && !contains(parallel_variables(facts_, nest), side->variable))
         side = nullptr;
       const double scattered =
           side == nullptr
               ? lanes * costs::kGatheredLane
-              : costs::kTurnedAccess * lanes /
+              : costs::kTransposedAccess * lanes /
                     static_cast<double>(std::clamp<std::int64_t>(estimate(*side), 1, lanes));
       accesses[e->tensor].add(program_.tensors[e->tensor], e, nest.loops, axis, scattered, count);
     } else {
@@ -162,10 +152,14 @@ VectorChoice Vectoriser::weigh(const Nest& nest, const Expr& axis, double runs) 
     }
   }
   for (const Write& write : split.writes) {
+    choice.body_cost += 1;
+    if (write.tensor == kFutureTile) {
+      choice.body_cost += 1;  // An adjacent store.
+      continue;
+    }
     const Expr element = program_.load(write.tensor, write.index);
     const double share = estimate(loops_used(split.loops, element)) / estimate(split.loops);
-    choice.body_cost += 1;
-    if (write.names(axis)) {
+    if (write.is_indexed_by(axis)) {
       accesses[write.tensor].add(program_.tensors[write.tensor], element, nest.loops, axis,
                                  lanes * costs::kScatteredLane, share);
     } else {
@@ -178,8 +172,8 @@ VectorChoice Vectoriser::weigh(const Nest& nest, const Expr& axis, double runs) 
     const int inner = uses.axis.value_or(-1);
     double copy = INFINITY;
     if (inner >= 0 && runs > 0) {
-      if (layouts_.may_copy(tensor)) copy = costs::kTransposedElement * uses.elements;
-      if (layouts_.is_at_hand(tensor, inner)) copy = 0;
+      if (storage_.may_copy(tensor)) copy = costs::kTransposedElement * uses.elements;
+      if (storage_.is_available(tensor, inner)) copy = 0;
     }
     const bool transposes = copy < vectors * (uses.as_laid_out - uses.if_transposed);
     if (transposes) choice.transposed[tensor] = inner;
@@ -199,40 +193,30 @@ VectorChoice Vectoriser::choose(const Nest& nest, bool may_transpose) const {
   return best;
 }
 
-VectorNest Vectoriser::apply(Nest nest, const VectorChoice& choice) {
+VectorNest Vectoriser::commit(Nest nest, const VectorChoice& choice) {
   // A target without vectors asks for small code.
-  if (target_.vector_bytes == 0 && choice.axis) return apply(std::move(nest), {});
-  std::map<TensorId, TensorId> stand_ins;
+  if (target_.vector_bytes == 0 && choice.axis) return commit(std::move(nest), {});
+  Redirects copies;
   for (const auto& [tensor, axis] : choice.transposed)
-    stand_ins[tensor] = layouts_.with_innermost(tensor, axis);
-  Rewriter redirect([&](const Expr& e) {
-    return e->op == Op::Load && stand_ins.contains(e->tensor)
-               ? program_.load(stand_ins[e->tensor], e->args)
-               : e;
-  });
-  nest = map_expressions(std::move(nest), std::ref(redirect));
+    copies[tensor] = storage_.with_innermost(tensor, axis);
+  nest = map_expressions(std::move(nest), redirect_loads(copies));
   for (Write& write : nest.writes) {
-    if (stand_ins.contains(write.tensor)) write.tensor = stand_ins[write.tensor];
-    layouts_.fix(write.tensor);
+    if (copies.contains(write.tensor)) write.tensor = copies[write.tensor];
+    storage_.fix(write.tensor);
   }
   double scalar_cost = 1;
   for (const Expr& e : nodes_of(expressions_of(nest))) {
-    if (e->op == Op::Load && choice.axis && uses(e, choice.axis)) layouts_.fix(e->tensor);
+    if (e->op == Op::Load && choice.axis && uses(e, choice.axis)) storage_.fix(e->tensor);
     scalar_cost += operation_cost(e);
   }
 
   VectorNest result{order_loops(program_, std::move(nest), choice.axis), choice.axis};
   if (!choice.axis) {
     result.cost = scalar_cost;
-    if (!result.nest.loops.empty()) {
-      result.why_scalar =
-          "each loop either sets the bounds of another, or orders assignments that may collide";
-    }
     return result;
   }
   result.lanes = lanes_for(result.nest);
-  const Loop& loop = *std::ranges::find(result.nest.loops, choice.axis, &Loop::variable);
-  const std::int64_t extent = estimate(loop);
+  const std::int64_t extent = estimate(result.nest.loop_of(choice.axis));
   while (result.lanes > costs::kFewestLanes && extent <= result.lanes / 2) result.lanes /= 2;
   block_registers(result, program_, choice.body_cost, target_);
   result.cost = (choice.body_cost + costs::kLoopEntry) /

@@ -2,8 +2,8 @@
 
 #include <map>
 
-#include "cpu/schedule/layouts.h"
 #include "cpu/schedule/schedule.h"
+#include "cpu/schedule/storage_planner.h"
 
 namespace opwright {
 
@@ -19,11 +19,14 @@ struct VectorChoice {
   std::map<TensorId, int> transposed;
 };
 
-/// Weighs and applies ways to vectorise nests.
+/// The target of a write to a tile that will be laid out to suit the vector axis.
+constexpr TensorId kFutureTile = -1;
+
+/// Weighs ways to vectorise nests, and commits to them.
 class Vectoriser {
  public:
-  Vectoriser(Layouts& layouts, const Target& target)
-      : layouts_(layouts), program_(layouts.program()), target_(target), facts_(program_) {}
+  Vectoriser(StoragePlanner& storage, const Target& target)
+      : storage_(storage), program_(storage.stored()), target_(target), facts_(program_) {}
 
   const Target& target() const { return target_; }
   int lanes_for(const Nest& nest) const;
@@ -31,13 +34,13 @@ class Vectoriser {
   VectorChoice weigh(const Nest& nest, const Expr& axis, double runs = 1) const;
   /// The cheapest choice. Unless `may_transpose`, it takes the layouts as they are.
   VectorChoice choose(const Nest& nest, bool may_transpose = true) const;
-  /// Fixes the layouts of the nest's tensors, and orders its loops.
-  VectorNest apply(Nest nest, const VectorChoice& choice);
+  /// Settles the layouts of the nest's tensors, and then its loop order and register blocks.
+  VectorNest commit(Nest nest, const VectorChoice& choice);
 
  private:
   bool is_legal(const Nest& nest, const Expr& axis) const;
 
-  Layouts& layouts_;
+  StoragePlanner& storage_;
   const Program& program_;
   Target target_;
   Facts facts_;

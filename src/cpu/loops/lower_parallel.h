@@ -6,6 +6,6 @@
 namespace opwright::loops {
 
 /// The statements that divide a nest among tasks, for the sizes at hand, and run them.
-Block lower_sweep(const Sweep& sweep, const Context& context);
+Block lower_parallel(const ParallelNest& parallel, const Context& context);
 
 }  // namespace opwright::loops

@@ -1,4 +1,4 @@
-#include "cpu/loops/lower_sweep.h"
+#include "cpu/loops/lower_parallel.h"
 
 #include <algorithm>
 
@@ -28,10 +28,10 @@ Expr typical_iterations(const Memory& memory, const Nest& nest, const Loop& loop
   return typical;
 }
 
-class SweepLowering {
+class ParallelLowering {
  public:
-  SweepLowering(const Sweep& sweep, const Context& context)
-      : sweep_(sweep), plan_(sweep.body), context_(context), memory_(context.memory) {}
+  ParallelLowering(const ParallelNest& step, const Context& context)
+      : step_(step), plan_(step.body), context_(context), memory_(context.memory) {}
 
   Block run() {
     Expr work = real(plan_.cost);
@@ -57,8 +57,8 @@ class SweepLowering {
       box.push_back(slice);
       if (slice.variable != band_) continue;
       for (Write& write : plan.nest.writes) {
-        write.guard = write.guard &
-                      inside(write.index[sweep_.banded.value_or(0)] - slice.begin, slice.extent());
+        write.guard = write.guard & inside(write.index[step_.band_axis.value_or(0)] - slice.begin,
+                                           slice.extent());
       }
     }
     box.insert(box.end(), context_.box.begin(), context_.box.end());
@@ -72,7 +72,7 @@ class SweepLowering {
 
  private:
   Loop lowered(const Expr& variable) const {
-    const Loop& loop = *std::ranges::find(plan_.nest.loops, variable, &Loop::variable);
+    const Loop& loop = plan_.nest.loop_of(variable);
     return within(context_.box, {variable, memory_.lower(loop.begin), memory_.lower(loop.end)});
   }
 
@@ -105,7 +105,7 @@ class SweepLowering {
   }
 
   void cut_parts(Grid& parts, const Expr& work, const Expr& worthwhile) {
-    const Loops loops = worth_cutting(sweep_.parted, costs::kLongestWindow);
+    const Loops loops = worth_cutting(step_.reduction_loops, costs::kLongestWindow);
     if (loops.empty()) return;
     Expr elements = real(1);
     Expr bytes = real(1);
@@ -115,7 +115,7 @@ class SweepLowering {
     }
     Expr rows = real(context_.peers);
     Expr vectors = real(1);
-    for (const Loop& loop : worth_cutting(sweep_.sliced)) {
+    for (const Loop& loop : worth_cutting(step_.parallel_loops)) {
       if (loop.variable == plan_.axis) {
         vectors = real(ceil_div(iterations_of(loop), plan_.lanes * plan_.unroll));
       } else {
@@ -124,13 +124,13 @@ class SweepLowering {
     }
     const Expr has_few_slices = lt(rows * vectors, real(costs::kFewSlices));
     const Expr needed = times(real(costs::kMostParts), rows);
-    const Expr room = maximum(times(real(costs::kPartialBytes), bytes),
-                              select(has_few_slices, costs::kPartsOfLastResort, 1));
+    const Expr fitting = maximum(times(real(costs::kPartialBytes), bytes),
+                                 select(has_few_slices, costs::kPartsOfLastResort, 1));
     const Expr price = real(context_.target.grains.partial_element) *
-                       select(has_few_slices, real(1), real(costs::kThriftWithSlices));
+                       select(has_few_slices, real(1), real(costs::kPartCostWithSlices));
     const Expr affordable = times(work, elements * price);
     const Expr wanted = let(block_, "parts",
-                            clamp(minimum(minimum(worthwhile, affordable), room), 1,
+                            clamp(minimum(minimum(worthwhile, affordable), fitting), 1,
                                   clamp(needed, 1, costs::kMostParts)));
     for (const Loop& loop : loops) {
       parts.cut_into(loop, wanted / parts.count(),
@@ -147,7 +147,7 @@ class SweepLowering {
       return ceil_div(minimum(tasks, most), maximum(parts * slices.count(), 1));
     };
     std::optional<Loop> vector_loop;
-    for (const Loop& loop : worth_cutting(sweep_.sliced)) {
+    for (const Loop& loop : worth_cutting(step_.parallel_loops)) {
       if (loop.variable == plan_.axis) {
         vector_loop = loop;
       } else {
@@ -161,13 +161,13 @@ class SweepLowering {
           minimum(iterations_of(*vector_loop) / costs::kLongVectorSlice, wanted(most));
       slices.cut_into(*vector_loop, maximum(wanted(threads), long_slices), plan_.lanes);
     }
-    if (sweep_.banded) {
+    if (step_.band_axis) {
       const Exprs& shape = memory_.program().tensors[plan_.nest.writes[0].tensor].shape;
-      slices.cut_into({band_, 0, memory_.lower(shape[*sweep_.banded])}, wanted(threads), 1);
+      slices.cut_into({band_, 0, memory_.lower(shape[*step_.band_axis])}, wanted(threads), 1);
     }
   }
 
-  const Sweep& sweep_;
+  const ParallelNest& step_;
   const VectorNest& plan_;
   const Context& context_;
   const Memory& memory_;
@@ -177,10 +177,10 @@ class SweepLowering {
 
 }  // namespace
 
-Block lower_sweep(const Sweep& sweep, const Context& context) {
-  if (sweep.body.nest.loops.empty())
-    return lower_nest(sweep.body, context.memory, {}, context.target);
-  return SweepLowering(sweep, context).run();
+Block lower_parallel(const ParallelNest& step, const Context& context) {
+  if (step.body.nest.loops.empty())
+    return lower_nest(step.body, context.memory, {}, context.target);
+  return ParallelLowering(step, context).run();
 }
 
 }  // namespace opwright::loops

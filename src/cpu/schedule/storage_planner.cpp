@@ -1,0 +1,68 @@
+#include "cpu/schedule/storage_planner.h"
+
+#include "cpu/schedule/layouts.h"
+
+namespace opwright {
+
+bool StoragePlanner::is_open(TensorId tensor) const {
+  return !storage_.layouts.contains(tensor) && program_.compute_of(tensor) != nullptr &&
+         !program_.is_result(tensor);
+}
+
+bool StoragePlanner::is_available(TensorId tensor, int axis) const {
+  return is_open(tensor) || copy_of(tensor, moved_inward(tensor, axis));
+}
+
+TensorId StoragePlanner::with_innermost(TensorId tensor, int axis) {
+  return with_layout(tensor, moved_inward(tensor, axis));
+}
+
+TensorId StoragePlanner::row_major(TensorId tensor) {
+  return with_layout(tensor, first_axes(stored_.tensors[tensor].shape.size()));
+}
+
+void StoragePlanner::fix(TensorId tensor) {
+  if (is_open(tensor)) storage_.layouts[tensor] = stored_.tensors[tensor].layout;
+}
+
+void StoragePlanner::update_in_place(TensorId earlier, TensorId later) {
+  storage_.layouts[earlier] = stored_.tensors[later].layout;
+  storage_.in_place[earlier] = later;
+  refresh();
+}
+
+TensorId StoragePlanner::add_tile(Storage::Tile tile) {
+  const TensorId id = next_id();
+  storage_.tiles[id] = std::move(tile);
+  refresh();
+  return id;
+}
+
+Layout StoragePlanner::moved_inward(TensorId tensor, int axis) const {
+  Layout layout = stored_.tensors[tensor].layout;
+  std::erase(layout, axis);
+  layout.push_back(axis);
+  return layout;
+}
+
+std::optional<TensorId> StoragePlanner::copy_of(TensorId tensor, const Layout& layout) const {
+  for (const auto& [id, copy] : storage_.copies) {
+    if (copy.original == tensor && copy.layout == layout) return id;
+  }
+  return std::nullopt;
+}
+
+TensorId StoragePlanner::with_layout(TensorId tensor, const Layout& layout) {
+  if (is_open(tensor)) {
+    storage_.layouts[tensor] = layout;
+    refresh();
+  }
+  if (stored_.tensors[tensor].layout == layout || !may_copy(tensor)) return tensor;
+  if (const std::optional<TensorId> copy = copy_of(tensor, layout)) return *copy;
+  const TensorId id = next_id();
+  storage_.copies[id] = {tensor, layout};
+  refresh();
+  return id;
+}
+
+}  // namespace opwright
