@@ -14,6 +14,7 @@
 #include "bindings/thread_hooks.h"
 #include "call/annotations.h"
 #include "call/binding.h"
+#include "call/explain.h"
 #include "call/operator.h"
 #include "cli/command.h"
 #include "hooks.h"
@@ -21,6 +22,7 @@
 #include "runtime/blocks.h"
 #include "runtime/memory.h"
 #include "runtime/threads.h"
+#include "schedules.h"
 #include "support/error.h"
 #include "watch.h"
 
@@ -176,12 +178,25 @@ Operator adjoint(const Operator& op, const std::optional<Names>& wrt) {
   return without_gil([&] { return op.adjoint(indices); });
 }
 
+std::optional<GradientRequest> request_for(const Operator& op, const std::optional<Names>& wrt) {
+  if (wrt && wrt->empty()) return std::nullopt;
+  return GradientRequest{.parameters = indices_of(op, wrt)};
+}
+
 std::string explain(const Operator& op, const nb::tuple& positional, const nb::dict& keywords,
                     const std::optional<Names>& wrt) {
   const Arguments arguments = bind(op.signature(), positional, keywords);
-  std::optional<GradientRequest> request;
-  if (!wrt || !wrt->empty()) request = {.parameters = indices_of(op, wrt)};
-  return without_gil([&] { return op.explain(arguments, request); });
+  return without_gil([&] { return op.explain(arguments, request_for(op, wrt)); });
+}
+
+nb::list schedules(const Operator& op, const nb::tuple& positional, const nb::dict& keywords,
+                   const std::optional<Names>& wrt) {
+  const Arguments arguments = bind(op.signature(), positional, keywords);
+  nb::list list;
+  for (const Program& program :
+       without_gil([&] { return explained_programs(op, arguments, request_for(op, wrt)); }))
+    list.append(steps_of(program));
+  return list;
 }
 
 /// The words are bytes, since a file's name need not be UTF-8.
@@ -217,7 +232,8 @@ void define_operators(nb::module_& module) {
       .def("vjp", vjp, nb::arg(), nb::arg(), nb::arg().none(), nb::arg(), nb::arg())
       .def("jvp", jvp)
       .def("adjoint", adjoint, nb::arg().none())
-      .def("explain", explain, nb::arg(), nb::arg(), nb::arg().none());
+      .def("explain", explain, nb::arg(), nb::arg(), nb::arg().none())
+      .def("schedules", schedules, nb::arg(), nb::arg(), nb::arg().none());
   module.def("parse", parse);
 }
 

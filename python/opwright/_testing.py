@@ -1,8 +1,8 @@
-"""The compiler's interpreters, for its own tests. This is not public API."""
+"""The compiler's interpreters and schedules, for its own tests. This is not public API."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,7 +11,7 @@ from opwright._core import Engine
 from opwright._derivatives import Pullback, as_tuple, jvp_on, vjp_on
 from opwright._op import Op
 
-__all__ = ["Arithmetic", "Engine", "arithmetic", "call", "jvp", "vjp"]
+__all__ = ["Arithmetic", "Engine", "Nest", "Step", "arithmetic", "call", "jvp", "schedules", "vjp"]
 
 
 def call(engine: Engine, op: Op, /, *tensors: Any, **attributes: Any) -> Any:
@@ -49,3 +49,36 @@ def arithmetic(
     forward = op._operator.call(tensors, attributes, engine)[1]
     results, pullback = vjp_on(engine, op, tensors, attributes, wrt, ())
     return Arithmetic(forward, pullback._run(tuple(map(np.ones_like, as_tuple(results))))[1])
+
+
+class Nest(NamedTuple):
+    """A `VectorNest`. An extent is None unless it is a constant, and a scalar nest has one lane."""
+
+    extents: Sequence[int | None]
+    lanes: int
+    jam: int
+    transposes_reads: bool
+
+
+class Step(NamedTuple):
+    """A step of `cpu/schedule/schedule.h`. Tensors and loops are given by their names."""
+
+    kind: str
+    writes: Sequence[str]
+    nests: Sequence[Nest]
+    steps: Sequence[Step]
+    is_parallel: bool = True
+    band_axis: int | None = None
+    batch: Sequence[str] = ()
+
+
+def _step(nests: list[Any], steps: Sequence[Any] = (), **fields: Any) -> Step:
+    return Step(nests=[Nest(**n) for n in nests], steps=[_step(**s) for s in steps], **fields)
+
+
+def schedules(
+    op: Op, /, *tensors: Any, wrt: Sequence[str] | None = None, **attributes: Any
+) -> list[list[Step]]:
+    """What `explain` tells, as data: the forward steps, and the backward ones unless `wrt` is ()."""
+    halves = op._operator.schedules(tensors, attributes, wrt)
+    return [[_step(**fields) for fields in steps] for steps in halves]

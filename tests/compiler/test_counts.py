@@ -2,7 +2,6 @@
 
 import functools
 import os
-import re
 from dataclasses import replace
 from itertools import chain
 
@@ -15,6 +14,7 @@ from bench import ops
 from bench.workloads import all_workloads
 from comparison import as_tuple, normal
 from opwright import _testing
+from steps import forward_steps, kinds, leaves, nests, written
 
 WORKLOADS = {workload.name: workload for workload in all_workloads()}
 
@@ -43,23 +43,23 @@ PASSES = {
 
 @functools.cache
 def halves(name):
-    """The steps of the forward and of the backward pass, each with the text of its own."""
+    """The steps of the forward and of the backward pass."""
     workload = WORKLOADS[name]
     # Sizes beyond the smallest do not change the schedule.
     workload = replace(workload, sizes={k: min(v, 32) for k, v in workload.sizes.items()})
     problem, _ = workload.build()
     attributes = {**problem.numbers, **workload.attributes}
-    text = ops.find(workload.op).explain(*problem.inputs.values(), **attributes)
-    return [re.split(r"\n  (?=stage|fused for)", half)[1:] for half in text.split("\nbackward\n")]
-
-
-def depth(step):
-    return max((len(loops.split()) for loops in re.findall(r"loops ([^;]*);", step)), default=0)
+    return _testing.schedules(ops.find(workload.op), *problem.inputs.values(), **attributes)
 
 
 def large_steps(steps):
-    """Those with several loops, that are no check: the rest are over one short axis."""
-    return [step for step in steps if depth(step) > 1 and "may_fail" not in step]
+    """Those with several loops, that screen no check: the rest are over one short axis."""
+    return [
+        step
+        for step in steps
+        if any(len(nest.extents) > 1 for nest in nests([step]))
+        and not any("may_fail" in name for name in written([step]))
+    ]
 
 
 @pytest.mark.parametrize("name", PASSES)
@@ -70,22 +70,26 @@ def test_passes_over_memory(name):
 def test_a_strided_window_takes_one_pass_besides_any_transposed_copy():
     """With narrow vectors, the copy pays."""
     for steps in map(large_steps, halves("max_pool")):
-        assert len([step for step in steps if not step.startswith("stage x_transposed")]) == 1
+        assert (
+            len([step for step in steps if (step.kind, step.writes) != ("nest", ["x_transposed"])])
+            == 1
+        )
 
 
 @pytest.mark.parametrize("name", [name for name in [*PASSES, "max_pool"] if "rgb" not in name])
 def test_large_steps_use_the_whole_vector(name):
-    plain = scheduled_ops.product.explain(*np.ones((2, 64, 64), np.float32), wrt=())
-    widest = max(map(int, re.findall(r"(\d+) lanes", plain)))
+    plain = forward_steps(scheduled_ops.product, *np.ones((2, 64, 64), np.float32))
+    widest = max(nest.lanes for nest in nests(plain))
     assert widest >= (8 if os.environ.get("OPWRIGHT_CPU") == "avx2" else 4)
     for step in large_steps(chain(*halves(name))):
-        assert "scalar, as" not in step and "serial, as" not in step
-        assert max(map(int, re.findall(r"(\d+) lanes", step))) == widest, step
+        lanes = [nest.lanes for nest in nests([step])]
+        assert min(lanes) > 1 and max(lanes) == widest, step
+        assert all(leaf.is_parallel for leaf in leaves([step])), step
 
 
 @pytest.mark.parametrize("name", ["flow_warp_rgb", "involution_rgb"])
 def test_three_channels_are_known_when_they_come_first(name):
-    assert "range(3)" in "".join(halves(name)[1])
+    assert any(3 in nest.extents for nest in nests(halves(name)[1]))
 
 
 @pytest.mark.parametrize(
@@ -115,7 +119,7 @@ def test_scratch_as_a_share_of_inputs_and_outputs(name, share):
 
 def test_a_chain_of_products_in_one_nest_is_two_products(rng):
     a, b, c = normal(rng, 20, 30), normal(rng, 30, 10), normal(rng, 10, 40)
-    assert scheduled_ops.chain.explain(a, b, c, wrt=()).count("matrix product") == 2
+    assert kinds(forward_steps(scheduled_ops.chain, a, b, c)).count("product") == 2
     assert _testing.arithmetic(scheduled_ops.chain, a, b, c).forward == 2 * 20 * 10 * (30 + 40)
 
 
@@ -128,18 +132,22 @@ def test_scores_in_a_cut_window_are_computed_once(rng):
 
 @pytest.mark.parametrize("name", [name for name, w in WORKLOADS.items() if w.group == "user"])
 def test_no_op_falls_into_a_crowd_of_stages(name):
-    assert "".join(chain(*halves(name))).count("vector along") <= 45
+    assert sum(nest.lanes > 1 for nest in nests(chain(*halves(name)))) <= 45
 
 
 def test_the_gradient_of_a_reshape_into_groups_is_written_once():
-    assert "".join(halves("group_norm")[1]).count("stage d_x") == 1
+    assert sum(name.startswith("d_x") for name in written(halves("group_norm")[1])) == 1
 
 
 def test_the_winners_of_assignments_never_exist_whole():
-    forward, backward = map("".join, halves("max_unpool"))
-    assert "winner" not in forward and "never whole: y_winner" in backward
+    forward, backward = halves("max_unpool")
+    assert not any("winner" in name for name in written(forward))
+    assert "y_winner" in written(backward)
+    assert not any("y_winner" in step.writes for step in backward)
 
 
 def test_a_large_group_is_a_matrix_product(rng):
     x, w = normal(rng, 1, 32, 9, 9), normal(rng, 32, 16, 3, 3)
-    assert "batch k_group" in ops.find("grouped_conv").explain(x, w, wrt=())
+    assert ["k_group"] in [
+        step.batch for step in leaves(forward_steps(ops.find("grouped_conv"), x, w))
+    ]

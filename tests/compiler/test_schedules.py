@@ -7,6 +7,8 @@ from numpy.testing import assert_array_equal
 import opwright as ow
 import scheduled_ops as ops
 from comparison import assert_close, normal
+from opwright import _testing
+from steps import forward_steps, kinds, leaves, nests
 
 
 def on_threads(op, *arguments):
@@ -26,8 +28,9 @@ def test_products_by_tiles_and_parts(rng, sizes, orders, dtype):
     M, K, N = sizes
     a = np.asarray(normal(rng, M, K, dtype=dtype), order=orders[0])
     b = np.asarray(normal(rng, K, N, dtype=dtype), order=orders[1])
-    text = ops.product.explain(a, b, wrt=())
-    assert "matrix product" in text and "transposed" not in text
+    assert kinds(forward_steps(ops.product, a, b)) == ["product"], (
+        "an operand needs no transposed copy"
+    )
     assert_close(on_threads(ops.product, a, b), a.astype(np.float64) @ b)
 
 
@@ -37,13 +40,14 @@ def test_a_skipped_term_of_a_product_makes_no_nan(rng, K):
     keep[:, 7] = False
     expected = np.where(keep, a, 0).astype(np.float64) @ b
     b[7, 3] = np.inf
-    assert "matrix product" in ops.masked_product.explain(a, b, keep, wrt=())
+    assert "product" in kinds(forward_steps(ops.masked_product, a, b, keep))
     assert_close(on_threads(ops.masked_product, a, b, keep), expected)
 
 
 def test_a_scattered_product_is_made_a_chunk_at_a_time(rng):
     x, w = normal(rng, 3, 40_001, 24), normal(rng, 7, 24, 9)
-    assert "for each chunk" in ops.strided_filter.explain(x, w)
+    _, backward = _testing.schedules(ops.strided_filter, x, w)
+    assert any("product" in kinds(step.steps) for step in backward if step.kind == "chunked")
     y, pullback = ow.vjp(ops.strided_filter, x, w)
     d_y = normal(rng, *y.shape)
     ow.stats(reset_peak=True)
@@ -58,7 +62,7 @@ def test_a_scattered_product_is_made_a_chunk_at_a_time(rng):
 @pytest.mark.parametrize("channels", [5, 16, 108])
 def test_jammed_windows_at_their_borders(rng, length, channels):
     x, w = normal(rng, length, channels), normal(rng, 5, channels)
-    assert "at once" in ops.channel_filter.explain(x, w, wrt=())
+    assert any(nest.jam > 1 for nest in nests(forward_steps(ops.channel_filter, x, w)))
     padded = np.pad(x.astype(np.float64), ((2, 2), (0, 0)))
     expected = sum(padded[r : r + length] * w[r] for r in range(5))
     assert_close(on_threads(ops.channel_filter, x, w), expected)
@@ -66,7 +70,8 @@ def test_jammed_windows_at_their_borders(rng, length, channels):
 
 def test_siblings_share_one_pass(rng):
     x, w = normal(rng, 9001, 70), normal(rng, 70)
-    assert ops.two_sums.explain(x, w, wrt=()).count("vector along") == 1
+    (step,) = forward_steps(ops.two_sums, x, w)
+    assert len(step.writes) == 2 and [nest.lanes > 1 for nest in step.nests] == [True]
     total, weighted = on_threads(ops.two_sums, x, w)
     assert_close(total, x.sum(0, np.float64))
     assert_close(weighted, np.abs(x * w).sum(0, np.float64))
@@ -75,7 +80,7 @@ def test_siblings_share_one_pass(rng):
 def test_a_long_product_keeps_its_accuracy():
     count = 30_000_000
     a, b = np.broadcast_to(np.float32(0.1), (5, count)), np.broadcast_to(np.float32(1), (count, 5))
-    assert "matrix product" in ops.product.explain(a, b, wrt=())
+    assert "product" in kinds(forward_steps(ops.product, a, b))
     np.testing.assert_allclose(ops.product(a, b), 0.1 * count, rtol=1e-5)
 
 
@@ -96,7 +101,7 @@ def test_partial_maxima_start_from_the_lowest_of_their_dtype(rng, dtype):
 
 def test_bands_keep_the_last_of_colliding_assignments(rng):
     x, ids = normal(rng, 300_000), rng.integers(0, 50_000, 300_000)
-    assert "by bands" in ops.scatter_last.explain(x, ids, 50_000, wrt=())
+    assert leaves(forward_steps(ops.scatter_last, x, ids, 50_000))[-1].band_axis == 0
     last = np.full(50_000, -1)
     np.maximum.at(last, ids, np.arange(len(ids)))
     assert_array_equal(on_threads(ops.scatter_last, x, ids, 50_000), np.where(last < 0, 0, x[last]))
@@ -110,20 +115,32 @@ def test_explain_gives_the_reason_and_line_of_a_slow_stage(rng):
     assert ops.last_positive(x) == x[x > 0][-1]
 
 
+def test_explain_names_each_decision(rng):
+    x, w, ids = normal(rng, 20, 20), normal(rng, 5, 20), np.arange(20)
+    for words, op, *arguments in [
+        ("matrix product", ops.product, x, x),
+        ("at once", ops.channel_filter, x, w),
+        ("by bands", ops.scatter_last, x[0], ids, 20),
+        ("transposed in registers", ops.rows_as_columns, x, ids, x[0]),
+        ("with chunks in parallel; never whole", ops.centred_rows, x),
+    ]:
+        assert words in op.explain(*arguments, wrt=())
+
+
 @pytest.mark.parametrize("width", [1, 5, 16, 37])
 def test_runs_of_a_quotient_fill_vectors(rng, width):
     x, gains = normal(rng, 900, 6 * width), normal(rng, 6)
-    assert "vector along" in ops.scale_groups.explain(x, gains, wrt=())
+    assert nests(forward_steps(ops.scale_groups, x, gains))[-1].lanes > 1
     assert_array_equal(on_threads(ops.scale_groups, x, gains), x * np.repeat(gains, width))
 
 
 @pytest.mark.parametrize("dtype", [np.int8, np.float32, np.float64])
 @pytest.mark.parametrize("sizes", [(5, 1), (16, 16), (37, 1003), (300, 45)])
-def test_squares_are_turned_in_registers(rng, sizes, dtype):
+def test_square_blocks_are_transposed_in_registers(rng, sizes, dtype):
     C, count = sizes
     x, shift = (rng.integers(-50, 50, shape).astype(dtype) for shape in ((20, C), (C,)))
     ids = rng.integers(0, 21, count)
-    assert "turned in registers" in ops.rows_as_columns.explain(x, ids, shift, wrt=())
+    assert nests(forward_steps(ops.rows_as_columns, x, ids, shift))[-1].transposes_reads
     expected = np.pad(x, (0, 1), constant_values=7)[ids, 1:] + shift
     assert_array_equal(on_threads(ops.rows_as_columns, x, ids, shift), expected.T)
 
@@ -131,7 +148,8 @@ def test_squares_are_turned_in_registers(rng, sizes, dtype):
 @pytest.mark.parametrize("shape", [(3, 300_000), (1, 2_000_003), (70, 9001), (50_001, 9)])
 def test_rows_pass_through_all_their_steps_at_once(rng, shape):
     x = normal(rng, *shape)
-    assert "with chunks in parallel" in ops.centred_rows.explain(x, wrt=())
+    (step,) = forward_steps(ops.centred_rows, x)
+    assert step.kind == "chunked" and step.is_parallel
     assert_close(on_threads(ops.centred_rows, x), x - x.mean(1, np.float64, keepdims=True))
 
 
