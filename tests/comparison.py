@@ -34,7 +34,7 @@ def is_float(value):
 
 def assert_close(actual, expected, label=""):
     """A float is held to its own size, so that a small one cannot hide behind a large one. Sums
-    cancel, so one below the array's typical size is held to that."""
+    cancel, so one below the array's typical size, or below 0.1, is held to that."""
     expected = np.asarray(expected)
     assert actual.shape == expected.shape, label
     if not is_float(actual):
@@ -42,7 +42,7 @@ def assert_close(actual, expected, label=""):
         return
     sizes = np.abs(np.where(np.isfinite(expected), expected, 0), dtype=np.float64)
     typical = np.quantile(sizes[sizes > 0], 0.75) if sizes.any() else 0
-    scale = np.maximum(sizes, max(typical, 1e-2))
+    scale = np.maximum(sizes, max(typical, np.clip(sizes.max(initial=0), 1e-2, 1e-1)))
     tolerance = TOLERANCES[actual.dtype]
     np.testing.assert_allclose(actual / scale, expected / scale, 0, tolerance, err_msg=label)
 

@@ -102,10 +102,8 @@ TEST_P(OnExample, ABatchOfEachInputGivesEachSamplesResult) {
 }
 
 std::vector<std::string> examples_that_run() {
-  std::vector<std::string> names;
-  for (const auto& [name, example] : examples()) {
-    if (name != "bad_index") names.push_back(name);
-  }
+  std::vector<std::string> names = example_names();
+  std::erase(names, "bad_index");
   return names;
 }
 

@@ -118,4 +118,10 @@ def square(x: Tensor):
   return kExamples;
 }
 
+std::vector<std::string> example_names() {
+  std::vector<std::string> names;
+  for (const auto& [name, example] : examples()) names.push_back(name);
+  return names;
+}
+
 }  // namespace opwright
