@@ -7,7 +7,7 @@
 
 namespace opwright {
 
-/// A value that is made under the compiler's lock, by the first thread to need it.
+/// A value that is made once, by the first thread to need it.
 template <typename T>
 class Lazy {
  public:
@@ -15,7 +15,7 @@ class Lazy {
   template <typename Make>
   const T& get(const Make& make) const {
     if (const T* known = published_.load(std::memory_order_acquire)) return *known;
-    const auto compiling = lock_compiler();
+    const CompileLock compiling(this, {});
     if (!value_) value_ = make();
     published_.store(value_.get(), std::memory_order_release);
     return *value_;

@@ -35,7 +35,7 @@ const void* Variant::find_or_make(const Words& key,
     return found == memoised_.end() ? nullptr : found->second.get();
   };
   if (const void* known = find()) return known;
-  const auto compiling = lock_compiler();
+  const CompileLock compiling(this, key);
   if (const void* known = find()) return known;
   std::shared_ptr<const void> made = make();
   const auto writing = lock_tables();
@@ -60,6 +60,21 @@ std::shared_ptr<Variant> Dispatcher::evict() {
   return variants_.extract(oldest).mapped().variant;
 }
 
+std::shared_ptr<Variant> Dispatcher::add(const Arguments& arguments, const Invocation& invocation) {
+  const CompileLock compiling(this, invocation.key);
+  // Outlives the tables' lock, as freeing machine code takes a while.
+  std::shared_ptr<Variant> evicted;
+  auto tables = lock_tables();
+  if (std::shared_ptr<Variant> made_meanwhile = search(invocation)) return made_meanwhile;
+  tables.unlock();
+  auto variant = std::make_shared<Variant>(trace_, declare_call(signature_, arguments, invocation),
+                                           invocation.symbols);
+  tables.lock();
+  if (variants_.size() >= kMostVariants) evicted = evict();
+  variants_.emplace(invocation.key, Kept{variant, ++searches_});
+  return variant;
+}
+
 std::shared_ptr<const Dispatch> Dispatcher::find(const Arguments& arguments,
                                                  const Invocation& invocation) {
   Words exact;
@@ -67,24 +82,13 @@ std::shared_ptr<const Dispatch> Dispatcher::find(const Arguments& arguments,
   exact = invocation.key;
   for (const Scalar& symbol : invocation.symbols) exact.push_back(word_of(symbol));
 
-  // Outlives the lock, as freeing machine code takes a while.
-  std::shared_ptr<Variant> evicted;
   auto tables = lock_tables();
   if (const auto found = recent_.find(exact); found != recent_.end()) return found->second;
   std::shared_ptr<Variant> variant = search(invocation);
   if (!variant) {
     tables.unlock();
-    const auto compiling = lock_compiler();
+    variant = add(arguments, invocation);
     tables.lock();
-    variant = search(invocation);
-    if (!variant) {
-      tables.unlock();
-      variant = std::make_shared<Variant>(trace_, declare_call(signature_, arguments, invocation),
-                                          invocation.symbols);
-      tables.lock();
-      if (variants_.size() >= kMostVariants) evicted = evict();
-      variants_.emplace(invocation.key, Kept{variant, ++searches_});
-    }
   }
   if (recent_.size() >= kMostRecentSizes) recent_.clear();
   const Program& program = variant->program(Engine::Compiled);

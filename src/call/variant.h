@@ -70,8 +70,10 @@ class Dispatcher {
     std::int64_t last_search = 0;
   };
 
+  /// These two need `lock_tables`.
   std::shared_ptr<Variant> search(const Invocation& invocation);
   std::shared_ptr<Variant> evict();
+  std::shared_ptr<Variant> add(const Arguments& arguments, const Invocation& invocation);
 
   Signature signature_;
   Tracer trace_;

@@ -96,7 +96,7 @@ ExportedLibrary export_library(const Operator& op, const ExportRequest& request)
   expect(!request.examples.empty(), "an export has no example");
   const Architecture architecture = architecture_named(request.architecture);
   require_runtime(architecture);
-  const auto compiling = lock_compiler();
+  const CompileLock compiling;
 
   const Signature& signature = op.signature();
   const Arguments arguments = without_data(request.examples[0]);

@@ -64,7 +64,7 @@ Program specialised_program(const BoundOp& op, const Header& header, ExampleSize
 }  // namespace
 
 std::vector<OperandUse> operand_uses(const BoundOp& op, std::span<const TensorType> operands) {
-  const auto compiling = lock_compiler();
+  const CompileLock compiling;
   const Header header = header_of(op, operands);
   const Program program = specialised_program(op, header, examples_for(header, operands));
   const std::set<TensorId> sources = index_sources(program);

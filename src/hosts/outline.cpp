@@ -148,7 +148,7 @@ class Sketch {
 
   /// `sizes` keeps its conditions even if this throws.
   Outline trace(Specialisation& sizes) const {
-    const auto compiling = lock_compiler();
+    const CompileLock compiling;
     Outline outline = trace_outline(op_, header_, sizes);
     outline.symbols = symbols();
     outline.conditions = sizes.conditions();
@@ -157,7 +157,7 @@ class Sketch {
 
   /// The op's whole program, at the first values.
   Program program() const {
-    const auto compiling = lock_compiler();
+    const CompileLock compiling;
     Specialisation sizes(symbols(), values_);
     return op_.flat().state().tracer()(header_, sizes).program;
   }

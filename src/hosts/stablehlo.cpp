@@ -238,7 +238,7 @@ stablehlo::Module to_stablehlo(const BoundOp& op, std::span<const TensorType> op
                             "to StableHLO",
                             op.flat().signature().name));
   }
-  const auto compiling = lock_compiler();
+  const CompileLock compiling;
   return Call(op, operands).lowered(options);
 }
 

@@ -2,49 +2,90 @@
 
 #include <pthread.h>
 
-#include <new>
+#include <algorithm>
+#include <chrono>
+#include <condition_variable>
+#include <memory>
+#include <utility>
 
 #include "support/error.h"
+#include "support/interruption.h"
 
 namespace opwright {
 namespace {
 
-std::recursive_mutex compiler_mutex;
-/// Guards the tables that calls read, and is held only briefly, so a call never waits for another's
-/// compilation. Variants and executables come and go only under both locks.
-std::mutex tables_mutex;
+/// A signal handler sets the flag that interrupts, and cannot wake a thread that waits.
+constexpr std::chrono::milliseconds kPollInterval(20);
 
-void lock_for_fork() {
-  compiler_mutex.lock();
-  tables_mutex.lock();
+struct Locks {
+  /// It guards the other members too.
+  std::mutex tables;
+  std::condition_variable released;
+  std::vector<const CompileLock*> held;
+  /// While a fork waits, no new compilation starts, or else it might wait for ever.
+  int waiting_forks = 0;
+};
+
+/// How many `CompileLock`s this thread holds.
+thread_local int depth = 0;
+
+Locks& locks();
+
+void before_fork() {
+  std::unique_lock tables(locks().tables);
+  ++locks().waiting_forks;
+  locks().released.wait(tables, [] { return locks().held.empty(); });
+  --locks().waiting_forks;
+  tables.release();
 }
 
-void unlock_in_parent() {
-  tables_mutex.unlock();
-  compiler_mutex.unlock();
+void after_fork_in_parent() {
+  locks().tables.unlock();
+  locks().released.notify_all();
 }
 
-void unlock_in_child() {
-  tables_mutex.unlock();
-  new (&compiler_mutex)
-      std::recursive_mutex;  // Its owner is known by a thread id that has changed.
+void after_fork_in_child() {
+  locks().tables.unlock();
+  // The threads that were waiting do not exist here.
+  std::construct_at(&locks().released);
+  locks().waiting_forks = 0;
 }
 
-void register_for_fork() {
-  static const int registered = pthread_atfork(lock_for_fork, unlock_in_parent, unlock_in_child);
-  expect(registered == 0, "cannot register for fork");
+/// Never destroyed, as a host's threads may run kernels while the process exits.
+Locks& locks() {
+  static Locks* const all = [] {
+    expect(pthread_atfork(before_fork, after_fork_in_parent, after_fork_in_child) == 0,
+           "cannot register for fork");
+    return new Locks;
+  }();
+  return *all;
 }
 
 }  // namespace
 
-std::unique_lock<std::recursive_mutex> lock_compiler() {
-  register_for_fork();
-  return std::unique_lock(compiler_mutex);
+std::unique_lock<std::mutex> lock_tables() {
+  return std::unique_lock(locks().tables);
 }
 
-std::unique_lock<std::mutex> lock_tables() {
-  register_for_fork();
-  return std::unique_lock(tables_mutex);
+CompileLock::CompileLock(const void* owner, std::vector<std::int64_t> key)
+    : owner_(owner), key_(std::move(key)) {
+  const auto is_rival = [this](const CompileLock* other) {
+    return owner_ != nullptr && other->owner_ == owner_ && other->key_ == key_;
+  };
+  auto tables = lock_tables();
+  while ((depth == 0 && locks().waiting_forks > 0) || std::ranges::any_of(locks().held, is_rival)) {
+    throw_if_interrupted();
+    locks().released.wait_for(tables, kPollInterval);
+  }
+  locks().held.push_back(this);
+  ++depth;
+}
+
+CompileLock::~CompileLock() {
+  const auto tables = lock_tables();
+  std::erase(locks().held, this);
+  --depth;
+  locks().released.notify_all();
 }
 
 }  // namespace opwright

@@ -81,9 +81,15 @@ std::string generate(llvm::TargetMachine& machine, llvm::Module& module,
 
 }  // namespace
 
-CodeGenerator::CodeGenerator(const Processor& processor) {
+std::unique_lock<std::mutex> lock_back_ends() {
+  static std::mutex mutex;
   [[maybe_unused]] static const bool failed =
       llvm::InitializeNativeTarget() || llvm::InitializeNativeTargetAsmPrinter();
+  return std::unique_lock(mutex);
+}
+
+CodeGenerator::CodeGenerator(const Processor& processor) {
+  const auto lock = lock_back_ends();
   auto machine = llvm::orc::JITTargetMachineBuilder(llvm::Triple(processor.triple))
                      .setCPU(processor.model)
                      .setFeatures(processor.features)

@@ -7,22 +7,26 @@ namespace {
 
 using runtime::VectorUnit;
 
-bool register_back_ends() {
+bool register_other_back_end() {
+  const auto lock = lock_back_ends();
+#ifdef __aarch64__
   LLVMInitializeX86TargetInfo();
   LLVMInitializeX86Target();
   LLVMInitializeX86TargetMC();
   LLVMInitializeX86AsmPrinter();
+#else
   LLVMInitializeAArch64TargetInfo();
   LLVMInitializeAArch64Target();
   LLVMInitializeAArch64TargetMC();
   LLVMInitializeAArch64AsmPrinter();
+#endif
   return true;
 }
 
 }  // namespace
 
 Processor portable_processor(Architecture architecture, VectorUnit unit) {
-  [[maybe_unused]] static const bool registered = register_back_ends();
+  [[maybe_unused]] static const bool registered = register_other_back_end();
   if (architecture == Architecture::AArch64)
     return {architecture, VectorUnit::Baseline, "aarch64-unknown-linux-gnu", "generic", "+neon"};
 
