@@ -45,6 +45,8 @@ class Printer {
     /// How often the block's own statements use each expression.
     ExprMap<int> uses;
     ExprMap<Expr> shown;
+    /// Those that got a name, which serves the blocks within too.
+    ExprSet named;
   };
 
   template <typename... Arguments>
@@ -75,8 +77,9 @@ class Printer {
   /// variables whose names are their texts.
   Expr shown(const Expr& e) {
     for (const Scope& scope : scopes_) {
-      if (const auto found = scope.shown.find(e); found != scope.shown.end()) return found->second;
+      if (scope.named.contains(e)) return scope.shown.at(e);
     }
+    if (scopes_.back().shown.contains(e)) return scopes_.back().shown[e];
     Exprs args;
     for (const Expr& operand : e->args) args.push_back(shown(operand));
     Expr result = e->op == Op::Variable ? variable(names_(e), e->type)
@@ -86,6 +89,7 @@ class Printer {
       const std::string name = fmt::format("%{}", definitions_++);
       line("{} = {}", name, spell(result));
       result = variable(name, e->type);
+      scopes_.back().named.insert(e);
     }
     return scopes_.back().shown[e] = result;
   }

@@ -199,10 +199,10 @@ inline Expr let(Block& block, std::string name, const Expr& value) {
   return named;
 }
 
-/// `body` under an If, unless `condition` is a constant.
-inline Block when(const Expr& condition, Block body) {
-  if (condition->op == Op::Constant) return is_true(condition) ? std::move(body) : Block{};
-  return {If{condition, std::move(body)}};
+/// An If, unless `condition` is a constant.
+inline Block when(const Expr& condition, Block then, Block otherwise = {}) {
+  if (condition->op == Op::Constant) return std::move(is_true(condition) ? then : otherwise);
+  return {If{condition, std::move(then), std::move(otherwise)}};
 }
 
 }  // namespace opwright::loops

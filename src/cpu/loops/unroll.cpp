@@ -78,9 +78,10 @@ Block interleave(Block body, const Expr& variable, std::deque<Iteration>& iterat
         },
         [&](OneOf<Lanes, For, SplitInterior, Poll> auto&) { out.push_back(std::move(statement)); },
         [&](If& branch) {
-          expect(!uses(branch.condition, variable), "jammed iterations would branch apart");
-          branch.condition = iterations.front()(branch.condition);
-          out.push_back(std::move(statement));
+          expect(iterations.size() == 1 || !uses(branch.condition, variable),
+                 "jammed iterations would branch apart");
+          append(out, when(iterations.front()(branch.condition), std::move(branch.then),
+                           std::move(branch.otherwise)));
         },
         [&](Transpose& transpose) {
           transpose.columns.resize(iterations.size(), Expr(transpose.columns[0]));

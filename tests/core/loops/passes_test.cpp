@@ -87,6 +87,11 @@ TEST_F(LoopPrinter, NamesWhatIsLongAndShared) {
     %0 = max(n * 1000 + 1000, n * n)
     y[%0] = x[%0]
 )");
+  EXPECT_EQ(text_of({If{lt(0, place), {store(0, x_at(place * place))}}}), R"(
+    if 0 < max(n * 1000 + 1000, n * n):
+        %0 = max(n * 1000 + 1000, n * n)
+        y[0] = x[%0 * %0]
+)");
 }
 
 TEST_F(LoopPasses, UnrollingCopiesBothArmsAndWhatTheBodyBinds) {
@@ -102,6 +107,16 @@ TEST_F(LoopPasses, UnrollingCopiesBothArmsAndWhatTheBodyBinds) {
         y[1] = value_2
     else:
         y[1] = -value_2
+)");
+}
+
+TEST_F(LoopPasses, UnrolledCopiesMayBranchApart) {
+  const If branch{lt(0, i) & lt(i, n), {store(i, x_at(i))}};
+  EXPECT_EQ(text_of(unroll({For{i, 0, 3, 1, {branch}, Unrolled{}}})), R"(
+    if 1 < n:
+        y[1] = x[1]
+    if 2 < n:
+        y[2] = x[2]
 )");
 }
 
