@@ -87,7 +87,7 @@ Expr negation(const Expr& e) {
 /// puts one of its bounds in its place.
 class Facts::Proof {
  public:
-  explicit Proof(const Facts& facts) : facts_(facts) {}
+  Proof(const Facts& facts, int steps) : facts_(facts), steps_(steps) {}
 
   bool nonnegative(const Polynomial& p, int detours = 2) {
     if (p.has_wrapped()) return false;
@@ -161,6 +161,7 @@ class Facts::Proof {
     }
 
     const Range range = facts_.range_of(atom);
+    if (sign > 0 && range.low < 0 && has_nonnegative_operands(atom) && with(0)) return true;
     const std::int64_t limit = sign > 0 ? range.low : range.high;
     if (std::abs(limit / 2) < kModest / 4 && with(limit)) return true;
     return detours > 0 && std::ranges::any_of(facts_.nonnegative_, [&](const Polynomial& fact) {
@@ -168,6 +169,15 @@ class Facts::Proof {
              return unit.as_constant() == sign &&
                     nonnegative((slope * others * -sign) + rest, detours - 1);
            });
+  }
+
+  /// For the atoms whose sign follows from their operands'. A divisor of zero gives zero.
+  bool has_nonnegative_operands(const Expr& atom) {
+    const auto holds = [&](const Expr& e) { return nonnegative(facts_.exact_polynomial(e), 1); };
+    if (atom->op == Op::Mod) return holds(atom[1]);
+    if (atom->op == Op::FloorDiv) return holds(atom[0]) && holds(atom[1]);
+    return atom->op == Op::Reduce && atom->reduction == Reduction::Sum &&
+           facts_.is_trusted(atom, Polynomial::atom(atom)) && holds(atom[4]);
   }
 
   bool eliminate_division(const Expr& atom, const Polynomial& divisor, const Polynomial& slope,
@@ -186,7 +196,7 @@ class Facts::Proof {
   }
 
   const Facts& facts_;
-  int steps_ = 60;
+  int steps_;
 };
 
 Facts::Facts(const Program& program) : program_(&program), strict_(!program.has_modest_arithmetic) {
@@ -254,7 +264,9 @@ Range Facts::derive_range(const Expr& e) const {
   if (e->type != DType::Int64) return e->type == DType::Bool ? Range{0, 1} : Range{};
   switch (e->op) {
     case Op::Constant: return {e->value.integer, e->value.integer};
-    case Op::Load: return range_of_dtype(program_->tensors[e->tensor].dtype);
+    case Op::Load:
+      // During elaboration, a placeholder loads from no tensor.
+      return e->tensor < 0 ? Range{} : range_of_dtype(program_->tensors[e->tensor].dtype);
     case Op::Narrow: return range_of_dtype(e->storage);
     case Op::Cast: return range_of(e[0]);
     case Op::Select: {
@@ -292,15 +304,18 @@ bool Facts::is_counted(const Expr& e) const {
   });
 }
 
+bool Facts::is_trusted(const Expr& e, const Polynomial& p) const {
+  return trust_ ? trust_(e, loops_) : !strict_ && is_modest(p) && is_counted(e);
+}
+
 Polynomial Facts::exact_polynomial(const Expr& e) const {
   Polynomial p = Polynomial::of(e);
   if (p.has_wrapped()) return Polynomial::atom(e);
-  const bool is_exact = !range_of(e).may_wrap || (!strict_ && is_modest(p) && is_counted(e));
-  return is_exact ? p : Polynomial::atom(e);
+  return !range_of(e).may_wrap || is_trusted(e, p) ? p : Polynomial::atom(e);
 }
 
-bool Facts::proves_nonnegative(const Polynomial& p) const {
-  return Proof(*this).nonnegative(p);
+bool Facts::proves_nonnegative(const Polynomial& p, int steps) const {
+  return Proof(*this, steps).nonnegative(p);
 }
 
 bool Facts::proves(const Expr& condition) const {

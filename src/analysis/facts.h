@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <limits>
 #include <optional>
 #include <vector>
@@ -33,9 +34,15 @@ class Facts {
   /// variables does not overflow. After this they do not: it is for the proofs that memory safety
   /// rests on.
   void distrust_arithmetic() { strict_ = true; }
+  /// Whether the outermost sums and products of an expression may be taken not to overflow in some
+  /// loops. It is asked where ranges leave that open, and replaces `has_modest_arithmetic`.
+  using Trust = std::function<bool(const Expr&, const Loops&)>;
+  void trust_arithmetic(Trust trust) { trust_ = std::move(trust); }
 
   bool proves(const Expr& condition) const;
   bool proves_equal(const Expr& a, const Expr& b) const;
+  /// Of the polynomial's value in unbounded integers. The search gives up after `steps`.
+  bool proves_nonnegative(const Polynomial& p, int steps = 60) const;
   Range range_of(const Expr& e) const;
   /// The polynomial of `e`; or `e` as an atom, if it may wrap.
   Polynomial exact_polynomial(const Expr& e) const;
@@ -49,12 +56,13 @@ class Facts {
   class Proof;
 
   void assume_nonnegative(const Polynomial& p);
-  bool proves_nonnegative(const Polynomial& p) const;
   Range derive_range(const Expr& e) const;
   bool is_counted(const Expr& e) const;
+  bool is_trusted(const Expr& e, const Polynomial& p) const;
 
   const Program* program_;
   bool strict_;
+  Trust trust_;
   Loops loops_;
   /// The variables of those whose bounds are counted.
   Exprs counters_;

@@ -1,10 +1,11 @@
 #include "elaborate/accumulation.h"
 
-#include "elaborate/proofs.h"
 #include "ir/traverse.h"
 
 namespace opwright::elaboration {
 namespace {
+
+constexpr int kMaxCases = 2000;
 
 /// What one iteration brings: `value`, if `guard` holds.
 struct Contribution {
@@ -16,8 +17,8 @@ struct Contribution {
 /// takes the place of `carry`.
 class Decomposer {
  public:
-  Decomposer(Expr carry, std::optional<Reduction> reduction, bool is_modular = false)
-      : carry_(std::move(carry)), reduction_(reduction), is_modular_(is_modular) {}
+  Decomposer(Expr carry, std::optional<Reduction> reduction, bool skips_wraps = false)
+      : carry_(std::move(carry)), reduction_(reduction), skips_wraps_(skips_wraps) {}
 
   std::optional<Contribution> operator()(const Expr& e) {
     if (const auto found = done_.find(e); found != done_.end()) return found->second;
@@ -31,7 +32,7 @@ class Decomposer {
       return reduction_ ? std::nullopt : std::optional(Contribution{boolean(true), e});
     }
     if (e->op == Op::Cast) return through_cast(e);
-    if (is_modular_ && e->op == Op::Narrow && e->storage == DType::UInt32) return (*this)(e[0]);
+    if (skips_wraps_ && e->op == Op::Narrow && e->storage == DType::UInt32) return (*this)(e[0]);
     if (e->op == Op::Select) return through_select(e);
     if (!reduction_ || e->args.size() != 2 || uses(e[0], carry_) == uses(e[1], carry_)) return {};
 
@@ -67,7 +68,7 @@ class Decomposer {
 
   Expr carry_;
   std::optional<Reduction> reduction_;
-  bool is_modular_;
+  bool skips_wraps_;
   ExprMap<std::optional<Contribution>> done_;
 };
 
@@ -76,6 +77,25 @@ Expr last_written(const Expr& initial, const Contribution& write, const Loop& lo
                         ? loop.end - 1
                         : reduce_over(Reduction::Max, loop, write.guard, loop.variable);
   return select(le(loop.begin, last), substitute(write.value, loop.variable, last), initial);
+}
+
+bool is_connective(const Expr& e) {
+  return e->op == Op::And || e->op == Op::Or || e->op == Op::Not;
+}
+
+/// Tries both values of one atom after another, and lets the constructors fold.
+bool is_tautology(const Expr& formula, int& cases) {
+  if (formula->op == Op::Constant || --cases < 0) return is_true(formula);
+  Expr atom = formula;
+  while (is_connective(atom)) atom = atom->args.back();
+  return is_tautology(substitute(formula, atom, boolean(false)), cases) &&
+         is_tautology(substitute(formula, atom, boolean(true)), cases);
+}
+
+/// Whether `conclusion` surely holds wherever `premise` does, by their `&`, `|` and `~` alone.
+bool implies(const Expr& premise, const Expr& conclusion) {
+  int cases = kMaxCases;
+  return is_tautology(~premise | conclusion, cases);
 }
 
 /// A bool has two values, so what an iteration does to it can be read off.
@@ -105,7 +125,7 @@ Expr join_terms(Reduction reduction, const Expr& a, const Expr& b) {
 }
 
 std::optional<Expr> accumulated(const Expr& initial, const Expr& carry, const Expr& next,
-                                const Loop& loop, bool wraps) {
+                                const Loop& loop, Wrapping wrapping) {
   if (next == carry) return initial;
   if (next->type == DType::Bool && carry->type == DType::Bool) {
     return accumulated_flag(initial, carry, next, loop);
@@ -113,11 +133,21 @@ std::optional<Expr> accumulated(const Expr& initial, const Expr& carry, const Ex
   const Expr start = cast(next->type, initial);
   for (const Reduction reduction :
        {Reduction::Sum, Reduction::Product, Reduction::Max, Reduction::Min}) {
-    const bool is_modular = wraps && reduction <= Reduction::Product;
+    const bool is_modular = wrapping == Wrapping::Always && reduction <= Reduction::Product;
     if (const std::optional<Contribution> each = Decomposer(carry, reduction, is_modular)(next)) {
       const Expr total =
           join_terms(reduction, start, reduce_over(reduction, loop, each->guard, each->value));
       return is_modular ? narrow(DType::UInt32, total) : total;
+    }
+    if (wrapping != Wrapping::AtMostAtFirst) continue;
+    if (const std::optional<Contribution> each = Decomposer(carry, reduction, true)(next)) {
+      // The first iteration is peeled, as only it wraps.
+      const Expr first =
+          Substitution(Exprs{carry, loop.variable}, Exprs{initial, loop.begin})(next);
+      const Loop rest{loop.variable, loop.begin + 1, loop.end, loop.span};
+      const Expr total =
+          join_terms(reduction, first, reduce_over(reduction, rest, each->guard, each->value));
+      return select(lt(loop.begin, loop.end), total, start);
     }
   }
   const std::optional<Contribution> write = Decomposer(carry, std::nullopt)(next);

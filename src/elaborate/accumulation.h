@@ -1,10 +1,20 @@
 #pragma once
 
+#include <cstdint>
 #include <optional>
 
 #include "ir/program.h"
 
 namespace opwright::elaboration {
+
+/// When the arithmetic on an accumulator is that of a uint32.
+enum class Wrapping : std::uint8_t {
+  Always,
+  /// Until a signed or a float term widens it, which happens in the first iteration.
+  AtMostAtFirst,
+  /// Where the text casts it, in any iteration.
+  AsWritten,
+};
 
 /// What a scalar holds after `loop`, if it starts as `initial` and each iteration changes it from
 /// the variable `carry` to `next`:
@@ -14,10 +24,10 @@ namespace opwright::elaboration {
 ///         if x[j] > 0: acc += x[j]
 ///
 /// Gives nothing for a scan: where the change is not a sum, product, maximum, minimum, `or` or
-/// `and` with terms that ignore `carry`, nor an overwriting by such a term. If the scalar
-/// `wraps` at 32 bits, a sum or a product does so once, at the end.
+/// `and` with terms that ignore `carry`, nor an overwriting by such a term. A sum or a
+/// product that always wraps at 32 bits does so once, at the end.
 std::optional<Expr> accumulated(const Expr& initial, const Expr& carry, const Expr& next,
-                                const Loop& loop, bool wraps);
+                                const Loop& loop, Wrapping wrapping);
 
 /// A Sum, Product, Max or Min over `loop`.
 Expr reduce_over(Reduction reduction, const Loop& loop, const Expr& guard, const Expr& body);

@@ -54,7 +54,8 @@ Value arange(const Call& call) {
                                                    call.has(2) ? call.integer(2) : 1)
                                         : range_of(call.context, 0, first, 1);
   const Number element = computed_integer(range.start + range.step * axis(0));
-  return {new_array(call.context, {{range.count}, cast_to(element, call.dtype(3, DType::Int64))})};
+  return {new_array(call.context,
+                    {{range.count}, cast_to(call.context, element, call.dtype(3, DType::Int64))})};
 }
 
 Value grid(const Call& call) {

@@ -188,6 +188,7 @@ void store(Builder& builder, const View& view, Combine combine, const Number& va
                                       "; convert it with `cast`, or make the array a float one");
   }
   ++buffer.stores;
+  if (dtype == DType::UInt32) builder.note_uint32_cast(value.expr);
   if (buffer.ranking) extend_ranking(builder, *buffer.ranking, {});
   Expr stored = dtype == DType::Bool ? truth_of(value) : converted(value, view.type()).expr;
   if (combine != Combine::Add) stored = fitted(builder, stored, dtype);

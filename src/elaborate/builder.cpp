@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <ranges>
 
-#include "elaborate/proofs.h"
+#include "analysis/magnitudes.h"
 #include "ir/evaluate.h"
 #include "ir/traverse.h"
 
@@ -28,13 +28,9 @@ void freshen(Expr& binder, Substitution& renaming) {
   binder = fresh;
 }
 
-/// For a comparison of integers, what is not negative when it holds.
-Expr slack_of(const Expr& condition) {
-  const bool negated = condition->op == Op::Not;
-  const Expr test = negated ? condition[0] : condition;
-  if ((test->op != Op::Lt && test->op != Op::Le) || test[0]->type != DType::Int64) return {};
-  const bool strict = (test->op == Op::Lt) != negated;
-  return (negated ? test[0] - test[1] : test[1] - test[0]) - (strict ? 1 : 0);
+bool is_inequality(const Expr& condition) {
+  const Expr& test = condition->op == Op::Not ? condition[0] : condition;
+  return test->op == Op::Lt || test->op == Op::Le;
 }
 
 }  // namespace
@@ -57,10 +53,8 @@ Expr at_index(const Expr& e, const Exprs& index) {
 }
 
 Builder::Builder(Program start, Specialisation& specialisation, Plan& plan)
-    : program(std::move(start)), sizes(specialisation), plan_(plan) {
-  for (const Symbol& symbol : program.symbols) {
-    if (symbol.is_size) facts.push_back(symbol.variable);
-  }
+    : program(std::move(start)), sizes(specialisation), plan_(plan), facts_(program) {
+  facts_.trust_arithmetic(trust(Data::MayWrap));
 }
 
 Span Builder::span() const {
@@ -126,9 +120,8 @@ void Builder::check(const Expr& failure, ErrorKind kind, const Text& cause) {
   check.details = cause.details;
   refuse_carried(expressions_of(check));
 
-  if (loops.empty() && sizes.knows(check.failure)) {
-    if (const Expr slack = slack_of(~check.failure)) facts.push_back(slack);
-  }
+  if (loops.empty() && sizes.knows(check.failure) && is_inequality(check.failure))
+    facts_.assume(~check.failure);
   Substitution renaming;
   for (Loop& loop : check.loops) freshen(loop.variable, renaming);
   program.checks.push_back(map_expressions(std::move(check), std::ref(renaming)));
@@ -173,6 +166,12 @@ void Builder::refuse_carried(const Exprs& expressions) const {
              "which is not supported: use it after its loop, or compute it afresh in each "
              "iteration, as in `sum(x[j] for j in range(i))`");
     }
+  }
+}
+
+void Builder::note_uint32_cast(const Expr& e) {
+  for (const Carry& carry : carries) {
+    if (uses(e, carry.variable)) cast_carries.insert(carry.variable);
   }
 }
 
@@ -223,14 +222,38 @@ Expr Builder::planned(const Expr& condition) {
   return decided ? boolean(sizes.decide(condition)) : condition;
 }
 
-bool Builder::non_negative(const Expr& e) const {
-  return proves_non_negative(Polynomial(e), loops, facts);
+Facts::Trust Builder::trust(Data data) {
+  return [this, data](const Expr& e, const Loops& nest) {
+    const auto [condition, ignores_data] = no_overflow(program, sizes, canonical(e), nest);
+    if (ignores_data && data == Data::MayWrap) return false;
+    // Most often the questions that every kernel asks will imply it, so it is not asked yet.
+    if (sizes.peek(condition).integer == 0) return sizes.decide(condition);
+    if (!is_true(condition) && !contains(program.assumptions, condition))
+      program.assumptions.push_back(condition);
+    return true;
+  };
+}
+
+Facts Builder::facts_within(const Loops& nest, Data data) {
+  Facts inner = facts_.within(nest);
+  inner.trust_arithmetic(trust(data));
+  // No loop is empty here, which may be all that is known of a scalar or of data that bounds one.
+  for (const Loop& loop : nest) {
+    const Polynomial end = Polynomial::of(loop.end);
+    const bool is_atom = end.terms().size() == 1 && end.terms()[0].atoms == Exprs{loop.end};
+    if (is_atom && inner.range_of(loop.begin).low >= 0) inner.assume(le(0, loop.end));
+  }
+  return inner;
+}
+
+bool Builder::non_negative(const Expr& e, const Loops& nest) {
+  if (const std::optional<std::int64_t> known = as_integer(e)) return *known >= 0;
+  const Facts facts = facts_within(nest);
+  return facts.proves_nonnegative(facts.exact_polynomial(canonical(e)), kMaxProofSteps);
 }
 
 Expr Builder::greatest(const Expr& size, const Loops& over, const Expr& guard) {
-  if (sizes.knows(size)) {
-    return proves_non_negative(Polynomial(size), {}, facts) ? size : maximum(size, 0);
-  }
+  if (sizes.knows(size)) return non_negative(size, {}) ? size : maximum(size, 0);
   Compute stage{.result = program.declare("extent", DType::Int64, {}),
                 .init = 0,
                 .combine = Combine::Max,

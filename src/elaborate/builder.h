@@ -8,6 +8,7 @@
 #include <utility>
 #include <vector>
 
+#include "analysis/facts.h"
 #include "elaborate/text.h"
 #include "ir/program.h"
 #include "ir/specialisation.h"
@@ -17,6 +18,8 @@ namespace opwright::elaboration {
 inline constexpr std::size_t kMaxRank = 32;
 /// The most iterations of one loop, and the most items of one list, that are spelled out.
 inline constexpr std::int64_t kMaxUnrolled = 1024;
+/// A proof that fails may refuse a program, so it gets longer than an optimisation's does.
+inline constexpr int kMaxProofSteps = 2000;
 
 /// The variable that stands for an array's index along axis `k`. All arrays share these, and none
 /// of them is left in the program.
@@ -93,17 +96,19 @@ struct Place {
 class Builder {
  public:
   Builder(Program start, Specialisation& specialisation, Plan& plan);
+  Builder(const Builder&) = delete;
+  Builder& operator=(const Builder&) = delete;
 
   Program program;
   Specialisation& sizes;
   Loops loops;
   Exprs conditions;
   std::vector<Carry> carries;
-  /// Integers that are not negative in any call that passes its checks.
-  Exprs facts;
   Place place;
   /// For a value that is costly only for its gradient's sake, a cheaper one that equals it.
   ExprMap<Expr> without_gradient;
+  /// The variables of the carries whose values the text casts to uint32.
+  ExprSet cast_carries;
 
   Span span() const;
   /// The conditions, less those that this stack shares with `earlier`.
@@ -125,6 +130,8 @@ class Builder {
   std::size_t add(Compute stage);
   void add(Sort stage);
   void refuse_carried(const Exprs& expressions) const;
+  /// Notes that `e` wraps at 32 bits whatever type the carries in it have.
+  void note_uint32_cast(const Expr& e);
 
   bool is_unrolled(const LoopSite& site) const { return plan_.unrolled.contains(site); }
   /// Notes that `loop` comes from `site`, in case it has to be unrolled.
@@ -138,8 +145,16 @@ class Builder {
   /// A constant, if the plan has the condition decided.
   Expr planned(const Expr& condition);
 
-  bool non_negative(const Expr& e) const;
-  Expr at_least_zero(const Expr& e) const { return non_negative(e) ? e : maximum(e, 0); }
+  /// Whether a proof may take it that arithmetic on data does not overflow.
+  enum class Data : std::uint8_t { MayWrap, Trusted };
+  /// What holds within `nest` in a call that passes the checks so far.
+  ///
+  /// Arithmetic on sizes, scalars and loop variables is trusted where it cannot overflow for this
+  /// call. The condition for that joins the program's assumptions, so a kernel serves only such
+  /// calls.
+  Facts facts_within(const Loops& nest, Data data = Data::MayWrap);
+  bool non_negative(const Expr& e) { return non_negative(e, loops); }
+  Expr at_least_zero(const Expr& e) { return non_negative(e) ? e : maximum(e, 0); }
   /// A size for storage that holds `size` elements in each iteration where `guard` holds.
   Expr greatest(const Expr& size, const Loops& over, const Expr& guard);
 
@@ -147,11 +162,15 @@ class Builder {
   std::size_t& steps_of_all_attempts() { return plan_.steps; }
 
  private:
+  bool non_negative(const Expr& e, const Loops& nest);
+  Facts::Trust trust(Data data);
   Text in_context(const Text& cause) const;
   /// The loops that stand between `e` and a constant. Nothing, if anything else does.
   std::optional<std::set<LoopSite>> sites_in(const Expr& e) const;
 
   Plan& plan_;
+  /// Outside all loops.
+  Facts facts_;
   /// For each loop whose bounds could be constants, the loops to unroll for it: itself too.
   std::map<VariableId, std::set<LoopSite>> unrollable_;
 };

@@ -144,11 +144,16 @@ class Carrier {
     const auto interferes = [&](const Carry& other) {
       return other.variable != carry && uses(change, other.variable);
     };
+    const bool is_cast = context_.cast_carries.contains(slot.mark);
+    const Wrapping wrapping = wraps(type) ? Wrapping::Always
+                              : is_cast   ? Wrapping::AsWritten
+                                          : Wrapping::AtMostAtFirst;
     const std::optional<Expr> total =
         std::ranges::any_of(carries_, interferes)
             ? std::nullopt
-            : accumulated(slot.initial.element.expr, carry, change, loop_, wraps(type));
+            : accumulated(slot.initial.element.expr, carry, change, loop_, wrapping);
     if (!total) return unusable(kScan);
+    if (is_cast) context_.note_uint32_cast(*total);
 
     next.element = {cast(change->type, *total), type, true};
     const Override<Loops> closed(context_.loops,

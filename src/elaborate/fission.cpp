@@ -4,7 +4,6 @@
 
 #include <algorithm>
 
-#include "elaborate/proofs.h"
 #include "ir/traverse.h"
 
 namespace opwright::elaboration {
@@ -14,8 +13,8 @@ namespace {
 /// works out which loop variables must then be equal in the two.
 class Meeting {
  public:
-  Meeting(const Access& first, const Access& second, Exprs equal, const Exprs& facts)
-      : first_(first), second_(second), equal_(std::move(equal)), facts_(facts) {
+  Meeting(Builder& builder, const Access& first, const Access& second, Exprs equal)
+      : builder_(builder), first_(first), second_(second), equal_(std::move(equal)) {
     rename();
   }
 
@@ -27,19 +26,18 @@ class Meeting {
   }
 
   bool is_impossible() const {
-    return std::ranges::any_of(gaps_, [&](const Polynomial& gap) {
-      return positive(gap) || positive(Polynomial() - gap);
-    });
+    return std::ranges::any_of(
+        gaps_, [&](const Polynomial& gap) { return positive(gap) || positive(gap * -1); });
   }
 
   /// Whether a step of `variable` moves some index further than all else can move it back.
   bool is_selected(const Expr& variable) {
     const Expr twin = renaming_(variable);
     return std::ranges::any_of(gaps_, [&](const Polynomial& gap) {
-      const auto [stride, without] = gap.split(variable);
-      const auto [twin_stride, rest] = without.split(twin);
-      if (stride.is_zero() || !(stride + twin_stride).is_zero()) return false;
-      const Polynomial backward = Polynomial() - stride;
+      const auto [stride, without] = gap.divide({{variable}, 1});
+      const auto [twin_stride, rest] = without.divide({{twin}, 1});
+      if (stride.as_constant() == 0 || (stride + twin_stride).as_constant() != 0) return false;
+      const Polynomial backward = stride * -1;
       return (positive(stride - rest) && positive(stride + rest)) ||
              (positive(backward - rest) && positive(backward + rest));
     });
@@ -69,7 +67,7 @@ class Meeting {
   }
 
   bool positive(const Polynomial& p) const {
-    return proves_non_negative(p - Polynomial(1), loops_, facts_);
+    return facts_->proves_nonnegative(p - 1, kMaxProofSteps);
   }
 
   /// Gives the second access its own twin of each variable that may differ.
@@ -78,23 +76,26 @@ class Meeting {
     for (const Loop& loop : second_.loops) {
       if (!is_equal(loop.variable)) renaming_.add(loop.variable, variable(loop.variable->name));
     }
-    loops_ = first_.loops;
+    Loops loops = first_.loops;
     for (const Loop& loop : second_.loops) {
       if (is_equal(loop.variable)) continue;
-      loops_.push_back({renaming_(loop.variable), renaming_(loop.begin), renaming_(loop.end)});
+      loops.push_back({renaming_(loop.variable), renaming_(loop.begin), renaming_(loop.end)});
     }
+    // A stride may come from data. For it to overflow, an index would have to pass 2^63.
+    facts_ = builder_.facts_within(loops, Builder::Data::Trusted);
     gaps_.clear();
     for (std::size_t k = 0; k < first_.index.size(); ++k) {
-      gaps_.push_back(Polynomial(first_.index[k]) - Polynomial(renaming_(second_.index[k])));
+      gaps_.push_back(facts_->exact_polynomial(first_.index[k] - renaming_(second_.index[k])));
     }
   }
 
+  Builder& builder_;
   const Access& first_;
   const Access& second_;
   Exprs equal_;
-  const Exprs& facts_;
   Substitution renaming_;
-  Loops loops_;
+  /// Within the loops of both.
+  std::optional<Facts> facts_;
   /// For each axis, the difference of the two indices.
   std::vector<Polynomial> gaps_;
 };
@@ -143,7 +144,7 @@ void require_fission(Builder& builder, const Access& earlier, const Access& late
   }
   if (equal.size() == shared.size()) return;
 
-  Meeting meeting(earlier, later, std::move(equal), builder.facts);
+  Meeting meeting(builder, earlier, later, std::move(equal));
   const auto is_open = [&](const Loop& loop) { return !meeting.is_equal(loop.variable); };
   for (;;) {
     const auto open = std::ranges::find_if(shared, is_open);

@@ -57,7 +57,7 @@ Value reduction(const Call& call) {
 template <Reduction kReduction>
 Value quantify(const Call& call) {
   Field field = call.field(0);
-  field.element = cast_to(field.element, DType::Bool);
+  field.element = cast_to(call.context, field.element, DType::Bool);
   return element_or_view(call.context, reduce_array(call.context, field, kReduction,
                                                     reduced_axes(call, field.shape.size())));
 }
@@ -162,7 +162,8 @@ Value flatten(const Call& call) {
 
 Value astype(const Call& call) {
   const Field field = call.field(0);
-  return {new_array(call.context, {field.shape, cast_to(field.element, call.dtype(1))})};
+  return {
+      new_array(call.context, {field.shape, cast_to(call.context, field.element, call.dtype(1))})};
 }
 
 constexpr auto kArrayMethods = std::to_array<Builtin>({

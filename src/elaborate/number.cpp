@@ -144,7 +144,8 @@ Number converted(const Number& value, Type type) {
   return {cast(widened(type.dtype), value.expr), type, value.computed};
 }
 
-Number cast_to(const Number& value, DType dtype) {
+Number cast_to(Builder& builder, const Number& value, DType dtype) {
+  if (dtype == DType::UInt32) builder.note_uint32_cast(value.expr);
   Expr e = dtype == DType::Bool ? truth_of(value) : cast(widened(dtype), value.expr);
   if (is_float(value.type.dtype) && is_integer(dtype) && dtype != DType::Int64) {
     const auto [lowest, highest] = limits_of(dtype);

@@ -45,7 +45,7 @@ Type promote(Type a, Type b);
 /// Changes the widened type, and does not narrow.
 Number converted(const Number& value, Type type);
 /// `cast(value, dtype)` of the language.
-Number cast_to(const Number& value, DType dtype);
+Number cast_to(Builder& builder, const Number& value, DType dtype);
 /// An integer or a bool becomes a weak float.
 Number as_float(const Number& value);
 Expr truth_of(const Number& value);

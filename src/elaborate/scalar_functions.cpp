@@ -75,7 +75,7 @@ Value where(const Call& call) {
 Value convert(const Call& call) {
   const DType dtype = call.dtype(1);
   return elementwise(call.context, {call[0]}, call.what(0), [&](std::span<const Number> x) {
-    Number result = cast_to(x[0], dtype);
+    Number result = cast_to(call.context, x[0], dtype);
     result.computed = true;
     return result;
   });

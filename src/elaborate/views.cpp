@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <numeric>
 
-#include "elaborate/proofs.h"
 #include "ir/traverse.h"
 
 namespace opwright::elaboration {
@@ -19,7 +18,7 @@ Expr product_of(std::span<const Expr> sizes) {
 }
 
 /// Wraps a slice's bound if it is negative, and brings it within [lowest, size + lowest].
-Expr clamp_bound(const Builder& builder, const Expr& bound, const Expr& size, int lowest) {
+Expr clamp_bound(Builder& builder, const Expr& bound, const Expr& size, int lowest) {
   const Expr highest = size + lowest;
   const Expr from_front = builder.non_negative(highest - bound) ? bound : minimum(bound, highest);
   if (builder.non_negative(bound)) return from_front;
@@ -173,10 +172,10 @@ Exprs reshape_index(const Exprs& from, const Exprs& to) {
   Exprs at;
   std::size_t first = 0;
   for (std::size_t last = 1; last < to.size(); ++last) {
-    const Polynomial wanted(product_of(std::span(to).subspan(first, last - first)));
+    const Expr wanted = product_of(std::span(to).subspan(first, last - first));
     for (std::size_t count = 0; at.size() + count <= from.size(); ++count) {
       const std::span<const Expr> run = std::span(from).subspan(at.size(), count);
-      if (!(Polynomial(product_of(run)) - wanted).is_zero()) continue;
+      if (canonical(product_of(run) - wanted) != 0) continue;
       regroup(to, first, last, run, at);
       first = last;
       break;
@@ -209,7 +208,7 @@ Progression resolve_slice(Builder& builder, const Slice& slice, const Expr& size
     const Expr start = bound(slice.start, backwards ? size - 1 : 0);
     const Expr stop = bound(slice.stop, backwards ? -1 : size);
     const Expr gap = backwards ? start - stop : stop - start;
-    const std::optional<std::int64_t> fixed = Polynomial(gap).as_constant();
+    const std::optional<std::int64_t> fixed = Polynomial::of(gap).as_constant();
     const bool from_zero = !backwards && is_constant(start, 0);
     const Expr length = from_zero ? stop : builder.at_least_zero(fixed ? *fixed : gap);
     const Expr stride = backwards ? -step : step;
@@ -294,7 +293,9 @@ View transposed(const View& view, const std::vector<std::size_t>& order) {
 
 void check_sizes(Builder& builder, const Exprs& shape) {
   for (const Expr& size : shape) {
-    if (builder.non_negative(size)) continue;
+    // A product that overflows is a memory error, once it is evaluated.
+    const auto non_negative = [&](const Expr& e) { return builder.non_negative(e); };
+    if (std::ranges::all_of(flatten(Op::Mul, size), non_negative) || non_negative(size)) continue;
     builder.check(lt(size, 0), ErrorKind::Value,
                   "a size must not be negative, but the shape is " + shown(shape));
   }
@@ -307,7 +308,7 @@ View reshaped(Builder& builder, const View& view, Exprs shape) {
   if (open > 1) builder.fail(ErrorKind::Value, mismatch + ": only one size may be -1");
   check_sizes(builder, others);
   if (open == 1) *std::ranges::find(shape, Expr(-1)) = remaining_size(view.shape, others);
-  if (!(Polynomial(product_of(shape)) - Polynomial(product_of(view.shape))).is_zero()) {
+  if (canonical(product_of(shape) - product_of(view.shape)) != 0) {
     builder.check(ne(product_of(shape), product_of(view.shape)), ErrorKind::Value, mismatch);
   }
 

@@ -1,10 +1,11 @@
 #include "transform/size_questions.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "analysis/access.h"
+#include "analysis/magnitudes.h"
 #include "ir/traverse.h"
-#include "transform/integer_magnitudes.h"
 
 namespace opwright {
 namespace {
@@ -174,8 +175,12 @@ Program ask_about_sizes(Program program, Specialisation& sizes) {
   const bool is_ordinary = sizes.decide(ordinary_sizes(program, derived));
   program.has_modest_arithmetic = is_ordinary && sizes.may_assume(modest);
   if (is_ordinary) ask_for_constants(program, derived, sizes);
-  program.assumptions = sizes.conditions();
+  const Exprs relied_on = std::exchange(program.assumptions, sizes.conditions());
   std::erase_if(program.assumptions, [&](const Expr& e) { return e == modest || e == ~modest; });
+  const Facts facts(program);
+  for (const Expr& no_overflow : relied_on) {
+    if (!follows_from_ranges(no_overflow, facts)) sizes.decide(no_overflow);
+  }
   return program;
 }
 

@@ -115,6 +115,33 @@ def test_proofs_allow_for_integers_that_wrap(expression, h):
         assert_array_equal(op(np.array([seed]), seed), expected)
 
 
+@pytest.mark.parametrize(
+    ("count", "wraps"), [("n * n * n", 2**21), ("len(x) * n * n", 2**31), ("n + n", 2**62)]
+)
+def test_a_count_is_taken_for_positive_only_where_it_cannot_wrap(count, wraps):
+    op = op_of("x, n: int", f"assert n >= 0\nreturn x >> ({count})")
+    x = np.int64([-1, 2**40])
+    assert_array_equal(op(x, 2), x >> eval(count, {"x": x, "n": 2}))
+    with pytest.raises(ValueError, match="negative count"):
+        op(x, wraps)
+
+
+def test_iterations_are_taken_apart_only_where_their_stride_cannot_wrap():
+    body = """
+        assert step > 0
+        y = zeros((4,))
+        for i in range(len(x)):
+            if 0 <= i * step < 4:
+                y[i * step] += x[i]
+                y[i * step] *= 2
+        return y
+    """
+    op, x = op_of("x, step: int", body), np.float32([1, 2, 3, 4, 5])
+    assert op(x, 2).tolist() == [2, 0, 4, 0]
+    with pytest.raises(ow.CompileError, match="may touch the same element"):
+        op(x, 2**62)
+
+
 def test_a_loop_that_starts_from_data_may_count_high():
     body = "return sum((j * j * 1664525 + 3) % 5 for j in range(s[0], s[0] + s[1]))"
     j = np.arange(2**40 + 1, 2**40 + 21)

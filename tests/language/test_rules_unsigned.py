@@ -59,6 +59,54 @@ def test_an_accumulator_wraps_but_sum_does_not(run):
     assert_array_equal(run(op_of("a", body), WORDS), (wrapped, whole, whole))
 
 
+@pytest.mark.parametrize("count", [0, 1, len(WORDS)])
+@pytest.mark.parametrize(
+    ("start", "step"),
+    [
+        ("0", "h += a[i]; h += b[i]"),
+        ("0", "h -= a[i]; h += b[i]"),
+        ("a[4]", "h = h + a[i] + a[i] - b[i]"),
+        ("a[5]", "h *= a[i] | 1; h *= b[i]"),
+        ("a[4]", "h += a[i]; h += b[i] * 0.5"),
+        ("a[3:6].copy()", "h = h + a[i] + b[:3]"),
+    ],
+)
+def test_an_accumulator_wraps_until_a_signed_term_widens_it(run, start, step, count):
+    a, b = WORDS, np.resize(np.int64([-7, 3, 2**40 + 1]), len(WORDS))
+    loop = f"h = {start}\nfor i in range(n):\n    {step}"
+    names = {"a": a, "b": b, "n": count}
+    with np.errstate(over="ignore"):
+        exec(loop, names)
+    assert_array_equal(run(op_of("a, b, n: int", f"{loop}\nreturn h"), a, b, count), names["h"])
+
+
+def test_an_inner_loop_wraps_only_before_the_outer_one_widens(run):
+    body = """
+        h = 0
+        for i in range(b.shape[0]):
+            for j in range(a.shape[0]):
+                h += a[j]
+            h += b[i]
+        return h
+    """
+    expected = int(WORDS.sum(dtype=np.uint32)) + 2 * WORDS.sum(dtype=np.int64) - 6
+    assert run(op_of("a, b", body), WORDS, np.int64([-1, -2, -3])) == expected
+
+
+@pytest.mark.parametrize(
+    "step",
+    [
+        "h = cast(h + a[i], uint32)",
+        "for j in range(a.shape[0]): h = cast(h + a[j], uint32)",
+        "t = zeros((), uint32); t[...] = h + a[i]; h = t[()]",
+    ],
+)
+def test_a_cast_between_signed_terms_is_a_scan(step):
+    body = f"h = 0\nfor i in range(b.shape[0]):\n    {step}\n    h += b[i]\nreturn h"
+    with pytest.raises(ow.CompileError, match="scan"):
+        op_of("a, b", body)(WORDS, np.int64([-1, -2, -3]))
+
+
 def test_an_element_wraps_by_its_own_dtype(run):
     body = """
         y = zeros((2,), int64)

@@ -1,4 +1,4 @@
-#include "transform/integer_magnitudes.h"
+#include "analysis/magnitudes.h"
 
 #include <algorithm>
 #include <cmath>
@@ -10,6 +10,8 @@ namespace opwright {
 namespace {
 
 constexpr double kOverflow = 0x1p63;
+/// Leaves room for the rounding of a magnitude.
+constexpr double kBelowOverflow = 0x1.8p62;
 /// Passes add up and scale what is there, which this leaves room for.
 constexpr double kModest = 0x1p56;
 
@@ -46,34 +48,25 @@ bool is_ring_operation(const Expr& e) {
 class Magnitudes {
  public:
   Magnitudes(const Program& program, const Specialisation& sizes, double limit)
-      : program_(program), sizes_(sizes), limit_(limit) {
-    Exprs roots = sizes.conditions();
-    for (const Tensor& tensor : program.tensors)
-      roots.insert(roots.end(), tensor.shape.begin(), tensor.shape.end());
-    const auto add = [&](const Loops& loops, const Exprs& expressions) {
-      for (const Loop& loop : loops) bound(loop.variable, loop.begin, loop.end);
-      roots.insert(roots.end(), expressions.begin(), expressions.end());
-    };
-    for (const Compute& stage : computes_of(program)) {
-      add(axis_loops(program, stage), {});
-      add(stage.loops, expressions_of(stage));
-    }
-    for (const Check& check : program.checks) add(check.loops, expressions_of(check));
-    nodes_ = nodes_of(roots);
-    for (const Expr& e : nodes_) {
+      : program_(program), sizes_(sizes), limit_(limit) {}
+
+  /// Notes the bounds of the variables of `loops`, and of the reductions among `nodes`.
+  void bind(const Loops& loops, const Exprs& nodes) {
+    for (const Loop& loop : loops) bound(loop.variable, loop.begin, loop.end);
+    for (const Expr& e : nodes) {
       if (e->op == Op::Reduce) bound(e[0], e[1], e[2]);
     }
   }
 
   /// Of the sums and products that may overflow. One bounds those that it is made of.
-  Magnitude largest() {
+  Magnitude largest(const Exprs& nodes) {
     ExprSet covered;
-    for (const Expr& e : nodes_) {
+    for (const Expr& e : nodes) {
       if (is_ring_operation(e)) covered.insert(e->args.begin(), e->args.end());
     }
     Magnitude all;
     ExprSet counted;
-    for (const Expr& e : nodes_) {
+    for (const Expr& e : nodes) {
       if (!is_ring_operation(e) || covered.contains(e)) continue;
       const Magnitude one = of(e);
       if (one.worst >= kOverflow && counted.insert(one.value).second) all = larger(all, one);
@@ -81,15 +74,25 @@ class Magnitudes {
     return all;
   }
 
+  Magnitude of(const Expr& e) {
+    if (e->type != DType::Int64 || (e->op == Op::Cast && e[0]->type == DType::Bool)) return {};
+    if (const auto [entry, is_new] = done_.try_emplace(e); !is_new) return entry->second;
+    return done_[e] = derive(e);
+  }
+
+  /// Takes a function of the symbols at its value, which is tighter than a bound from its parts.
+  void measure(const Expr& e) { done_[e] = exactly(e, limit_); }
+
+  bool has_met_data() const { return has_met_data_; }
+
  private:
   void bound(const Expr& variable, const Expr& begin, const Expr& end) {
     bounds_[variable].insert(bounds_[variable].end(), {begin, end});
   }
 
-  Magnitude of(const Expr& e) {
-    if (e->type != DType::Int64) return {};
-    if (const auto [entry, is_new] = done_.try_emplace(e); !is_new) return entry->second;
-    return done_[e] = derive(e);
+  Magnitude of_data() {
+    has_met_data_ = true;
+    return {};
   }
 
   Magnitude of_any(std::span<const Expr> choices) {
@@ -101,8 +104,10 @@ class Magnitudes {
   Magnitude derive(const Expr& e) {
     switch (e->op) {
       case Op::Constant: return exactly(e, std::abs(static_cast<double>(e->value.integer)));
-      case Op::Variable: return sizes_.knows(e) ? exactly(e, limit_) : of_any(bounds_[e]);
-      case Op::Load: return of_tensor(e->tensor);
+      case Op::Variable:
+        if (sizes_.knows(e)) return exactly(e, limit_);
+        return bounds_.contains(e) ? of_any(bounds_[e]) : of_data();
+      case Op::Load: return larger(of_data(), of_tensor(e->tensor));
       case Op::Reduce: return of_reduction(e);
       case Op::Add:
       case Op::Sub: return of(e[0]) + of(e[1]);
@@ -116,7 +121,7 @@ class Magnitudes {
       case Op::Max:
       case Op::Select: return of_any(e->args);
       // This is trusted only if it becomes a constant.
-      default: return sizes_.knows(e) ? exactly(e, limit_) : Magnitude{};
+      default: return sizes_.knows(e) ? exactly(e, limit_) : of_data();
     }
   }
 
@@ -146,16 +151,56 @@ class Magnitudes {
   const Program& program_;
   const Specialisation& sizes_;
   double limit_;
-  Exprs nodes_;
   ExprMap<Exprs> bounds_;
   ExprMap<Magnitude> done_;
+  bool has_met_data_ = false;
 };
 
 }  // namespace
 
 Expr modest_arithmetic(const Program& program, const Specialisation& sizes, std::int64_t limit) {
-  return le(Magnitudes(program, sizes, static_cast<double>(limit)).largest().value,
-            number(DType::Float64, kModest));
+  Magnitudes magnitudes(program, sizes, static_cast<double>(limit));
+  Exprs roots = sizes.conditions();
+  for (const Tensor& tensor : program.tensors)
+    roots.insert(roots.end(), tensor.shape.begin(), tensor.shape.end());
+  const auto add = [&](const Loops& loops, const Exprs& expressions) {
+    magnitudes.bind(loops, {});
+    roots.insert(roots.end(), expressions.begin(), expressions.end());
+  };
+  for (const Compute& stage : computes_of(program)) {
+    add(axis_loops(program, stage), {});
+    add(stage.loops, expressions_of(stage));
+  }
+  for (const Check& check : program.checks) add(check.loops, expressions_of(check));
+  const Exprs nodes = nodes_of(roots);
+  magnitudes.bind({}, nodes);
+  return le(magnitudes.largest(nodes).value, number(DType::Float64, kModest));
+}
+
+NoOverflow no_overflow(const Program& program, const Specialisation& sizes, const Expr& e,
+                       const Loops& loops) {
+  Magnitudes magnitudes(program, sizes, kOverflow);
+  Exprs roots = {e};
+  for (const Loop& loop : loops) roots.insert(roots.end(), {loop.begin, loop.end});
+  const Exprs nodes = nodes_of(roots, [](const Expr& node) { return node->type == DType::Int64; });
+  magnitudes.bind(loops, nodes);
+  for (const Expr& node : nodes) {
+    const bool is_atom = !node->args.empty() && !is_ring_operation(node) && node->op != Op::Neg;
+    if (is_atom && !node->has_reduce && sizes.knows(node)) magnitudes.measure(node);
+  }
+  const Expr condition = le(magnitudes.of(e).value, number(DType::Float64, kBelowOverflow));
+  return {condition, magnitudes.has_met_data()};
+}
+
+bool follows_from_ranges(const Expr& no_overflow, const Facts& facts) {
+  // A magnitude never falls as the absolute values of its integers rise.
+  Rewriter at_worst([&](const Expr& e) {
+    if (e->op != Op::Abs || e[0]->op != Op::Cast || e[0][0]->type != DType::Int64) return e;
+    const Range range = facts.range_of(e[0][0]);
+    return number(e->type,
+                  std::max(-static_cast<double>(range.low), static_cast<double>(range.high)));
+  });
+  return is_true(at_worst(no_overflow));
 }
 
 }  // namespace opwright
