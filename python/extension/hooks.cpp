@@ -55,7 +55,10 @@ Multiply multiply_in_python(nb::object function) {
 Multiply multiply_in_c(const nb::object& address, nb::object keep) {
   const auto function = reinterpret_cast<MatmulFunction>(PyLong_AsVoidPtr(address.ptr()));
   return [multiply = multiply_by(function, nullptr), kept = share(std::move(keep))](
-             const Array& a, const Array& b, const Array& c) { multiply(a, b, c); };
+             const Array& a, const Array& b, const Array& c) {
+    // A function from ctypes takes the GIL itself.
+    or_sleep_at_exit([&] { multiply(a, b, c); });
+  };
 }
 
 /// `given` is an operator, the address of a C function, or a Python function.

@@ -41,7 +41,7 @@ nb::list steps_of(const Program& program, const std::vector<Step>& steps) {
     fields["nests"] = list_of(nests_of(step), fields_of);
     fields["kind"] = match(
         step, [](const Fill&) { return "fill"; }, [](const Sort&) { return "sort"; },
-        [](const RunCheck&) { return "check"; },
+        [](const Extern&) { return "extern"; }, [](const RunCheck&) { return "check"; },
         [&](const ParallelNest& nest) {
           fields["is_parallel"] =
               !nest.parallel_loops.empty() || !nest.reduction_loops.empty() || nest.band_axis;

@@ -144,8 +144,11 @@ std::vector<IndependentAxes> independent_axes(const Program& program, TensorId i
     const std::vector<Positions> reads = reads_of(program, known, stage);
     if (!reads.empty()) known[stage.result] = {stage.axes, common_positions(program, stage, reads)};
   };
-  for (const Stage& stage : program.stages)
-    match(stage, follow, [&](const Sort& sort) { follow(with_same_reads(program, sort)); });
+  for (const Stage& stage : program.stages) {
+    match(
+        stage, follow, [&](const Sort& sort) { follow(with_same_reads(program, sort)); },
+        [&](const Extern& call) { std::ranges::for_each(fallback_copies(program, call), follow); });
+  }
   std::vector<IndependentAxes> all;
   for (const TensorId result : program.results) {
     IndependentAxes& pairs = all.emplace_back();

@@ -33,7 +33,7 @@ std::set<TensorId> index_sources(const Program& program) {
   for (const Stage& stage : std::views::reverse(program.stages)) {
     const Exprs indices = match(
         stage, [](const Compute& compute) { return indices_of(compute); },
-        [](const Sort&) { return Exprs(); });
+        [](const Sort&) { return Exprs(); }, [](const Extern&) { return Exprs(); });
     const std::vector<TensorId> read = std::ranges::any_of(results_of(stage), is_source)
                                            ? tensors_read(program, stage)
                                            : tensors_read(indices);

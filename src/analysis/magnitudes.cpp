@@ -133,8 +133,10 @@ class Magnitudes {
       for (const Update& update : compute.updates) all = all + of(update.value);
       return all;
     };
-    // Like data, a position in a row is never trusted.
-    return match(*stage, of_values, [](const Sort&) { return Magnitude{}; });
+    // Like data, a position in a row is never trusted, nor is what a callee gives.
+    return match(
+        *stage, of_values, [](const Sort&) { return Magnitude{}; },
+        [](const Extern&) { return Magnitude{}; });
   }
 
   Magnitude of_reduction(const Expr& e) {

@@ -18,8 +18,11 @@ Activity::Activity(const Program& program, std::span<const TensorId> sources)
       if (of(stage.init) || std::ranges::any_of(stage.updates, varies))
         tensors_[stage.result] = true;
     };
-    // Positions are integers. So only a `Compute` is ever active, and needs a derivative.
-    for (const Stage& stage : program.stages) match(stage, follow, [](const Sort&) {});
+    const auto follow_call = [&](const Extern& call) {
+      std::ranges::for_each(fallback_copies(program, call), follow);
+    };
+    // Positions are integers, so a sort is never active.
+    for (const Stage& stage : program.stages) match(stage, follow, follow_call, [](const Sort&) {});
     for (const GradientRule& rule : program.gradient_rules) {
       if (std::ranges::none_of(rule.arguments,
                                [&](TensorId argument) { return of_tensor(argument); }))

@@ -176,10 +176,7 @@ std::vector<bool> inputs_read(const Program& program) {
   const auto mark = [&](const std::vector<TensorId>& tensors) {
     for (const TensorId tensor : tensors) marks[tensor] = true;
   };
-  for (const Stage& stage : program.stages) {
-    mark(tensors_read(program, stage));
-    for (const TensorId result : results_of(stage)) mark(hook_operands(program, result));
-  }
+  for (const Stage& stage : program.stages) mark(tensors_read(program, stage));
   for (const Check& check : program.checks) mark(tensors_read(expressions_of(check)));
   std::vector<bool> read;
   for (const TensorId input : program.inputs) read.push_back(marks[input]);
@@ -191,7 +188,7 @@ Footprints::Footprints(Program backward, std::size_t count, std::size_t residual
       count_(count),
       residuals_(residuals),
       is_read_(inputs_read(backward_)),
-      // Hooks need their stages as they are.
+      // Marked products need their stages as they are.
       is_saved_whole_(backward_.tensors.size(), has_sites(backward_)),
       axes_(axis_variables(kMostAxes)) {
   const std::span<const TensorId> inputs(backward_.inputs);

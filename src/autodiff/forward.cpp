@@ -102,7 +102,15 @@ Program differentiate_forward(Program program, std::span<const TensorId> sources
     tangent.tensors[std::exchange(stage.result, result)] = result;
     program.stages.push_back(std::move(stage));
   };
-  for (const Stage& stage : stages) match(stage, derive, [](const Sort&) {});
+  const auto derive_call = [&](const Extern& call) {
+    for (const Compute& copy : fallback_copies(program, call)) {
+      if (!activity.of_tensor(copy.result)) continue;
+      const Tensor primal = program.tensors[copy.result];
+      tangent.tensors[copy.result] = program.define("t_" + primal.name, primal.dtype, primal.shape,
+                                                    copy.axes, tangent.of(copy.init), copy.span);
+    }
+  };
+  for (const Stage& stage : stages) match(stage, derive, derive_call, [](const Sort&) {});
 
   for (const TensorId result : std::vector(program.results)) {
     const Tensor primal = program.tensors[result];

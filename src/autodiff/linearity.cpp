@@ -22,10 +22,14 @@ class Degrees {
     std::set<TensorId> under_rules;
     for (const GradientRule& rule : program.gradient_rules)
       under_rules.insert(rule.results.begin(), rule.results.end());
+    const auto follow = [&](const auto& stage) {
+      const Degree degree = of(stage);
+      tensors_[stage.result] = under_rules.contains(stage.result) ? opaque(degree) : degree;
+    };
     for (const Stage& stage : program.stages) {
-      const Degree degree = std::visit([this](const auto& kind) { return of(kind); }, stage);
-      for (const TensorId result : results_of(stage))
-        tensors_[result] = under_rules.contains(result) ? opaque(degree) : degree;
+      match(stage, follow, [&](const Extern& call) {
+        std::ranges::for_each(fallback_copies(program, call), follow);
+      });
     }
   }
 

@@ -8,7 +8,6 @@
 
 #include "analysis/access.h"
 #include "autodiff/adjoint.h"
-#include "ir/sites.h"
 #include "ir/traverse.h"
 
 namespace opwright {
@@ -60,7 +59,8 @@ class Reversal {
         follow(*rule);
       }
     };
-    for (const Stage& stage : std::views::reverse(stages)) match(stage, visit, [](const Sort&) {});
+    for (const Stage& stage : std::views::reverse(stages))
+      match(stage, visit, [this](const Extern& call) { reverse(call); }, [](const Sort&) {});
   }
 
   /// Sums what has been sent to a tensor, with a stage for each contribution.
@@ -114,6 +114,15 @@ class Reversal {
     send(stage.loops, seeds, stage.span);
   }
 
+  void reverse(const Extern& call) {
+    for (std::size_t i = 0; i < call.results.size(); ++i) {
+      const TensorId result = call.results[i];
+      if (!activity_.of_tensor(result) || !pending_.contains(result)) continue;
+      const bool may_be_dead = has_dead_elements(result);
+      seed(call.fallbacks[i], collect(result), may_be_dead);
+    }
+  }
+
   void send(const Loops& loops, const std::vector<std::pair<Expr, Adjoint>>& seeds,
             const Span& span) {
     for (Contribution& part : propagate(program_, activity_, loops, seeds, span)) {
@@ -146,7 +155,6 @@ class Reversal {
       }
       program_.stages.push_back(std::move(copy));
     }
-    copy_calls(program_, copies);
     for (const Check& check : std::vector(program_.checks)) {
       if (is_affected(tensors_read(expressions_of(check))))
         program_.checks.push_back(map_expressions(check, redirect_loads(copies)));

@@ -21,7 +21,7 @@ bool is_worth_saving(const Program& program, const Stage& stage, TensorId result
   return tensors_read(program.tensors[result].shape).empty() && !program.is_result(result) &&
          match(
              stage, [](const Compute& compute) { return is_costly(compute); },
-             [](const Sort&) { return true; });
+             [](const Sort&) { return true; }, [](const Extern&) { return true; });
 }
 
 Program without_rules(Program gradient) {

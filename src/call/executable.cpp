@@ -1,14 +1,18 @@
 #include "call/executable.h"
 
+#include <algorithm>
 #include <atomic>
 #include <bit>
+#include <exception>
 
+#include "arrays/views.h"
 #include "cache/cached_passes.h"
 #include "call/invocation.h"
+#include "call/lazy.h"
 #include "compile/pipeline.h"
 #include "cpu/llvm/compile.h"
 #include "cpu/llvm/jit.h"
-#include "hooks/pieces.h"
+#include "hooks/link.h"
 #include "ir/evaluate.h"
 #include "ir/interpreter.h"
 #include "ir/verifier.h"
@@ -20,12 +24,31 @@ namespace {
 
 std::atomic<std::int64_t> compilations = 0;
 
-Results run_interpreter(const Program& program, std::span<const Scalar> symbols,
-                        std::span<const Array* const> inputs) {
-  std::vector<Array> arrays;
-  for (const Array* input : inputs) arrays.push_back(*input);
-  Interpretation interpretation = interpret(program, symbols, arrays);
-  return {.arrays = std::move(interpretation.results), .arithmetic = interpretation.arithmetic};
+/// Whether the program makes calls, and computes nothing else but scalars that follow from the
+/// symbols. A kernel would then gain nothing.
+bool only_calls(const Program& program) {
+  const auto is_scalar = [](const Compute& stage) {
+    return stage.is_pointwise() && stage.axes.empty() && !stage.init->reads_memory &&
+           !stage.init->has_reduce;
+  };
+  const auto calls = std::ranges::count_if(
+      program.stages, [](const Stage& stage) { return std::holds_alternative<Extern>(stage); });
+  return calls > 0 && program.checks.empty() &&
+         calls + std::ranges::count_if(computes_of(program), is_scalar) ==
+             std::ssize(program.stages);
+}
+
+Procedure compile_lazily(const Program& program, Engine engine) {
+  return [program, engine, lazy = std::make_shared<Lazy<Executable>>()](const Frame& frame) {
+    const Executable& executable =
+        lazy->get([&] { return std::make_unique<Executable>(program, engine); });
+    std::vector<const Array*> inputs;
+    for (const TensorId input : program.inputs) inputs.push_back(&frame.arrays.at(input));
+    executable.run({engine, frame.hooks}, frame.symbols, inputs,
+                   [&](int index, DType, std::span<const std::int64_t>) {
+                     return frame.arrays.at(program.results[index]).data;
+                   });
+  };
 }
 
 Error failure_of(const Program& program, std::int64_t status, const runtime::KernelState& call) {
@@ -40,31 +63,112 @@ Error failure_of(const Program& program, std::int64_t status, const runtime::Ker
 
 }  // namespace
 
+/// One run, by either engine.
+class Executable::Run final : public runtime::ExternHandler {
+ public:
+  Run(const Program& program, const Hooks& hooks, std::span<const Scalar> symbols,
+      std::span<const Array* const> inputs, std::span<const Array> results)
+      : program_(program), hooks_(hooks), symbols_(symbols), inputs_(inputs), results_(results) {}
+
+  /// Gives the count of float operations.
+  std::int64_t by_interpreter() const {
+    std::vector<Array> inputs;
+    for (const Array* input : inputs_) inputs.push_back(*input);
+    const auto run_extern = [this](const Extern& stage, std::vector<Array> arrays) {
+      for (const TensorId result : stage.results) {
+        const Array* own = given(result);
+        arrays.push_back(
+            own != nullptr ? *own : new_array(program_.tensors[result].dtype, shape_of(result)));
+      }
+      run_routine(stage, hooks_, symbols_, arrays);
+      return std::vector(arrays.end() - std::ssize(stage.results), arrays.end());
+    };
+    const Interpretation made = interpret(program_, symbols_, inputs, run_extern);
+    for (std::size_t i = 0; i < results_.size(); ++i) {
+      if (made.results[i].data != results_[i].data) copy_elements(made.results[i], results_[i]);
+    }
+    return made.arithmetic;
+  }
+
+  void by_kernel(const MachineCode& code, std::span<const TensorId> tables) {
+    Words words;
+    words.reserve(symbols_.size() + inputs_.size() + results_.size() + tables.size());
+    for (const Scalar& symbol : symbols_) words.push_back(word_of(symbol));
+    const auto pass = [&](const Array& array) {
+      words.push_back(reinterpret_cast<std::int64_t>(array.data));
+    };
+    for (const Array* input : inputs_) pass(*input);
+    for (const Array& result : results_) pass(result);
+    for (const TensorId table : tables) pass(*program_.tensors[table].contents);
+
+    state_.handler = this;
+    const std::int64_t status =
+        reinterpret_cast<runtime::Kernel>(code.entry())(&state_, words.data());
+    if (status == runtime::kExternFailed) std::rethrow_exception(failure_);
+    if (status == runtime::kInterrupted) throw Interrupted();
+    if (status != runtime::kSucceeded) throw failure_of(program_, status, state_);
+  }
+
+  /// No exception can pass through generated code, so one waits here until the kernel has returned.
+  std::int64_t call(std::int64_t first_result, void* const* addresses) noexcept override {
+    try {
+      const auto& stage = std::get<Extern>(*program_.stage_of(static_cast<TensorId>(first_result)));
+      std::vector<Array> arrays;
+      for (const auto* tensors : {&stage.operands, &stage.results}) {
+        for (const TensorId tensor : *tensors) arrays.push_back(array_at(tensor, *addresses++));
+      }
+      run_routine(stage, hooks_, symbols_, arrays);
+      return runtime::kSucceeded;
+    } catch (...) {
+      failure_ = std::current_exception();
+      return runtime::kExternFailed;
+    }
+  }
+
+ private:
+  /// Null for a temporary.
+  const Array* given(TensorId tensor) const {
+    if (const auto input = std::ranges::find(program_.inputs, tensor);
+        input != program_.inputs.end())
+      return inputs_[input - program_.inputs.begin()];
+    if (const auto result = std::ranges::find(program_.results, tensor);
+        result != program_.results.end())
+      return &results_[result - program_.results.begin()];
+    return program_.tensors[tensor].contents.get();
+  }
+
+  std::vector<std::int64_t> shape_of(TensorId tensor) const {
+    return shapes_of(program_, {&tensor, 1}, symbols_).front();
+  }
+
+  /// A temporary gets an owner, as a hook's function may keep its arguments.
+  Array array_at(TensorId tensor, void* address) {
+    if (const Array* own = given(tensor)) return *own;
+    Array array =
+        dense_array(state_.share(address), program_.tensors[tensor].dtype, shape_of(tensor));
+    array.data = address;
+    return array;
+  }
+
+  const Program& program_;
+  const Hooks& hooks_;
+  std::span<const Scalar> symbols_;
+  std::span<const Array* const> inputs_;
+  std::span<const Array> results_;
+  runtime::KernelState state_;
+  std::exception_ptr failure_;
+};
+
 std::int64_t compilation_count() {
   return compilations;
 }
 
-Shapes shapes_of(const Program& program, std::span<const TensorId> tensors,
-                 std::span<const Scalar> symbols) {
-  ExprMap<Scalar> known = bind_symbols(program.symbols, symbols);
-  Shapes shapes;
-  for (const TensorId tensor : tensors) {
-    std::vector<std::int64_t>& shape = shapes.emplace_back();
-    for (const Expr& size : program.tensors[tensor].shape) {
-      shape.push_back(evaluate_size(size, known));
-    }
-  }
-  return shapes;
-}
-
 Executable::Executable(Program program, Engine engine) : program_(std::move(program)) {
   verify(program_);
-  if (has_sites(program_)) {
-    pieces_ = std::make_shared<const Pieces>(program_, engine);
-    return;
-  }
+  program_ = link_hooks(std::move(program_),
+                        [engine](const Program& part) { return compile_lazily(part, engine); });
   if (engine == Engine::TransformedInterpreter) program_ = optimise(std::move(program_));
-  if (engine != Engine::Compiled) return;
+  if (engine != Engine::Compiled || only_calls(program_)) return;
   CompiledProgram compiled = compile_cached(program_);
   program_ = std::move(compiled.program);
   code_ = std::make_unique<MachineCode>(compiled.object, kKernelEntry);
@@ -82,15 +186,6 @@ Results Executable::run(const Context& context, std::span<const Scalar> symbols,
 Results Executable::run(const Context& context, std::span<const Scalar> symbols,
                         std::span<const Array* const> inputs, const Shapes& shapes,
                         const Allocate& allocate) const {
-  if (pieces_) return pieces_->run(context.hooks, symbols, inputs, shapes, allocate);
-  if (!code_) return run_interpreter(program_, symbols, inputs);
-  Words words;
-  words.reserve(symbols.size() + inputs.size() + shapes.size() + tables_.size());
-  for (const Scalar& symbol : symbols) words.push_back(word_of(symbol));
-  const auto pass = [&](const Array& array) {
-    words.push_back(reinterpret_cast<std::int64_t>(array.data));
-  };
-  for (const Array* input : inputs) pass(*input);
   Results results;
   results.arrays.reserve(shapes.size());
   for (std::size_t i = 0; i < shapes.size(); ++i) {
@@ -99,15 +194,13 @@ Results Executable::run(const Context& context, std::span<const Scalar> symbols,
     Array& result = results.arrays.emplace_back(
         dense_array(allocate ? nullptr : runtime::allocate_shared(bytes), dtype, shapes[i]));
     if (allocate) result.data = allocate(static_cast<int>(i), dtype, shapes[i]);
-    pass(result);
   }
-  for (const TensorId table : tables_) pass(*program_.tensors[table].contents);
-
-  runtime::KernelState call;
-  const std::int64_t status =
-      reinterpret_cast<runtime::Kernel>(code_->entry())(&call, words.data());
-  if (status == runtime::kInterrupted) throw Interrupted();
-  if (status != runtime::kSucceeded) throw failure_of(program_, status, call);
+  Run run(program_, context.hooks, symbols, inputs, results.arrays);
+  if (code_) {
+    run.by_kernel(*code_, tables_);
+  } else {
+    results.arithmetic = run.by_interpreter();
+  }
   return results;
 }
 

@@ -5,18 +5,11 @@
 #include <vector>
 
 #include "call/context.h"
-#include "ir/program.h"
+#include "ir/evaluate.h"
 
 namespace opwright {
 
 class MachineCode;
-class Pieces;
-
-using Shapes = std::vector<std::vector<std::int64_t>>;
-
-/// The sizes of some of a program's tensors, for these values of its symbols.
-Shapes shapes_of(const Program& program, std::span<const TensorId> tensors,
-                 std::span<const Scalar> symbols);
 
 /// A program made ready to run by one engine. Immutable, so threads may share it.
 class Executable {
@@ -26,7 +19,7 @@ class Executable {
 
   const Program& program() const { return program_; }
 
-  /// `shapes` are those of the results. Compiled code puts them where `allocate` says, if given.
+  /// `shapes` are those of the results. They go where `allocate` says, if it is given.
   Results run(const Context& context, std::span<const Scalar> symbols,
               std::span<const Array* const> inputs, const Shapes& shapes,
               const Allocate& allocate = {}) const;
@@ -34,12 +27,12 @@ class Executable {
               std::span<const Array* const> inputs, const Allocate& allocate = {}) const;
 
  private:
+  class Run;
+
   Program program_;
   /// Null for an interpreter.
   std::unique_ptr<MachineCode> code_;
   std::vector<TensorId> tables_;
-  /// Takes the place of the code if the program has sites.
-  std::shared_ptr<const Pieces> pieces_;
 };
 
 }  // namespace opwright

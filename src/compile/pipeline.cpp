@@ -124,7 +124,7 @@ std::span<const Pass> passes_of_optimise() {
 
 Program prepare(Program program, Specialisation& sizes) {
   inspect("elaborated", program);
-  // Hooks need their stages as they are. The pieces between them are optimised later.
+  // Marked products must keep their form until their derivatives are known.
   static constexpr std::array kForHooks = {PASS(specialise), PASS(discharge_checks), PASS(lift)};
   const std::span<const Pass> passes = has_sites(program) ? kForHooks : passes_of_prepare();
   return run_passes(std::move(program), sizes, passes);

@@ -14,15 +14,12 @@ class Boundary {
  public:
   Boundary(Context& context, const std::string& op) : context_(context), op_(op) {}
 
-  CallSite site;
+  Extern call;
 
-  /// A copy that nothing reads but the hook.
-  TensorId copy(const Field& field) {
-    const Storage storage = storage_of(field);
-    const TensorId tensor =
-        context_.program.declare(op_ + ".argument", field.element.type.dtype, storage.shape);
-    context_.add({.result = tensor, .axes = axes(storage.shape.size()), .init = storage.init});
-    return tensor;
+  /// Gives the operand's position.
+  TensorId add_operand(const Field& field) {
+    call.operands.push_back(store(op_ + ".argument", field.element.type.dtype, storage_of(field)));
+    return static_cast<TensorId>(call.operands.size()) - 1;
   }
 
   Binding bind(const Parameter& parameter, const Value& value) {
@@ -31,8 +28,7 @@ class Boundary {
     if (parameter.kind == ParameterKind::Attribute || value.is<None>())
       return attribute_from(context_, value, what);
     const auto take = [&](const Value& item) {
-      site.arguments.push_back(copy(field_of(context_, item, what)));
-      return static_cast<TensorId>(site.arguments.size()) - 1;
+      return add_operand(field_of(context_, item, what));
     };
     if (value.sequence() == nullptr) return Binding(std::in_place_type<TensorId>, take(value));
     std::vector<TensorId> list;
@@ -40,20 +36,13 @@ class Boundary {
     return list;
   }
 
-  /// The stage is not pointwise, so that a backward pass is given it and does not ask the hook
-  /// again.
   Value result(const Value& value) {
     Field field = field_of(context_, value, "what the overridden " + quoted(op_) + " returns");
     Storage storage = storage_of(field);
     const DType type = storage.init->type;
-    const Exprs index = axes(storage.shape.size());
+    call.fallbacks.push_back(store(op_ + ".fallback", type, storage));
     const TensorId tensor = context_.program.declare(op_ + ".result", type, storage.shape);
-    context_.add({.result = tensor,
-                  .axes = index,
-                  .init = number(type, 0),
-                  .loops = context_.loops_over(storage.shape),
-                  .updates = {{index, storage.init}}});
-    site.results.push_back(tensor);
+    call.results.push_back(tensor);
     for (const Expr& own : axes(field.shape.size())) storage.leading.push_back(own);
     field.element.expr = context_.program.load(tensor, storage.leading);
     field.element.computed = true;
@@ -61,6 +50,12 @@ class Boundary {
   }
 
  private:
+  TensorId store(std::string name, DType dtype, const Storage& storage) {
+    const TensorId tensor = context_.program.declare(std::move(name), dtype, storage.shape);
+    context_.add({.result = tensor, .axes = axes(storage.shape.size()), .init = storage.init});
+    return tensor;
+  }
+
   Storage storage_of(const Field& field) const {
     Storage storage = storage_for(context_, field, context_.loops, context_.conditions);
     if (!tensors_read(storage.shape).empty()) {
@@ -87,14 +82,16 @@ Value with_call_site(Evaluator& evaluator, const Function& op, const Values& val
                      const std::function<Value()>& body) {
   Context& context = evaluator.context;
   Boundary boundary(context, op.tree->text);
-  CallForm form{signature_of(evaluator, op)};
+  const auto callee = std::make_shared<OverriddenOp>();
+  callee->name = op.tree->text;
+  callee->identity = identity_of(evaluator, op);
+  callee->signature = signature_of(evaluator, op);
   for (std::size_t i = 0; i < values.size(); ++i)
-    form.bindings.push_back(boundary.bind(form.signature.parameters[i], values[i]));
-  CallSite& site = boundary.site;
-  site.op = identity_of(evaluator, op);
-  site.form = std::make_shared<const CallForm>(std::move(form));
-  site.reached = boundary.copy({{}, {context.path(), {DType::Bool}}});
-  site.span = context.span();
+    callee->bindings.push_back(boundary.bind(callee->signature.parameters[i], values[i]));
+  boundary.add_operand({{}, {context.path(), {DType::Bool}}});
+  Extern& call = boundary.call;
+  call.callee = callee;
+  call.span = context.span();
 
   Value returned = body();
   if (const Sequence* sequence = returned.sequence()) {
@@ -104,10 +101,7 @@ Value with_call_site(Evaluator& evaluator, const Function& op, const Values& val
   } else {
     returned = boundary.result(returned);
   }
-  if (site.results.empty()) return returned;
-  const auto sites = std::make_shared<Sites>(*context.program.sites);
-  sites->calls.push_back(std::move(site));
-  context.program.sites = sites;
+  if (!call.results.empty()) context.program.stages.emplace_back(std::move(call));
   return returned;
 }
 

@@ -7,10 +7,15 @@
 
 namespace opwright {
 
-/// How the tensors of a `CallSite` make up the op's arguments. A run-time scalar is a tensor too.
-struct CallForm {
+/// The callee of a call that a hook may take over, with the op's own text as its fallback.
+///
+/// The operands are the tensors among the arguments, run-time scalars too, and last whether the
+/// call is reached. Every tensor has a leading axis for each loop around the call, and the last no
+/// other.
+struct OverriddenOp : Callee {
+  Fingerprint identity;
   Signature signature;
-  /// A tensor is named by its position among the site's arguments.
+  /// A tensor is named by its position among the operands.
   std::vector<Binding> bindings;
 };
 
@@ -19,8 +24,8 @@ namespace elaboration {
 /// Whether a hook wants to take over calls of this function.
 bool is_overridden(Evaluator& evaluator, const Function& function);
 
-/// Gives what `body` does, but read from tensors that a hook can compute in its place, and lists
-/// the call among the program's sites. `values` has one for each parameter.
+/// Gives the results of an `Extern` stage that falls back on what `body` does. `values` has one for
+/// each parameter.
 Value with_call_site(Evaluator& evaluator, const Function& op, const Values& values,
                      const std::function<Value()>& body);
 

@@ -1,6 +1,7 @@
 #include "hooks/box_programs.h"
 
 #include <algorithm>
+#include <set>
 
 #include "analysis/access.h"
 
@@ -22,6 +23,29 @@ Expr restrict_axis(Program& program, TensorId tensor, std::size_t axis) {
   return origin;
 }
 
+/// Whether a stage adds elements of `tensor` together, and has a loop for each of its axes.
+bool adds_up(const Program& program, const Compute& stage, TensorId tensor) {
+  Exprs loads = loads_in(expressions_of(stage));
+  std::erase_if(loads, [&](const Expr& load) { return load->tensor != tensor; });
+  const auto has_shape = [&](const Loop& loop) { return is_static(loop, stage.loops); };
+  if (stage.is_pointwise() || stage.combine != Combine::Add || loads.size() != 1 ||
+      std::ranges::count(tensors_read({stage.init}), tensor) != 0 ||
+      !tensors_read(program.tensors[stage.result].shape).empty() ||
+      !std::ranges::all_of(stage.loops, has_shape) || is_collision_free(program, stage)) {
+    return false;
+  }
+  const Exprs& index = loads.front()->args;
+  for (std::size_t axis = 0; axis < index.size(); ++axis) {
+    const auto loop = std::ranges::find(stage.loops, index[axis], &Loop::variable);
+    if (loop == stage.loops.end() || std::ranges::count(index, index[axis]) > 1 ||
+        loop->begin != 0 ||
+        !Facts(program).proves_equal(loop->end, program.tensors[tensor].shape[axis])) {
+      return false;
+    }
+  }
+  return true;
+}
+
 }  // namespace
 
 Program compute_box(Program program, const std::vector<std::size_t>& axes) {
@@ -31,6 +55,22 @@ Program compute_box(Program program, const std::vector<std::size_t>& axes) {
     shift.add(stage.axes[axis], stage.axes[axis] + restrict_axis(program, stage.result, axis));
   stage.init = shift(stage.init);
   return program;
+}
+
+std::vector<TensorId> sums_of(const Program& program, TensorId tensor) {
+  std::vector<TensorId> sums;
+  std::set<TensorId> later;
+  for (const Stage& stage : program.stages) {
+    const std::vector<TensorId> read = tensors_read(program, stage);
+    const bool waits = std::ranges::any_of(read, [&](TensorId t) { return later.contains(t); });
+    const bool is_reader = std::ranges::count(read, tensor) != 0;
+    if (waits || is_reader) later.insert(results_of(stage).begin(), results_of(stage).end());
+    const auto* sum = std::get_if<Compute>(&stage);
+    if (is_reader && !waits && sum != nullptr && adds_up(program, *sum, tensor))
+      sums.push_back(sum->result);
+  }
+  if (std::ssize(sums) != count_readers(program, tensor)) sums.clear();
+  return sums;
 }
 
 Program read_box(Program program, TensorId input) {

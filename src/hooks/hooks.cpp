@@ -129,6 +129,13 @@ const std::vector<std::shared_ptr<const Hook>>& Hooks::all() const {
   return or_empty(state_).hooks;
 }
 
+const Hook& Hooks::innermost_matmul() const {
+  const auto found = std::ranges::find_if(
+      all(), [](const auto& hook) { return std::holds_alternative<MatmulHook>(*hook); });
+  expect(found != all().end(), "a product is left to a hook that is not in force");
+  return **found;
+}
+
 const Interest& Hooks::interest() const {
   return or_empty(state_).interest;
 }

@@ -85,6 +85,8 @@ class Hooks {
   explicit operator bool() const { return state_ != nullptr; }
   /// Innermost first.
   const std::vector<std::shared_ptr<const Hook>>& all() const;
+  /// The one that gets the products. There must be one.
+  const Hook& innermost_matmul() const;
   const Interest& interest() const;
   /// Tells the reports that an op was called or traced under these hooks.
   void note_call() const;

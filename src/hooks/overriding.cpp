@@ -2,13 +2,13 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <functional>
+#include <set>
 #include <utility>
 
 #include "arrays/views.h"
-#include "call/invocation.h"
 #include "elaborate/call_sites.h"
-#include "hooks/hooks.h"
 
 namespace opwright {
 namespace {
@@ -24,7 +24,7 @@ Array iteration_of(Array array, std::size_t rank, std::int64_t iteration) {
   return array;
 }
 
-Arguments arguments_of(const CallForm& form, const std::function<Array(int)>& array_of) {
+Arguments arguments_of(const OverriddenOp& form, const std::function<Array(int)>& array_of) {
   Arguments arguments;
   for (const Binding& binding : form.bindings) {
     const ParameterKind kind = form.signature.parameters[arguments.size()].kind;
@@ -64,13 +64,13 @@ std::optional<std::vector<Array>> offer(const Hooks& hooks, const Fingerprint& o
   return std::nullopt;
 }
 
-void accept(const CallSite& site, std::size_t index, const Array& given, const Array& place) {
+void accept(const Extern& call, std::size_t index, const Array& given, const Array& place) {
   const auto refuse = [&](ErrorKind kind, std::string_view wanted, std::string_view got) {
     throw Error(
         kind,
         fmt::format("result {} of the function that overrides `{}` must have {}, and has {}", index,
-                    site.form->signature.name, wanted, got),
-        site.span);
+                    call.callee->name, wanted, got),
+        call.span);
   };
   if (given.shape != place.shape)
     refuse(ErrorKind::Value, "shape " + format_shape(place.shape), format_shape(given.shape));
@@ -85,40 +85,84 @@ void accept(const CallSite& site, std::size_t index, const Array& given, const A
   copy_elements(given, place);
 }
 
-}  // namespace
-
-bool run_override(const Program& program, const CutCall& call, Workspace& workspace) {
-  const CallSite& site = call.site;
-  const Array& reached = workspace.arrays[site.reached];
-  const std::size_t rank = reached.shape.size();
-  std::vector<Array> results;
-  for (Words& shape : shapes_of(program, site.results, workspace.symbols))
-    results.push_back(
-        new_array(program.tensors[site.results[results.size()]].dtype, std::move(shape)));
-
+/// Fills the frame's results, unless all the overrides decline one iteration.
+bool run_overrides(const Extern& call, const std::vector<Array>& operands, const Frame& frame) {
+  const auto& op = dynamic_cast<const OverriddenOp&>(*call.callee);
+  const Array& reached = operands.back();
   for (std::int64_t i = 0; i < dense_bytes(DType::Bool, reached.shape); ++i) {
-    if (read_element(iteration_of(reached, rank, i).data, DType::Bool).integer == 0) {
-      for (const Array& result : results) fill_with_zeros(iteration_of(result, rank, i));
+    const auto slice = [&](const Array& array) {
+      return iteration_of(array, reached.shape.size(), i);
+    };
+    if (read_element(slice(reached).data, DType::Bool).integer == 0) {
+      for (const TensorId result : call.results) fill_with_zeros(slice(frame.arrays.at(result)));
       continue;
     }
     const auto given =
-        offer(workspace.hooks, site.op, arguments_of(*site.form, [&](int position) {
-                return iteration_of(workspace.arrays[site.arguments[position]], rank, i);
-              }));
+        offer(frame.hooks, op.identity,
+              arguments_of(op, [&](int position) { return slice(operands[position]); }));
     if (!given) return false;
-    if (given->size() != results.size()) {
+    if (given->size() != call.results.size()) {
       throw Error(ErrorKind::Value,
                   fmt::format("`{}` has {} results, and the function that overrides it gave {}",
-                              site.form->signature.name, results.size(), given->size()),
-                  site.span);
+                              op.name, call.results.size(), given->size()),
+                  call.span);
     }
-    for (std::size_t k = 0; k < results.size(); ++k)
-      accept(site, k, (*given)[k], iteration_of(results[k], rank, i));
-  }
-  for (std::size_t k = 0; k < results.size(); ++k) {
-    if (call.fallbacks[k] >= 0) workspace.arrays[site.results[k]] = std::move(results[k]);
+    for (std::size_t k = 0; k < given->size(); ++k)
+      accept(call, k, (*given)[k], slice(frame.arrays.at(call.results[k])));
   }
   return true;
+}
+
+/// Computes those results of a call that anything reads. `live` has the stages that run anyway.
+Program fallback_of(Program program, const Extern& call, const Program& live) {
+  std::vector<TensorId> wanted = call.results;
+  std::erase_if(wanted, [&](TensorId result) { return count_readers(program, result) == 0; });
+  program.erase_stage_of(call.results[0]);
+  for (Compute& copy : fallback_copies(program, call)) program.stages.emplace_back(std::move(copy));
+  return outline_stages(std::move(program), wanted,
+                        [&](TensorId tensor) { return live.stage_of(tensor) == nullptr; });
+}
+
+Extern link(const Program& program, const Extern& call, const Program& live,
+            const Compile& compile) {
+  const Subprogram fallback(fallback_of(program, call, live), compile);
+  std::set<TensorId> read(fallback.program().inputs.begin(), fallback.program().inputs.end());
+  std::map<TensorId, Subprogram> views;
+  for (const TensorId operand : call.operands) {
+    std::vector<TensorId> sources = {operand};
+    if (StridedView::of(program, operand)) {
+      const auto view =
+          views.try_emplace(operand, outline_stages(program, {operand}), compile).first;
+      sources = view->second.program().inputs;
+    }
+    read.insert(sources.begin(), sources.end());
+  }
+  const auto body = [call, fallback, views](const Frame& frame) {
+    std::vector<Array> operands;
+    for (const TensorId operand : call.operands) {
+      const auto view = views.find(operand);
+      const std::optional<Array> at_hand =
+          view == views.end() ? frame.arrays.at(operand) : view->second.view(frame);
+      operands.push_back(at_hand ? *at_hand : view->second.compute(frame));
+    }
+    if (!run_overrides(call, operands, frame)) fallback.run(frame);
+  };
+  return call_routine(call.callee->name, {read.begin(), read.end()}, call.results, call.span, body);
+}
+
+}  // namespace
+
+Program link_overrides(Program program, const Compile& compile) {
+  Program live = program;
+  for (Stage& stage : live.stages) {
+    if (auto* call = std::get_if<Extern>(&stage)) call->fallbacks.clear();
+  }
+  live = prune(std::move(live));
+  for (Stage& stage : live.stages) {
+    const auto* call = std::get_if<Extern>(program.stage_of(results_of(stage).front()));
+    if (call != nullptr && !call->fallbacks.empty()) stage = link(program, *call, live, compile);
+  }
+  return prune(std::move(live));
 }
 
 }  // namespace opwright

@@ -1,12 +1,18 @@
 #pragma once
 
-#include "hooks/cut_sites.h"
-#include "hooks/piece.h"
+#include "hooks/routine.h"
 
 namespace opwright {
 
-/// Offers a call to the thread's overrides of its op, innermost first, and puts the results in the
-/// workspace. Within loops, it does so for each iteration. False if all of them decline one.
-bool run_override(const Program& program, const CutCall& call, Workspace& workspace);
+/// Gives each call of an overridden op a routine that offers it to the overrides, innermost first,
+/// and once for each iteration of the loops around it.
+///
+///     a[i] = x[2 * i]
+///     t[i] = exp(x[2 * i])          ->   y = extern f(x)
+///     y = extern f(a) or t
+///
+/// The stages that only its fallbacks need move into the routine, which compiles and runs them if
+/// all overrides decline. So do the operands that are views, which it passes in place.
+Program link_overrides(Program program, const Compile& compile);
 
 }  // namespace opwright

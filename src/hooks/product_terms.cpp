@@ -17,13 +17,8 @@ namespace {
 constexpr std::size_t kMostProducts = 1024;
 
 bool is_boundary(const Program& program, TensorId tensor) {
-  const auto lists = [&](const std::vector<TensorId>& tensors) {
-    return std::ranges::count(tensors, tensor) != 0;
-  };
-  const Sites& sites = *program.sites;
   return is_rule_boundary(program, tensor) ||
-         std::ranges::any_of(sites.calls, lists, &CallSite::results) ||
-         std::ranges::count(sites.products, tensor, &ProductSite::result) != 0;
+         std::ranges::count(program.sites->products, tensor, &ProductSite::result) != 0;
 }
 
 /// What a load of a temporary gives, if each update writes an element at most once.

@@ -49,9 +49,14 @@ void transfer(auto& stream, Sort& sort) {
   stream(result, keys, descending, span);
 }
 
+void transfer(auto& stream, Extern& call) {
+  auto& [callee, operands, results, fallbacks, span] = call;
+  stream(callee, operands, results, fallbacks, span);
+}
+
 /// Reading replaces the stage by a blank one of its kind, which is then filled in.
 void transfer(auto& stream, Stage& stage) {
-  static const auto kBlanks = std::to_array<Stage>({Compute{}, Sort{}});
+  static const auto kBlanks = std::to_array<Stage>({Compute{}, Sort{}, Extern{}});
   static_assert(kBlanks.size() == std::variant_size_v<Stage>);
   std::size_t kind = stage.index();
   stream(kind);
@@ -77,7 +82,7 @@ void transfer(auto& stream, GradientRule& rule) {
 void transfer(auto& stream, Program& program) {
   auto& [symbols, tensors, inputs, stages, checks, results, gradient_rules, assumptions,
          has_modest_arithmetic, sites] = program;
-  expect(!sites, "a program with hooks cannot be encoded");
+  expect(!sites, "a program with marked products cannot be encoded");
   stream(symbols, tensors, inputs, stages, checks, results, gradient_rules, assumptions,
          has_modest_arithmetic);
 }
@@ -148,6 +153,13 @@ class Writer {
     put(entry->second);
   }
 
+  void put(std::shared_ptr<const Callee>& callee) {
+    auto& callees = glossary_.callees;
+    const std::size_t number = std::ranges::find(callees, callee) - callees.begin();
+    if (number == callees.size()) callees.push_back(callee);
+    (*this)(std::size_t{number});
+  }
+
   void put(std::shared_ptr<const Array>& table) {
     (*this)(table != nullptr);
     if (!table) return;
@@ -215,6 +227,10 @@ class Reader {
   void get(Span& span) {
     const auto number = next<std::uint32_t>();
     if (number < glossary_.spans.size()) span = glossary_.spans[number];
+  }
+
+  void get(std::shared_ptr<const Callee>& callee) {
+    callee = glossary_.callees.at(next<std::size_t>());
   }
 
   void get(std::shared_ptr<const Array>& table) {

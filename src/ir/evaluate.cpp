@@ -44,6 +44,19 @@ std::int64_t evaluate_size(const Expr& size, ExprMap<Scalar>& known) {
   return std::max<std::int64_t>(value, 0);
 }
 
+Shapes shapes_of(const Program& program, std::span<const TensorId> tensors,
+                 std::span<const Scalar> symbols) {
+  ExprMap<Scalar> known = bind_symbols(program.symbols, symbols);
+  Shapes shapes;
+  for (const TensorId tensor : tensors) {
+    std::vector<std::int64_t>& shape = shapes.emplace_back();
+    for (const Expr& size : program.tensors[tensor].shape) {
+      shape.push_back(evaluate_size(size, known));
+    }
+  }
+  return shapes;
+}
+
 Error error_of(const Check& check, std::span<const Scalar> details) {
   fmt::dynamic_format_arg_store<fmt::format_context> arguments;
   for (std::size_t i = 0; i < details.size(); ++i) {

@@ -16,6 +16,12 @@ Scalar evaluate(const Expr& e, ExprMap<Scalar>& known);
 /// wrapped.
 std::int64_t evaluate_size(const Expr& size, ExprMap<Scalar>& known);
 
+using Shapes = std::vector<std::vector<std::int64_t>>;
+
+/// The sizes of some of a program's tensors, for these values of its symbols.
+Shapes shapes_of(const Program& program, std::span<const TensorId> tensors,
+                 std::span<const Scalar> symbols);
+
 /// The error that `check` raises when its details have these values.
 Error error_of(const Check& check, std::span<const Scalar> details);
 

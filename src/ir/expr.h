@@ -32,6 +32,8 @@ enum class Op : std::uint8_t {
 
   // The rest are described by `operation_of`. Operands have one type, but for Select's first.
   Select,
+  /// (value, surrogate): the first operand, with the derivative of the second.
+  StraightThrough,
   StopGradient,
   Add,
   Sub,

@@ -6,6 +6,7 @@
 #include <cstdlib>
 #include <deque>
 #include <numeric>
+#include <set>
 
 #include "ir/evaluate.h"
 #include "ir/operation.h"
@@ -61,6 +62,7 @@ class Machine {
   }
 
   std::vector<Array> tensors;
+  RunExtern run_extern;
   std::int64_t arithmetic = 0;
 
   Scalar value_of(const Expr& e) { return get(cell_of(e)); }
@@ -81,6 +83,19 @@ class Machine {
   void run(const Program& program, const Sort& stage) {
     const std::vector<std::int64_t> shape = shape_of(program.tensors[stage.result]);
     sort(stage, tensors[stage.result] = allocate(DType::Int64, shape));
+  }
+
+  void run(const Program& program, const Extern& call) {
+    if (!run_extern) {
+      expect(!call.fallbacks.empty(), "an extern call has nothing to run it");
+      for (const Compute& copy : fallback_copies(program, call)) run(program, copy);
+      return;
+    }
+    std::vector<Array> operands;
+    for (const TensorId operand : call.operands) operands.push_back(tensors[operand]);
+    std::vector<Array> results = run_extern(call, std::move(operands));
+    for (std::size_t i = 0; i < results.size(); ++i)
+      tensors[call.results[i]] = std::move(results[i]);
   }
 
   void run(const Program& program, const Compute& stage) {
@@ -288,18 +303,20 @@ Scalar interpret(const Expr& e, const ExprMap<Scalar>& known) {
 }
 
 Interpretation interpret(const Program& program, std::span<const Scalar> symbols,
-                         std::span<const Array> inputs) {
+                         std::span<const Array> inputs, const RunExtern& run_extern) {
   Machine machine(bind_symbols(program.symbols, symbols));
+  machine.run_extern = run_extern;
   for (const Tensor& tensor : program.tensors) {
     machine.tensors.push_back(tensor.contents ? *tensor.contents : Array{});
   }
   for (std::size_t i = 0; i < inputs.size(); ++i) machine.tensors[program.inputs[i]] = inputs[i];
 
   // A stage runs when it is first needed, and so after the checks that its loops rely on.
+  std::set<const Stage*> done;
   const auto need = [&](const auto& self, const std::vector<TensorId>& tensors) -> void {
     for (const TensorId tensor : tensors) {
       const Stage* stage = program.stage_of(tensor);
-      if (stage == nullptr || machine.tensors[tensor].owner) continue;
+      if (stage == nullptr || !done.insert(stage).second) continue;
       self(self, tensors_read(program, *stage));
       std::visit([&](const auto& kind) { machine.run(program, kind); }, *stage);
     }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <span>
 #include <vector>
 
@@ -15,10 +16,15 @@ struct Interpretation {
   std::int64_t arithmetic = 0;
 };
 
+/// Makes a call, and gives its results.
+using RunExtern =
+    std::function<std::vector<Array>(const Extern& call, std::vector<Array> operands)>;
+
 /// Runs a program by the plain meaning of the IR, and throws if a check fails. It is the oracle for
-/// every pass. `symbols` and `inputs` match the program's; inputs may have any strides.
+/// every pass. `symbols` and `inputs` match the program's; inputs may have any strides. Without
+/// `run_extern`, each `Extern` takes its fallbacks.
 Interpretation interpret(const Program& program, std::span<const Scalar> symbols,
-                         std::span<const Array> inputs);
+                         std::span<const Array> inputs, const RunExtern& run_extern = {});
 
 /// The value of an expression that reads no tensor, given its variables among `known`.
 Scalar interpret(const Expr& e, const ExprMap<Scalar>& known);

@@ -71,6 +71,7 @@ Expr sign_of(const Expr& x) {
 
 constexpr auto kOperations = std::to_array<Operation>({
     {Op::Select, "select", 3, 1, INTEGERS(a), REALS(a), nullptr},
+    {Op::StraightThrough, "straight_through", 2, 0, nullptr, REALS(a), PARTIAL(like(e, i))},
     {Op::StopGradient, "stop_gradient", 1, 0, INTEGERS(a), REALS(a), nullptr},
     {Op::Add, "+", 2, 1, INTEGERS(wrap(U(a) + U(b))), REALS(a + b), PARTIAL(like(e, 1))},
     {Op::Sub, "-", 2, 1, INTEGERS(wrap(U(a) - U(b))), REALS(a - b),

@@ -91,6 +91,18 @@ class Printer {
                        program_.tensors[sort.keys].name, sort.descending ? ", reverse=True" : "");
   }
 
+  std::string definition(const Extern& call) const {
+    const auto names = [&](const std::vector<TensorId>& tensors) {
+      std::string text;
+      for (const TensorId tensor : tensors)
+        text += (text.empty() ? "" : ", ") + program_.tensors[tensor].name;
+      return text;
+    };
+    return fmt::format("{} = extern {}({}){}\n", names(call.results), call.callee->name,
+                       names(call.operands),
+                       call.fallbacks.empty() ? "" : " or " + names(call.fallbacks));
+  }
+
   std::string definitions() const {
     std::string text;
     for (const std::string& definition : definitions_) text += "    where " + definition + "\n";

@@ -4,7 +4,6 @@
 #include <numeric>
 #include <utility>
 
-#include "ir/sites.h"
 #include "ir/traverse.h"
 
 namespace opwright {
@@ -31,6 +30,10 @@ TensorId Program::define(std::string name, DType dtype, Exprs shape, Exprs axes,
                               .init = std::move(value),
                               .span = std::move(span)});
   return result;
+}
+
+void Program::erase_stage_of(TensorId tensor) {
+  std::erase_if(stages, [&](const Stage& stage) { return defines(stage, tensor); });
 }
 
 Expr Program::load(TensorId tensor, Exprs index) const {
@@ -62,6 +65,18 @@ void rewrite_computes(Program& program, const std::function<void(Compute&)>& rew
     rewrite(stage);
     program.stages[i] = std::move(stage);
   }
+}
+
+std::vector<Compute> fallback_copies(const Program& program, const Extern& call) {
+  std::vector<Compute> copies;
+  for (const TensorId fallback : call.fallbacks) {
+    const Exprs axes = axis_variables(program.tensors[fallback].shape.size());
+    copies.push_back({.result = call.results[copies.size()],
+                      .axes = axes,
+                      .init = program.load(fallback, axes),
+                      .span = call.span});
+  }
+  return copies;
 }
 
 Exprs expressions_of(const Check& check) {
@@ -109,6 +124,15 @@ std::vector<TensorId> tensors_read(const Program& program, const Stage& stage) {
   return tensors_read(roots);
 }
 
+int count_readers(const Program& program, TensorId tensor) {
+  auto count = static_cast<std::ptrdiff_t>(program.is_result(tensor));
+  for (const Stage& stage : program.stages)
+    count += std::ranges::count(tensors_read(program, stage), tensor);
+  for (const Check& check : program.checks)
+    count += std::ranges::count(tensors_read(expressions_of(check)), tensor);
+  return static_cast<int>(count);
+}
+
 bool is_rule_boundary(const Program& program, TensorId tensor) {
   return std::ranges::any_of(program.gradient_rules, [&](const GradientRule& rule) {
     return std::ranges::count(rule.arguments, tensor) + std::ranges::count(rule.results, tensor) +
@@ -148,7 +172,6 @@ Program prune(Program program) {
     if (stage == nullptr) return;
     for (const TensorId result : results_of(*stage)) pending[result] = nullptr;
     for (const TensorId operand : tensors_read(program, *stage)) self(self, operand);
-    for (const TensorId operand : hook_operands(program, tensor)) self(self, operand);
     ordered.push_back(*stage);
   };
   for (const TensorId root : roots) visit(visit, root);

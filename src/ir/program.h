@@ -77,13 +77,14 @@ struct Program {
   /// Whether it is known, for the sizes and scalars of the call, that no sum or product of
   /// sizes and loop variables in this program comes near to overflow.
   bool has_modest_arithmetic = false;
-  /// Null unless the call has hooks. See `ir/sites.h`.
+  /// Null unless hooks apply. See `ir/sites.h`.
   std::shared_ptr<const Sites> sites;
 
   /// Declares a row-major tensor.
   TensorId declare(std::string name, DType dtype, Exprs shape);
   /// Declares a tensor and appends the pointwise stage that defines it.
   TensorId define(std::string name, DType dtype, Exprs shape, Exprs axes, Expr value, Span span);
+  void erase_stage_of(TensorId tensor);
   Expr load(TensorId tensor, Exprs index) const;
   /// Null for an input or a table.
   const Stage* stage_of(TensorId tensor) const;
@@ -104,6 +105,9 @@ auto computes_of(auto& program) {
 /// them in their places.
 void rewrite_computes(Program& program, const std::function<void(Compute&)>& rewrite);
 
+/// Pointwise stages that copy a call's fallbacks to its results.
+std::vector<Compute> fallback_copies(const Program& program, const Extern& call);
+
 /// All expressions of a check, but for the variables that it binds.
 Exprs expressions_of(const Check& check);
 Check map_expressions(Check check, const ExprFunction& function);
@@ -115,6 +119,8 @@ Program redirect(Program program, const Redirects& redirects);
 std::vector<TensorId> tensors_read(const Exprs& roots);
 /// The tensors that a stage needs, those in its results' shapes included.
 std::vector<TensorId> tensors_read(const Program& program, const Stage& stage);
+/// The stages and checks that read a tensor, and one more if it is a result.
+int count_readers(const Program& program, TensorId tensor);
 
 /// Whether a tensor marks the boundary of a gradient rule's call, so that it must keep its stage.
 bool is_rule_boundary(const Program& program, TensorId tensor);

@@ -1,7 +1,5 @@
 #pragma once
 
-#include <map>
-#include <memory>
 #include <string>
 #include <vector>
 
@@ -37,42 +35,18 @@ struct ProductSite {
   Span span;
 };
 
-struct CallForm;
-
-/// A call of an op that a hook may take over. Every tensor here has a leading axis for each loop
-/// around the call. The stages of `results` copy what the op's own text computes; one that has no
-/// stage is not wanted.
-struct CallSite {
-  Fingerprint op;
-  std::shared_ptr<const CallForm> form;
-  /// Whether the call is made. Its shape is that of the leading axes.
-  TensorId reached = -1;
-  std::vector<TensorId> arguments;
-  std::vector<TensorId> results;
-  Span span;
-
-  /// The arguments, and `reached`.
-  std::vector<TensorId> operands() const;
-};
-
-/// The places of a program where hooks apply.
+/// What hooks want of a program, and the products that they will take over once its derivatives
+/// are known. A call of an overridden op needs no entry, as it is an `Extern` from the start.
 struct Sites {
   Interest interest;
   /// The op that was called.
   std::string op;
   std::vector<ProductSite> products;
-  std::vector<CallSite> calls;
 };
 
-/// Whether a hook applies anywhere in the program.
+/// Whether any product is marked.
 inline bool has_sites(const Program& program) {
-  return program.sites && !(program.sites->products.empty() && program.sites->calls.empty());
+  return program.sites && !program.sites->products.empty();
 }
-
-/// What a hook reads if it computes `tensor`, which is nothing unless that is a call's result.
-std::vector<TensorId> hook_operands(const Program& program, TensorId tensor);
-
-/// Lists the calls among some copied stages as calls of their own. `copies` is by original.
-void copy_calls(Program& program, const std::map<TensorId, TensorId>& copies);
 
 }  // namespace opwright

@@ -11,10 +11,15 @@
 namespace opwright {
 namespace {
 
-std::span<TensorId> whole_operands(Stage& stage) {
-  return match(
-      stage, [](Compute&) { return std::span<TensorId>(); },
-      [](Sort& sort) { return std::span(&sort.keys, 1); });
+std::vector<TensorId*> whole_operands(Stage& stage) {
+  std::vector<TensorId*> operands;
+  match(
+      stage, [](Compute&) {}, [&](Sort& sort) { operands.push_back(&sort.keys); },
+      [&](Extern& call) {
+        for (TensorId& operand : call.operands) operands.push_back(&operand);
+        for (TensorId& fallback : call.fallbacks) operands.push_back(&fallback);
+      });
+  return operands;
 }
 
 }  // namespace
@@ -22,15 +27,19 @@ std::span<TensorId> whole_operands(Stage& stage) {
 std::span<TensorId> results_of(Stage& stage) {
   return match(
       stage, [](Compute& compute) { return std::span(&compute.result, 1); },
-      [](Sort& sort) { return std::span(&sort.result, 1); });
+      [](Sort& sort) { return std::span(&sort.result, 1); },
+      [](Extern& call) { return std::span(call.results); });
 }
 
 std::span<const TensorId> results_of(const Stage& stage) {
   return results_of(const_cast<Stage&>(stage));
 }
 
-std::span<const TensorId> whole_operands_of(const Stage& stage) {
-  return whole_operands(const_cast<Stage&>(stage));
+std::vector<TensorId> whole_operands_of(const Stage& stage) {
+  std::vector<TensorId> tensors;
+  for (const TensorId* operand : whole_operands(const_cast<Stage&>(stage)))
+    tensors.push_back(*operand);
+  return tensors;
 }
 
 const Span& span_of(const Stage& stage) {
@@ -100,7 +109,7 @@ Compute map_expressions(Compute stage, const ExprFunction& function) {
 Stage map_expressions(Stage stage, const ExprFunction& function) {
   match(
       stage, [&](Compute& compute) { compute = map_expressions(std::move(compute), function); },
-      [](Sort&) {});
+      [](Sort&) {}, [](Extern&) {});
   return stage;
 }
 
@@ -128,9 +137,9 @@ ExprFunction redirect_loads(const Redirects& redirects) {
 }
 
 Stage redirect(Stage stage, const Redirects& redirects) {
-  for (TensorId& operand : whole_operands(stage)) {
-    if (const auto found = redirects.find(operand); found != redirects.end())
-      operand = found->second;
+  for (TensorId* operand : whole_operands(stage)) {
+    if (const auto found = redirects.find(*operand); found != redirects.end())
+      *operand = found->second;
   }
   return map_expressions(std::move(stage), redirect_loads(redirects));
 }

@@ -2,7 +2,9 @@
 
 #include <functional>
 #include <map>
+#include <memory>
 #include <span>
+#include <string>
 #include <variant>
 #include <vector>
 
@@ -63,17 +65,40 @@ struct Sort {
   Span span;
 };
 
+/// What an `Extern` calls. Passes and back ends do not look into it: its kinds are known to what
+/// makes the stage and to what runs the program.
+struct Callee {
+  /// Only for printing.
+  std::string name;
+
+  virtual ~Callee() = default;
+};
+
+/// `results = callee(operands)`, by code that the compiler does not see. It is called at most once
+/// in a run, on the caller's thread. It may be noisy, so equal calls are not merged.
+///
+/// The sizes of all its tensors use symbols alone. Batching gives each of them a leading axis.
+struct Extern {
+  std::shared_ptr<const Callee> callee;
+  std::vector<TensorId> operands;
+  std::vector<TensorId> results;
+  /// The call's decomposition, if it has one: for each result, a tensor of its dtype and shape that
+  /// ordinary stages compute. It gives the derivatives, and the values if the call is not made.
+  std::vector<TensorId> fallbacks;
+  Span span;
+};
+
 /// The one definition of some tensors.
 ///
 /// Code that must know what every stage means uses `match`, with a case for each kind, so that a
 /// new kind fails to compile there. Code that only improves `Compute` stages picks those out, and
 /// sees the others through the functions below.
-using Stage = std::variant<Compute, Sort>;
+using Stage = std::variant<Compute, Sort, Extern>;
 
 std::span<const TensorId> results_of(const Stage& stage);
 std::span<TensorId> results_of(Stage& stage);
 /// The tensors that a stage takes whole, in memory, rather than through the loads of expressions.
-std::span<const TensorId> whole_operands_of(const Stage& stage);
+std::vector<TensorId> whole_operands_of(const Stage& stage);
 const Span& span_of(const Stage& stage);
 bool defines(const Stage& stage, TensorId tensor);
 

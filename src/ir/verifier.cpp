@@ -48,6 +48,21 @@ class Verifier {
            "a sort does not match its keys");
   }
 
+  void definition(const Extern& call) const {
+    expect(call.callee && !call.results.empty(), "an extern call has no callee or no result");
+    for (const auto* tensors : {&call.operands, &call.results}) {
+      for (const TensorId tensor : *tensors)
+        expect(tensors_read(program_.tensors[tensor].shape).empty(),
+               "an extern call is sized by data");
+    }
+    const auto is_alike = [&](TensorId a, TensorId b) {
+      return program_.tensors[a].dtype == program_.tensors[b].dtype &&
+             program_.tensors[a].shape.size() == program_.tensors[b].shape.size();
+    };
+    expect(call.fallbacks.empty() || std::ranges::equal(call.fallbacks, call.results, is_alike),
+           "an extern call does not match its fallbacks");
+  }
+
   void definition(const Compute& stage) const {
     const Tensor& tensor = program_.tensors[stage.result];
     const DType type = widened(tensor.dtype);

@@ -42,6 +42,14 @@ KernelState::~KernelState() {
   for (void* block : blocks) release_temporary(block);
 }
 
+std::shared_ptr<void> KernelState::share(void* block) {
+  const std::scoped_lock lock(blocks_mutex);
+  if (std::erase(blocks, block) > 0) shared.push_back({block, release_temporary});
+  const auto found =
+      std::ranges::find(shared, block, [](const auto& owner) { return owner.get(); });
+  return found == shared.end() ? nullptr : *found;
+}
+
 void* ow_allocate(KernelState* call, std::int64_t bytes) {
   if (bytes == 0) return &nothing;
   Block block(acquire_block(bytes));
@@ -55,10 +63,15 @@ void ow_release(KernelState* call, void* block) {
   if (block == &nothing) return;
   const std::scoped_lock lock(call->blocks_mutex);
   if (std::erase(call->blocks, block) > 0) release_temporary(block);
+  std::erase_if(call->shared, [&](const auto& owner) { return owner.get() == block; });
 }
 
 void ow_report(KernelState* call, std::int64_t detail) {
   try_append(call->details, detail);
+}
+
+std::int64_t ow_extern(KernelState* call, std::int64_t stage, void* const* addresses) {
+  return call->handler->call(stage, addresses);
 }
 
 std::int64_t ow_thread_count() {
@@ -90,6 +103,7 @@ std::span<const Export> exports() {
       export_as("ow_allocate", ow_allocate),
       export_as("ow_release", ow_release),
       export_as("ow_report", ow_report),
+      export_as("ow_extern", ow_extern),
       export_as("ow_thread_count", ow_thread_count),
       export_as("ow_parallel", ow_parallel),
       export_as("ow_multiply", ow_multiply),

@@ -17,6 +17,13 @@ namespace opwright::runtime {
 
 struct Spills;
 
+/// Makes the calls of a kernel's `Extern` stages, as `ow_extern`.
+class ExternHandler {
+ public:
+  virtual ~ExternHandler() = default;
+  virtual std::int64_t call(std::int64_t stage, void* const* addresses) noexcept = 0;
+};
+
 /// The state of one run of a kernel. It frees what the kernel has not released.
 class KernelState {
  public:
@@ -24,6 +31,9 @@ class KernelState {
   KernelState(const KernelState&) = delete;
   KernelState& operator=(const KernelState&) = delete;
   ~KernelState();
+
+  /// Keeps a block of `ow_allocate` alive after the kernel has released it. Null if it is empty.
+  std::shared_ptr<void> share(void* block);
 
   /// Generated code finds this first. Once the flag is set, it returns `kInterrupted`.
   const StopFlag* stop = &Interruptible::flag();
@@ -33,13 +43,18 @@ class KernelState {
   std::vector<void*> blocks;
   /// The same for `ow_open_spills` and `ow_settle`.
   std::vector<std::shared_ptr<Spills>> spills;
+  /// The blocks that `share` has taken from `blocks`.
+  std::vector<std::shared_ptr<void>> shared;
   std::mutex blocks_mutex;
+  ExternHandler* handler = nullptr;
 };
 
 // Statuses. A kernel may also return the index of the check that failed.
 constexpr std::int64_t kSucceeded = -1;
 constexpr std::int64_t kOutOfMemory = -2;
 constexpr std::int64_t kInterrupted = -3;
+/// The handler knows why.
+constexpr std::int64_t kExternFailed = -4;
 
 /// `words` holds the symbols' values, and then the addresses of the inputs and the results. Returns
 /// a status.
@@ -56,6 +71,10 @@ void ow_release(KernelState* call, void* block);
 
 /// Appends to the call's details.
 void ow_report(KernelState* call, std::int64_t detail);
+
+/// Makes the call of a stage, on the caller's thread. `addresses` are those of its operands, and
+/// then of its results.
+std::int64_t ow_extern(KernelState* call, std::int64_t stage, void* const* addresses);
 
 /// How many threads an `ow_parallel` from here could have: 1, in a task that shares them.
 std::int64_t ow_thread_count();

@@ -38,7 +38,7 @@ bool is_foldable(const Program& program, const Stage& stage) {
          estimate(program.tensors[result]) <= kMostElements &&
          match(
              stage, [&](const Compute& compute) { return is_cheap(program, compute); },
-             [](const Sort&) { return true; });
+             [](const Sort&) { return true; }, [](const Extern&) { return false; });
 }
 
 }  // namespace

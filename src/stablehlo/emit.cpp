@@ -115,7 +115,8 @@ class Tensors {
                      ? write_sum(emission_, program, compute, is_derivative_)
                      : write_stage(emission_, compute);
         },
-        [&](const Sort& sort) { return write_sort(emission_, sort); });
+        [&](const Sort& sort) { return write_sort(emission_, sort); },
+        [](const Extern&) -> Value { internal_error("an extern call has no StableHLO"); });
     return emission_.tensors[id] =
                detour == source_.detours.end() ? value : with_detour(value, detour->second);
   }

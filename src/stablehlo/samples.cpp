@@ -24,7 +24,8 @@ Samples::Samples(const Program& program, const std::map<TensorId, BatchAxes>& gi
   const auto follow_sort = [&](const Sort& sort) {
     if (batches_.contains(sort.keys)) batches_[sort.result] = batches_[sort.keys];
   };
-  for (const Stage& stage : program.stages) match(stage, follow_compute, follow_sort);
+  for (const Stage& stage : program.stages)
+    match(stage, follow_compute, follow_sort, [](const Extern&) {});
 }
 
 std::map<int, Loop> Samples::loops_in(const Loops& loops, const Exprs& expressions) const {

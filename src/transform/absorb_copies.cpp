@@ -8,15 +8,6 @@
 namespace opwright {
 namespace {
 
-int count_readers(const Program& program, TensorId tensor) {
-  auto count = static_cast<std::ptrdiff_t>(program.is_result(tensor));
-  for (const Stage& stage : program.stages)
-    count += std::ranges::count(tensors_read(program, stage), tensor);
-  for (const Check& check : program.checks)
-    count += std::ranges::count(tensors_read(expressions_of(check)), tensor);
-  return static_cast<int>(count);
-}
-
 /// Whether a term that is put in the stage's `init` is added to the finished sum, as it was.
 bool adds_to_start_once(const Program& program, const Compute& sum) {
   return !is_float(sum.init->type) || (is_constant(sum.init, 0) && is_gather(program, sum));

@@ -4,7 +4,6 @@
 #include <functional>
 #include <utility>
 
-#include "ir/sites.h"
 #include "ir/traverse.h"
 
 namespace opwright {
@@ -33,11 +32,9 @@ std::vector<bool> batched_tensors(const Program& program, std::span<const Tensor
       mark(*part);
     }
   }
-  if (program.sites) {  // A hook that takes over a call is given one sample at a time.
-    for (const CallSite& call : program.sites->calls) {
-      mark(call.operands());
-      mark(call.results);
-    }
+  // A callee is given one sample at a time, even of operands that the samples share.
+  for (const Stage& stage : program.stages) {
+    if (std::holds_alternative<Extern>(stage)) mark(results_of(stage));
   }
   // A stage that takes a tensor whole takes one for each sample, and that has readers of its own.
   for (std::vector<bool> before; before != marks;) {
@@ -70,8 +67,8 @@ class Batcher {
         widen(result, span_of(stage));
         add_axis(result);
       }
-      // A sort has more rows, and needs no change.
-      match(stage, [&](Compute& compute) { repeat(compute); }, [](Sort&) {});
+      // A sort has more rows, and a callee more iterations. Neither stage changes.
+      match(stage, [&](Compute& compute) { repeat(compute); }, [](Sort&) {}, [](Extern&) {});
     }
     program_.stages.push_back(std::move(stage));
   }

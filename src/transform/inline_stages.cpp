@@ -55,7 +55,7 @@ Reads reads_of(const Program& program, const std::vector<Stage*>& readers, Tenso
   for (const Stage* reader : readers) {
     match(
         *reader, [&](const Compute& stage) { count_reads(program, stage, tensor, reads); },
-        [&](const Sort&) { reads.repeats = true; });
+        [&](const Sort&) { reads.repeats = true; }, [&](const Extern&) { reads.repeats = true; });
   }
   return reads;
 }

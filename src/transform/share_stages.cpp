@@ -27,7 +27,9 @@ Fingerprint fingerprint_of(const Compute& stage, Exprs& standard) {
 Fingerprint fingerprint_of(const Program& program, const Stage& stage, Exprs& standard) {
   Fingerprint key = match(
       stage, [&](const Compute& compute) { return fingerprint_of(compute, standard); },
-      [](const Sort& sort) { return boolean(sort.descending)->fingerprint; });
+      [](const Sort& sort) { return boolean(sort.descending)->fingerprint; },
+      // No two calls are alike, as a callee may be noisy.
+      [](const Extern& call) { return Expr(call.results.front())->fingerprint; });
   key.absorb(stage.index());
   for (const TensorId operand : whole_operands_of(stage)) key.absorb(operand);
   for (const TensorId result : results_of(stage)) {

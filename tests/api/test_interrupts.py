@@ -60,6 +60,22 @@ for name, body in {ENDLESS!r}.items():
     run_script(PREAMBLE + script)
 
 
+def test_a_hooked_call_is_interrupted_in_its_function(run_script):
+    script = """
+op = op_of("return tanh(x @ x)")
+def endless(a, b):
+    while True:
+        pass
+with ow.replace_matmul(np.matmul):
+    before = op(X, 0)
+with ow.replace_matmul(endless):
+    assert is_interrupted(op, X, 0)
+with ow.replace_matmul(np.matmul):
+    assert np.array_equal(op(X, 0), before)
+"""
+    run_script(PREAMBLE + script)
+
+
 @pytest.mark.parametrize("after", [0.05, 0.5])
 def test_a_compilation_is_interrupted(run_script, after):
     script = f"""

@@ -299,3 +299,17 @@ def test_dumping_compiles_anew(tmp_path):
     landmarks = ["elaborated.stages", "factorise.stages", "screen_checks.stages", "schedule.txt"]
     landmarks += ["lower.loops", "vectorise.loops", "kernel.ll", "kernel.s"]
     assert [name for name in names if name in landmarks] == landmarks
+
+
+def test_a_cached_kernel_calls_the_hooks_of_the_op_that_loads_it():
+    text = IMPORTS + (
+        "@ow.op\ndef inner(x: Tensor):\n    return x + 1\n"
+        "@ow.op\ndef {}(x: Tensor):\n    return tanh(inner(x) @ x[::-1])\n"
+    )
+    for name, compilations in [("first", True), ("other", False)]:
+        ops = ow.parse(text.format(name))
+        with ow.override(ops.inner, np.negative), ow.replace_matmul(np.matmul) as report:
+            result, count = counted(getattr(ops, name), X / 16)
+        assert result == pytest.approx(np.tanh(-(X @ X[::-1]) / 256), rel=1e-6)
+        assert [product.op for product in report.products] == [name]
+        assert (count > 0) == compilations

@@ -206,6 +206,33 @@ def test_with_replace_matmul_each_product_runs_once_wherever_it_ends_up():
         assert sum(product.runs for product in report.products) == runs
 
 
+def test_a_declined_call_computes_only_the_results_that_are_used():
+    @ow.op
+    def grams(x: Tensor):
+        return x @ x.T, x.T @ x
+
+    @ow.op
+    def second(x: Tensor) -> Tensor:
+        return tanh(grams(x)[1])
+
+    with ow.override(grams, lambda x: NotImplemented), ow.replace_matmul(np.matmul) as report:
+        assert_allclose(second(X), np.tanh(X.T @ X))
+    assert [(p.rows, p.inner, p.columns) for p in report.products] == [(3, 2, 3)]
+
+
+def test_equal_calls_are_each_made_and_differentiated_in_forward_mode():
+    @ow.op
+    def twice(x: Tensor) -> Tensor:
+        return softmax(x) * softmax(x)
+
+    values = iter([2.0, 3.0])
+    _, slope = ow.jvp(softmax, X, tangents={"x": X})
+    with ow.override(softmax, lambda x, *_, **__: np.full(x.shape, next(values))):
+        y, dy = ow.jvp(twice, X, tangents={"x": X})
+    assert np.all(y == 6)
+    assert_allclose(dy, 5 * slope)
+
+
 def test_an_override_spares_an_op_whose_product_cannot_be_replaced(rng):
     tensors, attributes = call_of("embedding_bag", rng, n=1, m=3, c=2)
     with ow.replace_matmul(np.matmul):

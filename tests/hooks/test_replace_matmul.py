@@ -11,7 +11,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from numpy.testing import assert_allclose, assert_array_equal
 
 import opwright as ow
-from opwright.lang import Tensor, floor, grid, tanh, zeros
+from opwright.lang import Tensor, floor, grid, sort, tanh, zeros
 
 C_FUNCTION = ctypes.CFUNCTYPE(
     ctypes.c_int, ctypes.c_void_p, ctypes.c_int32, *[ctypes.c_int64] * 3, *[ctypes.c_void_p] * 3
@@ -103,6 +103,46 @@ def test_matrices_are_passed_in_place_and_read_only_and_results_share_nothing(x,
     assert np.shares_memory(a, x) and np.shares_memory(b, w) and not a.flags.writeable
     assert not np.shares_memory(y, kept) and y.flags.c_contiguous and y.flags.writeable
     assert ow.stats().compilations == before
+
+
+def test_a_function_may_keep_a_temporary_and_runs_on_the_calling_thread(rng):
+    @ow.op
+    def project_sorted(x: Tensor, w: Tensor) -> Tensor:
+        return tanh(sort(x) @ w) + (x.max(0) @ w)
+
+    def function(a, b):
+        kept.append((a, a.copy(), threading.get_ident()))
+        return a @ b
+
+    kept, w = [], rng.normal(size=(300, 2))
+    for _ in range(3):  # Each call would reuse the memory of the one before.
+        x = rng.normal(size=(300, 300))
+        with ow.replace_matmul(function):
+            y = project_sorted(x, w)
+        assert_allclose(y, np.tanh(np.sort(x) @ w) + x.max(0) @ w)
+    assert len(kept) == 6
+    for a, copy, thread in kept:
+        assert_array_equal(a, copy)
+        assert thread == threading.get_ident()
+
+
+@pytest.mark.parametrize("rows, blocks", [(0, 0), (9, 1), (3000, 2), (5000, 3)])
+def test_a_scattered_product_is_added_to_its_start_block_by_block(rows, blocks, rng):
+    @ow.op
+    def scatter(start: Tensor, ids: Tensor, a: Tensor, b: Tensor) -> Tensor:
+        y = start * 2
+        for i, k, j in grid(len(a), *b.shape):
+            y[ids[i], j] += a[i, k] * b[k, j]
+        return y
+
+    start, ids = rng.normal(size=(5, 512)), rng.integers(5, size=rows)
+    a, b = rng.normal(size=(rows, 2)), rng.normal(size=(2, 512))
+    with ow.replace_matmul(calls := Recorder()):
+        y = scatter(start, ids, a, b)
+    expected = start * 2
+    np.add.at(expected, ids, a @ b)
+    assert_allclose(y, expected, atol=1e-10)
+    assert len(calls) == blocks
 
 
 def test_sixteen_bit_operands_arrive_as_float32(x, w):

@@ -69,10 +69,29 @@ Block lower_fill(const Fill& step, const Context& context) {
   return block;
 }
 
+/// The call is known by its first result.
+Block lower_extern(const Extern& call, const Context& context) {
+  expect(call.fallbacks.empty(), "an extern call is not linked");
+  std::vector<TensorId> tensors = call.operands;
+  tensors.insert(tensors.end(), call.results.begin(), call.results.end());
+  Block block;
+  const Expr addresses = allocate(
+      block, context,
+      number(DType::Float64, static_cast<double>(bytes_of(DType::Int64) * std::ssize(tensors))));
+  for (std::int64_t i = 0; i < std::ssize(tensors); ++i) {
+    block.emplace_back(Store{DType::Int64, addresses, i, context.memory[tensors[i]].base,
+                             boolean(true), Combine::Assign});
+  }
+  propagate(block, invoke(block, "ow_extern", {context.call, call.results.front(), addresses}));
+  release(block, context, addresses);
+  return block;
+}
+
 Block lower_step(const Step& step, const Storage& storage, const Context& context) {
   return match(
       step, [&](const Fill& fill) { return lower_fill(fill, context); },
       [&](const Sort& sort) { return lower_sort(sort, context); },
+      [&](const Extern& call) { return lower_extern(call, context); },
       [&](const ParallelNest& nest) { return lower_parallel(nest, context); },
       [&](const TiledProduct& product) { return lower_product(product, context); },
       [&](const RunCheck& check) { return lower_check(check.check, context); },

@@ -84,6 +84,12 @@ class Scheduler {
         vectoriser_(storage_, target) {}
 
   Schedule run() {
+    // A callee takes its operands as they are declared.
+    for (const Cluster& cluster : clusters_) {
+      if (const auto* call = std::get_if<Extern>(&cluster)) {
+        for (const TensorId operand : call->operands) storage_.fix(operand);
+      }
+    }
     // Consumers go first, so that a temporary is laid out for those that read it.
     std::vector<std::vector<Step>> steps(clusters_.size());
     for (std::size_t i = steps.size(); i-- > 0;)
@@ -95,7 +101,7 @@ class Scheduler {
     for (std::size_t i = 0; i < steps.size(); ++i) {
       const Span span = match(
           clusters_[i], [](const NestCluster& cluster) { return cluster.nests[0].stages[0].span; },
-          [](const Sort& sort) { return sort.span; });
+          [](const Sort& sort) { return sort.span; }, [](const Extern& call) { return call.span; });
       for (Step& step : steps[i]) append(std::move(step), span);
       make_checks();
     }
@@ -179,6 +185,8 @@ class Scheduler {
     sort.keys = storage_.row_major(sort.keys);
     return {sort};
   }
+
+  std::vector<Step> plan(const Extern& call) const { return {call}; }
 
   std::vector<Step> plan(const NestCluster& cluster) {
     Surroundings around;

@@ -223,7 +223,8 @@ class Clustering {
     for (const TensorId result : results_of(*stage)) take(result);
     Cluster cluster = match(
         *stage, [this](const Compute& compute) { return Cluster(cluster_of(compute)); },
-        [](const Sort& sort) { return Cluster(sort); });
+        [](const Sort& sort) { return Cluster(sort); },
+        [](const Extern& call) { return Cluster(call); });
     for (std::size_t i = outer, end = waiting_.size(); i < end; ++i) {
       for (const TensorId operand : operands_.at(waiting_[i])) place(operand);
     }

@@ -75,14 +75,21 @@ std::string details_of(const TiledProduct& product, VariableNames& names) {
   return text + "    parallel over tiles, and by partial results where those are few\n";
 }
 
-std::string details_of(const Step& step, VariableNames& names) {
-  if (const auto* product = std::get_if<TiledProduct>(&step)) return details_of(*product, names);
-  if (std::holds_alternative<Fill>(step)) return "    filled, in parallel\n";
-  if (std::holds_alternative<Sort>(step)) return "    sorted by the runtime, parallel over rows\n";
-  const auto& parallel = std::get<ParallelNest>(step);
+std::string details_of(const ParallelNest& parallel, VariableNames& names) {
   if (parallel.body.nest.loops.empty()) return "    one element\n";
   return fmt::format("    {}\n    {}\n", loops_of(parallel.body, names),
                      threads_of(parallel, names));
+}
+
+std::string details_of(const Step& step, VariableNames& names) {
+  using Text = std::string;
+  return match(
+      step, [](const Fill&) { return Text("    filled, in parallel\n"); },
+      [](const Sort&) { return Text("    sorted by the runtime, parallel over rows\n"); },
+      [](const Extern&) { return Text("    called on the caller's thread\n"); },
+      [&](const ParallelNest& parallel) { return details_of(parallel, names); },
+      [&](const TiledProduct& product) { return details_of(product, names); },
+      [](const RunCheck&) { return Text(); }, [](const Chunked&) { return Text(); });
 }
 
 /// Whether the step makes only the start of a stage, whose text is shown with its updates.

@@ -34,6 +34,7 @@ std::vector<TensorId> tensors_written(const Step& step) {
   return match(
       step, [](const Fill& fill) { return std::vector{fill.tensor}; },
       [](const Sort& sort) { return std::vector{sort.result}; },
+      [](const Extern& call) { return call.results; },
       [](const ParallelNest& parallel) { return parallel.body.nest.targets(); },
       [](const TiledProduct& product) { return product.epilogue.nest.targets(); },
       [](const RunCheck&) { return std::vector<TensorId>(); },
@@ -46,10 +47,17 @@ std::vector<TensorId> tensors_read(const Program& program, const Step& step) {
   }
   Exprs roots;
   const auto add = [&](const Exprs& more) { roots.insert(roots.end(), more.begin(), more.end()); };
-  for (const VectorNest* nest : nests_of(step)) add(expressions_of(nest->nest));
-  if (const auto* check = std::get_if<RunCheck>(&step))
-    add(expressions_of(program.checks[check->check]));
-  if (const auto* sort = std::get_if<Sort>(&step)) add({program.load(sort->keys, {})});
+  const auto add_nests = [&] {
+    for (const VectorNest* nest : nests_of(step)) add(expressions_of(nest->nest));
+  };
+  match(
+      step, [](const Fill&) {}, [&](const Sort& sort) { add({program.load(sort.keys, {})}); },
+      [&](const Extern& call) {
+        for (const TensorId operand : call.operands) add({program.load(operand, {})});
+      },
+      [&](const ParallelNest&) { add_nests(); }, [&](const TiledProduct&) { add_nests(); },
+      [&](const RunCheck& check) { add(expressions_of(program.checks[check.check])); },
+      [](const Chunked&) {});
   for (const TensorId tensor : tensors_written(step)) add(program.tensors[tensor].shape);
   for (const TensorId tensor : tensors_read(roots)) add(program.tensors[tensor].shape);
   std::vector<TensorId> tensors = tensors_read(roots);

@@ -115,7 +115,7 @@ struct Chunked {
   bool is_independent = false;
 };
 
-struct Step : std::variant<Fill, Sort, ParallelNest, TiledProduct, RunCheck, Chunked> {
+struct Step : std::variant<Fill, Sort, Extern, ParallelNest, TiledProduct, RunCheck, Chunked> {
   using variant::variant;
 };
 

@@ -133,6 +133,12 @@ TEST_F(Verify, RefusesASortBeforeItsKeys) {
   expect_fault("read before");
 }
 
+TEST_F(Verify, RefusesACallWhoseFallbackHasAnotherDtype) {
+  const TensorId result = program.declare("result", DType::Float64, {n});
+  program.stages.emplace_back(Extern{std::make_shared<Callee>(), {x}, {result}, {sums}});
+  expect_fault("does not match its fallbacks");
+}
+
 TEST_F(Verify, RefusesAnInputAsAResult) {
   program.results = {x};
   expect_fault("no stage of its own");
