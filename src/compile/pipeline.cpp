@@ -90,6 +90,8 @@ std::span<const Pass> passes_of_prepare() {
       PASS(share_stages),
       PASS(split_groups),
       PASS(separate_products),
+      // Inlining and splitting show more sums to nest, such as one within a matrix operand.
+      PASS(nest_sums),
       // Last, as inlining would undo it.
       PASS(factorise),
   };

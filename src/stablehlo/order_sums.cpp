@@ -6,7 +6,7 @@
 
 #include "analysis/access.h"
 #include "analysis/estimate.h"
-#include "analysis/term.h"
+#include "analysis/inner_sum.h"
 #include "analysis/variables.h"
 #include "ir/traverse.h"
 
@@ -41,10 +41,11 @@ class Sum {
     std::vector<Pass> passes;
     for (Term& term : terms) {
       Loops loops = stage_.loops;
-      for (Exprs inner; !(inner = next_loops(term, loops)).empty();) {
-        sum_over(term, inner);
-        loops = loops_without(std::move(loops), inner);
-      }
+      sum_inward(term, loops, summed_,
+                 {[](const Term& whole, const Expr&) { return whole; },
+                  [&](const InnerSum& sum, const Loops& left) { return size_of(sum, left); },
+                  [&](const InnerSum& sum, const Loops&) { return stored(sum); }});
+      if (is_derivative_) free_factors(term, loops);
       if (!is_split && loops.size() == stage_.loops.size()) return {{loops, {update_}}};
       outcome_.is_regrouped |= is_split || is_product || !is_derivative_;
       add(passes, loops, {update_.index, term.product(), conjunction(term.conditions)});
@@ -123,42 +124,34 @@ class Sum {
     return true;
   }
 
-  /// The loops to sum next: of those that leave something to multiply by afterwards, the ones that
-  /// give the smallest tensor.
-  Exprs next_loops(const Term& term, const Loops& loops) const {
-    const Exprs pending = common(summed_, variables_of(loops));
-    Term invariant = term;
-    const Term varying = invariant.take(pending);
-    Exprs best;
-    double least = 0;
-    for (const Expr& candidate : pending) {
-      Term others = varying;
-      const Term users = others.take({candidate});
-      const Exprs used = variables(users);
-      if (used.empty() || absorbs(users, others)) continue;
-      const Exprs inner = without(common(pending, used), variables(others));
-      const double size = estimate(loops_of(loops, without(used, inner)));
-      if (!best.empty() && size >= least) continue;
-      best = inner;
-      least = size;
-    }
-    const bool frees_factors =
-        is_derivative_ && !invariant.parts().empty() && is_plain(varying) && is_bare(varying);
-    return best.empty() && frees_factors ? common(pending, variables(varying)) : best;
+  /// The size of an inner sum's tensor, if it leaves something to multiply by in the outer sum.
+  std::optional<double> size_of(const InnerSum& sum, const Loops& loops) const {
+    if (absorbs(sum.terms, Term(sum.others).take(common(summed_, variables_of(loops)))))
+      return std::nullopt;
+    return estimate(loops_of(loops, without(variables(sum.terms), sum.variables)));
   }
 
-  /// Replaces the parts that use `inner` by their sum over those loops.
-  void sum_over(Term& term, const Exprs& inner) {
-    const auto first = std::ranges::find_if(
-        term.factors, [&](const Factor& factor) { return uses_any(factor.value, inner); });
-    const auto position = first - term.factors.begin();
-    const Term taken = term.take(inner);
-    const Expr guard = conjunction(taken.conditions);
+  /// Sums a bare product before the factors that ignore its loops are applied.
+  void free_factors(Term& term, Loops& loops) {
+    const Exprs pending = common(common(summed_, variables_of(loops)), variables(term));
+    const InnerSum sum = InnerSum::of(term, pending);
+    if (pending.empty() || sum.others.parts().empty() || !is_plain(sum.terms) ||
+        !is_bare(sum.terms))
+      return;
+    term = stored(sum);
+    loops = loops_without(std::move(loops), pending);
+  }
+
+  /// Gives an inner sum a stage, and gives the term that is left.
+  Term stored(const InnerSum& sum) {
+    const Expr guard = conjunction(sum.terms.conditions);
     // Where there are no terms, an infinity among the other factors must not make a NaN.
-    if (!is_true(guard)) term.conditions.push_back(reduced(Combine::Max, inner, {{}, guard}));
-    term.factors.insert(term.factors.begin() + position,
-                        {reduced(Combine::Add, inner, {{}, taken.product(), guard}),
-                         std::ranges::any_of(taken.factors, &Factor::is_partial)});
+    const Expr has_terms =
+        is_true(guard) ? guard : reduced(Combine::Max, sum.variables, {{}, guard});
+    Term term =
+        sum.applied_to(reduced(Combine::Add, sum.variables, {{}, sum.terms.product(), guard}));
+    if (!is_true(has_terms)) term.conditions.push_back(has_terms);
+    return term;
   }
 
   Expr reduced(Combine combine, const Exprs& inner, Update update) {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "analysis/factors.h"
+#include "analysis/is_derivative.h"
 
 namespace opwright::stablehlo {
 

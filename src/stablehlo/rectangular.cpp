@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "analysis/access.h"
+#include "analysis/fallback.h"
 #include "analysis/simplify.h"
 #include "ir/traverse.h"
 #include "stablehlo/nest.h"
@@ -95,7 +96,15 @@ class Boxer {
     if (!stage.is_pointwise()) {
       Detour detour{.stage = stage};
       if (stage.combine != Combine::Assign) detour.reduction = reduction_of(stage.combine);
-      make_rectangular(stage);
+      if (const std::optional<Fallback> fallback = match_fallback(stage)) {
+        detour_if(loops_used(fallback->loops, fallback->condition), fallback->condition);
+        detour.stage.loops = fallback->loops;
+        require(detour.stage, fallback->condition);
+        stage.loops.clear();
+        stage.updates.clear();
+      } else {
+        make_rectangular(stage);
+      }
       detour.is_taken = std::exchange(is_irregular_, boolean(false));
       if (!is_false(detour.is_taken)) detours_[stage.result] = std::move(detour);
     }

@@ -121,6 +121,7 @@ Expr polygamma(int n, const Expr& x) {
 
 Expr expansion_of(const Expr& e) {
   switch (e->op) {
+    case Op::StraightThrough:
     case Op::StopGradient: return e[0];
     case Op::Scale: return select(eq(e[0], like(e, 0)), like(e, 0), e[0] * e[1]);
     case Op::Inside: return le(0, e[0]) & lt(e[0], e[1]);

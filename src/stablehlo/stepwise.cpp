@@ -98,8 +98,15 @@ Value run_detour(const Emission& emission, const Detour& detour, TensorId result
   while (keeps_axes && !stepped.empty() && stepped.back().begin == 0 &&
          is_size(stepped.back().end, emission.sizes))
     stepped.pop_back();
-  const Loops kept = loops_without(stage.loops, variables_of(stepped));
+  Loops kept = loops_without(stage.loops, variables_of(stepped));
   if (contains(extents_of(kept), 0) || contains(start.shape, 0)) return start;
+  // The nest of a fallback is far larger than any of its tensors.
+  const auto is_fixed_loop = [&](const Loop& loop) { return is_static(loop, stage.loops); };
+  if (std::ranges::all_of(stage.loops, is_fixed_loop)) {
+    Emission outside = emission;
+    kept = loops_to_keep(Nest(outside, kept), stage.updates[0]);
+    stepped = loops_without(stage.loops, variables_of(kept));
+  }
 
   const auto step = [&](Emission& inside, Value tensor) {
     Nest nest(inside, kept);

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "analysis/factors.h"
+#include "analysis/is_derivative.h"
 #include "stablehlo/nest.h"
 
 namespace opwright::stablehlo {

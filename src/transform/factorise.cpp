@@ -1,33 +1,12 @@
 #include "transform/factorise.h"
 
-#include <algorithm>
-
 #include "analysis/access.h"
-#include "analysis/estimate.h"
 #include "analysis/product.h"
 #include "analysis/simplify.h"
-#include "ir/traverse.h"
 #include "transform/materialise.h"
 
 namespace opwright {
 namespace {
-
-constexpr std::int64_t kLongestSummedLoop = 4;
-
-/// `value`, summed over the short loops that nothing else uses. Those leave `stage`.
-Expr sum_private_loops(Compute& stage, const Loops& inner, Expr value, const Term& other) {
-  for (const Loop& loop : loops_used(inner, value)) {
-    const std::optional<std::int64_t> extent = constant_extent(loop);
-    if (!extent || *extent > kLongestSummedLoop || other.uses(loop.variable) ||
-        uses(stage.updates[0].guard, loop.variable))
-      continue;
-    value = unrolled(
-        reduce(Reduction::Sum, loop.variable, loop.begin, loop.end, boolean(true), value), *extent);
-    std::erase_if(stage.loops,
-                  [&](const Loop& candidate) { return candidate.variable == loop.variable; });
-  }
-  return value;
-}
 
 class Factorisation {
  public:
@@ -46,9 +25,8 @@ class Factorisation {
   }
 
  private:
-  Expr store(Expr value, const Term& other) {
-    if (!product_.regroups) value = sum_private_loops(stage_, product_.inner, value, other);
-    if (loads_in({value}).size() < 2) return value;
+  Expr store(const Expr& value, const Term& other) {
+    if (loads_in({value}).size() < 2 && !value->has_reduce) return value;
     Exprs index = stage_.updates[0].index;
     for (const Expr& load : loads_in({other.product()}))
       index.insert(index.end(), load->args.begin(), load->args.end());

@@ -10,7 +10,7 @@ namespace opwright {
 ///                                                 y[p, k] += t[p, c] * w[c, k]
 ///
 /// Runs before differentiation, so that the adjoint scatters once per (p, c), not once per (p, c,
-/// k). A short loop that only one operand uses is summed within that operand.
+/// k).
 ///
 /// It stores only parts of the expression as it is written, and moves no guard, so a skipped term
 /// stays skipped and no product is formed that the source lacks.

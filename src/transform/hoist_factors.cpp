@@ -6,7 +6,8 @@
 
 #include "analysis/access.h"
 #include "analysis/estimate.h"
-#include "analysis/factors.h"
+#include "analysis/inner_sum.h"
+#include "analysis/is_derivative.h"
 #include "analysis/product.h"
 #include "ir/traverse.h"
 
@@ -67,16 +68,20 @@ Program hoist_factors(Program program) {
     const auto is_shared = [&](const Expr& e) {
       return !uses_any(e, varying) && (has_terms || is_regular(facts, e));
     };
-    const SharedFactors factors(update.value, is_shared, std::cref(is_derivative));
+    const InnerSum sum =
+        InnerSum::of(Term::around({{}, update.value}, is_shared, std::cref(is_derivative)),
+                     std::not_fn(is_shared));
+    if (sum.terms.factors.empty() || sum.others.factors.empty()) return;
+    const Expr rest = sum.terms.product();
     // A constant is worth moving if that leaves a multiply-add, in a long sum.
-    const bool frees_product = factors.rest() != update.value && factors.rest()->op == Op::Mul;
-    if (!factors.any() && !(frees_product && estimate(summed) >= kFewestTermsForConstant)) return;
-    update.value = factors.rest();
+    if (!sum.frees_factors() && (rest->op != Op::Mul || estimate(summed) < kFewestTermsForConstant))
+      return;
+    update.value = rest;
 
     const Tensor tensor = program.tensors[stage.result];
     Compute scaled{.result = stage.result, .axes = stage.axes, .span = stage.span};
     stage.result = program.declare(tensor.name + "_unscaled", tensor.dtype, tensor.shape);
-    const Expr total = factors.applied_to(program.load(stage.result, stage.axes));
+    const Expr total = sum.applied_to(program.load(stage.result, stage.axes)).product();
     scaled.init = combined(Combine::Add, stage.init, inverse ? (*inverse)(total) : total);
     stage.init = number(stage.init->type, 0);
     program.stages.emplace_back(std::exchange(stage, std::move(scaled)));

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "analysis/access.h"
+#include "analysis/fallback.h"
 #include "analysis/product.h"
 #include "analysis/simplify.h"
 #include "ir/traverse.h"
@@ -45,7 +46,7 @@ void count_reads(const Program& program, const Compute& stage, TensorId tensor, 
       const Expr value = operand->masked();
       count_reads(facts, loops_used(stage.loops, value), {value}, tensor, reads);
     }
-  } else {
+  } else if (!match_fallback(stage)) {
     count_reads(facts, stage.loops, update_expressions(stage), tensor, reads);
   }
 }

@@ -6,6 +6,7 @@
 
 #include "analysis/access.h"
 #include "analysis/estimate.h"
+#include "analysis/fallback.h"
 #include "analysis/simplify.h"
 #include "ir/operation.h"
 #include "ir/traverse.h"
@@ -52,8 +53,13 @@ bool has_heavy_operation(const Expr& e) {
 /// Lifts from the expressions that stand within one set of loops.
 class Lifter {
  public:
-  Lifter(Program& program, std::map<Fingerprint, Expr>& lifted, Loops loops, Span span)
-      : program_(program), lifted_(lifted), loops_(std::move(loops)), span_(std::move(span)) {}
+  Lifter(Program& program, std::map<Fingerprint, Expr>& lifted, Loops loops, Span span,
+         bool is_cold = false)
+      : program_(program),
+        lifted_(lifted),
+        loops_(std::move(loops)),
+        span_(std::move(span)),
+        is_cold_(is_cold) {}
 
   Expr operator()(const Expr& e) {
     if (!e->reads_memory && !e->has_reduce) return e;
@@ -71,7 +77,7 @@ class Lifter {
     Loops deeper = loops_;
     deeper.push_back({variable(e[0]->name), (*this)(e[1]), (*this)(e[2]), span_});
     Substitution rename({&e[0], 1}, {&deeper.back().variable, 1});
-    Lifter inner(program_, lifted_, deeper, span_);
+    Lifter inner(program_, lifted_, deeper, span_, is_cold_);
     const Loop& loop = deeper.back();
     return with_args(
         e, {loop.variable, loop.begin, loop.end, inner(rename(e[3])), inner(rename(e[4]))});
@@ -90,7 +96,8 @@ class Lifter {
 
     const bool has_shape =
         std::ranges::all_of(own, [&](const Loop& loop) { return is_static(loop, loops_); });
-    const bool is_repeated = !own.empty() && estimate(loops_) >= kLeastRepetition * estimate(own);
+    const bool is_repeated =
+        !is_cold_ && !own.empty() && estimate(loops_) >= kLeastRepetition * estimate(own);
     if (!has_shape || (e->op != Op::Reduce && !(is_repeated && has_heavy_operation(e))))
       return within(e);
 
@@ -109,6 +116,8 @@ class Lifter {
   std::map<Fingerprint, Expr>& lifted_;
   Loops loops_;
   Span span_;
+  /// The loops seldom run, so only the reductions leave, which the fast form needs too.
+  bool is_cold_;
   ExprMap<Expr> done_;
 };
 
@@ -129,7 +138,9 @@ Program lift(Program program) {
     if (stage.updates.size() == 1 && stage.combine == Combine::Add) {
       peel(stage.combine, stage.loops, stage.updates[0], stage.span);
     }
-    Lifter from_updates(program, lifted, stage.loops, stage.span);
+    const std::optional<Fallback> fallback = match_fallback(stage);
+    Lifter from_updates(program, lifted, fallback ? fallback->loops : stage.loops, stage.span,
+                        fallback.has_value());
     program.stages[i] = map_updates(std::move(stage), std::ref(from_updates));
   }
   return simplify(std::move(program));

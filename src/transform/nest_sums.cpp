@@ -1,73 +1,134 @@
 #include "transform/nest_sums.h"
 
 #include <algorithm>
+#include <cmath>
 #include <utility>
 
 #include "analysis/access.h"
 #include "analysis/estimate.h"
-#include "analysis/factors.h"
+#include "analysis/fallback.h"
+#include "analysis/inner_sum.h"
+#include "analysis/is_derivative.h"
 #include "analysis/simplify.h"
+#include "analysis/variables.h"
 #include "ir/traverse.h"
 
 namespace opwright {
 namespace {
 
-constexpr std::int64_t kLongestWrittenOut = 8;
-/// The factors that leave a short sum must cost this much.
+constexpr std::int64_t kLongestUnrolled = 8;
+/// The factors that ignore a short loop must cost this much.
 constexpr int kHeavyCost = 12;
 /// A long inner sum must be used this many times.
 constexpr double kLeastReuse = 4;
 /// What float64 must gain, beyond the best that can be done without it.
 constexpr double kLeastGainOfWidening = 16;
 
-/// A short sum is written out if its terms are cheap, and its shared factors costly and different
-/// in each iteration of the other loops, so that nothing else could save them.
-bool is_worth_writing_out(const Loops& loops, const Loop& loop, const SharedFactors& factors) {
-  const Expr shared = factors.applied_to(variable("sum", factors.rest()->type));
-  return constant_extent(loop).value_or(INT64_MAX) <= kLongestWrittenOut &&
-         cost_of(factors.rest()) < kHeavyCost && cost_of(shared) >= kHeavyCost &&
-         loops_used(loops, shared).size() + 1 == loops.size();
+Exprs summed_variables(const Compute& stage) {
+  Exprs summed = variables_of(stage.loops);
+  for (const Update& update : stage.updates)
+    summed = without(summed, variables_in(stage.loops, update.index));
+  return summed;
 }
 
-/// The stage with the sum over one loop moved inward, and how many times less work that is.
-std::pair<Compute, double> nested(Compute stage, std::size_t position,
-                                  const SharedFactors::Test& may_form) {
-  const Loop loop = stage.loops[position];
-  const auto is_free = [&](const Expr& e) { return !uses(e, loop.variable); };
-  const double iterations = estimate(stage.loops);
-  double gain = iterations;
-  for (Update& update : stage.updates) {
-    const SharedFactors factors(update.value, is_free, may_form);
-    if (!factors.any() || is_free(factors.rest()) || !is_free(update.guard) ||
-        !std::ranges::all_of(update.index, is_free))
-      return {{}, 0};
-    Expr sum =
-        reduce(Reduction::Sum, loop.variable, loop.begin, loop.end, boolean(true), factors.rest());
-    if (is_worth_writing_out(stage.loops, loop, factors)) {
-      sum = unrolled(sum, constant_extent(loop).value_or(0));
-      gain = std::min(gain, static_cast<double>(estimate(loop)));
-    } else {
-      const double reuse = iterations / estimate(loops_used(stage.loops, factors.rest()));
-      gain = std::min(gain, reuse >= kLeastReuse ? reuse : 0);
-    }
-    update.value = factors.applied_to(sum);
-  }
-  stage.loops.erase(stage.loops.begin() + static_cast<std::ptrdiff_t>(position));
-  return {std::move(stage), gain};
+Term around(const Update& update, const Expr& variable, const Term::Test& may_regroup) {
+  return Term::around(update, [&](const Expr& e) { return !uses(e, variable); }, may_regroup);
 }
 
-/// The stage with as many sums nested as gain by it, and how many times less work that is.
-std::pair<Compute, double> nest_all(Compute stage, const SharedFactors::Test& may_form) {
-  for (double gain = 1;;) {
-    std::pair<Compute, double> best{{}, 1};
-    for (std::size_t i = 0; i < stage.loops.size(); ++i) {
-      if (auto candidate = nested(stage, i, may_form); candidate.second > best.second)
-        best = std::move(candidate);
+Expr sum_over(const Loop& loop, const Expr& term) {
+  return reduce(Reduction::Sum, loop.variable, loop.begin, loop.end, boolean(true), term);
+}
+
+/// The update with its sum over a short loop unrolled, if the terms are cheap, and the shared
+/// factors costly and different in each iteration of the other loops, so that nothing else could
+/// save them.
+std::optional<Update> with_short_sum(const Update& update, const Loops& loops, const Loop& loop,
+                                     const IsDerivative& is_derivative) {
+  const std::int64_t extent = constant_extent(loop).value_or(INT64_MAX);
+  if (extent > kLongestUnrolled) return std::nullopt;
+  const InnerSum sum =
+      InnerSum::of(around(update, loop.variable, std::cref(is_derivative)), Exprs{loop.variable});
+  const Expr shared = sum.applied_to(variable("sum", sum.terms.type)).product();
+  if (sum.terms.factors.empty() || !sum.terms.conditions.empty() ||
+      cost_of(sum.terms.product()) >= kHeavyCost || cost_of(shared) < kHeavyCost ||
+      loops_used(loops, shared).size() + 1 != loops.size())
+    return std::nullopt;
+  const Expr total = unrolled(sum_over(loop, sum.terms.product()), extent);
+  return Update{update.index, sum.applied_to(total).product(), update.guard};
+}
+
+/// The source's terms stay as they are written. They share the costly factors even so, and to take
+/// those out would save too little to pay for a fallback.
+void unroll_short_sums(Compute& stage, const IsDerivative& is_derivative) {
+  std::vector<Update> factored = stage.updates;
+  for (const Loop& loop : loops_of(stage.loops, summed_variables(stage))) {
+    std::vector<Update> next;
+    for (const Update& update : factored) {
+      if (const auto shorter = with_short_sum(update, stage.loops, loop, is_derivative))
+        next.push_back(*shorter);
     }
-    if (best.second == 1) return {std::move(stage), gain};
-    stage = std::move(best.first);
-    gain *= best.second;
+    if (next.size() < factored.size()) continue;
+    factored = std::move(next);
+    for (std::size_t u = 0; u < factored.size(); ++u) {
+      Expr& value = stage.updates[u].value;
+      value = is_derivative(value) ? factored[u].value
+                                   : unrolled(sum_over(loop, value), constant_extent(loop).value_or(0));
+    }
+    stage.loops = loops_without(std::move(stage.loops), {loop.variable});
   }
+}
+
+struct Nested {
+  Compute stage;
+  /// How many times less work it is.
+  double gain = 1;
+};
+
+/// One update, with each sum nested whose total is used several times.
+Nested nested(const Compute& stage, const Update& update, const Exprs& summed,
+              const Term::Test& may_regroup) {
+  Nested outcome{stage};
+  const auto reuse = [](const InnerSum& sum, const Loops& loops) {
+    return estimate(loops_without(loops, variables_in(loops, sum.terms.parts())));
+  };
+  const SumPolicy policy{
+      .split =
+          [&](const Term& term, const Expr& variable) {
+            return around({{}, term.product(), update.guard}, variable, may_regroup);
+          },
+      .cost =
+          [&](const InnerSum& sum, const Loops& loops) {
+            const double times = reuse(sum, loops);
+            const bool gains =
+                times >= kLeastReuse && sum.frees_factors() && sum.terms.conditions.empty();
+            return gains ? std::optional(1 / times) : std::nullopt;
+          },
+      .make =
+          [&](const InnerSum& sum, const Loops& loops) {
+            outcome.gain *= reuse(sum, loops);
+            Expr total = sum.terms.product();
+            for (const Loop& loop : loops_of(loops, sum.variables)) total = sum_over(loop, total);
+            return sum.applied_to(total);
+          }};
+  Term term{update.value->type, {{update.value}}};
+  sum_inward(term, outcome.stage.loops, summed, policy);
+  outcome.stage.updates = {{update.index, term.product(), update.guard}};
+  return outcome;
+}
+
+/// All the updates, without the loops that each of them can lose.
+Nested nested(const Compute& stage, const Exprs& summed, const Term::Test& may_regroup) {
+  Nested all{stage, INFINITY};
+  all.stage.updates.clear();
+  for (const Update& update : stage.updates) {
+    const auto [one, gain] = nested(stage, update, summed, may_regroup);
+    const Exprs lost = without(summed, variables_of(one.loops));
+    if (lost != summed) return nested(stage, lost, may_regroup);
+    all.stage.loops = one.loops;
+    all.stage.updates.push_back(one.updates[0]);
+    all.gain = std::min(all.gain, gain);
+  }
+  return all;
 }
 
 /// The product `e` of float32 factors, multiplied in float64.
@@ -81,7 +142,6 @@ Expr widened_product(const Expr& e, int depth = 0) {
 }
 
 Compute in_float64(Compute stage) {
-  stage.init = cast(DType::Float64, stage.init);
   for (Update& update : stage.updates) update.value = widened_product(update.value);
   return stage;
 }
@@ -98,18 +158,35 @@ Program nest_sums(Program program) {
     if (stage.combine != Combine::Add || !is_float(stage.init->type) || stage.is_pointwise() ||
         !std::ranges::all_of(stage.loops, is_regular))
       return;
-    const auto [as_written, gain] = nest_all(stage, std::cref(is_derivative));
-    const Compute flat = std::exchange(stage, as_written);
-    if (stage.init->type != DType::Float32) return;
-    auto [wide, wide_gain] = nest_all(in_float64(flat), [](const Expr&) { return true; });
-    if (wide_gain < gain * kLeastGainOfWidening) return;
+    unroll_short_sums(stage, is_derivative);
+    const Exprs summed = summed_variables(stage);
+    Nested best = nested(stage, summed, std::cref(is_derivative));
+    if (stage.init->type == DType::Float32) {
+      Nested wide = nested(in_float64(stage), summed, [](const Expr&) { return true; });
+      if (wide.gain >= best.gain * kLeastGainOfWidening) best = std::move(wide);
+    }
+    Compute& fast = best.stage;
+    if (fast.loops.size() == stage.loops.size()) return;
+    const DType type = fast.updates[0].value->type;
+    const bool is_source =
+        !std::ranges::all_of(stage.updates, std::cref(is_derivative), &Update::value);
+    if (!is_source && type == stage.init->type) {
+      stage = std::move(fast);
+      return;
+    }
     const Tensor tensor = program.tensors[stage.result];
-    wide.result = program.declare(tensor.name + "_wide", DType::Float64, tensor.shape);
-    stage = {.result = stage.result,
-             .axes = stage.axes,
-             .init = cast(DType::Float32, program.load(wide.result, stage.axes)),
-             .span = stage.span};
-    program.stages.emplace_back(std::move(wide));
+    fast.result = program.declare(tensor.name + "_nested", type, tensor.shape);
+    fast.init = number(type, 0);
+    if (is_source) {
+      stage = as_fallback(program, stage, fast.result);
+    } else {
+      const Expr sum = cast(stage.init->type, program.load(fast.result, stage.axes));
+      stage = {.result = stage.result,
+               .axes = stage.axes,
+               .init = combined(Combine::Add, stage.init, sum),
+               .span = stage.span};
+    }
+    program.stages.emplace_back(std::move(fast));
   });
   return prune(std::move(program));
 }

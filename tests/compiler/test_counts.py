@@ -123,6 +123,11 @@ def test_a_chain_of_products_in_one_nest_is_two_products(rng):
     assert _testing.arithmetic(scheduled_ops.chain, a, b, c).forward == 2 * 20 * 10 * (30 + 40)
 
 
+def test_the_gradients_of_a_chain_are_four_products(rng):
+    a, b, c = normal(rng, 20, 30), normal(rng, 30, 10), normal(rng, 10, 40)
+    assert _testing.arithmetic(scheduled_ops.chain, a, b, c).backward == 4 * 20 * 10 * (30 + 40)
+
+
 def test_scores_in_a_cut_window_are_computed_once(rng):
     q, k, v = normal(rng, 3, 1, 1, 40, 32)
     cost = _testing.arithmetic(ops.find("sliding_attention"), q, k, v, radius=2)

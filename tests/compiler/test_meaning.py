@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
+import nested_sums
 import opwright as ow
 from comparison import normal
 from language.short_ops import op_of
@@ -55,6 +56,34 @@ def test_a_chain_in_an_odd_order_is_nested_and_stays_in_range():
     assert_allclose(op(a, b, c), n * n * 1e15, rtol=1e-5)
     assert_allclose(op(c, b, a), n * n * 1e15, rtol=1e-5)
     assert _testing.arithmetic(op, a, b, c).forward < 8 * n**3
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("name", nested_sums.FORMS)
+def test_a_nested_sum_has_the_value_of_its_terms(name, dtype):
+    op, calls = nested_sums.op_and_calls(name, dtype)
+    for case, arguments in calls.items():
+        with np.errstate(all="ignore"):
+            expected = op.reference(*arguments)
+        assert np.isnan(expected).any() == (case == "infinity") and not np.isinf(expected).any()
+        assert_allclose(op(*arguments), expected, rtol=1e-4, err_msg=case)
+
+
+def test_a_sum_that_is_computed_again_keeps_its_start_and_its_derivatives():
+    body = """
+        y = s * 1e38
+        for i, k in grid(len(s), len(a)):
+            y[i] += a[k] * s[i]
+        return y * (y / 1e30)
+    """
+    op = op_of("a, s", body)
+    a, s = np.full(40, 1e38, np.float32), np.full(3, 1e-10, np.float32)
+    y, pullback = ow.vjp(op, a, s, wrt=["a"])
+    assert_allclose(y, 4.1e29**2 / 1e30, rtol=1e-5)
+    slope = 2 * 4.1e29 / 1e30 * 1e-10
+    assert_allclose(pullback(np.ones(3, np.float32))["a"], 3 * slope, rtol=1e-5)
+    _, tangent = ow.jvp(op, a, s, tangents={"a": np.ones(40, np.float32)})
+    assert_allclose(tangent, 40 * slope, rtol=1e-5)
 
 
 def test_a_mean_that_divides_each_term_does_not_overflow():

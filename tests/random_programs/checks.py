@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import functools
+import os
 import re
 
 import numpy as np
@@ -13,7 +14,6 @@ from opwright._testing import Engine
 
 from .agreement import Disagreement, compare, flat, is_float, mapped, within
 from .cases import SLOW_WORK, arguments_of, lattice, work
-from .corners import CORNERS
 
 ORACLE = Engine.INTERPRETER
 ENGINES = (Engine.TRANSFORMED_INTERPRETER, Engine.COMPILED)
@@ -135,6 +135,8 @@ class _Trial:
                 self._compare("sparse", sparse, gradients[name], run)
 
     def check_arithmetic(self, results):
+        if "OPWRIGHT_RANDOM_ESTIMATES" in os.environ:
+            return  # The passes then choose at random.
         with _blaming("arithmetic"):
             forward, backward = _testing.arithmetic(self.op, **self.arguments)
         elements = sum(array.size for array in flat([self.floats, results]))
@@ -172,7 +174,7 @@ class _Trial:
         narrow = any(x.itemsize == 2 for x in flat([first, second]) if is_float(x))
         if narrow and not np.isfinite([a, b]).all():
             return  # A derivative has overflowed its 16 bits.
-        if not abs(a - b) <= (2e-2 if narrow else self.tolerance) * (a_size + b_size + 1):
+        if a != b and not abs(a - b) <= (2e-2 if narrow else self.tolerance) * (a_size + b_size + 1):
             raise Disagreement(check, f"{a} is not {b}")
 
     def _on_every_engine(self, check, run, engines=None):
@@ -210,12 +212,7 @@ class _Trial:
         def is_close(position, a, e):
             if self.program.precision is not None:
                 return np.isclose(a, e, self.program.precision, 0)
-            close = within(a, e, self.tolerance, lambda: [n[position] for n in neighbours()])
-            if self.case.values == "inf":  # Reassociating may turn inf - inf into inf, and back.
-                close |= (np.isnan(a) & np.isinf(e)) | (np.isinf(a) & np.isnan(e))
-                # A later stage, such as tanh, may make that infinity finite. A corner has none.
-                close |= np.isnan(e) & (self.program.family not in CORNERS)
-            return close
+            return within(a, e, self.tolerance, lambda: [n[position] for n in neighbours()])
 
         compare(check, actual, expected, is_close)
 

@@ -7,6 +7,7 @@ import jax
 import numpy as np
 import pytest
 
+import nested_sums
 import opwright as ow
 import xla
 from opwright import _testing
@@ -81,3 +82,26 @@ def test_values_and_gradients(seed):
             actual = [*forward(*operands), *backward(*operands, cotangent)]
         expected = [result, *pullback(cotangent).values()]
         xla.assert_same(list(map(finite_or_nan, actual)), list(map(finite_or_nan, expected)))
+
+
+@pytest.mark.parametrize("is_batched", [False, True])
+@pytest.mark.parametrize("name", nested_sums.FORMS)
+def test_a_nested_sum_has_the_value_of_its_terms(name, is_batched):
+    op, calls = nested_sums.op_and_calls(name, np.float32)
+    with np.errstate(all="ignore"):
+        cases = [(arguments, op.reference(*arguments)) for arguments in calls.values()]
+    bound, _ = xla.bind(op, *calls["ordinary"])
+    if is_batched:
+        bound = bound.batched([0, 1])
+        cases = [(list(map(np.stack, zip(*calls.values()))), np.stack([y for _, y in cases]))]
+    text = xla.text_of(bound, cases[0][0], unknown=lambda operand, axis: is_batched)
+    function = xla.jitted(text, [cases[0][1]])
+    for arguments, expected in cases:
+        np.testing.assert_allclose(function(*arguments)[0], expected, rtol=1e-4)
+
+
+def test_the_loops_behind_a_chain_run_only_under_an_if_and_make_no_large_tensor():
+    op, calls = nested_sums.op_and_calls("chain", np.float32)
+    for text in xla.texts_of(op, *calls["ordinary"]):
+        assert "while" not in xla.ops_in(text)
+        assert xla.largest_tensor(text) == nested_sums.SIZE**2

@@ -303,7 +303,7 @@ Value* emit_cast(Builder& builder, DType to, Value* value) {
 
 Value* emit_operation(Builder& builder, Op op, llvm::ArrayRef<Value*> operands) {
   if (op == Op::Select) return builder.CreateSelect(operands[0], operands[1], operands[2]);
-  if (op == Op::StopGradient) return operands[0];
+  if (op == Op::StopGradient || op == Op::StraightThrough) return operands[0];
   const bool is_real = operands[0]->getType()->isFPOrFPVectorTy();
   return (is_real ? real_operation : integer_operation)(builder, op, operands.front(),
                                                         operands.back());

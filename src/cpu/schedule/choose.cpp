@@ -5,6 +5,7 @@
 #include <ranges>
 
 #include "analysis/access.h"
+#include "analysis/fallback.h"
 #include "cpu/schedule/clusters.h"
 #include "cpu/schedule/fusion.h"
 #include "cpu/schedule/layouts.h"
@@ -160,7 +161,10 @@ class Scheduler {
       return Fill{first.result, first.init};
 
     const Nest nest = shared_nest(program_, siblings);
-    Step step = siblings.stages.size() == 1 ? plan_updates(first, nest) : plan_nest(nest);
+    // A transposed copy for a fallback would be made in every call.
+    const bool is_cold = match_fallback(first).has_value();
+    Step step = siblings.stages.size() == 1 && !is_cold ? plan_updates(first, nest)
+                                                        : plan_nest(nest, !is_cold);
     const std::vector<TensorId> written = tensors_written(step);
     for (std::size_t i = 0; i < written.size(); ++i) {
       Compute stage = siblings.stages[i];
