@@ -23,7 +23,7 @@
 #include "transform/nest_sums.h"
 #include "transform/share_stages.h"
 #include "transform/specialise.h"
-#include "transform/split_groups.h"
+#include "transform/split_quotients.h"
 #include "transform/straighten_windows.h"
 #include "transform/unroll_corners.h"
 

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "analysis/access.h"
+#include "analysis/contraction.h"
 #include "ir/traverse.h"
 #include "stablehlo/product.h"
 #include "stablehlo/windows.h"
@@ -102,12 +103,12 @@ class Convolution {
         uses_any(right_, places_))
       return false;
 
-    const Exprs of_left = common(others_, nest_.variables_in({left_}));
-    const Exprs of_right = common(others_, nest_.variables_in({right_}));
-    batch_ = without(common(of_left, kept), of_right);
-    features_ = without(common(of_right, kept), of_left);
-    groups_ = common(common(of_left, of_right), kept);
-    channels_ = common(others_, summed);
+    const Contraction product =
+        Contraction::of(left, right, loops_of(nest_.loops(), others_), summed);
+    batch_ = variables_of(product.rows);
+    features_ = variables_of(product.columns);
+    groups_ = product.shared(product.batch);
+    channels_ = variables_of(product.inner);
     const bool is_wide = !features_.empty() && (groups_.empty() || !channels_.empty());
     return is_fixed(nest_.extents_of(groups_)) && (is_wide || at_any_width);
   }

@@ -235,7 +235,7 @@ Module emit(Program program, const Interface& interface) {
   for (const Failure& failure : failures) program.results.push_back(failure.tensor);
   Rectangular source = make_rectangular(std::move(program), sizes);
   fold_tables(source);
-  source.program = mask_choices(split_quotients(std::move(source.program), sizes));
+  source.program = mask_choices(split_even_blocks(std::move(source.program), sizes));
 
   // The conditions are tested without the program's assumptions, which they establish.
   const Program unassuming;

@@ -10,59 +10,20 @@
 #include "analysis/term.h"
 #include "ir/traverse.h"
 #include "stablehlo/nest.h"
+#include "transform/split_quotients.h"
 
 namespace opwright::stablehlo {
 namespace {
 
-Exprs expressions_in(const std::vector<Update>& updates) {
-  Exprs all;
-  for (const Update& update : updates)
-    all = joined({all, update.index, {update.value, update.guard}});
-  return all;
-}
-
-void rewrite(std::vector<Update>& updates, const Expr& from, const Expr& to) {
-  Substitution at({&from, 1}, {&to, 1});
-  for (Update& update : updates) update = {at(update.index), at(update.value), at(update.guard)};
-}
-
-/// The longest run of a loop over which some quotient is constant, if such runs tile the loop.
-Expr block_of(const Program& program, const Compute& stage, const Loop& loop, const Exprs& sizes) {
-  Simplifier simplify(Facts(program).within(stage.loops));
-  const auto divides = [&](const Expr& part, const Expr& whole) {
-    return simplify.facts().proves(lt(0, part)) &&
-           simplify.facts().proves_equal(simplify(whole / part * part), simplify(whole));
-  };
-  Expr longest;
-  for (const Expr& e : nodes_of(expressions_in(stage.updates))) {
-    if ((e->op != Op::FloorDiv && e->op != Op::Mod) || e->type != DType::Int64) continue;
-    const std::optional<Affine> line = as_affine(e[0], loop.variable);
-    if (!line || !simplify.facts().proves(inside(line->offset, line->slope)) ||
-        !is_size(line->slope, sizes) || !is_size(e[1], sizes) || !divides(line->slope, e[1]))
-      continue;
-    const Expr block = simplify(e[1] / line->slope);
-    if (block == 1 || simplify(loop.end / block) == 1 || !divides(block, loop.end)) continue;
-    if (!longest || simplify.facts().proves(lt(longest, block))) longest = block;
-  }
-  return longest;
-}
-
 /// Whether any loop was split.
 bool split_loops(const Program& program, Compute& stage, const Exprs& sizes) {
-  bool has_split = false;
-  for (std::size_t k = 0; k < stage.loops.size(); ++k) {
-    const Loop loop = stage.loops[k];
-    const Expr block = block_of(program, stage, loop, sizes);
-    if (!block) continue;
-    const Loop inner{variable(loop.variable->name), 0, block, loop.span};
-    const Loop outer{variable(loop.variable->name), 0, loop.end / block, loop.span};
-    stage.loops[k] = inner;
-    stage.loops.insert(stage.loops.begin() + static_cast<std::ptrdiff_t>(k), outer);
-    rewrite(stage.updates, loop.variable, outer.variable * block + inner.variable);
-    stage = simplify(program, std::move(stage));
-    has_split = true;
-  }
-  return has_split;
+  return split_quotients(program, stage, [&](const Loop& loop, const Expr&, const Expr& size) {
+    if (!is_size(size, sizes)) return Expr();
+    Simplifier simplify{Facts(program)};
+    const Expr count = simplify(loop.end / size);
+    const bool tiles = simplify.facts().proves_equal(simplify(count * size), simplify(loop.end));
+    return tiles && count != 1 ? count : Expr();
+  });
 }
 
 /// The indices that come from data, each with the size of its axis.
@@ -139,7 +100,7 @@ void enumerate(Program& program, Compute& stage, const Expr& choice, const Expr&
 
 }  // namespace
 
-Program split_quotients(Program program, const Exprs& sizes) {
+Program split_even_blocks(Program program, const Exprs& sizes) {
   for (Compute& stage : computes_of(program)) {
     Compute split = stage;
     if (stage.is_pointwise()) {

@@ -6,13 +6,9 @@
 /// gather then becomes a reshape, and a sum over gathered weights a matrix product.
 namespace opwright::stablehlo {
 
-/// Splits a loop whose variable is divided by a size that divides its extent.
-///
-///     for k: y[k] += x[k // 4, c] * w[k, c]   ->   for g, j: y[4g + j] += x[g, c] * w[4g + j, c]
-///
-/// The iterations and their terms stay the same, so it assumes nothing of the values. `sizes` are
-/// the symbols that may stand in a shape.
-Program split_quotients(Program program, const Exprs& sizes);
+/// Applies `split_quotients` to every stage, wherever the blocks are proved to divide a loop.
+/// `sizes` are the symbols that may stand in a shape.
+Program split_even_blocks(Program program, const Exprs& sizes);
 
 /// Runs over all of a few matrices that data chooses among, if that makes the tensors smaller.
 ///

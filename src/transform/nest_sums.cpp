@@ -71,8 +71,9 @@ void unroll_short_sums(Compute& stage, const IsDerivative& is_derivative) {
     factored = std::move(next);
     for (std::size_t u = 0; u < factored.size(); ++u) {
       Expr& value = stage.updates[u].value;
-      value = is_derivative(value) ? factored[u].value
-                                   : unrolled(sum_over(loop, value), constant_extent(loop).value_or(0));
+      value = is_derivative(value)
+                  ? factored[u].value
+                  : unrolled(sum_over(loop, value), constant_extent(loop).value_or(0));
     }
     stage.loops = loops_without(std::move(stage.loops), {loop.variable});
   }

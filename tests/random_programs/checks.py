@@ -174,7 +174,9 @@ class _Trial:
         narrow = any(x.itemsize == 2 for x in flat([first, second]) if is_float(x))
         if narrow and not np.isfinite([a, b]).all():
             return  # A derivative has overflowed its 16 bits.
-        if a != b and not abs(a - b) <= (2e-2 if narrow else self.tolerance) * (a_size + b_size + 1):
+        if a != b and not abs(a - b) <= (2e-2 if narrow else self.tolerance) * (
+            a_size + b_size + 1
+        ):
             raise Disagreement(check, f"{a} is not {b}")
 
     def _on_every_engine(self, check, run, engines=None):
