@@ -35,6 +35,7 @@ include(cmake/Dependencies.cmake)
 include(cmake/Layer.cmake)
 
 # A layer may include only itself and the layers that it names here, directly or through them.
+# It may name only those before it, so there is no circle.
 opwright_layer(support)
 opwright_layer(runtime USES support)
 opwright_layer(syntax USES support)

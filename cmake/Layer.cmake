@@ -14,6 +14,12 @@ function(opwright_layer path)
   file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.cpp)
   list(REMOVE_ITEM sources ${folder}/main.cpp)
   list(TRANSFORM layer_USES PREPEND opwright_)
+  # CMake itself lets static libraries link each other in a circle.
+  foreach(used IN LISTS layer_USES)
+    if(NOT TARGET ${used})
+      message(FATAL_ERROR "The layer ${name} uses ${used}, which is not declared before it")
+    endif()
+  endforeach()
 
   add_library(opwright_${name} STATIC ${sources})
   target_include_directories(opwright_${name} PUBLIC ${exported})

@@ -108,7 +108,7 @@ nb::tuple outline(const BoundOp& op, const GivenTypes& given, bool strict) {
 
 nb::object room(const BoundOp& op, const GivenTypes& given) {
   const std::vector<TensorType> types = types_of(op.parent(), given);
-  const Room needed = without_gil([&] { return op.room(types); });
+  const StashSize needed = without_gil([&] { return op.stash_size(types); });
   return formula_of(needed.bytes, needed.symbols);
 }
 

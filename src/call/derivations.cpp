@@ -170,10 +170,10 @@ Program trace_batch(const Dispatcher& base, const Derivation& step, Header heade
 }
 
 Program trace_stash(const Dispatcher& base, Header header, Specialisation& sizes) {
-  const Expr room = std::get<Expr>(header.bindings.back());
+  const Expr capacity = std::get<Expr>(header.bindings.back());
   header.bindings.pop_back();
   Program program = base.tracer()(std::move(header), sizes).program;
-  program.results.push_back(program.define("stash", DType::UInt8, {maximum(room, 1)},
+  program.results.push_back(program.define("stash", DType::UInt8, {maximum(capacity, 1)},
                                            axis_variables(1), 0, base.signature().span));
   return program;
 }
@@ -313,7 +313,9 @@ Operator derive(const Operator& flat, const Derivation& step) {
       }
       break;
     case Derivation::Kind::Batch: derived.name += "_batched"; break;
-    case Derivation::Kind::Stash: derived.parameters.push_back({"room", ParameterKind::Int}); break;
+    case Derivation::Kind::Stash:
+      derived.parameters.push_back({"capacity", ParameterKind::Int});
+      break;
     case Derivation::Kind::Resume: derived.parameters.push_back({"stash"}); break;
   }
   const Tracer trace = [flat, step](Header header, Specialisation& sizes) {

@@ -68,28 +68,33 @@ const T* attribute_as(const Argument& argument) {
   return attribute == nullptr ? nullptr : std::get_if<T>(&attribute->value);
 }
 
-/// What the parameter takes, if the argument is not that.
-std::string_view mismatch(ParameterKind kind, const Argument& argument) {
+}  // namespace
+
+bool takes(ParameterKind kind, const Argument& argument) {
   const bool is_array = std::holds_alternative<Array>(argument);
   const bool is_integer = attribute_as<std::int64_t>(argument) != nullptr;
   switch (kind) {
-    case ParameterKind::Tensor: return is_array ? "" : "a tensor";
+    case ParameterKind::Tensor: return is_array;
     case ParameterKind::OptionalTensor:
-      return is_array || attribute_as<std::monostate>(argument) != nullptr ? ""
-                                                                           : "a tensor or None";
-    case ParameterKind::TensorList:
-      return std::holds_alternative<std::vector<Array>>(argument) ? "" : "a list of tensors";
-    case ParameterKind::Int: return is_integer ? "" : "an int";
-    case ParameterKind::Float:
-      return is_integer || attribute_as<double>(argument) != nullptr ? "" : "a float";
-    case ParameterKind::Attribute:
-      return std::holds_alternative<Attribute>(argument) ? "" : "a constant";
+      return is_array || attribute_as<std::monostate>(argument) != nullptr;
+    case ParameterKind::TensorList: return std::holds_alternative<std::vector<Array>>(argument);
+    case ParameterKind::Int: return is_integer;
+    case ParameterKind::Float: return is_integer || attribute_as<double>(argument) != nullptr;
+    case ParameterKind::Attribute: break;
   }
-  return {};
+  return std::holds_alternative<Attribute>(argument);
 }
 
-bool is_scalar(ParameterKind kind) {
-  return kind == ParameterKind::Int || kind == ParameterKind::Float;
+std::string_view what_it_takes(ParameterKind kind) {
+  switch (kind) {
+    case ParameterKind::Tensor: return "a tensor";
+    case ParameterKind::OptionalTensor: return "a tensor or None";
+    case ParameterKind::TensorList: return "a list of tensors";
+    case ParameterKind::Int: return "an int";
+    case ParameterKind::Float: return "a float";
+    case ParameterKind::Attribute: break;
+  }
+  return "a constant";
 }
 
 Scalar scalar_of(ParameterKind kind, const Argument& argument) {
@@ -98,8 +103,6 @@ Scalar scalar_of(ParameterKind kind, const Argument& argument) {
   return {.real =
               integer != nullptr ? static_cast<double>(*integer) : *attribute_as<double>(argument)};
 }
-
-}  // namespace
 
 std::span<const Array> arrays_of(const Argument& argument) {
   if (const auto* array = std::get_if<Array>(&argument)) return {array, 1};
@@ -148,9 +151,10 @@ Invocation::Invocation(const Signature& signature, const Arguments& arguments, c
   inputs.reserve(arguments.size());
   for (int p = 0; p < std::ssize(arguments); ++p) {
     const Parameter& parameter = signature.parameters[p];
-    if (const std::string_view wanted = mismatch(parameter.kind, arguments[p]); !wanted.empty()) {
+    if (!takes(parameter.kind, arguments[p])) {
       throw Error(ErrorKind::Type,
-                  fmt::format("`{}` of `{}` must be {}", parameter.name, signature.name, wanted),
+                  fmt::format("`{}` of `{}` must be {}", parameter.name, signature.name,
+                              what_it_takes(parameter.kind)),
                   signature.span);
     }
     const std::span<const Array> arrays = arrays_of(arguments[p]);
@@ -197,8 +201,7 @@ Header declare_call(const Signature& signature, const Arguments& arguments,
   for (std::size_t p = 0; p < arguments.size(); ++p) {
     const Parameter& parameter = signature.parameters[p];
     if (is_scalar(parameter.kind)) {
-      const Expr symbol = variable(
-          parameter.name, parameter.kind == ParameterKind::Int ? DType::Int64 : DType::Float64);
+      const Expr symbol = variable(parameter.name, dtype_of_scalar(parameter.kind));
       program.symbols.push_back({symbol, false});
       header.bindings.emplace_back(std::in_place_type<Expr>, symbol);
     } else if (const auto* attribute = std::get_if<Attribute>(&arguments[p])) {

@@ -17,6 +17,19 @@ inline std::int64_t word_of(const Scalar& symbol) {
   return symbol.integer | std::bit_cast<std::int64_t>(symbol.real);
 }
 
+/// Whether a parameter of this kind takes the argument, and the words for what it does take.
+bool takes(ParameterKind kind, const Argument& argument);
+std::string_view what_it_takes(ParameterKind kind);
+
+inline bool is_scalar(ParameterKind kind) {
+  return kind == ParameterKind::Int || kind == ParameterKind::Float;
+}
+inline DType dtype_of_scalar(ParameterKind kind) {
+  return kind == ParameterKind::Int ? DType::Int64 : DType::Float64;
+}
+/// The value of a run-time scalar, from an argument that it takes.
+Scalar scalar_of(ParameterKind kind, const Argument& argument);
+
 /// The tensors that an argument holds: one, a list, or none.
 std::span<const Array> arrays_of(const Argument& argument);
 

@@ -140,16 +140,17 @@ ReverseCall reverse_call(const BoundOp& primal, const Derivation& step,
   return {{primal.flat(), arguments, {.hooks = hooks}}, step};
 }
 
-/// For an op that is not sparse. `may_choose_room` is for memory of its own.
+/// For an op that is not sparse. `may_choose_capacity` is for memory of its own.
 void run_dense(const BoundOp& op, const std::optional<BoundOp>& stashed,
-               std::span<const Array> operands, const Allocate& allocate, bool may_choose_room) {
+               std::span<const Array> operands, const Allocate& allocate,
+               bool may_choose_capacity) {
   if (ends_with(op.description(), Derivation::Kind::Stash)) {
     const Signature& signature = op.flat().signature();
-    const auto room = std::get<std::int64_t>(
+    const auto capacity = std::get<std::int64_t>(
         scalar_of(signature, signature.parameters.back(), operands.back()).value);
     run_stashing(
         reverse_call(op.parent(), op.description().derivations.back(), operands, op.hooks()),
-        room < 0 && may_choose_room ? std::nullopt : std::optional(room), allocate);
+        capacity < 0 && may_choose_capacity ? std::nullopt : std::optional(capacity), allocate);
   } else if (ends_with(op.description(), Derivation::Kind::Resume)) {
     const std::span<const Array> own = operands.first(operands.size() - 1);
     if (stashed) {
@@ -308,7 +309,7 @@ ResultTypes BoundOp::imminent_types(std::span<const TensorType> operands) const 
   return types;
 }
 
-Room BoundOp::room(std::span<const TensorType> operands) const {
+StashSize BoundOp::stash_size(std::span<const TensorType> operands) const {
   if (!ends_with(description(), Derivation::Kind::Stash))
     throw Error(ErrorKind::Value, "this op fills no stash");
   // Higher orders are rare, and each stash costs two more kernels.
@@ -316,7 +317,7 @@ Room BoundOp::room(std::span<const TensorType> operands) const {
   if (!std::ranges::all_of(parent().description().derivations, is_batch)) return {};
   const Arguments arguments = arguments_like(parent(), operands);
   try {
-    return stash_room(
+    return size_of_stash(
         {{parent().flat(), arguments, {.hooks = hooks()}}, description().derivations.back()});
   } catch (const Error&) {
     return {};  // The sizes may be mere examples. A real call raises what it must.

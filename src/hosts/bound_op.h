@@ -11,7 +11,7 @@
 
 namespace opwright {
 
-struct Room;
+struct StashSize;
 
 constexpr std::int64_t kUnknownSize = -1;
 
@@ -95,15 +95,15 @@ class BoundOp {
   /// Maps the op over a new first axis of `operands` and of every result, in one kernel.
   BoundOp batched(std::vector<int> operands) const;
 
-  /// Takes the operands and then an int, the *room*; gives the results and then a *stash* of
-  /// `max(room, 1)` uint8, with what the gradients of `operands` need of the forward pass. Where
-  /// the room is negative, the `run` with memory of its own takes as much as it needs.
+  /// Takes the operands and then an int, the *capacity*; gives the results and then a *stash* of
+  /// `max(capacity, 1)` uint8, with what the gradients of `operands` need of the forward pass.
+  /// Where the capacity is negative, the `run` with memory of its own takes as much as it needs.
   ///
   /// A stash only saves time. So what is derived from this op, or lowered, gives one of zeros.
   BoundOp stashing(std::vector<int> operands) const;
-  /// Of an op that `stashing` gave: the room to give it, for calls like one on `operands`, which
-  /// leave the room out and whose sizes are known. It is 0 where no stash would help.
-  Room room(std::span<const TensorType> operands) const;
+  /// Of an op that `stashing` gave: the capacity to give it, for calls like one on `operands`,
+  /// which leave the capacity out and whose sizes are known. It is 0 where no stash would help.
+  StashSize stash_size(std::span<const TensorType> operands) const;
   /// Takes the operands and then a stash; gives the same results. A dense adjoint does not repeat
   /// the work of a forward pass on the same operands that filled the stash. Other ops ignore it.
   BoundOp resuming() const;

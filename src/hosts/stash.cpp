@@ -70,7 +70,7 @@ class Contents {
   }
 
   std::int64_t bytes() const { return residuals_.empty() ? 0 : offsets_.back(); }
-  bool fit_in(std::int64_t room) const { return !residuals_.empty() && bytes() <= room; }
+  bool fit_in(std::int64_t capacity) const { return !residuals_.empty() && bytes() <= capacity; }
 
   std::vector<Array> residuals_in(std::byte* stash) const {
     std::vector<Array> views = residuals_;
@@ -79,14 +79,14 @@ class Contents {
   }
 
   /// Writes every byte that no residual covers, as a host may compare or store them.
-  void seal(std::byte* stash, std::int64_t room) const {
+  void seal(std::byte* stash, std::int64_t capacity) const {
     std::memcpy(stash, &stamp_, sizeof(stamp_));
     std::int64_t written = sizeof(stamp_);
     for (std::size_t i = 0; i < residuals_.size(); ++i) {
       std::fill(stash + written, stash + offsets_[i], std::byte{});
       written = offsets_[i] + sizes_[i];
     }
-    std::fill(stash + written, stash + room, std::byte{});
+    std::fill(stash + written, stash + capacity, std::byte{});
   }
 
   bool are_in(const Array& stash) const {
@@ -109,7 +109,7 @@ class Contents {
 
 }  // namespace
 
-Room stash_room(const ReverseCall& reverse) {
+StashSize size_of_stash(const ReverseCall& reverse) {
   const Plan& plan = plan_of(reverse);
   return {plan.symbols, plan.residuals.empty() ? Expr(0) : plan.offsets.back()};
 }
@@ -118,12 +118,12 @@ void run_stashing(const ReverseCall& reverse, std::optional<std::int64_t> bytes,
                   const Allocate& allocate) {
   const DispatchedCall& call = reverse.call();
   const Contents contents(plan_of(reverse), call.invocation.symbols);
-  const std::int64_t room = std::max<std::int64_t>(bytes.value_or(contents.bytes()), 1);
+  const std::int64_t capacity = std::max<std::int64_t>(bytes.value_or(contents.bytes()), 1);
   const std::vector<void*> places = allocate_results(*call.dispatch, allocate);
-  auto* stash =
-      static_cast<std::byte*>(allocate(static_cast<int>(places.size()), DType::UInt8, {&room, 1}));
-  if (!contents.fit_in(room) || !Contents::is_aligned(stash)) {
-    std::fill_n(stash, room, std::byte{});
+  auto* stash = static_cast<std::byte*>(
+      allocate(static_cast<int>(places.size()), DType::UInt8, {&capacity, 1}));
+  if (!contents.fit_in(capacity) || !Contents::is_aligned(stash)) {
+    std::fill_n(stash, capacity, std::byte{});
     call.run([&](int index, DType, auto) { return places.at(index); });
     return;
   }
@@ -135,11 +135,11 @@ void run_stashing(const ReverseCall& reverse, std::optional<std::int64_t> bytes,
            "a residual is not as it was planned");
     return residual.data;
   });
-  contents.seal(stash, room);
+  contents.seal(stash, capacity);
 }
 
 std::optional<std::vector<Array>> residuals_in(const Array& stash, const ReverseCall& reverse) {
-  // Nothing is planned for a stash that has room for no residual.
+  // Nothing is planned for a stash that is too small for any residual.
   if (dense_bytes(stash.dtype, stash.shape) < kAlignment) return std::nullopt;
   const Contents contents(plan_of(reverse), reverse.call().invocation.symbols);
   if (!contents.are_in(stash)) return std::nullopt;

@@ -16,14 +16,14 @@
 namespace opwright {
 
 /// The bytes that a stash needs, for the calls that one variant serves: 0 if it has no residuals.
-struct Room {
+struct StashSize {
   /// As in `Outline`.
   std::vector<Symbol> symbols;
   Expr bytes = 0;
 };
 
 /// It reads no tensor's data, and compiles nothing.
-Room stash_room(const ReverseCall& reverse);
+StashSize size_of_stash(const ReverseCall& reverse);
 
 /// Allocates and computes the op's results, and then a stash of `bytes`: if unset, of as many as it
 /// needs. It has at least one, as StableHLO takes an unknown size to be positive.
