@@ -9,6 +9,7 @@ SIZE = 9
 # The loops, the statement, and the rank of `a`, `s` and `y`.
 FORMS = {
     "shared factor": ("i, k in grid(len(s), len(a))", "y[i] += a[k] * s[i]", 1),
+    "generator": ("i in range(len(s))", "y[i] = sum(a[k] * s[i] for k in range(len(a)))", 1),
     "short sum": ("i, k in grid(len(s), 8)", "y[i] += a[k] * exp(log(s[i]))", 1),
     "chain": (
         "i, j, k, l in grid(len(a), len(a), len(a), len(s))",
@@ -23,10 +24,10 @@ FORMS = {
 }
 
 
-def op_and_calls(name, dtype):
+def op_and_calls(name, dtype, result="y"):
     """The op, and its arguments by case. An infinity reaches only some of the results."""
     loops, statement, rank = FORMS[name]
-    body = f"y = zeros(s.shape, s.dtype)\nfor {loops}:\n    {statement}\nreturn y"
+    body = f"y = zeros(s.shape, s.dtype)\nfor {loops}:\n    {statement}\nreturn {result}"
     ones, s = np.ones((SIZE,) * rank, dtype), np.full((SIZE,) * rank, 1e-10, dtype)
     signs, infinite = ones.copy(), s.copy()
     signs[..., 1::4] = -1

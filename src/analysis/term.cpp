@@ -51,7 +51,7 @@ Factors peel(const Factor& whole, const Term::Test& is_shared, const Term::Test&
 }
 
 template <typename T, typename Predicate>
-std::vector<T> take_if(std::vector<T>& list, Predicate is_taken) {
+std::vector<T> take_if(std::vector<T>& list, const Predicate& is_taken) {
   std::vector<T> taken;
   std::ranges::copy_if(list, std::back_inserter(taken), is_taken);
   std::erase_if(list, is_taken);

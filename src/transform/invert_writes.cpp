@@ -1,6 +1,7 @@
 #include "transform/invert_writes.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "analysis/access.h"
 #include "analysis/estimate.h"
@@ -40,8 +41,12 @@ bool split_into_runs(const Program& program, Compute& stage, std::size_t axis) {
   return false;
 }
 
-/// The longest loop that every update's index of `axis` follows with a step of one.
+/// The longest loop that every update's index of `axis` follows with a step of one. A constant
+/// extent is that of a window, and counts as shorter than any other.
 const Loop* shifted_loop(const Compute& stage, std::size_t axis) {
+  const auto length = [](const Loop& loop) {
+    return std::pair(!constant_extent(loop), estimate(loop));
+  };
   const Loop* best = nullptr;
   for (const Loop& loop : stage.loops) {
     const auto is_shift = [&](const Update& update) {
@@ -52,7 +57,7 @@ const Loop* shifted_loop(const Compute& stage, std::size_t axis) {
     };
     if (is_static(loop, stage.loops) && !bounds_use(stage.loops, loop.variable) &&
         std::ranges::all_of(stage.updates, is_shift) &&
-        (best == nullptr || estimate(loop) > estimate(*best))) {
+        (best == nullptr || length(loop) > length(*best))) {
       best = &loop;
     }
   }
@@ -77,7 +82,9 @@ bool invert_shift(const Program& program, Compute& stage, std::size_t axis) {
   const Loop old = *found;
   const Loop position{variable(old.variable->name), 0, program.tensors[stage.result].shape[axis],
                       old.span};
-  if (estimate(position) > 2 * estimate(old)) return false;
+  if ((constant_extent(old) && !constant_extent(position)) ||
+      estimate(position) > 2 * estimate(old))
+    return false;
   stage.loops[found - stage.loops.data()] = position;
   for (Update& update : stage.updates) {
     const Affine line = as_affine(update.index[axis], old.variable).value_or(Affine{});

@@ -13,6 +13,7 @@ import scheduled_ops
 from bench import ops
 from bench.workloads import all_workloads
 from comparison import as_tuple, normal
+from language.short_ops import op_of
 from opwright import _testing
 from steps import forward_steps, kinds, leaves, nests, written
 
@@ -123,9 +124,25 @@ def test_a_chain_of_products_in_one_nest_is_two_products(rng):
     assert _testing.arithmetic(scheduled_ops.chain, a, b, c).forward == 2 * 20 * 10 * (30 + 40)
 
 
+def test_nothing_is_copied_for_the_loops_behind_a_chain(rng):
+    steps = forward_steps(scheduled_ops.chain, *normal(rng, 3, 20, 20))
+    assert set(written(steps)) == {"reduction", "y_nested", "redo", "y"}
+
+
 def test_the_gradients_of_a_chain_are_four_products(rng):
     a, b, c = normal(rng, 20, 30), normal(rng, 30, 10), normal(rng, 10, 40)
     assert _testing.arithmetic(scheduled_ops.chain, a, b, c).backward == 4 * 20 * 10 * (30 + 40)
+
+
+def test_the_gradient_of_a_long_constant_window_is_linear_in_the_signal(rng):
+    body = """
+        y = zeros(x.shape, x.dtype)
+        for i, r in grid(len(x), 100):
+            y[i] += x.get(i + r) * w[r]
+        return y
+    """
+    _, backward = _testing.schedules(op_of("x, w", body), *normal(rng, 2, 500), wrt=["x"])
+    assert [set(nest.extents) for nest in nests(backward)] == [{None, 100}]
 
 
 def test_scores_in_a_cut_window_are_computed_once(rng):

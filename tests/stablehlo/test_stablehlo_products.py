@@ -105,3 +105,12 @@ def test_the_loops_behind_a_chain_run_only_under_an_if_and_make_no_large_tensor(
     for text in xla.texts_of(op, *calls["ordinary"]):
         assert "while" not in xla.ops_in(text)
         assert xla.largest_tensor(text) == nested_sums.SIZE**2
+
+
+def test_a_batch_of_gradients_sees_the_sums_that_were_computed_again():
+    op, calls = nested_sums.op_and_calls("shared factor", np.float32, result="y * (y / 1e30)")
+    a, s = map(np.stack, zip(calls["ordinary"], calls["overflow"]))
+    gradient = xla.bind(op, a[0], s[0])[0].adjoint([0], [0]).batched([0, 1])
+    (by_a,) = xla.check(gradient, [a, s, np.ones_like(s[0])])
+    y = a[1].sum(dtype=np.float64) * s[1]
+    np.testing.assert_allclose(by_a[1], (2 * y / 1e30 * s[1]).sum(), rtol=1e-5)
