@@ -79,6 +79,6 @@ def _step(nests: list[Any], steps: Sequence[Any] = (), **fields: Any) -> Step:
 def schedules(
     op: Op, /, *tensors: Any, wrt: Sequence[str] | None = None, **attributes: Any
 ) -> list[list[Step]]:
-    """What `explain` tells, as data: the forward steps, and the backward ones unless `wrt` is ()."""
+    """What `explain` tells, as data: the forward steps, and unless `wrt` is (), the backward."""
     halves = op._operator.schedules(tensors, attributes, wrt)
     return [[_step(**fields) for fields in steps] for steps in halves]

@@ -117,10 +117,8 @@ Value* Expressions::emit(const Expr& e) {
 /// each load, and a masked load from a page that does not exist is very slow.
 Value* Expressions::read(const Expr& e) {
   const auto [uniform, varying] = split_by_lanes(e[2]);
-  const std::optional<Affine> line =
-      has_lanes(e[1]) ? as_affine(e[1], lanes_of(e[1])->variable) : std::nullopt;
-  const bool picks =
-      !is_true(uniform) && line && is_dense_stride(as_integer(line->slope).value_or(0));
+  const bool picks = !is_true(uniform) && has_lanes(e[1]) &&
+                     is_dense_stride(constant_slope(e[1], lanes_of(e[1])->variable));
   const Expr condition = picks ? varying : e[2];
   Address place = address(e->storage, e[0], e[1], condition);
   if (picks) place = or_zeros(builder_, place, (*this)(uniform));
@@ -235,8 +233,7 @@ Address Expressions::address(DType dtype, const Expr& base, const Expr& offset,
   address.pointer = builder_.CreateGEP(memory_type(builder_.getContext(), dtype), pointer, start);
   if (lanes == nullptr) return address;
 
-  const std::optional<Affine> line = as_affine(varying.to_expr(), lanes->variable);
-  const std::int64_t stride = line ? as_integer(line->slope).value_or(0) : 0;
+  const std::int64_t stride = constant_slope(varying.to_expr(), lanes->variable);
   if (is_dense_stride(stride)) {
     address.stride = stride;
     if (stride == 1 && bytes_of(dtype) >= 4) address.count = counted_lanes(condition, *lanes);

@@ -61,10 +61,8 @@ Expr share_spills(Block& block, const Chunked& chunked, const Expr& chunk, Conte
           context.memory.program().tensors[tensor].dtype != DType::Float32)
         continue;
       if (!table) table = open_spills(block, context);
-      Buffer buffer = context.memory[tensor];
-      buffer.spills = table;
-      buffer.round = chunk;
-      context.memory.place(tensor, std::move(buffer));
+      context.memory[tensor].spills = table;
+      context.memory[tensor].round = chunk;
     }
   }
   return table;

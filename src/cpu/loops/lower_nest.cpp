@@ -9,6 +9,7 @@
 #include "cpu/loops/prefetch.h"
 #include "cpu/loops/spills.h"
 #include "cpu/schedule/costs.h"
+#include "cpu/schedule/layouts.h"
 #include "ir/traverse.h"
 
 namespace opwright::loops {
@@ -93,7 +94,6 @@ class NestLowering {
   Route route_of(const Write& write) const {
     Route route{std::max(level_of(write.index[0]), level_of(write.index[1]))};
     if (write.combine == Combine::Assign) route.level = nest_.loops.size();
-
     if (route.level == nest_.loops.size()) return route;
     const std::size_t vector_level = plan_.axis ? level_of(plan_.axis) : 0;
     route.reduces_lanes = vector_level > route.level;
@@ -118,8 +118,7 @@ class NestLowering {
         determined_variables(Facts(memory_.program()).within(loops), loops, {&source.index, 1});
     // Lanes that are evenly spaced write different elements, so they may all spill at once.
     const auto spaces_lanes = [&](const Expr& index) {
-      const std::optional<Affine> line = as_affine(index, plan_.axis);
-      return line && as_integer(line->slope).value_or(0) != 0;
+      return constant_slope(index, plan_.axis) != 0;
     };
     if (plan_.axis && std::ranges::any_of(source.index, spaces_lanes)) fixed.push_back(plan_.axis);
     Exprs counters = variables_of(nest_.loops);

@@ -39,6 +39,7 @@ class Memory {
   const Program& program() const { return *program_; }
   const Facts& facts() const { return facts_; }
   const Buffer& operator[](TensorId tensor) const { return buffers_.at(tensor); }
+  Buffer& operator[](TensorId tensor) { return buffers_.at(tensor); }
 
   /// Puts a whole tensor at `base`, in its own layout.
   void place(TensorId tensor, Expr base);

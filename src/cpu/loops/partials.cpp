@@ -48,21 +48,14 @@ Memory Partials::memory_of(Block& body, const Expr& part) const {
   Memory memory = context_.memory;
   for (const auto& [tensor, combine, base, stride] : copies_) {
     const Expr bytes = stride * bytes_of(memory.program().tensors[tensor].dtype);
-    Buffer buffer = memory[tensor];
+    Buffer& buffer = memory[tensor];
     buffer.base = let(body, "partial", select(eq(part, 0), buffer.base, base + (part - 1) * bytes));
-    memory.place(tensor, std::move(buffer));
-  }
-  // A table that serves all chunks outlives the copies, so it is for the first part alone.
-  for (const Copies& copies : copies_) {
-    Buffer buffer = memory[copies.tensor];
-    if (!buffer.spills) continue;
-    buffer.spills = let(body, "spills", select(eq(part, 0), buffer.spills, spills_));
-    memory.place(copies.tensor, std::move(buffer));
+    // A table that serves all chunks outlives the copies, so it is for the first part alone.
+    if (buffer.spills)
+      buffer.spills = let(body, "spills", select(eq(part, 0), buffer.spills, spills_));
   }
   for (const TensorId tensor : growing_) {
-    Buffer buffer = memory[tensor];
-    if (!buffer.spills) buffer.spills = spills_;
-    memory.place(tensor, std::move(buffer));
+    if (!memory[tensor].spills) memory[tensor].spills = spills_;
   }
   return memory;
 }

@@ -123,11 +123,6 @@ Exprs plain_reads(const Block& body) {
   return reads;
 }
 
-std::int64_t stride_of(const Expr& read, const Expr& variable) {
-  const std::optional<Affine> line = as_affine(read[1], variable);
-  return line ? as_integer(line->slope).value_or(0) : 0;
-}
-
 /// Gives the reads in a vector loop their Transposes, each with one variable that stands for all
 /// its columns. A row is what one lane reads, with `outer` at `across`, where `is_active`.
 void transpose_reads(Block& body, const Lanes& lanes, const Expr& outer, const Expr& across,
@@ -135,8 +130,8 @@ void transpose_reads(Block& body, const Lanes& lanes, const Expr& outer, const E
   Substitution columns;
   Block squares;
   for (const Expr& e : plain_reads(body)) {
-    if (stride_of(e, outer) != 1 || !uses(e[1], lanes.variable) ||
-        is_dense_stride(stride_of(e, lanes.variable)))
+    if (constant_slope(e[1], outer) != 1 || !uses(e[1], lanes.variable) ||
+        is_dense_stride(constant_slope(e[1], lanes.variable)))
       continue;
     Rewriter mask([&](const Expr& part) {
       return part->op == Op::Read && uses(part, outer)

@@ -19,6 +19,11 @@ Exprs strides_of(const Tensor& tensor) {
   return strides;
 }
 
+std::int64_t constant_slope(const Expr& e, const Expr& variable) {
+  const std::optional<Affine> line = as_affine(e, variable);
+  return line ? as_integer(line->slope).value_or(0) : 0;
+}
+
 std::optional<std::int64_t> stride_along(const Tensor& tensor, const Exprs& index,
                                          const Expr& variable) {
   const Exprs strides = strides_of(tensor);
@@ -35,8 +40,7 @@ std::optional<int> axis_along(const Exprs& index, const Expr& variable) {
   std::optional<int> found;
   for (int axis = 0; axis < std::ssize(index); ++axis) {
     if (!uses(index[axis], variable)) continue;
-    const std::optional<Affine> line = as_affine(index[axis], variable);
-    if (found || !line || line->slope != 1) return std::nullopt;
+    if (found || constant_slope(index[axis], variable) != 1) return std::nullopt;
     found = axis;
   }
   return found;

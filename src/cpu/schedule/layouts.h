@@ -8,6 +8,8 @@ namespace opwright {
 
 /// In elements, and zero along a broadcast axis.
 Exprs strides_of(const Tensor& tensor);
+/// What a step of `variable` adds to `e`, if that is a constant; otherwise 0.
+std::int64_t constant_slope(const Expr& e, const Expr& variable);
 /// How many elements apart a step of `variable` puts two accesses, if that is a constant.
 std::optional<std::int64_t> stride_along(const Tensor& tensor, const Exprs& index,
                                          const Expr& variable);
