@@ -10,6 +10,7 @@
 #include "hooks/extern_products.h"
 #include "hooks/skipped_terms.h"
 #include "ir/evaluate.h"
+#include "runtime/abi.h"
 #include "support/interruption.h"
 
 namespace opwright {
@@ -94,18 +95,6 @@ std::optional<std::int64_t> merged_stride(const Array& array, std::size_t first,
   return stride;
 }
 
-/// An operand's axes in its three groups.
-struct Groups {
-  Groups(const MatrixOperand& operand, Sizes shape)
-      : batch(shape.first(operand.batch_axes)),
-        free(shape.subspan(operand.first_free(), operand.free_axes)),
-        inner(shape.subspan(operand.first_inner(), operand.inner_axes)) {}
-
-  Sizes batch;
-  Sizes free;
-  Sizes inner;
-};
-
 /// One entry of a block's batch, with the free axis first, if it is laid out as BLAS takes a
 /// matrix: by rows or by columns.
 std::optional<Array> matrix_in(const Array& block, const MatrixOperand& operand,
@@ -113,9 +102,10 @@ std::optional<Array> matrix_in(const Array& block, const MatrixOperand& operand,
   const auto down = merged_stride(block, operand.first_free(), operand.free_axes);
   const auto across = merged_stride(block, operand.first_inner(), operand.inner_axes);
   if (!down || !across) return std::nullopt;
-  const Groups groups(operand, block.shape);
-  const std::int64_t rows = count_of(groups.free);
-  const std::int64_t columns = count_of(groups.inner);
+  const std::int64_t rows =
+      count_of(Sizes(block.shape).subspan(operand.first_free(), operand.free_axes));
+  const std::int64_t columns =
+      count_of(Sizes(block.shape).subspan(operand.first_inner(), operand.inner_axes));
   const std::int64_t bytes = bytes_of(block.dtype);
   Array matrix{block.data, block.dtype, {rows, columns}, {*down, *across}, block.owner};
   if (columns == 1) matrix.strides[1] = bytes;
@@ -153,136 +143,45 @@ struct Side {
 /// an infinity or a NaN calls for it.
 class Block {
  public:
-  Block(const Side& side, Frame frame) : side_(side), frame_(std::move(frame)) {
-    const std::optional<Array> view = side.values.view(frame_);
-    values_ = view && matrix_in(*view, side.operand, 0) ? *view : side.values.compute(frame_);
-  }
+  Block(const Side& side, Frame frame)
+      : side_(side),
+        frame_(std::move(frame)),
+        values_(side.values.result(frame_, [&](const Array& view) {
+          return matrix_in(view, side.operand, 0).has_value();
+        })) {}
 
   SkippingMatrix entry(std::int64_t number) {
-    SkippingMatrix skipping{matrix(values_, number), side_.operand.skips_zeros};
+    const MatrixOperand& operand = side_.operand;
+    SkippingMatrix skipping{matrix_in(values_, operand, number).value(), operand.skips_zeros};
     if (!side_.mask) return skipping;
-    skipping.mask = [this, number, &program = *side_.mask] {
-      if (!mask_) mask_ = program.compute(frame_);
-      return matrix(*mask_, number);
+    skipping.mask = [this, number] {
+      if (!mask_) mask_ = side_.mask->result(frame_);
+      return matrix_in(*mask_, side_.operand, number).value();
     };
     return skipping;
   }
 
  private:
-  Array matrix(const Array& block, std::int64_t number) const {
-    std::optional<Array> found = matrix_in(block, side_.operand, number);
-    if (!found) internal_error("a block is no matrix");
-    return *std::move(found);
-  }
-
   const Side& side_;
   Frame frame_;
   Array values_;
   std::optional<Array> mask_;
 };
 
-struct Blocking {
-  /// A block may have `room` elements. The right operand is made from `sources` of them.
-  Blocking(const Groups& left, const Groups& right, std::int64_t room, std::int64_t sources) {
-    if (count_of(left.batch) == 0 || count_of(left.free) == 0 || count_of(right.free) == 0) return;
-    // The right operand stays whole unless it outgrows what it is made from, as patches do. A block
-    // of rows may be as large as it, or the function would spend its time reading it again.
-    const std::int64_t inner = std::max<std::int64_t>(count_of(left.inner), 1);
-    columns = boxes_of(right.free, std::max(room, 2 * sources) / inner);
-    const std::int64_t width = columns.front().count;
-    rows = boxes_of(left.free, std::max(room, width * inner) / std::max(inner, width));
-    const std::int64_t height = rows.front().count;
-    const std::int64_t largest = std::max({height * inner, inner * width, height * width});
-    batches = boxes_of(left.batch, rows.size() == 1 && columns.size() == 1 ? room / largest : 1);
-  }
-
-  std::size_t count() const { return batches.size() * rows.size() * columns.size(); }
-
-  std::vector<Box> batches;
-  std::vector<Box> rows;
-  std::vector<Box> columns;
-};
-
-/// The stages that scatter or sum a product.
-struct Epilogue {
-  /// Adds a box of the product to `starts`, and has a result for each.
-  Subprogram add;
-  std::vector<TensorId> starts;
-};
-
-/// Leaves in the program only the starts of the stages of `sums`.
-Epilogue split_epilogue(Program& program, TensorId product, const std::vector<TensorId>& sums,
-                        const Compile& compile) {
-  std::vector<TensorId> starts;
-  for (const TensorId sum : sums) {
-    const Tensor tensor = program.tensors[sum];
-    const Compute stage = *program.compute_of(sum);
-    starts.push_back(program.define(tensor.name, tensor.dtype, tensor.shape, stage.axes, stage.init,
-                                    stage.span));
-    program.compute_of(sum)->init = program.load(starts.back(), stage.axes);
-  }
-  Epilogue epilogue{{read_box(outline_stages(program, sums), product), compile}, starts};
-  for (const TensorId sum : sums) program.erase_stage_of(sum);
-  return epilogue;
-}
-
-/// Where the blocks of one run go: into the product, or through its epilogue.
-class Destination {
- public:
-  Destination(Frame frame, TensorId product, const std::optional<Epilogue>& epilogue,
-              std::size_t blocks)
-      : frame_(std::move(frame)), product_(product), epilogue_(epilogue) {
-    // A kernel's results may not overlap its inputs. So each sum alternates between its own memory
-    // and a spare, and begins so as to end in its own.
-    for (std::size_t i = 0; epilogue && i < epilogue->starts.size(); ++i) {
-      Array& sum = frame_.arrays.at(epilogue->add.program().results[i]);
-      if (blocks == 0) copy_elements(frame_.arrays.at(epilogue->starts[i]), sum);
-      spares_.push_back(blocks > 1 ? new_array(sum.dtype, sum.shape) : Array{});
-      if (blocks % 2 == 0) std::swap(sum, spares_.back());
-    }
-  }
-
-  /// Row-major memory for a block: its place in the product, if that will do. Python may hold on to
-  /// it, in a traceback, and a host's buffer may not last.
-  Array memory_for(const Box& box, DType dtype) const {
-    if (epilogue_) return new_array(dtype, box.extent);
-    const Array place = sliced(frame_.arrays.at(product_), box);
-    return place.owner && is_row_major(place) ? place : new_array(dtype, box.extent);
-  }
-
-  void take(const Array& block, const Box& box) {
-    if (!epilogue_) {
-      const Array place = sliced(frame_.arrays.at(product_), box);
-      if (place.data != block.data) copy_elements(block, place);
-      return;
-    }
-    Frame step = within(frame_, box);
-    step.arrays[product_] = block;
-    epilogue_->add.run(step);
-    for (std::size_t i = 0; i < spares_.size(); ++i) {
-      Array& sum = frame_.arrays.at(epilogue_->add.program().results[i]);
-      frame_.arrays[epilogue_->starts[i]] = sum;
-      std::swap(sum, spares_[i]);
-    }
-  }
-
- private:
-  Frame frame_;
-  TensorId product_;
-  const std::optional<Epilogue>& epilogue_;
-  std::vector<Array> spares_;
-};
-
+/// The routine of one product.
 class BlockedProduct {
  public:
-  BlockedProduct(Program& program, TensorId product, const MatrixCall& call, const Compile& compile)
+  /// Its results are `totals`, or if there are none, the product.
+  BlockedProduct(const Program& program, const MatrixCall& call, TensorId product,
+                 const std::vector<TensorId>& totals, const Compile& compile)
       : declarations_{.symbols = program.symbols, .tensors = program.tensors},
         product_(product),
+        totals_(totals),
         entry_(call.entry),
         left_(program, call.left, compile),
         right_(program, call.right, compile) {
-    if (const std::vector<TensorId> sums = sums_of(program, product); !sums.empty())
-      epilogue_ = split_epilogue(program, product, sums, compile);
+    if (!totals.empty())
+      epilogue_.emplace(read_box(outline_stages(program, totals), product), compile);
   }
 
   std::vector<TensorId> operands() const {
@@ -294,66 +193,80 @@ class BlockedProduct {
       add(side->values);
       if (side->mask) add(*side->mask);
     }
-    if (epilogue_) add(epilogue_->add);
+    if (epilogue_) add(*epilogue_);
     all.erase(product_);
     return {all.begin(), all.end()};
-  }
-
-  std::vector<TensorId> results() const {
-    return epilogue_ ? epilogue_->add.program().results : std::vector{product_};
   }
 
   void operator()(const Frame& frame) const {
     const Hook& innermost = frame.hooks.innermost_matmul();
     const auto& hook = std::get<MatmulHook>(innermost);
     const Hooks others = frame.hooks.without(innermost);
-    const Shapes shapes = shapes_of(
-        declarations_, std::vector{left_.operand.tensor, right_.operand.tensor}, frame.symbols);
-    const Groups left(left_.operand, shapes[0]);
-    const Groups right(right_.operand, shapes[1]);
-    Report::Product entry = entry_;
-    entry.batch = count_of(left.batch);
-    entry.rows = count_of(left.free);
-    entry.inner = count_of(left.inner);
-    entry.columns = count_of(right.free);
-
-    run(frame, choose_blocking(frame, left, right), entry.inner > 0,
-        [&](const Array& a, const Array& b, const Array& c) { hook.multiply(a, b, c, others); });
-
-    if (!hook.report || std::min({entry.batch, entry.rows, entry.inner, entry.columns}) == 0)
+    const MatrixOperand& left = left_.operand;
+    const Shapes shapes =
+        shapes_of(declarations_, std::vector{product_, left.tensor}, frame.symbols);
+    const Axes axes{Sizes(shapes[0]).first(left.batch_axes),
+                    Sizes(shapes[0]).subspan(left.batch_axes, left.free_axes),
+                    Sizes(shapes[0]).last(right_.operand.free_axes),
+                    count_of(Sizes(shapes[1]).subspan(left.first_inner(), left.inner_axes))};
+    if (count_of(shapes[0]) == 0) {
+      for (const TensorId total : totals_) fill_with_zeros(frame.arrays.at(total));
       return;
-    if (!hook.label.empty()) entry.op = hook.label;
-    entry.is_backward |= hook.is_backward;
-    hook.report->add(entry);
+    }
+    run(frame, axes,
+        [&](const Array& a, const Array& b, const Array& c) { hook.multiply(a, b, c, others); });
+    if (!hook.report || axes.inner == 0) return;
+    hook.report->add({hook.label.empty() ? entry_.op : hook.label, entry_.place,
+                      entry_.is_backward || hook.is_backward, count_of(axes.batch),
+                      count_of(axes.rows), axes.inner, count_of(axes.columns)});
   }
 
  private:
+  struct Axes {
+    Sizes batch;
+    Sizes rows;
+    Sizes columns;
+    std::int64_t inner;
+  };
+
+  struct Blocking {
+    std::vector<Box> batches;
+    std::vector<Box> rows;
+    std::vector<Box> columns;
+  };
+
   DType dtype() const { return declarations_.tensors[product_].dtype; }
 
-  Blocking choose_blocking(const Frame& frame, const Groups& left, const Groups& right) const {
+  Blocking choose_blocking(const Frame& frame, const Axes& axes) const {
     const auto elements = [&](TensorId tensor) { return count_of(frame.arrays.at(tensor).shape); };
-    // Each block costs a pass over the sums, so it may be as large as they are.
+    // Each block costs a pass over the totals, so it may be as large as they are.
     std::int64_t room = kBlockBytes / bytes_of(dtype());
-    if (epilogue_) {
-      for (const TensorId start : epilogue_->starts) room = std::max(room, elements(start));
-    }
+    for (const TensorId total : totals_) room = std::max(room, elements(total));
+    // The right operand stays whole unless it outgrows what it is made from, as patches do. A block
+    // of rows may be as large as it, or the function would spend its time reading it again.
     std::int64_t sources = 0;
     for (const TensorId input : right_.values.program().inputs) sources += elements(input);
-    return {left, right, room, sources};
+    const std::int64_t inner = std::max<std::int64_t>(axes.inner, 1);
+    Blocking blocks{.columns = boxes_of(axes.columns, std::max(room, 2 * sources) / inner)};
+    const std::int64_t width = blocks.columns.front().count;
+    blocks.rows = boxes_of(axes.rows, std::max(room, width * inner) / std::max(inner, width));
+    const std::int64_t height = blocks.rows.front().count;
+    const std::int64_t largest = std::max({height * inner, inner * width, height * width});
+    const bool is_whole = blocks.rows.size() == 1 && blocks.columns.size() == 1;
+    blocks.batches = boxes_of(axes.batch, is_whole ? room / largest : 1);
+    return blocks;
   }
 
-  void run(const Frame& frame, const Blocking& blocking, bool has_terms,
-           const Multiply& multiply) const {
-    Destination destination(frame, product_, epilogue_, blocking.count());
-    for (const Box& batch : blocking.batches) {
-      for (const Box& columns : blocking.columns) {
+  void run(const Frame& frame, const Axes& axes, const Multiply& multiply) const {
+    const Blocking blocks = choose_blocking(frame, axes);
+    for (const Box& batch : blocks.batches) {
+      for (const Box& columns : blocks.columns) {
         std::optional<Block> b;
-        if (has_terms) b.emplace(right_, within(frame, joined({batch, columns})));
-        for (const Box& rows : blocking.rows) {
+        if (axes.inner > 0) b.emplace(right_, within(frame, joined({batch, columns})));
+        for (const Box& rows : blocks.rows) {
           throw_if_interrupted();
-          const Box box = joined({batch, rows, columns});
-          const Array c = destination.memory_for(box, dtype());
-          if (b) {
+          deliver(frame, joined({batch, rows, columns}), [&](const Array& c) {
+            if (!b) return fill_with_zeros(c);
             Block a(left_, within(frame, joined({batch, rows})));
             Array matrix = dense_array(c.owner, c.dtype, {rows.count, columns.count});
             for (std::int64_t i = 0; i < batch.count; ++i) {
@@ -361,22 +274,46 @@ class BlockedProduct {
                   static_cast<std::byte*>(c.data) + (i * dense_bytes(c.dtype, matrix.shape));
               multiply_skipping(multiply, a.entry(i), b->entry(i), matrix);
             }
-          } else {
-            fill_with_zeros(c);
-          }
-          destination.take(c, box);
+          });
         }
       }
+    }
+  }
+
+  /// Has `fill` make one box of the product in row-major memory, and puts that where it belongs.
+  void deliver(const Frame& frame, const Box& box,
+               const std::function<void(const Array&)>& fill) const {
+    const Array place = epilogue_ ? Array{} : sliced(frame.arrays.at(product_), box);
+    // A host's buffer has no owner and may not last, and a Python traceback may refer to the block.
+    if (place.owner && is_row_major(place)) return fill(place);
+    const Array block = new_array(dtype(), box.extent);
+    fill(block);
+    if (!epilogue_) return copy_elements(block, place);
+
+    Frame step = within(frame, box);
+    step.arrays[product_] = block;
+    const bool is_first = std::ranges::all_of(box.origin, [](std::int64_t at) { return at == 0; });
+    if (is_first) return epilogue_->run(step);
+    for (const TensorId total : totals_)
+      step.arrays[total] = new_array(step.arrays[total].dtype, step.arrays[total].shape);
+    epilogue_->run(step);
+    for (const TensorId total : totals_) {
+      const Array& part = step.arrays[total];
+      runtime::ow_merge(frame.arrays.at(total).data, part.data,
+                        static_cast<std::int64_t>(part.dtype),
+                        static_cast<std::int64_t>(Combine::Add), count_of(part.shape), 1, 0);
     }
   }
 
   /// For the whole sizes, which the programs for boxes lack.
   Program declarations_;
   TensorId product_;
+  std::vector<TensorId> totals_;
   Report::Product entry_;
   Side left_;
   Side right_;
-  std::optional<Epilogue> epilogue_;
+  /// Gives what one box of the product adds to the totals.
+  std::optional<Subprogram> epilogue_;
 };
 
 }  // namespace
@@ -388,10 +325,12 @@ Program link_products(Program program, const Compile& compile) {
         call == nullptr ? nullptr : dynamic_cast<const MatrixCall*>(call->callee.get());
     if (matrices == nullptr) continue;
     const TensorId product = call->results.front();
-    const BlockedProduct routine(program, product, *matrices, compile);
-    program.erase_stage_of(product);
+    std::vector<TensorId> results = split_sums(program, product);
+    const BlockedProduct routine(program, *matrices, product, results, compile);
+    if (results.empty()) results = {product};
+    for (const TensorId result : results) program.erase_stage_of(result);
     program.stages.emplace_back(
-        call_routine(matrices->name, routine.operands(), routine.results(), call->span, routine));
+        call_routine(matrices->name, routine.operands(), results, call->span, routine));
     program = prune(std::move(program));
   }
   return program;

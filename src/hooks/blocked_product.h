@@ -8,7 +8,7 @@ namespace opwright {
 /// with the whole inner dimension.
 ///
 ///     a[p, r] = x[p + r]
-///     t = extern matmul(a, b)       ->   y = extern matmul(x, w, start)
+///     t = extern matmul(a, b)       ->   y = extern matmul(x, w)
 ///     y[p + k] += t[p, k]
 ///
 /// The operands' stages move into the routine, which passes a block in place if it lies in memory

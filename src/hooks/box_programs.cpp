@@ -28,8 +28,8 @@ bool adds_up(const Program& program, const Compute& stage, TensorId tensor) {
   Exprs loads = loads_in(expressions_of(stage));
   std::erase_if(loads, [&](const Expr& load) { return load->tensor != tensor; });
   const auto has_shape = [&](const Loop& loop) { return is_static(loop, stage.loops); };
-  if (stage.is_pointwise() || stage.combine != Combine::Add || loads.size() != 1 ||
-      std::ranges::count(tensors_read({stage.init}), tensor) != 0 ||
+  if (stage.is_pointwise() || stage.combine != Combine::Add || stage.init->type == DType::Bool ||
+      loads.size() != 1 || std::ranges::count(tensors_read({stage.init}), tensor) != 0 ||
       !tensors_read(program.tensors[stage.result].shape).empty() ||
       !std::ranges::all_of(stage.loops, has_shape) || is_collision_free(program, stage)) {
     return false;
@@ -46,17 +46,6 @@ bool adds_up(const Program& program, const Compute& stage, TensorId tensor) {
   return true;
 }
 
-}  // namespace
-
-Program compute_box(Program program, const std::vector<std::size_t>& axes) {
-  Compute& stage = std::get<Compute>(program.stages.back());
-  Substitution shift;
-  for (const std::size_t axis : axes)
-    shift.add(stage.axes[axis], stage.axes[axis] + restrict_axis(program, stage.result, axis));
-  stage.init = shift(stage.init);
-  return program;
-}
-
 std::vector<TensorId> sums_of(const Program& program, TensorId tensor) {
   std::vector<TensorId> sums;
   std::set<TensorId> later;
@@ -71,6 +60,33 @@ std::vector<TensorId> sums_of(const Program& program, TensorId tensor) {
   }
   if (std::ssize(sums) != count_readers(program, tensor)) sums.clear();
   return sums;
+}
+
+}  // namespace
+
+Program compute_box(Program program, const std::vector<std::size_t>& axes) {
+  Compute& stage = std::get<Compute>(program.stages.back());
+  Substitution shift;
+  for (const std::size_t axis : axes)
+    shift.add(stage.axes[axis], stage.axes[axis] + restrict_axis(program, stage.result, axis));
+  stage.init = shift(stage.init);
+  return program;
+}
+
+std::vector<TensorId> split_sums(Program& program, TensorId tensor) {
+  std::vector<TensorId> totals;
+  for (const TensorId sum : sums_of(program, tensor)) {
+    const Tensor like = program.tensors[sum];
+    Compute& stage = *program.compute_of(sum);
+    Compute total = stage;
+    total.result = totals.emplace_back(program.declare(like.name, like.dtype, like.shape));
+    total.init = number(stage.init->type, 0);
+    stage.init = combined(Combine::Add, stage.init, program.load(total.result, stage.axes));
+    stage.loops.clear();
+    stage.updates.clear();
+    program.stages.emplace_back(std::move(total));
+  }
+  return totals;
 }
 
 Program read_box(Program program, TensorId input) {

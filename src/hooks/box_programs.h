@@ -11,13 +11,16 @@ namespace opwright {
 /// Computes only a box of its one result, which is pointwise. Its other axes stay whole.
 Program compute_box(Program program, const std::vector<std::size_t>& axes);
 
-/// The tensors whose stages read `tensor`, if nothing else does, and if they can all take it a box
-/// at a time: each adds its elements together, with a loop for each of its axes, and waits for no
-/// other.
-std::vector<TensorId> sums_of(const Program& program, TensorId tensor);
+/// If the stages that read `tensor` can all take it a box at a time, gives each one's updates a
+/// stage of their own that starts from zero, and lists those totals. Each such reader adds its
+/// elements together, has a loop for each of its axes, and waits for no other.
+///
+///     y[i] = x[i]                     total[ids[p]] += t[p]
+///     y[ids[p]] += t[p]         ->    y[i] = x[i] + total[i]
+std::vector<TensorId> split_sums(Program& program, TensorId tensor);
 
 /// Is given only a box of `input`, and runs only the iterations that read it. The stages that do
-/// are among its `sums_of`.
+/// are such totals.
 Program read_box(Program program, TensorId input);
 
 }  // namespace opwright

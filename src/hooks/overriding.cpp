@@ -141,9 +141,9 @@ Extern link(const Program& program, const Extern& call, const Program& live,
     std::vector<Array> operands;
     for (const TensorId operand : call.operands) {
       const auto view = views.find(operand);
-      const std::optional<Array> at_hand =
-          view == views.end() ? frame.arrays.at(operand) : view->second.view(frame);
-      operands.push_back(at_hand ? *at_hand : view->second.compute(frame));
+      operands.push_back(view == views.end()
+                             ? frame.arrays.at(operand)
+                             : view->second.result(frame, [](const Array&) { return true; }));
     }
     if (!run_overrides(call, operands, frame)) fallback.run(frame);
   };

@@ -64,19 +64,19 @@ Subprogram::Subprogram(Program program, const Compile& compile)
   if (program_.stages.size() == 1) view_ = StridedView::of(program_, program_.results.front());
 }
 
-Array Subprogram::compute(Frame frame) const {
+Array Subprogram::result(Frame frame, const std::function<bool(const Array&)>& suits) const {
+  if (view_ && suits) {
+    const std::shared_ptr<const Array>& table = program_.tensors[view_->source()].contents;
+    ExprMap<Scalar> known = bind_symbols(program_.symbols, frame.symbols);
+    const std::optional<Array> view =
+        view_->locate(table ? *table : frame.arrays.at(view_->source()), known);
+    if (view && suits(*view)) return *view;
+  }
   const TensorId result = program_.results.front();
   frame.arrays[result] = new_array(program_.tensors[result].dtype,
                                    shapes_of(program_, program_.results, frame.symbols).front());
   run_(frame);
   return frame.arrays[result];
-}
-
-std::optional<Array> Subprogram::view(const Frame& frame) const {
-  if (!view_) return std::nullopt;
-  const std::shared_ptr<const Array>& table = program_.tensors[view_->source()].contents;
-  ExprMap<Scalar> known = bind_symbols(program_.symbols, frame.symbols);
-  return view_->locate(table ? *table : frame.arrays.at(view_->source()), known);
 }
 
 }  // namespace opwright

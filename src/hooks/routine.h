@@ -48,10 +48,8 @@ class Subprogram {
 
   const Program& program() const { return program_; }
   void run(const Frame& frame) const { run_(frame); }
-  /// Its one result, in new memory.
-  Array compute(Frame frame) const;
-  /// Its one result, if that lies within another tensor already.
-  std::optional<Array> view(const Frame& frame) const;
+  /// Its one result: in place, if that lies within another tensor and `suits`; else computed.
+  Array result(Frame frame, const std::function<bool(const Array&)>& suits = {}) const;
 
  private:
   Program program_;
