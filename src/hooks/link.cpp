@@ -22,7 +22,7 @@ Program link_hooks(Program program, const Compile& compile) {
   // An operand shows as a view only once the copies before it are folded.
   program = inline_stages(make_pointwise(std::move(program)));
   // Overrides come first, as they take along the products that only their fallbacks need.
-  program = link_products(link_overrides(std::move(program), compile), compile);
+  program = link_products(link_overrides(program, compile), compile);
   return absorb_copies(std::move(program));
 }
 

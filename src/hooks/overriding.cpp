@@ -152,7 +152,7 @@ Extern link(const Program& program, const Extern& call, const Program& live,
 
 }  // namespace
 
-Program link_overrides(Program program, const Compile& compile) {
+Program link_overrides(const Program& program, const Compile& compile) {
   Program live = program;
   for (Stage& stage : live.stages) {
     if (auto* call = std::get_if<Extern>(&stage)) call->fallbacks.clear();

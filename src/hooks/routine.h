@@ -7,8 +7,8 @@
 #include <string>
 #include <vector>
 
-#include "analysis/strided_view.h"
 #include "hooks/hooks.h"
+#include "hooks/strided_view.h"
 #include "ir/program.h"
 
 /// A routine is a callee that can be run: code of ours around a hook's function.

@@ -1,4 +1,4 @@
-#include "analysis/strided_view.h"
+#include "hooks/strided_view.h"
 
 #include <algorithm>
 
