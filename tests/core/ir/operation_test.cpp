@@ -59,12 +59,22 @@ TEST(Operation, CastsToIntegersTruncateAndSaturate) {
   EXPECT_EQ(as_integer(number(DType::Int64, NAN)), 0);
 }
 
+TEST(Operation, StraightThroughHasTheValueOfOneOperandAndTheSlopeOfTheOther) {
+  const Expr a = variable("a", DType::Float64);
+  const Expr b = variable("b", DType::Float64);
+  const Expr e = make(Op::StraightThrough, {a, b});
+  const Assignment at{{{a->id, {.real = 2}}, {b->id, {.real = 5}}}};
+  EXPECT_EQ(value_of(e, at).real, 2);
+  EXPECT_EQ(value_of(operation_of(e->op).partial(e, 0), at).real, 0);
+  EXPECT_EQ(value_of(operation_of(e->op).partial(e, 1), at).real, 1);
+}
+
 TEST(Operation, PartialsMatchFiniteDifferences) {
   constexpr double kStep = 1e-6;
   const Exprs operands = {variable("a", DType::Float64), variable("b", DType::Float64)};
   for (int row = static_cast<int>(Op::Select); row < static_cast<int>(Op::Lt); ++row) {
     const Operation& operation = operation_of(static_cast<Op>(row));
-    if (operation.partial == nullptr) continue;
+    if (operation.partial == nullptr || operation.op == Op::StraightThrough) continue;
     const Expr e = make(operation.op, {operands.begin(), operands.begin() + operation.arity});
     const bool has_order = operation.op == Op::Polygamma;
     for (const double a : {2.0, has_order ? 0.0 : 0.3}) {
