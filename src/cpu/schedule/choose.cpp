@@ -1,6 +1,7 @@
 #include "cpu/schedule/choose.h"
 
 #include <algorithm>
+#include <cmath>
 #include <iterator>
 #include <ranges>
 
@@ -115,6 +116,16 @@ class Scheduler {
     return parallelise(program_, vectoriser_.commit(nest, vectoriser_.choose(nest, may_transpose)));
   }
 
+  /// Vectors run along a summed loop, so that a branch skips each element that needs no redo.
+  ParallelNest plan_fallback(const Nest& nest) {
+    VectorChoice best{.cost = INFINITY};
+    for (const Expr& variable : variables_of(nest.loops)) {
+      VectorChoice choice = vectoriser_.weigh(nest, variable, 0);
+      if (!nest.is_indexed_by(variable) && choice.cost < best.cost) best = std::move(choice);
+    }
+    return parallelise(program_, vectoriser_.commit_fallback(nest, best));
+  }
+
   ParallelNest plan_copy(TensorId from, TensorId to, const Span& span) {
     const Exprs axes = axis_variables(program_.tensors[to].shape.size());
     return plan_nest(
@@ -161,10 +172,9 @@ class Scheduler {
       return Fill{first.result, first.init};
 
     const Nest nest = shared_nest(program_, siblings);
-    // A transposed copy for a fallback would be made in every call.
-    const bool is_cold = match_fallback(first).has_value();
-    Step step = siblings.stages.size() == 1 && !is_cold ? plan_updates(first, nest)
-                                                        : plan_nest(nest, !is_cold);
+    Step step = match_fallback(first)         ? plan_fallback(nest)
+                : siblings.stages.size() == 1 ? plan_updates(first, nest)
+                                              : plan_nest(nest);
     const std::vector<TensorId> written = tensors_written(step);
     for (std::size_t i = 0; i < written.size(); ++i) {
       Compute stage = siblings.stages[i];

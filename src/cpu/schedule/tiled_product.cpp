@@ -201,13 +201,7 @@ TiledProduct tile_product(StoragePlanner& storage, Vectoriser& vectoriser, const
   if (product.skips_terms || product.regroups) {
     Nest fallback = nest;
     fallback.writes[0].tensor = tiled.epilogue.nest.writes[0].tensor;
-    tiled.fallback = vectoriser.commit(fallback, vectoriser.choose(fallback, false));
-    // It seldom runs, and is not worth the time to compile.
-    tiled.fallback->unroll = 1;
-    tiled.fallback->jammed = {};
-    tiled.fallback->transposes_reads = false;
-    tiled.fallback->is_cheap = false;
-    tiled.fallback->splits_interior = false;
+    tiled.fallback = vectoriser.commit_fallback(fallback, vectoriser.choose(fallback, false));
   }
   return tiled;
 }

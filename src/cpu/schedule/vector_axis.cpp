@@ -224,4 +224,14 @@ VectorNest Vectoriser::commit(Nest nest, const VectorChoice& choice) {
   return result;
 }
 
+VectorNest Vectoriser::commit_fallback(Nest nest, const VectorChoice& choice) {
+  VectorNest plan = commit(std::move(nest), choice);
+  plan.unroll = 1;
+  plan.jammed = {};
+  plan.transposes_reads = false;
+  plan.is_cheap = false;
+  plan.splits_interior = false;
+  return plan;
+}
+
 }  // namespace opwright

@@ -36,6 +36,9 @@ class Vectoriser {
   VectorChoice choose(const Nest& nest, bool may_transpose = true) const;
   /// Settles the layouts of the nest's tensors, and then its loop order and register blocks.
   VectorNest commit(Nest nest, const VectorChoice& choice);
+  /// The same for a nest that seldom runs, and is not worth the time to compile. `choice` must have
+  /// no transposed copy, which every call would pay for.
+  VectorNest commit_fallback(Nest nest, const VectorChoice& choice);
 
  private:
   bool is_legal(const Nest& nest, const Expr& axis) const;
