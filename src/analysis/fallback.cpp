@@ -11,9 +11,12 @@ namespace opwright {
 Compute as_fallback(Program& program, Compute written, TensorId fast) {
   const DType type = written.init->type;
   const auto value_at = [&](const Exprs& index) { return cast(type, program.load(fast, index)); };
-  const auto is_finite_at = [&](const Exprs& index) {
-    return lt(number(type, -INFINITY), value_at(index)) &
-           lt(value_at(index), number(type, INFINITY));
+  // In a wider dtype nothing overflows on the way, so a NaN is one of the terms' own making.
+  const bool is_wide = program.tensors[fast].dtype != type;
+  const auto is_right_at = [&](const Exprs& index) {
+    const auto compare = is_wide ? ne : lt;
+    return compare(number(type, -INFINITY), value_at(index)) &
+           compare(value_at(index), number(type, INFINITY));
   };
   const auto without_derivative = [](const Expr& e) { return make(Op::StopGradient, {e}); };
 
@@ -23,15 +26,15 @@ Compute as_fallback(Program& program, Compute written, TensorId fast) {
                                       boolean(false),
                                       Combine::Max,
                                       axis_loops(program, written),
-                                      {{{}, ~is_finite_at(written.axes)}},
+                                      {{{}, ~is_right_at(written.axes)}},
                                       written.span});
   for (Loop& loop : written.loops) loop.end = select(program.load(redo, {}), loop.end, loop.begin);
   for (Update& update : written.updates) {
     update.value = without_derivative(update.value);
-    update.guard = ~is_finite_at(update.index) & update.guard;
+    update.guard = ~is_right_at(update.index) & update.guard;
   }
   const Expr sum = value_at(written.axes);
-  const Expr kept = select(is_finite_at(written.axes), sum, number(type, 0));
+  const Expr kept = select(is_right_at(written.axes), sum, number(type, 0));
   written.init = combined(Combine::Add, written.init,
                           make(Op::StraightThrough, {without_derivative(kept), sum}));
   return written;

@@ -129,6 +129,22 @@ def test_nothing_is_copied_for_the_loops_behind_a_chain(rng):
     assert set(written(steps)) == {"reduction", "y_nested", "redo", "y"}
 
 
+def test_a_chain_in_an_odd_order_costs_no_more_for_a_nan(rng):
+    op = ow.parse(
+        "import opwright as ow\nfrom opwright.lang import *\n@ow.op\n"
+        "def f(a: Tensor, b: Tensor, c: Tensor):\n"
+        "    y = zeros((len(a), c.shape[1]), a.dtype)\n"
+        "    for i, j, k, n in grid(*a.shape, *c.shape):\n"
+        "        y[i, n] += a[i, j] * c[k, n] * b[j, k]\n"
+        "    return y\n"
+    ).f
+    a, b, c = normal(rng, 3, 12, 12)
+    ordinary = _testing.arithmetic(op, a, b, c).forward
+    b[0, 0] = np.nan
+    assert np.isnan(op(a, b, c)).all()
+    assert _testing.arithmetic(op, a, b, c).forward == ordinary < 12**4
+
+
 def test_the_gradients_of_a_chain_are_four_products(rng):
     a, b, c = normal(rng, 20, 30), normal(rng, 30, 10), normal(rng, 10, 40)
     assert _testing.arithmetic(scheduled_ops.chain, a, b, c).backward == 4 * 20 * 10 * (30 + 40)
