@@ -1,6 +1,8 @@
 """Runs the code in the docs, and holds the generated files to their sources."""
 
 import doctest
+import os
+import platform
 import re
 import runpy
 import subprocess
@@ -32,6 +34,22 @@ def test_the_python_blocks_run(page, tmp_path):
     script.write_text(script_of(page))
     done = subprocess.run([sys.executable, script], cwd=tmp_path, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="the listings are for AVX2")
+def test_the_listings_of_the_architecture_are_real_dumps(tmp_path):
+    page = ROOT / "docs/architecture.md"
+    (tmp_path / "page.py").write_text(script_of(page))
+    environment = os.environ | {"OPWRIGHT_DUMP": str(tmp_path), "OPWRIGHT_CPU": "avx2"}
+    subprocess.run([sys.executable, tmp_path / "page.py"], env=environment, check=True)
+    listings = re.findall(
+        r"^```text (\S+)\n(.*?)\n```$", page.read_text(), re.DOTALL | re.MULTILINE
+    )
+    assert listings
+    for name, listing in listings:
+        pattern = ".*?".join(re.escape(part.strip()) for part in listing.split("..."))
+        dumps = [path.read_text() for path in tmp_path.glob(f"*-{name}")]
+        assert any(re.search(pattern, dump, re.DOTALL) for dump in dumps), name
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
