@@ -11,13 +11,13 @@ from pathlib import Path
 from bench import worker
 from bench.machine import measure_machine
 from bench.measure import Measurement, measure
-from bench.problem import Workload, shrunk
 from bench.report import report, verdict_report
 from bench.steps import STEP_WORKLOADS, keeping_channels, measure_step, step_report
 from bench.targets import step_verdicts, workload_verdicts
 from bench.trials import TRIALS, Setting
 from bench.worker import OURS, PEERS, Worker
-from bench.workloads import all_workloads
+from workloads.catalogue import all_workloads
+from workloads.problem import Workload, shrunk
 
 MODES = ["forward", "training"]
 

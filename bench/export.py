@@ -16,8 +16,8 @@ from pathlib import Path
 import numpy as np
 
 import opwright as ow
-from bench.problem import Array, Workload, read_only
-from bench.workloads import all_workloads
+from workloads.catalogue import all_workloads
+from workloads.problem import Array, Workload, read_only
 
 COMMAND = Path(ow.__file__).parents[2] / "bin" / "opwright"
 DEFAULTS = ["deform_conv2d"]

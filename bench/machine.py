@@ -14,7 +14,7 @@ from pathlib import Path
 
 import numpy as np
 
-from bench.problem import Work
+from workloads.problem import Work
 
 # Well past the last-level cache.
 COPY_BYTES = 256 << 20

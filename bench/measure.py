@@ -12,8 +12,8 @@ import numpy as np
 
 from bench import worker
 from bench.machine import busy_seconds
-from bench.problem import Array, Work, Workload
 from bench.worker import OURS, Worker
+from workloads.problem import Array, Work, Workload
 
 # Of the largest magnitude in the array.
 TOLERANCE = 1e-3

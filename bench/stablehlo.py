@@ -12,7 +12,7 @@ from typing import Any
 
 import opwright as ow
 from bench.runners.on_jax import FORMULAS, entry_for
-from bench.workloads import Workload, all_workloads
+from workloads.catalogue import Workload, all_workloads
 
 ROUNDS = 7
 

@@ -19,10 +19,10 @@ import numpy as np
 
 from bench import worker
 from bench.measure import Contestant, Measurement, admit, run_rounds
-from bench.problem import Array, Workload, normal, read_only
 from bench.report import figure, table, warnings
 from bench.runners import Entry
 from bench.worker import OURS, Worker
+from workloads.problem import Array, Workload, normal, read_only
 
 # Their results have the shape of their first inputs, so the step can also run without the op.
 STEP_WORKLOADS = ["deform_conv2d", "depthwise_conv3d", "batch_norm", "conv"]

@@ -8,9 +8,9 @@ from dataclasses import dataclass
 
 from bench import worker
 from bench.measure import Contestant, run_rounds
-from bench.problem import Workload, resized, shrunk
 from bench.targets import Verdict, at_least, at_most
 from bench.worker import OURS, Worker
+from workloads.problem import Workload, resized, shrunk
 
 
 @dataclass(frozen=True)

@@ -13,8 +13,8 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from bench.problem import Array, Workload
 from bench.runners import Entry
+from workloads.problem import Array, Workload
 
 OURS = "opwright"
 RUNNERS = {
@@ -124,7 +124,7 @@ def compilation_count() -> int:
 
 
 def explain(workload: Workload) -> str:
-    from bench import ops
+    from workloads import ops
 
     problem, _ = workload.build()
     named: dict[str, Any] = {**problem.inputs, **problem.numbers, **workload.attributes}

@@ -5,6 +5,8 @@ import inspect
 import numpy as np
 
 import opwright as ow
+from opwright import _testing
+from steps import nests
 
 TOLERANCES = {np.dtype(np.float16): 2e-3, np.dtype(np.float32): 2e-5, np.dtype(np.float64): 1e-11}
 
@@ -75,9 +77,10 @@ def assert_matches(op, differentiate, *arguments, **attributes):
 
 def assert_fast(op, *arguments, **attributes):
     """Every stage of the call and of its gradients is vectorised and threaded."""
-    text = op.explain(*arguments, **attributes)
-    assert "vector" in text and "parallel" in text and "backward" in text, text
-    assert "scalar" not in text and "serial" not in text, text
+    forward, backward = _testing.schedules(op, *arguments, **attributes)
+    steps = [*forward, *backward]
+    assert nests(steps) and all(nest.lanes > 1 for nest in nests(steps)), steps
+    assert all(step.is_parallel for step in steps), steps
 
 
 def _assert_gradient(name, actual, expected, argument):

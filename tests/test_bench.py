@@ -8,11 +8,11 @@ from xml.etree import ElementTree
 import pytest
 
 from bench.measure import ONE_THREAD, Measurement, agree
-from bench.problem import shrunk
 from bench.report import target_cell
 from bench.runners import on_opwright, on_torch
 from bench.targets import workload_verdicts
-from bench.workloads import all_workloads
+from workloads.catalogue import all_workloads
+from workloads.problem import shrunk
 
 WORKLOADS = {workload.name: workload for workload in all_workloads()}
 

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from bench.problem import Array, Workload
+from workloads.problem import Array, Workload
 
 Formula = Callable[..., Any]
 

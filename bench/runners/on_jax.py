@@ -9,7 +9,7 @@ from jax import Array
 from numpy.typing import NDArray
 
 from bench.runners import Entry, Formula, in_layout
-from bench.workloads import Workload
+from workloads.catalogue import Workload
 
 
 def deform_conv(

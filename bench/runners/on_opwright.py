@@ -3,9 +3,9 @@
 from typing import Any
 
 import opwright as ow
-from bench import ops
-from bench.problem import Array, Workload, read_only
 from bench.runners import Entry
+from workloads import ops
+from workloads.problem import Array, Workload, read_only
 
 
 def entries(workload: Workload, peer: str) -> list[Entry]:

@@ -6,8 +6,8 @@ from typing import Any
 import tensorflow as tf
 from tensorflow import Tensor
 
-from bench.problem import Array, Workload
 from bench.runners import Entry, Formula, in_layout
+from workloads.problem import Array, Workload
 
 # It warns of retracing, because many workloads pass through one wrapper.
 tf.get_logger().setLevel("ERROR")

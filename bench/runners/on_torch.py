@@ -8,8 +8,8 @@ import torchvision
 from torch import Tensor
 from torch.nn import functional
 
-from bench.problem import Array, Problem, Workload
 from bench.runners import Entry, Formula, in_layout, torch_user_ops
+from workloads.problem import Array, Problem, Workload
 
 
 def nchw(x: Tensor) -> Tensor:

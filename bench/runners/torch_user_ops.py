@@ -1,4 +1,4 @@
-"""The ops of `bench/ops` and of the examples, as someone who knows PyTorch well would write them.
+"""The ops of `workloads/ops` and of the examples, as an expert in PyTorch would write them.
 
 Where it is not plain which of two ways is faster, both are here, and the faster counts.
 """

@@ -3,9 +3,9 @@
 import numpy as np
 
 import opwright as ow
-from bench.ops.deform_conv import deform_conv as deform_conv
 from comparison import as_tuple, is_float, normal
 from opwright.lang import Tensor, exp, grid, zeros
+from workloads.ops.deform_conv import deform_conv as deform_conv
 
 
 @ow.op

@@ -10,12 +10,12 @@ import pytest
 
 import opwright as ow
 import scheduled_ops
-from bench import ops
-from bench.workloads import all_workloads
 from comparison import as_tuple, normal
 from language.short_ops import op_of
 from opwright import _testing
 from steps import forward_steps, kinds, leaves, nests, written
+from workloads import ops
+from workloads.catalogue import all_workloads
 
 WORKLOADS = {workload.name: workload for workload in all_workloads()}
 

@@ -7,11 +7,11 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import opwright as ow
-from bench import ops
-from bench.user_workloads import user_workloads
 from comparison import as_tuple, assert_close
 from opwright import _testing
 from opwright._testing import Engine
+from workloads import ops
+from workloads.users import user_workloads
 
 WORKLOADS = {workload.name: workload for workload in user_workloads()}
 # A few rows and several vectors, each with a tail; small sizes stay, as they pick the kernel.

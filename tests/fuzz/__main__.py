@@ -28,7 +28,7 @@ def run_fuzzer(name, build, seconds, seed):
     corpus = folder / name
     corpus.mkdir(parents=True, exist_ok=True)
     write_dictionary(folder / "words")
-    more = [ROOT / "ops", ROOT / "bench/ops"] if name == "source" else []
+    more = [ROOT / "ops", ROOT / "workloads/ops"] if name == "source" else []
     options = {
         "max_total_time": seconds,
         "seed": seed,

@@ -4,8 +4,8 @@ import pytest
 
 from bench import steps, worker
 from bench.measure import agree
-from bench.problem import shrunk
-from bench.workloads import all_workloads
+from workloads.catalogue import all_workloads
+from workloads.problem import shrunk
 
 
 @pytest.mark.parametrize("name", ["batch_norm", "conv"])

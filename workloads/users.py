@@ -1,4 +1,4 @@
-"""The inputs of `bench/ops` and of the examples: ops that are not in the library.
+"""The inputs of `workloads/ops` and of the examples: ops that are not in the library.
 
 Frameworks differ at ties and at kinks, and rounding can move a point across a kink. So the inputs
 keep clear of both.
@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.random import Generator
 
-from bench.problem import Array, Axes, Problem, Workload, normal, offsets, resized, skewed_ids
+from workloads.problem import Array, Axes, Problem, Workload, normal, offsets, resized, skewed_ids
 
 
 def distinct(rng: Generator, *shape: int) -> Array:

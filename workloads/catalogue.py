@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.random import Generator
 
-from bench.problem import Array, Axes, Problem, Workload, normal, offsets, resized, skewed_ids
-from bench.user_workloads import user_workloads
+from workloads.problem import Array, Axes, Problem, Workload, normal, offsets, resized, skewed_ids
+from workloads.users import user_workloads
 
 __all__ = ["Array", "Workload", "all_workloads", "normal"]
 

@@ -1,0 +1,1 @@
+"""Ops and their inputs, which the benchmark times and the tests check."""
