@@ -248,8 +248,12 @@ Facts Builder::facts_within(const Loops& nest, Data data) {
 
 bool Builder::non_negative(const Expr& e, const Loops& nest) {
   if (const std::optional<std::int64_t> known = as_integer(e)) return *known >= 0;
+  const std::size_t assumed = program.assumptions.size();
   const Facts facts = facts_within(nest);
-  return facts.proves_nonnegative(facts.exact_polynomial(canonical(e)), kMaxProofSteps);
+  if (facts.proves_nonnegative(facts.exact_polynomial(canonical(e)), kMaxProofSteps)) return true;
+  // Nothing rests on what a failed proof trusted.
+  program.assumptions.resize(assumed);
+  return false;
 }
 
 Expr Builder::greatest(const Expr& size, const Loops& over, const Expr& guard) {
