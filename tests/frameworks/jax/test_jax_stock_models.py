@@ -216,6 +216,29 @@ def test_einsum_keeps_its_factors_in_order(rng, equation):
     assert_all_close([replace_matmul(jnp.einsum, lopsided)(equation, a, b)], [expected])
 
 
+@pytest.mark.parametrize(
+    ("equation", "of_a", "of_b"),
+    [
+        ("bij,bjk->bik", (1, 3, 4), (2, 4, 5)),
+        ("bij,bjk->bik", (2, 3, 4), (1, 4, 5)),
+        ("...ij,...jk->...ik", (3, 4), (2, 4, 5)),
+        ("...ij,...jk->...ik", (2, 1, 3, 4), (6, 4, 5)),
+        ("hij,jk->ki", (2, 3, 4), (4, 5)),
+    ],
+)
+def test_einsum_keeps_the_order_of_factors_that_it_reshapes(rng, equation, of_a, of_b):
+    a, b = np.abs(normal(rng, *of_a)), normal(rng, *of_b)
+    model = jax.jit(functools.partial(jnp.einsum, equation))
+    expected = model(a, b)  # JAX now has a trace of it.
+    assert_all_close([replace_matmul(model, lopsided)(-a, b)], [expected])
+
+
+def test_einsum_keeps_the_order_of_factors_with_lists_for_subscripts(rng):
+    a, b, expected = operands_for("ij,jk->ki", rng)
+    replaced = replace_matmul(lambda a, b: jnp.einsum(a, [0, 1], b, [1, 2], [2, 0]), lopsided)
+    assert_all_close([replaced(a, b)], [expected])
+
+
 def test_einsum_keeps_its_factors_in_order_under_vmap(rng):
     a, b, expected = operands_for("bij,bjk->bki", rng)
     mapped = jax.vmap(lambda a, b: jnp.einsum("ij,jk->ki", a, b))

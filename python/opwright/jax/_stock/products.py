@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 import math
-import re
 import string
 from collections.abc import Callable
 from typing import Any, TypeAlias
@@ -17,6 +16,7 @@ import opwright as ow
 from opwright import MatmulScope
 from opwright._stock import Unreplaceable, require_floats
 from opwright.jax._primitive import primitive
+from opwright.jax._stock.einsum import is_exchanged
 
 _Rule: TypeAlias = Callable[..., Any]
 
@@ -26,7 +26,7 @@ def rule_for(equation: JaxprEqn) -> _Rule | None:
     if equation.primitive is primitive:
         return _own_op
     if equation.primitive.name == "dot_general":
-        return functools.partial(_product, functools.partial(_dot, _is_exchanged(equation)))
+        return functools.partial(_product, functools.partial(_dot, is_exchanged(equation)))
     if equation.primitive.name == "conv_general_dilated":
         return functools.partial(_product, _conv)
     return None
@@ -47,27 +47,8 @@ def _product(rule: _Rule, hook: MatmulScope, equation: JaxprEqn, a: Any, b: Any)
     return rule(hook, a.astype(dtype), b.astype(dtype), **equation.params).astype(result.dtype)
 
 
-def _is_exchanged(equation: JaxprEqn) -> bool:
-    """Whether `jnp.einsum`, which names a scope after its subscripts, put its second factor first.
-
-    It does unless the result has the batch, the first factor's other axes, and then the second's.
-    """
-    scope = str(equation.source_info.name_stack).replace(" ", "").replace("...", ".")
-    found = re.search(r"(?:^|[/(])([A-Za-z.]+),([A-Za-z.]+)(?:->([A-Za-z.]*))?\)*$", scope)
-    # A gradient that the model takes itself has the scope of the product, but other factors.
-    if found is None or "transpose(" in scope:
-        return False
-    a, b, result = found.groups()
-    if result is None:
-        lone = sorted(label for label in a + b if label != "." and (a + b).count(label) == 1)
-        result = "." * ("." in a + b) + "".join(lone)
-    batch = [label for label in result if label in a and label in b]
-    free = [label for label in dict.fromkeys(a + b) if label in result and label not in batch]
-    return batch + free != list(result)
-
-
 def _dot(
-    is_exchanged: bool, hook: MatmulScope, a: Any, b: Any, *, dimension_numbers: Any, **_: Any
+    exchange: bool, hook: MatmulScope, a: Any, b: Any, *, dimension_numbers: Any, **_: Any
 ) -> Any:
     (a_summed, b_summed), (a_batch, b_batch) = dimension_numbers
     of_a, of_b = string.ascii_lowercase[: a.ndim], list(string.ascii_uppercase[: b.ndim])
@@ -77,7 +58,7 @@ def _dot(
     kept += [label for label in of_a if label not in of_b]
     kept += [label for label in of_b if label not in of_a]
     operands, terms = [a, b], [of_a, "".join(of_b)]
-    if is_exchanged:
+    if exchange:
         operands.reverse()
         terms.reverse()
     return hook.call(ow.ops.einsum, *operands, equation=f"{','.join(terms)}->{''.join(kept)}")

@@ -14,6 +14,7 @@ from jax.interpreters import ad
 
 from opwright import MatmulScope
 from opwright._stock import UnknownOp, Unreplaceable
+from opwright.jax._stock.einsum import marking_exchanges, place_of
 from opwright.jax._stock.plain import is_plain
 from opwright.jax._stock.products import rule_for
 
@@ -27,9 +28,10 @@ class Rewriter:
 
     def run(self, function: Callable[..., Any], /, *positional: Any, **keywords: Any) -> Any:
         """Calls `function` with its products replaced. Arguments that are no arrays stay static."""
-        traced, shapes = jax.make_jaxpr(
-            lambda: function(*positional, **keywords), return_shape=True
-        )()
+        with marking_exchanges():
+            traced, shapes = jax.make_jaxpr(
+                lambda: function(*positional, **keywords), return_shape=True
+            )()
         results = jaxpr_as_fun(self._rewrite(traced))()
         return jax.tree.unflatten(jax.tree.structure(shapes), results)
 
@@ -60,7 +62,7 @@ class Rewriter:
         if name == "custom_vjp_call":
             return _computed_by(self._custom_vjp(equation), equation)
         if not is_plain(name):
-            place = str(equation.source_info.name_stack)
+            place = place_of(equation)
             try:
                 rule = rule_for(equation)
                 if rule is None:
