@@ -25,6 +25,8 @@ def bag(table: Tensor, ids: Tensor, row_splits: Tensor | None, weights: Tensor |
     return embedding_bag(table, ids, row_splits, weights, mode=mode, padding_idx=padding_idx)
 """
 
+_LARGEST_EXACT = {"bfloat16": 2**8, "float16": 2**11}
+
 
 @serializable
 class EmbeddingBag(Layer):
@@ -79,7 +81,12 @@ class EmbeddingBag(Layer):
         self.embeddings = self._add("embeddings", (self.input_dim, self.output_dim), autocast=False)
 
     def call(self, ids: Any, row_splits: Any = None, per_sample_weights: Any = None) -> Any:
-        tensors = _as_integers(ids), _as_integers(row_splits), per_sample_weights
+        count = ids.shape[0] if isinstance(ids.shape[0], int) else 0
+        tensors = (
+            self._as_integers(ids, "ids", self.input_dim - 1),
+            self._as_integers(row_splits, "row_splits", count),
+            per_sample_weights,
+        )
         op = _embedding_bag_of(self._edition)
         bags = op(self.embeddings, *tensors, mode=self.mode, padding_idx=self.padding_idx)
         return keras.ops.cast(bags, self.compute_dtype)
@@ -97,14 +104,20 @@ class EmbeddingBag(Layer):
         (splits,) = row_splits_shape
         return None if splits is None else splits - 1, self.output_dim
 
+    def _as_integers(self, values: Any, name: str, largest: int) -> Any:
+        if values is None or not keras.backend.is_float_dtype(values.dtype):
+            return values
+        dtype = keras.backend.standardize_dtype(values.dtype)
+        if largest > _LARGEST_EXACT.get(dtype, largest):
+            raise ValueError(
+                f"{self.name} got `{name}` in {dtype}, which rounds integers above "
+                f"{_LARGEST_EXACT[dtype]}, and they may reach {largest}. If mixed precision cast "
+                'them, start the model with `keras.Input(shape, dtype="int32")`, or pass integers'
+            )
+        return keras.ops.cast(values, "int32")
+
 
 @functools.cache
 def _embedding_bag_of(edition: int) -> Op:
     op: Op = ops.embedding_bag if edition == EDITION else parse(_PINNED.format(edition)).bag
     return op
-
-
-def _as_integers(values: Any) -> Any:
-    if values is None or not keras.backend.is_float_dtype(values.dtype):
-        return values
-    return keras.ops.cast(values, "int32")

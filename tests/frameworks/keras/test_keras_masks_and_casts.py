@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import opwright as ow
 import stored_statistics as stored
 from opwright import ops
-from opwright.keras import DeformableConv2D, OpLayer, OWAPooling2D
+from opwright.keras import DeformableConv2D, EmbeddingBag, OpLayer, OWAPooling2D
 from opwright.lang import Tensor, floor, grid, zeros
 
 IDS = np.array([[1, 2, 0, 0]], np.int32)
@@ -131,6 +131,17 @@ def test_the_offsets_of_a_deformable_convolution_are_not_cast_down(is_learned):
     y = layer(x if is_learned else [x, np.tile(offset, (1, 1, 512, 1))])
     assert dtype_of(y) == "bfloat16"
     assert_array_equal(numpy_of(y).ravel()[:200], ROW[0, 301:501])
+
+
+def test_ids_that_a_model_has_rounded_are_refused():
+    def bag():
+        table = keras.initializers.Constant(ROW.T)
+        return EmbeddingBag(512, 1, embeddings_initializer=table, dtype="mixed_bfloat16")
+
+    ids = COLUMN.astype(np.int32)
+    with pytest.raises(ValueError, match=r"`ids` in bfloat16.*keras\.Input"):
+        keras.Sequential([bag()])(ids)
+    assert numpy_of(keras.Sequential([keras.Input((1,), dtype="int32"), bag()])(ids)) == ROW[0, 301]
 
 
 def test_equal_weights_average_the_zeros_of_the_padding_too():
