@@ -4,7 +4,9 @@ from __future__ import annotations
 
 from typing import Any
 
-from opwright.lang import Tensor, floor, maximum, minimum
+# `opwright.lang` imports this module, so its builtins come from where they are defined.
+from opwright._reference.functions import floor, maximum, minimum
+from opwright._reference.tensor import Tensor
 
 __all__ = ["Padding", "PerAxis", "bilinear", "clamp", "per_axis", "window_counts", "window_padding"]
 

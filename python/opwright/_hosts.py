@@ -5,16 +5,26 @@
 
 from __future__ import annotations
 
+import importlib
 import sys
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from opwright._traces import require_keyed
+from opwright._recomputation import require_keyed
 
-if TYPE_CHECKING:
-    from opwright._op import Op
 
+class Host(NamedTuple):
+    """What the package `opwright.<framework>` registers when it is imported."""
+
+    call: Callable[[Any, tuple[Any, ...], dict[str, Any]], Any]
+    """Calls an op with these positional and keyword arguments."""
+    trace_type: Callable[[Any], object] = id
+    """What stands for an op, as an argument, in the key of a traced function."""
+
+
+_HOSTS: dict[str, Host] = {}
 _PLAIN = (np.ndarray, int, float, bool, str, type(None))
 _FRAMEWORKS = {
     "jax": "jax",
@@ -22,6 +32,25 @@ _FRAMEWORKS = {
     "keras": "keras",
     "tensorflow": "tensorflow",
 }
+
+
+def register(framework: str, host: Host) -> None:
+    _HOSTS[framework] = host
+
+
+def host_of(framework: str) -> Host:
+    _load(framework)
+    return _HOSTS[framework]
+
+
+def _load(framework: str) -> bool:
+    if framework not in _HOSTS:
+        importlib.import_module(f"opwright.{framework}")
+    return True
+
+
+# As `torch.compiler.assume_constant_result` does: Dynamo then runs the import, and does not trace it.
+vars(_load)["_dynamo_marked_constant"] = True
 
 
 def frameworks_of(values: Any) -> set[str]:
@@ -54,7 +83,10 @@ def _framework_of(value: Any) -> str | None:
 
 
 def call_on(
-    frameworks: set[str], op: Op, positional: tuple[Any, ...], keywords: dict[str, Any]
+    frameworks: set[str],
+    op: Callable[..., Any],
+    positional: tuple[Any, ...],
+    keywords: dict[str, Any],
 ) -> Any:
     if "keras" in frameworks:
         return op(
@@ -63,15 +95,11 @@ def call_on(
         )
     if len(frameworks) > 1:
         raise TypeError(f"the tensors of one call mix {' and '.join(sorted(frameworks))}")
-    if "torch" in frameworks:
-        from opwright.torch._dispatch import call
-    elif "jax" in frameworks:
-        from opwright.jax._dispatch import call
-    else:
-        from opwright.tensorflow._dispatch import call
-    # After the import, which names the release needed if the framework is too old.
-    require_keyed(*frameworks)
-    return call(op, positional, keywords)
+    (framework,) = frameworks
+    # First the import, which names the release needed if the framework is too old.
+    host = host_of(framework)
+    require_keyed(framework)
+    return host.call(op, positional, keywords)
 
 
 def _from_keras(value: Any) -> Any:

@@ -17,7 +17,7 @@ from opwright._definition import OpDefinition, definition_of
 from opwright._dtypes import is_float_array
 from opwright._errors import CompileError
 from opwright._gather import Gathered, gather
-from opwright._hosts import call_on, frameworks_of
+from opwright._hosts import call_on, frameworks_of, host_of
 from opwright._reference.loader import load_reference
 from opwright._source import Origin, Source
 from opwright._stablehlo import types_of
@@ -56,9 +56,7 @@ class Op:
 
     def __tf_tracing_type__(self, context: object) -> object:
         """Without this, tf.function would take an op that is its argument for `__wrapped__`."""
-        from opwright.tensorflow._trace_type import OpType
-
-        return OpType(self)
+        return host_of("tensorflow").trace_type(self)
 
     @property
     def source(self) -> str:

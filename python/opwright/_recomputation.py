@@ -14,7 +14,7 @@ from collections.abc import Callable
 from typing import Any, TypeAlias
 
 from opwright import _core
-from opwright._traces import in_force
+from opwright._traces import in_force, is_keyed
 from opwright._versions import is_usable
 
 _Function: TypeAlias = Callable[..., Any]
@@ -42,8 +42,15 @@ def carry_hooks() -> None:
                     _installed.add(name)
 
 
-def carry_hooks_into_late_torch() -> None:
-    """For an op's call inside a scope that was entered before PyTorch was imported."""
+def require_keyed(framework: str) -> None:
+    """For an op's call, which may be in a scope that was entered before the framework's import."""
+    if is_keyed(framework):
+        return
+    if framework != "torch":
+        raise RuntimeError(
+            f"{framework} was imported inside `replace_matmul` or `override`, so what it traces "
+            "there would keep the hook for good; import it first"
+        )
     torch = sys.modules["torch"]
     if torch.compiler.is_compiling() or "torch" in _installed:
         return

@@ -47,18 +47,9 @@ def in_force(hooks: _core.Hooks) -> Iterator[None]:
         _core.set_current_hooks(outer)
 
 
-def require_keyed(framework: str) -> None:
+def is_keyed(framework: str) -> bool:
     """`torch.compile` traces this, and so guards its graph on the token."""
-    if not _key.token or framework in _key.frameworks:
-        return
-    if framework != "torch":
-        raise RuntimeError(
-            f"{framework} was imported inside `replace_matmul` or `override`, so what it traces "
-            "there would keep the hook for good; import it first"
-        )
-    from opwright._recomputation import carry_hooks_into_late_torch
-
-    carry_hooks_into_late_torch()
+    return not _key.token or framework in _key.frameworks
 
 
 @contextlib.contextmanager
@@ -144,5 +135,5 @@ def _install_in_tensorflow() -> Callable[[str], Any]:
 _INSTALLERS: dict[str, Callable[[], Callable[[str], Any]]] = {
     "jax": _install_in_jax,
     "tensorflow": _install_in_tensorflow,
-    "torch": lambda: contextlib.nullcontext,  # `require_keyed` does it.
+    "torch": lambda: contextlib.nullcontext,  # `is_keyed` does it.
 }

@@ -174,6 +174,8 @@ std::optional<Value> Evaluator::member_of(const std::string& module, const std::
   if (has_only_types(module))
     return name == "TYPE_CHECKING" ? bool_value(boolean(false)) : Value{Annotation{{name}}};
   if (module == "math") return find_in(math_members());
+  // Only the prelude names the builtins by these modules.
+  if (module.starts_with("opwright._reference.")) return find_in(lang_members());
   if (module == "opwright.lang") {
     if (std::optional<Value> member = find_in(lang_members())) return member;
     const Frame& prelude = *library_frame(kPrelude);

@@ -3,11 +3,15 @@
 Importing it also registers the XLA custom call, which a deserialised `jax.export` needs to run.
 """
 
+from opwright._hosts import Host, register
 from opwright._versions import require
 
 require("jax")
 
+from opwright.jax import _dispatch
 from opwright.jax._lowering import CUSTOM_CALL_TARGET
 from opwright.jax._stock import replace_matmul
+
+register("jax", Host(_dispatch.call))
 
 __all__ = ["CUSTOM_CALL_TARGET", "replace_matmul"]

@@ -3,12 +3,16 @@
 Importing this also registers `torch.ops.opwright.call`, which an exported program needs to load.
 """
 
+from opwright._hosts import Host, register
 from opwright._versions import require
 
 require("torch")
 
+from opwright.torch import _dispatch
 from opwright.torch._deform_conv import DeformConv2d, deform_conv2d
 from opwright.torch._dispatch import with_sparse_gradient
 from opwright.torch._stock import replace_matmul
+
+register("torch", Host(_dispatch.call))
 
 __all__ = ["DeformConv2d", "deform_conv2d", "replace_matmul", "with_sparse_gradient"]

@@ -9,7 +9,7 @@ import torch
 from opwright import _core
 from opwright._op import OPS_BY_TOKEN
 from opwright._scope import alias_of_present_hooks
-from opwright.torch._dispatch import call_eagerly
+from opwright.torch._call import call_eagerly
 
 
 def _is_tracing() -> bool:
