@@ -15,12 +15,13 @@
 #include "arguments.h"
 #include "arrays.h"
 #include "bindings/thread_hooks.h"
+#include "formulas.h"
 #include "hosts/kernel_clock.h"
 #include "hosts/operand_uses.h"
 #include "hosts/outline.h"
+#include "hosts/size_search.h"
 #include "hosts/stablehlo.h"
 #include "hosts/stash.h"
-#include "ir/operation.h"
 
 namespace opwright::python {
 namespace {
@@ -68,48 +69,30 @@ nb::list result_types(const BoundOp& op, const GivenTypes& given) {
   return results;
 }
 
-std::string_view name_in_formula(const Expr& e) {
-  if (e->op == Op::Cast) return name_of(e->type);
-  return e->op == Op::Not && e->type == DType::Bool ? "not" : operation_of(e->op).name;
-}
-
-/// A number; or a tuple of an operation's name and its operands, where ("symbol", i) is a leaf.
-/// None stands for what has no such form.
-nb::object formula_of(const Expr& e, const std::vector<Symbol>& symbols) {
-  if (!e || e->op == Op::Reduce || e->op == Op::Narrow) return nb::none();
-  if (e->op == Op::Constant) {
-    if (e->type == DType::Bool) return nb::bool_(is_true(e));
-    return is_float(e->type) ? nb::cast(e->value.real) : nb::cast(e->value.integer);
-  }
-  if (e->op == Op::Variable) {
-    return nb::make_tuple("symbol",
-                          std::ranges::find(symbols, e, &Symbol::variable) - symbols.begin());
-  }
-  nb::list parts;
-  parts.append(name_in_formula(e));
-  for (const Expr& operand : e->args) parts.append(formula_of(operand, symbols));
-  return nb::tuple(parts);
-}
-
-nb::tuple outline(const BoundOp& op, const GivenTypes& given, bool strict) {
+/// `values` and `primitives` are as `Formulas` takes them.
+nb::tuple outline(const BoundOp& op, const GivenTypes& given, bool strict, const nb::list& values,
+                  const nb::dict& primitives) {
   const std::vector<TensorType> types = types_of(op, given);
   const Outline traced = without_gil([&] { return outline_of(op, types, strict); });
-  const auto formulas = [&](const Exprs& expressions) {
-    nb::list list;
-    for (const Expr& e : expressions) list.append(formula_of(e, traced.symbols));
-    return list;
-  };
+  Formulas formula(traced.symbols, values, primitives);
   nb::list results;
   for (const auto& [dtype, shape] : traced.results) {
-    results.append(nb::make_tuple(name_of(dtype), formulas(shape)));
+    nb::list sizes;
+    for (const Expr& size : shape) sizes.append(formula(size ? maximum(size, 0) : size));
+    results.append(nb::make_tuple(name_of(dtype), sizes));
   }
-  return nb::make_tuple(results, formulas(traced.conditions));
+  nb::list conditions;
+  for (const Expr& condition : traced.conditions) conditions.append(formula(condition));
+  return nb::make_tuple(results, conditions);
 }
 
-nb::object room(const BoundOp& op, const GivenTypes& given) {
+/// None if the op has no residuals.
+nb::object room(const BoundOp& op, const GivenTypes& given, const nb::list& values,
+                const nb::dict& primitives) {
   const std::vector<TensorType> types = types_of(op.parent(), given);
   const StashSize needed = without_gil([&] { return op.stash_size(types); });
-  return formula_of(needed.bytes, needed.symbols);
+  if (needed.bytes == 0) return nb::none();
+  return Formulas(needed.symbols, values, primitives)(needed.bytes);
 }
 
 /// For each operand, a tuple of the members of its `OperandUse`.
@@ -229,6 +212,7 @@ void define_bound_ops(nb::module_& module) {
            [](const BoundOp& op, const GivenTypes& given) { return infer(op, given).row_sparse; })
       .def("outline", outline)
       .def("run", run);
+  module.attr("EXAMPLE_SIZE") = kExampleSize;
   module.def("operand_uses", uses_of);
   module.def("seconds_in_hosted_ops", KernelClock::seconds);
   module.def("stablehlo", [](const BoundOp& op, const GivenTypes& given) {

@@ -9,6 +9,10 @@ class UnreplacedProductError(ValueError):
     __module__ = "opwright"
 
 
+class NoFormulaError(Exception):
+    """A size is computed in a way that symbolic sizes cannot follow."""
+
+
 class CompileError(Exception):
     """An op's text cannot be compiled. Its message has the place, the cause and a caret.
 

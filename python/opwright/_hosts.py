@@ -49,7 +49,7 @@ def _load(framework: str) -> bool:
     return True
 
 
-# As `torch.compiler.assume_constant_result` does: Dynamo then runs the import, and does not trace it.
+# As `torch.compiler.assume_constant_result` does: Dynamo runs the import, and does not trace it.
 vars(_load)["_dynamo_marked_constant"] = True
 
 

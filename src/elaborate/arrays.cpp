@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "analysis/variables.h"
 #include "ir/traverse.h"
 
 namespace opwright::elaboration {
@@ -15,11 +16,6 @@ Exprs leading_index(const Loops& loops) {
   Exprs index;
   for (const Loop& loop : loops) index.push_back(loop.variable - loop.begin);
   return index;
-}
-
-Exprs joined(Exprs first, const Exprs& second) {
-  first.insert(first.end(), second.begin(), second.end());
-  return first;
 }
 
 Expr fitted(const Builder& builder, const Expr& e, DType dtype) {
@@ -36,7 +32,7 @@ Expr load_version(const Builder& builder, const Buffer& buffer, const Exprs& ind
 void set_version(const Builder& builder, Buffer& buffer, TensorId tensor) {
   buffer.tensor = tensor;
   buffer.field.element.expr = load_version(
-      builder, buffer, joined(leading_index(buffer.loops), axes(buffer.field.shape.size())));
+      builder, buffer, joined({leading_index(buffer.loops), axes(buffer.field.shape.size())}));
 }
 
 /// Floats are held wide. So are sums of integers, which wrap when they are read.
@@ -198,9 +194,9 @@ void store(Builder& builder, const View& view, Combine combine, const Number& va
     replace_contents(builder, buffer, combine, stored);
     return;
   }
-  Update update{joined(leading_index(buffer.loops), view.index), stored, builder.path()};
+  Update update{joined({leading_index(buffer.loops), view.index}), stored, builder.path()};
   if (can_join(builder, view, combine)) {
-    builder.refuse_carried(joined(update.index, {update.value, update.guard}));
+    builder.refuse_carried(joined({update.index, {update.value, update.guard}}));
     std::get<Compute>(builder.program.stages[*buffer.open_stage])
         .updates.push_back(std::move(update));
   } else {

@@ -2,10 +2,11 @@
 
 #include <algorithm>
 #include <deque>
+#include <iterator>
 #include <set>
 
 #include "compile/pipeline.h"
-#include "export/witness.h"
+#include "hosts/size_search.h"
 #include "ir/traverse.h"
 
 namespace opwright {
@@ -40,7 +41,9 @@ bool have_same_results(const Program& a, const Program& b) {
 
 class Explorer {
  public:
-  Explorer(const Tracer& trace, const Header& header) : trace_(trace), header_(header) {}
+  Explorer(const Tracer& trace, const Header& header) : trace_(trace), header_(header) {
+    for (const Symbol& symbol : symbols()) free_.push_back(symbol.variable);
+  }
 
   void add_example(const SymbolValues& values) {
     Specialisation sizes(symbols(), values);
@@ -50,7 +53,7 @@ class Explorer {
       throw Error(ErrorKind::Type,
                   "the examples' results differ in number, dtype or rank; export them apart");
     }
-    add_class(way_of(program, sizes), {{prepare(program, sizes), sizes.conditions()}});
+    add_class(path_of(program, sizes), {{prepare(program, sizes), sizes.conditions()}});
   }
 
   Coverage explore(const std::vector<SymbolValues>& examples) {
@@ -67,24 +70,26 @@ class Explorer {
  private:
   const std::vector<Symbol>& symbols() const { return header_.program.symbols; }
 
-  Way& way_of(const Program& program, const Specialisation& sizes) {
-    const auto found = std::ranges::find(coverage_.ways, sizes.conditions(), &Way::conditions);
-    if (found != coverage_.ways.end()) return *found;
-    Way& way = coverage_.ways.emplace_back(Way{sizes.conditions()});
+  Path& path_of(const Program& program, const Specialisation& sizes) {
+    const auto found = std::ranges::find(coverage_.paths, sizes.conditions(), &Path::conditions);
+    if (found != coverage_.paths.end()) return *found;
+    Path& path = coverage_.paths.emplace_back(Path{sizes.conditions()});
     const auto is_known = [&](const Expr& e) { return sizes.knows(e); };
     for (const Check& check : program.checks) {
       if (check.loops.empty() && std::ranges::all_of(expressions_of(check), is_known))
-        way.checks.push_back(check);
+        path.checks.push_back(check);
     }
-    return way;
+    for (const TensorId result : program.results)
+      std::ranges::copy(program.tensors[result].shape, std::back_inserter(path.sizes));
+    return path;
   }
 
-  static bool add_class(Way& way, SizeClass added) {
+  static bool add_class(Path& path, SizeClass added) {
     const auto is_same = [&](const SizeClass& old) {
       return old.prepared.conditions == added.prepared.conditions;
     };
-    if (std::ranges::any_of(way.classes, is_same)) return false;
-    way.classes.push_back(std::move(added));
+    if (std::ranges::any_of(path.classes, is_same)) return false;
+    path.classes.push_back(std::move(added));
     return true;
   }
 
@@ -102,37 +107,38 @@ class Explorer {
   void attempt(const Trial& trial) {
     const SymbolValues& values = trial.values;
     Specialisation sizes(symbols(), values);
-    for (const Symbol& symbol : symbols()) sizes.leave_open(symbol.variable);
+    for (const Expr& symbol : free_) sizes.leave_open(symbol);
     Program program;
     const std::optional<Error> error = error_in([&] { program = trace_(header_, sizes).program; });
-    Way& way = way_of(program, sizes);
+    Path& path = path_of(program, sizes);
     if (error) {
-      way.error = error;
-      way.witness = values;
+      path.error = error;
+      path.witness = values;
     } else if (!have_same_results(*first_, program)) {
       coverage_.has_gaps = true;
     } else {
-      // What this raises is one of the way's checks.
+      // What this raises is one of the path's checks.
       error_in([&] {
         general_ += add_class(
-            way, {{prepare(program, sizes), sizes.conditions()}, role_of(program, values)});
+            path, {{prepare(program, sizes), sizes.conditions()}, role_of(program, values)});
       });
     }
     // A question about an exact value has more answers than two.
     coverage_.has_gaps |= trial.broken && !contains(sizes.conditions(), ~trial.broken);
-    turn_aside(values, way, sizes.conditions());
+    queue_alternatives(values, path, sizes.conditions());
   }
 
-  /// One way is finished before the next, and those nearest to an example come first.
-  void turn_aside(const SymbolValues& values, const Way& way, const Exprs& conditions) {
+  /// Queues sizes that negate each condition in turn, and keep those before it.
+  /// One path is finished before the next, and those nearest to an example come first.
+  void queue_alternatives(const SymbolValues& values, const Path& path, const Exprs& conditions) {
     Exprs wanted;
     for (const Expr& condition : conditions) {
-      const bool is_within_way = wanted.size() >= way.conditions.size();
+      const bool is_within_path = wanted.size() >= path.conditions.size();
       const auto is_passed = [&](const Check& check) { return condition == ~check.failure; };
       wanted.push_back(~condition);
-      if (!(is_within_way && std::ranges::any_of(way.checks, is_passed)) && visit(wanted)) {
-        if (const auto other = find_witness(symbols(), wanted, values))
-          trials_.insert(is_within_way ? trials_.begin() : trials_.end(), {*other, condition});
+      if (!(is_within_path && std::ranges::any_of(path.checks, is_passed)) && visit(wanted)) {
+        if (const auto other = find_sizes(symbols(), free_, wanted, values))
+          trials_.insert(is_within_path ? trials_.begin() : trials_.end(), {*other, condition});
       }
       wanted.back() = condition;
       visit(wanted);
@@ -148,6 +154,8 @@ class Explorer {
 
   const Tracer& trace_;
   const Header& header_;
+  /// Every symbol.
+  Exprs free_;
   std::optional<Program> first_;
   Coverage coverage_;
   std::deque<Trial> trials_;

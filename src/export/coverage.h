@@ -19,21 +19,23 @@ struct SizeClass {
   Role role = Role::Example;
 };
 
-/// One way through an op's text, which may branch on sizes, as broadcasting does.
-struct Way {
+/// One path through an op's text, which may branch on sizes, as broadcasting does.
+struct Path {
   Exprs conditions;
   /// Those that need nothing but the symbols, in order.
   std::vector<Check> checks;
+  /// Those of the results.
+  Exprs sizes;
   /// The first whose conditions hold serves a call.
   std::vector<SizeClass> classes;
-  /// What the op raises if it is sent this way, for the sizes `witness`.
+  /// What the op raises if it takes this path, for the sizes `witness`.
   std::optional<Error> error;
   SymbolValues witness;
 };
 
 struct Coverage {
   /// The first class of the first is that of the first example.
-  std::vector<Way> ways;
+  std::vector<Path> paths;
   /// Whether some sizes that the op takes may have no class.
   bool has_gaps = false;
 };

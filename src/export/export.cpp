@@ -105,7 +105,7 @@ ExportedLibrary export_library(const Operator& op, const ExportRequest& request)
   const std::vector<SymbolValues> examples = symbols_of(signature, request, invocation);
   const Coverage coverage = cover_sizes(op.state().tracer(), header, examples);
 
-  const Program& program = coverage.ways[0].classes[0].prepared.program;
+  const Program& program = coverage.paths[0].classes[0].prepared.program;
   const auto is_differentiable = [&](TensorId id) { return is_float(program.tensors[id].dtype); };
   std::vector<TensorId> sources;
   if (request.has_gradients && std::ranges::any_of(program.results, is_differentiable)) {

@@ -133,15 +133,15 @@ std::string build_archive(const Interface& interface, const Coverage& coverage,
                           const std::vector<TensorId>& sources, Architecture architecture) {
   Members members(interface.name, architecture);
   std::vector<Record> cases;
-  for (const Way& way : coverage.ways) {
-    for (const auto& [prepared, role] : way.classes) {
+  for (const Path& path : coverage.paths) {
+    for (const auto& [prepared, role] : path.classes) {
       Record& both = cases.emplace_back(2, std::int64_t{0});
       both[0] = members.add_code(prepared.program, role);
       if (!sources.empty())
         both[1] = members.add_code(gradients_of(prepared.program, sources), role);
     }
   }
-  const std::vector<Symbol>& symbols = coverage.ways[0].classes[0].prepared.program.symbols;
+  const std::vector<Symbol>& symbols = coverage.paths[0].classes[0].prepared.program.symbols;
   const Record selector = members.add_selector(selector_of(coverage, symbols, interface));
   return members.finish(functions_of(interface), library_record(interface, selector, cases));
 }

@@ -43,7 +43,8 @@ class SelectorBuilder {
       kernel.body.emplace_back(
           Let{symbols_[i], read(symbols_[i]->type, kernel.words, i, boolean(true))});
     }
-    for (const Way& way : coverage.ways) append(kernel.body, when_all(way.conditions, follow(way)));
+    for (const Path& path : coverage.paths)
+      append(kernel.body, when_all(path.conditions, follow(path)));
     append(kernel.body,
            fail({.kind = ErrorKind::Compile,
                  .message = fmt::format("`{}` was not exported for sizes such as {}; export it "
@@ -58,17 +59,21 @@ class SelectorBuilder {
     return when(conjunction(conditions), std::move(body));
   }
 
-  Block follow(const Way& way) {
+  Block follow(const Path& path) {
     Block block;
-    for (const Check& check : way.checks) append(block, when(check.failure, fail(check)));
-    for (const SizeClass& sizes : way.classes)
+    for (const Check& check : path.checks) append(block, when(check.failure, fail(check)));
+    append(block, when(overflows(path.sizes),
+                       fail({.kind = ErrorKind::Memory,
+                             .message = "the size of a result overflows for " + call_,
+                             .details = symbols_})));
+    for (const SizeClass& sizes : path.classes)
       append(block, when_all(sizes.prepared.conditions, choose(sizes.prepared.program)));
-    if (!way.error) return block;
+    if (!path.error) return block;
     // The error's own text has the sizes that it was raised for.
     const std::string example = fmt::format(
-        "For {} the error is:\n{}", describe_call(interface_, way.witness), way.error->what());
-    const bool is_about_text = way.error->kind() == ErrorKind::Compile;
-    append(block, fail({.kind = is_about_text ? ErrorKind::Value : way.error->kind(),
+        "For {} the error is:\n{}", describe_call(interface_, path.witness), path.error->what());
+    const bool is_about_text = path.error->kind() == ErrorKind::Compile;
+    append(block, fail({.kind = is_about_text ? ErrorKind::Value : path.error->kind(),
                         .message = fmt::format("`{}` does not take sizes such as {}. {}",
                                                interface_.name, call_, verbatim(example)),
                         .details = symbols_}));
@@ -80,12 +85,7 @@ class SelectorBuilder {
     for (const TensorId result : program.results) {
       for (const Expr& size : program.tensors[result].shape) reported.push_back(maximum(size, 0));
     }
-    Block block =
-        when(overflows(reported), fail({.kind = ErrorKind::Memory,
-                                        .message = "the size of a result overflows for " + call_,
-                                        .details = symbols_}));
-    append(block, finish(reported, kSucceeded));
-    return block;
+    return finish(reported, kSucceeded);
   }
 
   Block fail(const Check& check) {

@@ -8,7 +8,7 @@
 
 namespace opwright {
 
-/// The types of an op's results as formulas, for one way through its text.
+/// The types of an op's results as formulas, for one path through its text.
 struct Outline {
   struct Result {
     DType dtype = DType::Float32;

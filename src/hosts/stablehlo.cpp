@@ -7,7 +7,7 @@
 #include "analysis/simplify.h"
 #include "call/variant.h"
 #include "compile/pipeline.h"
-#include "hosts/example_sizes.h"
+#include "hosts/example_call.h"
 #include "ir/interpreter.h"
 #include "ir/traverse.h"
 #include "stablehlo/emit.h"
@@ -72,42 +72,56 @@ class Batches {
   bool has_stash_ = false;
 };
 
-/// A call without data. Compilation asks about sizes, so each unknown one has an example value;
-/// what the answers take for granted becomes the module's conditions.
-class Call {
+/// Whether an int comes as an empty array of that many rows, so that a module can take a size from
+/// it.
+bool is_carried_as_size(const Parameter& parameter, const TensorType& type) {
+  return parameter.kind == ParameterKind::Int && type.shape.size() == 2 && type.shape[1] == 0;
+}
+
+/// The types as the op takes them.
+std::vector<TensorType> plain_types(const BoundOp& op, std::span<const TensorType> types) {
+  op.check_count(types.size());
+  std::vector<TensorType> plain(types.begin(), types.end());
+  for (std::size_t i = 0; i < types.size(); ++i) {
+    if (!is_carried_as_size(op.flat().signature().parameters[i], types[i])) continue;
+    plain[i] = {DType::Int64};
+    if (types[i].shape[0] >= 0) plain[i].value = Scalar{types[i].shape[0]};
+  }
+  return plain;
+}
+
+/// Compiles an example call. What the answers about its unknown sizes take for granted becomes the
+/// module's conditions.
+class Lowering {
  public:
-  Call(const BoundOp& op, std::span<const TensorType> types) : op_(op.flat()), batches_(op) {
-    op.check_count(types.size());
-    const Signature& signature = op_.signature();
-    Arguments arguments;
+  Lowering(const BoundOp& op, std::span<const TensorType> types)
+      : op_(op.flat()),
+        call_(op, plain_types(op, types)),
+        batches_(op),
+        known_(call_.known_values()) {
     for (std::size_t i = 0; i < types.size(); ++i) {
-      if (signature.parameters[i].kind == ParameterKind::Tensor) {
-        arguments.emplace_back(dense_array({}, types[i].dtype, Words(types[i].shape.size(), 1)));
-      } else {
-        arguments.emplace_back(Attribute{std::int64_t{0}});
+      stablehlo::Operand operand{.dtype = types[i].dtype, .batches = batches_.of_operand(i)};
+      const Binding& binding = call_.header().bindings[i];
+      if (const auto* input = std::get_if<TensorId>(&binding)) {
+        operand.input = *input;
+        operand.shape = known_(call_.header().program.tensors[*input].shape);
+      } else if (is_carried_as_size(op_.signature().parameters[i], types[i])) {
+        operand.shape = {known_(std::get<Expr>(binding)), 0};
+      } else if (!types[i].value) {
+        operand.scalar = std::get<Expr>(binding);
       }
-    }
-    header_ = declare_call(signature, arguments, Invocation(signature, arguments));
-    for (std::size_t i = 0; i < types.size(); ++i) {
-      operands_.push_back({.dtype = types[i].dtype, .batches = batches_.of_operand(i)});
-      if (const auto* input = std::get_if<TensorId>(&header_.bindings[i])) {
-        operands_.back().input = *input;
-        for (const std::int64_t size : types[i].shape) add_size(size);
-      } else {
-        add_scalar(signature.parameters[i], types[i]);
-      }
+      operands_.push_back(std::move(operand));
     }
   }
 
   stablehlo::Module lowered(const stablehlo::Options& options) {
-    for (int repairs = 0;; ++repairs) {
-      Specialisation sizes(header_.program.symbols, examples_.values());
+    for (;;) {
+      Specialisation sizes = call_.specialisation();
       Program program;
       try {
         program = traced(sizes);
       } catch (const Error& error) {
-        if (repairs == ExampleSizes::kMostRepairs || !examples_.repair_after(sizes.conditions()))
-          throw refusal(error, sizes.conditions());
+        if (!call_.repair_after(sizes.conditions())) throw refusal(error, sizes.conditions());
         continue;
       }
       const stablehlo::Interface interface{
@@ -118,52 +132,8 @@ class Call {
   }
 
  private:
-  const Expr& symbol(std::size_t position) const {
-    return header_.program.symbols[position].variable;
-  }
-
-  const Expr& next_symbol() const { return symbol(examples_.values().size()); }
-
-  void add_symbol(Scalar value, bool is_known) {
-    const Expr& next = next_symbol();
-    if (is_known) known_.add(next, constant(next->type, value));
-    examples_.add(next, value, is_known);
-  }
-
-  void add_size(std::int64_t size) {
-    operands_.back().shape.push_back(size < 0 ? next_symbol() : size);
-    add_symbol({size < 0 ? ExampleSizes::kFirstGuess : size}, size >= 0);
-  }
-
-  void add_scalar(const Parameter& parameter, const TensorType& type) {
-    const bool is_int = parameter.kind == ParameterKind::Int;
-    if (is_int && type.shape.size() == 2 && type.shape[1] == 0) {
-      add_size(type.shape[0]);
-      operands_.back().shape.emplace_back(0);
-      return;
-    }
-    if (!type.shape.empty() || (is_int && is_float(type.dtype))) {
-      throw Error(ErrorKind::Type,
-                  fmt::format("`{}` of `{}` must be {}", parameter.name, op_.signature().name,
-                              is_int ? "an int" : "a float"),
-                  op_.signature().span);
-    }
-    Scalar value = type.value.value_or(is_int ? Scalar{ExampleSizes::kFirstGuess} : Scalar{1, 1});
-    if (!is_int)
-      value = {.real = is_float(type.dtype) ? value.real : static_cast<double>(value.integer)};
-    if (!type.value) operands_.back().scalar = next_symbol();
-    add_symbol(value, type.value.has_value());
-  }
-
   Program traced(Specialisation& sizes) {
-    for (std::size_t i = 0; i < examples_.values().size(); ++i) {
-      if (!examples_.is_known(i)) {
-        sizes.leave_open(symbol(i));
-      } else if (symbol(i)->type == DType::Int64) {
-        sizes.exact(symbol(i));
-      }
-    }
-    Program program = prepare(op_.state().tracer()(header_, sizes).program, sizes);
+    Program program = prepare(op_.state().tracer()(call_.header(), sizes).program, sizes);
     Rewriter fold([](const Expr& e) {
       return e->op == Op::Reduce && e->variables.empty() && !e->reads_memory
                  ? constant(e->type, interpret(e, {}))
@@ -175,8 +145,7 @@ class Call {
 
   /// The error of a trace that no example sizes got through.
   Error refusal(const Error& error, const Exprs& conditions) const {
-    if (error.kind() != ErrorKind::Value || conditions.empty() ||
-        !examples_.contains_unknown(conditions.back()))
+    if (error.kind() != ErrorKind::Value || conditions.empty() || call_.is_known(conditions.back()))
       return error;
     return {
         error.kind(),
@@ -209,11 +178,10 @@ class Call {
   }
 
   const Operator& op_;
+  ExampleCall call_;
   Batches batches_;
-  Header header_;
-  std::vector<stablehlo::Operand> operands_;
-  ExampleSizes examples_;
   Substitution known_;
+  std::vector<stablehlo::Operand> operands_;
 };
 
 }  // namespace
@@ -239,7 +207,7 @@ stablehlo::Module to_stablehlo(const BoundOp& op, std::span<const TensorType> op
                             op.flat().signature().name));
   }
   const CompileLock compiling;
-  return Call(op, operands).lowered(options);
+  return Lowering(op, operands).lowered(options);
 }
 
 }  // namespace opwright

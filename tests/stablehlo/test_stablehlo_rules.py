@@ -143,6 +143,14 @@ def test_an_unknown_size_may_have_to_equal_known_ones(rng):
     xla.check(bound, operands, unknown=lambda operand, axis: operand < 2)
 
 
+@pytest.mark.parametrize(
+    "demand", ["n * m == 49", "n + m <= 9", "n % 5 == 0 and n % 7 == 0 and n > 1000", "n % m == 49"]
+)
+def test_example_sizes_are_found_for_what_an_op_demands(demand):
+    op = op_of("x: Tensor", f"n, m = x.shape\nassert {demand}\nreturn x * 2")
+    assert "stablehlo.multiply" in op.stablehlo(like(None, None))
+
+
 def test_sizes_that_no_values_could_satisfy_are_refused_at_the_op():
     op = op_of("x: Tensor, y: Tensor", "assert 2 * len(x) == len(y), 'pairs'\nreturn x * 2")
     assert "stablehlo.multiply" in op.stablehlo(like(None), like(2 * 1009))

@@ -13,14 +13,18 @@ from jax.extend.core import Primitive
 
 from opwright import _core
 from opwright._dtypes import DTYPES
-from opwright._outline import NoFormulaError, OperandType, symbolic_results
+from opwright._errors import NoFormulaError
+from opwright._outline import OperandType, Primitives, branch, symbolic_results
 
 primitive = Primitive("opwright")
 primitive.multiple_results = True
 
-_OPERATIONS = {"min": jax.core.min_dim, "max": jax.core.max_dim, "not": operator.not_}
-# Examples for symbolic sizes are multiples of this: not 0 or 1, and with many divisors.
-_ORDINARY_SIZE = 24
+_PRIMITIVES: Primitives = {
+    "min": jax.core.min_dim,
+    "max": jax.core.max_dim,
+    "not": operator.not_,
+    "select": branch,
+}
 
 Results = list[tuple[str, list[Any]]]
 
@@ -110,12 +114,12 @@ def result_types(call: Call, types: tuple[OperandType, ...]) -> Results:
 def _symbolic_types(call: Call, types: Sequence[OperandType], symbols: list[Any]) -> Results:
     def example(size: Any) -> Any:
         is_symbolic = jax.export.is_symbolic_dim(size)
-        return _ORDINARY_SIZE * (symbols.index(size) + 101) if is_symbolic else size
+        return _core.EXAMPLE_SIZE * (symbols.index(size) + 101) if is_symbolic else size
 
     refusal = f"the shapes of the results of `{call}` cannot be told from the sizes {symbols}"
     try:
         results, conditions = symbolic_results(
-            call.bound, types, example, _OPERATIONS, strict=False
+            call.bound, types, example, _PRIMITIVES, strict=False
         )
     except NoFormulaError:
         raise TypeError(refusal) from None

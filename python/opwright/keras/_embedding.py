@@ -81,12 +81,11 @@ class EmbeddingBag(Layer):
         self.embeddings = self._add("embeddings", (self.input_dim, self.output_dim), autocast=False)
 
     def call(self, ids: Any, row_splits: Any = None, per_sample_weights: Any = None) -> Any:
-        count = ids.shape[0] if isinstance(ids.shape[0], int) else 0
-        tensors = (
-            self._as_integers(ids, "ids", self.input_dim - 1),
-            self._as_integers(row_splits, "row_splits", count),
-            per_sample_weights,
-        )
+        ids = self._as_integers(ids, "ids", self.input_dim - 1)
+        if row_splits is not None:
+            count = max((size for size in ids.shape if isinstance(size, int)), default=0)
+            row_splits = self._as_integers(row_splits, "row_splits", count)
+        tensors = ids, row_splits, per_sample_weights
         op = _embedding_bag_of(self._edition)
         bags = op(self.embeddings, *tensors, mode=self.mode, padding_idx=self.padding_idx)
         return keras.ops.cast(bags, self.compute_dtype)
@@ -105,7 +104,7 @@ class EmbeddingBag(Layer):
         return None if splits is None else splits - 1, self.output_dim
 
     def _as_integers(self, values: Any, name: str, largest: int) -> Any:
-        if values is None or not keras.backend.is_float_dtype(values.dtype):
+        if not keras.backend.is_float_dtype(values.dtype):
             return values
         dtype = keras.backend.standardize_dtype(values.dtype)
         if largest > _LARGEST_EXACT.get(dtype, largest):

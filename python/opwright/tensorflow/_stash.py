@@ -17,7 +17,6 @@ from opwright.tensorflow._operands import OperandType
 from opwright.tensorflow._routing import call_routed
 from opwright.tensorflow._stand_ins import has_tangents, stand_ins_on_tapes, unread_operands
 
-_ORDINARY_SIZE = 24
 # The kernel then takes what it needs. XLA, which must know every size, gives it one byte.
 _ANY_ROOM = -1
 
@@ -84,7 +83,7 @@ def _plan(
     """The op that fills a stash, and the room to give it."""
 
     def example(size: Any) -> Any:
-        return _ORDINARY_SIZE if size is None else size
+        return _core.EXAMPLE_SIZE if size is None else size
 
     stashing = _core.BoundOp.load(text).stashing(watched)
     examples = [

@@ -14,7 +14,7 @@ from tensorflow.core.framework import attr_value_pb2
 from tensorflow.python.ops import control_flow_util
 
 from opwright import _core, _outline
-from opwright._errors import CompileError
+from opwright._errors import CompileError, NoFormulaError
 from opwright.tensorflow._custom_call import custom_call_module
 from opwright.tensorflow._node import OP_ERRORS, ResultType, scope_of
 from opwright.tensorflow._operands import OperandType, types_of
@@ -25,8 +25,7 @@ TEXT_ATTRIBUTE = "_opwright_op"
 # Old enough that older releases of TensorFlow read what this one saves.
 _STABLEHLO_VERSION = "1.5.0"
 _CALLING_CONVENTION = 9
-_ORDINARY_SIZE = 24
-_OPERATIONS = {"min": tf.minimum, "max": tf.maximum, "not": tf.logical_not, "select": tf.where}
+_PRIMITIVES = {"min": tf.minimum, "max": tf.maximum, "not": tf.logical_not, "select": tf.where}
 
 
 class Module(NamedTuple):
@@ -90,7 +89,7 @@ def custom_call(
     if not all(shape.is_fully_defined() for shape in static):
         try:
             formulas = _result_sizes(bound, operands, types)
-        except (_outline.NoFormulaError, *OP_ERRORS):
+        except (NoFormulaError, *OP_ERRORS):
             return None
         shapes = [
             [formula if size is None else size for size, formula in zip(*pair)]
@@ -174,10 +173,10 @@ def _result_sizes(
         symbolic.append(_outline.OperandType(dtype, sizes, value))
 
     def example(size: Any) -> Any:
-        return _ORDINARY_SIZE if tf.is_tensor(size) else size
+        return _core.EXAMPLE_SIZE if tf.is_tensor(size) else size
 
-    operations = {name: _on_int64(operation) for name, operation in _OPERATIONS.items()}
-    results, _ = _outline.symbolic_results(bound, symbolic, example, operations, strict=False)
+    primitives = {name: _on_int64(operation) for name, operation in _PRIMITIVES.items()}
+    results, _ = _outline.symbolic_results(bound, symbolic, example, primitives, strict=False)
     return [shape for _, shape in results]
 
 

@@ -10,15 +10,19 @@ import torch
 from torch.utils.dlpack import from_dlpack, to_dlpack
 
 from opwright import _core
-from opwright._outline import NoFormulaError, OperandType, stash_room, symbolic_results
+from opwright._errors import NoFormulaError
+from opwright._outline import OperandType, Primitives, branch, stash_room, symbolic_results
 
 LIBRARY = torch.library.Library("opwright", "DEF")
 LIBRARY.define("call(str op, Tensor[] tensors, SymInt[] integers, float[] reals) -> Tensor[]")
 call = torch.ops.opwright.call.default
 
-# The example for a size that depends on data: not 0 or 1, and with many divisors.
-_ORDINARY_SIZE = 24
-_OPERATIONS = {"min": torch.sym_min, "max": torch.sym_max, "not": torch.sym_not}
+_PRIMITIVES: Primitives = {
+    "min": torch.sym_min,
+    "max": torch.sym_max,
+    "not": torch.sym_not,
+    "select": branch,
+}
 
 # A tensor's dtype and shape.
 Form = tuple[Any, Sequence[Any]]
@@ -91,7 +95,7 @@ def hint_of(value: Any) -> Any:
 
 def _example_of(value: Any) -> Any:
     hint = hint_of(value)
-    return _ORDINARY_SIZE if hint is None else hint
+    return _core.EXAMPLE_SIZE if hint is None else hint
 
 
 def _result_types(op: _core.BoundOp, types: list[OperandType]) -> list[tuple[str, list[Any]]]:
@@ -101,7 +105,7 @@ def _result_types(op: _core.BoundOp, types: list[OperandType]) -> list[tuple[str
         strict = all(hint_of(symbol) is not None for symbol in symbols)
         try:
             results, conditions = symbolic_results(
-                op, types, _example_of, _OPERATIONS, strict=strict
+                op, types, _example_of, _PRIMITIVES, strict=strict
             )
         except NoFormulaError:
             pass
@@ -119,7 +123,7 @@ def _result_types(op: _core.BoundOp, types: list[OperandType]) -> list[tuple[str
 
 def room_for(stashing: Callee, types: Sequence[OperandType]) -> Any:
     """As `stash_room`. With symbolic sizes it is symbolic too, and adds no guard."""
-    return stash_room(stashing.bound, types, _example_of, _OPERATIONS)
+    return stash_room(stashing.bound, types, _example_of, _PRIMITIVES)
 
 
 def unread_tensors(

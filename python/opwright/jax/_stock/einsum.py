@@ -1,8 +1,8 @@
 """Recovers the order in which the two factors of a `jnp.einsum` were written.
 
-To save a transposition, JAX may hand them to `dot_general` the other way round, and a jaxpr does not
-tell. So while a model is traced, such a product is put in a named scope. JAX has no public place for
-this, so the first trace wraps the function that every `einsum` goes through.
+To save a transposition, JAX may hand them to `dot_general` the other way round, and a jaxpr does
+not tell. So while a model is traced, such a product is put in a named scope. JAX has no public
+place for this, so the first trace wraps the function that every `einsum` goes through.
 """
 
 from __future__ import annotations
