@@ -6,7 +6,7 @@ import numpy as np
 
 import opwright as ow
 from opwright import _testing
-from steps import nests
+from steps import leaves, nests
 
 TOLERANCES = {np.dtype(np.float16): 2e-3, np.dtype(np.float32): 2e-5, np.dtype(np.float64): 1e-11}
 
@@ -80,7 +80,7 @@ def assert_fast(op, *arguments, **attributes):
     forward, backward = _testing.schedules(op, *arguments, **attributes)
     steps = [*forward, *backward]
     assert nests(steps) and all(nest.lanes > 1 for nest in nests(steps)), steps
-    assert all(step.is_parallel for step in steps), steps
+    assert all(step.is_parallel for step in leaves(steps)), steps
 
 
 def _assert_gradient(name, actual, expected, argument):
