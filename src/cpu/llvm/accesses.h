@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "cpu/llvm/scopes.h"
-#include "ir/program.h"
+#include "ir/stage.h"
 
 namespace opwright {
 

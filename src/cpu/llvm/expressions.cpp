@@ -50,9 +50,9 @@ std::vector<Carried> carried_by(const Expr& e, const Expr& position, const Expr&
 
 }  // namespace
 
-void Expressions::bind_lanes(const Expr& variable, int width) {
-  lanes_.push_back({variable, width});
-  scopes_.bind(variable, lane_numbers<std::uint64_t>(builder_.getContext(), width), 0);
+void Expressions::bind(const Lanes& lanes) {
+  lanes_.push_back(lanes);
+  scopes_.bind(lanes.variable, lane_numbers<std::uint64_t>(builder_.getContext(), lanes.width), 0);
 }
 
 const Expressions::Lanes* Expressions::lanes_of(const Expr& e) const {

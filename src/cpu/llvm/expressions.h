@@ -4,6 +4,7 @@
 
 #include "analysis/polynomial.h"
 #include "cpu/llvm/accesses.h"
+#include "cpu/loops/statement.h"
 
 namespace opwright {
 
@@ -19,7 +20,7 @@ class Expressions {
         capture_(std::move(capture)),
         poll_(std::move(poll)) {}
 
-  void bind_lanes(const Expr& variable, int width);
+  void bind(const loops::Lanes& lanes);
 
   /// A scalar, unless `e` uses a vector.
   llvm::Value* operator()(const Expr& e);
@@ -36,10 +37,7 @@ class Expressions {
   Address address(DType dtype, const Expr& base, const Expr& offset, const Expr& condition);
 
  private:
-  struct Lanes {
-    Expr variable;
-    int width;
-  };
+  using Lanes = loops::Lanes;
 
   const Lanes* lanes_of(const Expr& e) const;
   llvm::Value* emit(const Expr& e);

@@ -16,10 +16,8 @@ class Builder {
 
   llvm::Constant* constant(const std::vector<Word>& words) {
     std::vector<llvm::Constant*> fields;
-    for (const Word& word : words) {
-      fields.push_back(std::visit([this](const auto& kind) { return constant(kind); },
-                                  static_cast<const Word::variant&>(word)));
-    }
+    for (const Word& word : words)
+      fields.push_back(std::visit([this](const auto& kind) { return constant(kind); }, word));
     return address_of(llvm::ConstantStruct::getAnon(context_, fields));
   }
 

@@ -8,7 +8,6 @@
 #include "cpu/llvm/expressions.h"
 #include "cpu/llvm/operations.h"
 #include "cpu/schedule/target.h"
-#include "ir/traverse.h"
 #include "runtime/abi.h"
 
 namespace opwright {
@@ -30,9 +29,7 @@ class Statements {
  public:
   /// A task's first argument is its closure, which holds what it uses of the kernel's variables.
   Statements(llvm::Function* function, Expr call)
-      : function_(function), call_(std::move(call)), scopes_(function) {
-    function->setDoesNotThrow();
-  }
+      : function_(function), call_(std::move(call)), scopes_(function) {}
 
   void bind_argument(const Expr& variable, unsigned position) {
     scopes_.bind(variable, function_->getArg(position));
@@ -55,7 +52,7 @@ class Statements {
   }
 
   void emit(const Let& let) { scopes_.bind(let.variable, value_(let.value)); }
-  void emit(const Lanes& lanes) { value_.bind_lanes(lanes.variable, lanes.width); }
+  void emit(const Lanes& lanes) { value_.bind(lanes); }
 
   void emit(const For& loop) {
     expect(std::holds_alternative<Serial>(loop.directive), "a loop's directive was not expanded");
@@ -97,19 +94,17 @@ class Statements {
   /// Joins the halves of a vector until it has `width` lanes.
   Value* fold(Reduction reduction, Value* vector, int width) {
     for (int half = width_of(vector) / 2; half >= width; half /= 2) {
-      const auto part = [&](int first) -> Value* {
-        std::vector<int> lanes(half);
-        std::iota(lanes.begin(), lanes.end(), first);
+      const auto part = [&](int first) {
         return half == 1 ? builder_.CreateExtractElement(vector, first)
-                         : builder_.CreateShuffleVector(vector, lanes);
+                         : lanes_of(vector, first, half);
       };
       vector = emit_operation(builder_, joining_op(reduction), {part(0), part(half)});
     }
     return vector;
   }
 
-  Value* first_lanes(Value* vector, int width) {
-    return builder_.CreateShuffleVector(vector, llvm::createSequentialMask(0, width, 0));
+  Value* lanes_of(Value* vector, int first, int count) {
+    return builder_.CreateShuffleVector(vector, llvm::createSequentialMask(first, count, 0));
   }
 
   Value* with_first_lanes(Value* vector, Value* first) {
@@ -128,7 +123,7 @@ class Statements {
     const Accumulator& accumulator = accumulators_.at(name);
     const Reduction reduction = accumulator.reduction;
     Value* all = current(accumulator);
-    Value* old = width_of(all) > width ? first_lanes(all, width) : all;
+    Value* old = width_of(all) > width ? lanes_of(all, 0, width) : all;
     Value* joined = nullptr;
     if (width_of(old) == width && term->type == name->type) {
       if (factor) {
