@@ -47,9 +47,8 @@ ParallelNest parallelise(const Program& program, VectorNest body) {
 
 Nest shared_nest(const Program& program, const Siblings& siblings) {
   Nest nest = main_nest(program, siblings.stages[0]);
-  for (const Compute& stage : std::span(siblings.stages).subspan(1)) {
+  for (const Compute& stage : std::span(siblings.stages).subspan(1))
     std::ranges::move(main_nest(program, stage).writes, std::back_inserter(nest.writes));
-  }
   // A sum that runs across chunks must wait for the next one in memory.
   for (Write& write : nest.writes) {
     const auto is_in_index = [&](const Expr& variable) { return write.is_indexed_by(variable); };
@@ -144,22 +143,14 @@ class Scheduler {
   }
 
   /// Whether the stage starts from a temporary that nothing else needs, and so can update it in
-  /// place. `defined` is what it defines in the program, of which its result here may be a
-  /// transposed copy.
-  bool may_update_in_place(const Compute& stage, TensorId defined) const {
+  /// place.
+  bool may_update_in_place(const Compute& stage) const {
     const Expr& init = stage.init;
     if (init->op != Op::Load || init->args != stage.axes || !storage_.is_open(init->tensor))
       return false;
-    const auto reads = [&](const std::vector<TensorId>& tensors) {
-      return std::ranges::count(tensors, init->tensor) != 0;
-    };
-    if (reads(tensors_read(update_expressions(stage)))) return false;
-    for (const Stage& other : program_.stages) {
-      if (!defines(other, defined) && reads(tensors_read(program_, other))) return false;
-    }
-    for (const Check& check : program_.checks) {
-      if (reads(tensors_read(expressions_of(check)))) return false;
-    }
+    if (count_readers(program_, init->tensor) > 1 ||
+        std::ranges::count(tensors_read(update_expressions(stage)), init->tensor) != 0)
+      return false;
     const Tensor& earlier = program_.tensors[init->tensor];
     const Tensor& later = program_.tensors[stage.result];
     return earlier.shape == later.shape && earlier.dtype == later.dtype;
@@ -168,8 +159,7 @@ class Scheduler {
   /// The step of some siblings' nest. Those that must come before and after it go to `around`.
   Step plan(const Siblings& siblings, Surroundings& around) {
     const Compute& first = siblings.stages[0];
-    if (first.is_pointwise() && first.init->op == Op::Constant)
-      return Fill{first.result, first.init};
+    if (is_fill(first)) return Fill{first.result, first.init};
 
     const Nest nest = shared_nest(program_, siblings);
     Step step = match_fallback(first)         ? plan_fallback(nest)
@@ -184,7 +174,7 @@ class Scheduler {
         around.after.emplace_back(plan_copy(written[i], stage.result, stage.span));
       stage.result = written[i];
       if (stage.is_pointwise() || has_start) continue;
-      if (may_update_in_place(stage, siblings.stages[i].result)) {
+      if (may_update_in_place(stage)) {
         storage_.update_in_place(stage.init->tensor, stage.result);
       } else if (stage.init->op == Op::Constant) {
         around.before.emplace_back(Fill{stage.result, stage.init});

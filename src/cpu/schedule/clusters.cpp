@@ -7,23 +7,16 @@
 #include "analysis/access.h"
 #include "analysis/estimate.h"
 #include "analysis/product.h"
-#include "cpu/schedule/costs.h"
-#include "cpu/schedule/layouts.h"
 #include "cpu/schedule/nest.h"
 #include "ir/traverse.h"
 
 namespace opwright {
 namespace {
 
-/// Whether the stage is a loop nest, rather than a call of the runtime.
-bool is_nest(const Compute& stage) {
-  return !stage.is_pointwise() || stage.init->op != Op::Constant;
-}
-
 /// `stage` with the variables of `model`, if the two can share a nest and gain by it.
 std::optional<Compute> as_sibling(const Program& program, const Compute& model, Compute stage) {
   const auto is_plain = [&](const Compute& s) {
-    return is_nest(s) && (s.is_pointwise() || s.combine != Combine::Assign) &&
+    return !is_fill(s) && (s.is_pointwise() || s.combine != Combine::Assign) &&
            !match_product(program, s);
   };
   if (stage.is_pointwise() != model.is_pointwise() || stage.loops.size() != model.loops.size())
@@ -75,18 +68,16 @@ Exprs leading_variables(const Program& program, const Compute& stage, TensorId t
       !stage.is_pointwise() && std::ranges::count(tensors_read({stage.init}), tensor) != 0;
   const bool is_ordered =
       !stage.is_pointwise() && stage.combine == Combine::Assign && !nest.writes[0].start;
-  if (!is_nest(stage) || indices.empty() || reads_in_init || is_ordered) return {};
+  if (is_fill(stage) || indices.empty() || reads_in_init || is_ordered) return {};
 
   Exprs variables;
   for (std::size_t axis = 0; axis < count; ++axis) {
-    const auto loop = std::ranges::find(nest.loops, indices[0][axis], &Loop::variable);
-    const auto differs = [&](const Exprs& index) { return index[axis] != loop->variable; };
-    if (loop == nest.loops.end() || contains(variables, loop->variable) ||
-        std::ranges::any_of(indices, differs) || loop->begin != 0 ||
-        loop->end != program.tensors[tensor].shape[axis] || !is_static(*loop, nest.loops)) {
+    const Expr& variable = indices[0][axis];
+    const auto differs = [&](const Exprs& index) { return index[axis] != variable; };
+    if (!nest.spans(variable, program.tensors[tensor].shape[axis]) ||
+        contains(variables, variable) || std::ranges::any_of(indices, differs))
       break;
-    }
-    variables.push_back(loop->variable);
+    variables.push_back(variable);
   }
   return variables;
 }

@@ -1,14 +1,12 @@
 #include "cpu/schedule/fusion.h"
 
 #include <algorithm>
-#include <iterator>
 #include <ranges>
 
-#include "analysis/access.h"
 #include "analysis/estimate.h"
+#include "analysis/variables.h"
 #include "cpu/schedule/layouts.h"
 #include "cpu/schedule/rows.h"
-#include "ir/traverse.h"
 
 namespace opwright {
 namespace {
@@ -69,15 +67,18 @@ class Fusion {
     pending.assign(passed.rbegin(), passed.rend());
   }
 
-  std::optional<std::vector<int>> axes_of(const Group& group, std::size_t member,
-                                          TensorId tensor) const {
-    return axes_along(group.members[member]->loops.at(tensor), group.rows.variables[member]);
+  /// The tensor's axis for each of the group's rows; or none, unless it has them all.
+  static std::vector<int> axes_of(const Group& group, std::size_t member, TensorId tensor) {
+    const Exprs& loops = group.members[member]->loops.at(tensor);
+    const Exprs& variables = group.rows.variables[member];
+    if (!is_subset(variables, loops)) return {};
+    const std::vector<std::int64_t> axes = positions_of(variables, loops);
+    return {axes.begin(), axes.end()};
   }
 
   bool writes_runs(const Group& group, std::size_t member) const {
     return std::ranges::all_of(group.members[member]->written, [&](TensorId tensor) {
-      return leads(axes_of(group, member, tensor).value_or(std::vector<int>{}),
-                   program_.tensors[tensor]);
+      return leads(axes_of(group, member, tensor), program_.tensors[tensor]);
     });
   }
 
@@ -87,11 +88,10 @@ class Fusion {
       bool is_column = false;
       for (std::size_t i = 0; i < group.members.size(); ++i) {
         const Exprs& variables = group.rows.variables[i];
-        const auto is_cut = [&](const Expr& loop) { return contains(variables, loop); };
         for (const auto& [tensor, loops] : group.members[i]->loops) {
           const std::vector<int>& layout = program_.tensors[tensor].layout;
           is_column |= !layout.empty() && loops[layout.back()] == variables[axis] &&
-                       !std::ranges::all_of(loops, is_cut);
+                       !is_subset(loops, variables);
         }
       }
       if (!is_column) continue;
@@ -106,7 +106,7 @@ class Fusion {
     double largest = 0;
     for (std::size_t i = 0; i < group.members.size(); ++i) {
       for (const auto& [tensor, loops] : group.members[i]->loops) {
-        if (axes_of(group, i, tensor))
+        if (!axes_of(group, i, tensor).empty())
           largest = std::max(largest, estimate(program_.tensors[tensor]));
       }
     }
@@ -146,13 +146,11 @@ class Fusion {
       auto* parallel = std::get_if<ParallelNest>(&step);
       if (parallel != nullptr && !writes_runs(group, i)) parallel->reduction_loops.clear();
       for (const auto& [tensor, loops] : member.loops) {
-        const std::optional<std::vector<int>> axes = axes_of(group, i, tensor);
-        if (axes) chunked.streamed.insert(tensor);
+        if (!axes_of(group, i, tensor).empty()) chunked.streamed.insert(tensor);
       }
       for (const TensorId tensor : tensors_written(step)) {
         const TensorId home = storage_.home_of(tensor);
-        chunked.produced[tensor] = {axes_of(group, i, home).value_or(std::vector<int>{}),
-                                    is_transient(group, home)};
+        chunked.produced[tensor] = {axes_of(group, i, home), is_transient(group, home)};
       }
     }
     return chunked;

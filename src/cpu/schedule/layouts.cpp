@@ -4,7 +4,7 @@
 #include <numeric>
 #include <ranges>
 
-#include "analysis/access.h"
+#include "analysis/polynomial.h"
 #include "cpu/schedule/costs.h"
 
 namespace opwright {

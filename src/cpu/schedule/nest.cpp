@@ -4,6 +4,7 @@
 
 #include "analysis/access.h"
 #include "analysis/runs.h"
+#include "analysis/variables.h"
 #include "cpu/schedule/costs.h"
 #include "ir/operation.h"
 #include "ir/traverse.h"
@@ -19,6 +20,16 @@ bool Nest::is_indexed_by(const Expr& variable) const {
                              [&](const Write& write) { return write.is_indexed_by(variable); });
 }
 
+bool Nest::has_reduction() const {
+  return std::ranges::any_of(loops,
+                             [&](const Loop& loop) { return !is_indexed_by(loop.variable); });
+}
+
+bool Nest::spans(const Expr& index, const Expr& size) const {
+  const auto loop = std::ranges::find(loops, index, &Loop::variable);
+  return loop != loops.end() && loop->begin == 0 && loop->end == size && is_static(*loop, loops);
+}
+
 const Loop& Nest::loop_of(const Expr& variable) const {
   return *std::ranges::find(loops, variable, &Loop::variable);
 }
@@ -32,10 +43,7 @@ std::vector<TensorId> Nest::targets() const {
 }
 
 Nest map_expressions(Nest nest, const ExprFunction& function) {
-  for (Loop& loop : nest.loops) {
-    loop.begin = function(loop.begin);
-    loop.end = function(loop.end);
-  }
+  nest.loops = map_bounds(std::move(nest.loops), function);
   for (Write& write : nest.writes) {
     for (Expr& e : write.index) e = function(e);
     write.value = function(write.value);
@@ -78,9 +86,7 @@ Nest main_nest(const Program& program, const Compute& stage) {
   for (const Update& update : stage.updates) {
     nest.writes.push_back({stage.result, update.index, update.value, update.guard, stage.combine});
   }
-  const auto is_in_index = [&](const Loop& loop) { return nest.is_indexed_by(loop.variable); };
-  if (is_gather(program, stage) &&
-      (stage.combine != Combine::Assign || std::ranges::all_of(nest.loops, is_in_index))) {
+  if (is_gather(program, stage) && (stage.combine != Combine::Assign || !nest.has_reduction())) {
     Write& write = nest.writes[0];
     write.start = narrow(program.tensors[stage.result].dtype,
                          Substitution(stage.axes, write.index)(stage.init));
@@ -96,8 +102,7 @@ Exprs parallel_variables(const Facts& outside, const Nest& nest) {
     for (const Write& write : nest.writes) {
       if (write.tensor == target) indices.push_back(write.index);
     }
-    const Exprs determined = determined_variables(facts, nest.loops, indices);
-    std::erase_if(owned, [&](const Expr& variable) { return !contains(determined, variable); });
+    owned = common(owned, determined_variables(facts, nest.loops, indices));
   }
   return owned;
 }

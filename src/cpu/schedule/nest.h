@@ -28,6 +28,10 @@ struct Nest {
 
   /// Whether the index of some write uses `variable`.
   bool is_indexed_by(const Expr& variable) const;
+  /// Whether some loop's variable is in no such index.
+  bool has_reduction() const;
+  /// Whether `index` is the variable of a loop from 0 to `size`, with bounds of symbols alone.
+  bool spans(const Expr& index, const Expr& size) const;
   const Loop& loop_of(const Expr& variable) const;
   /// The tensors that it writes, each once.
   std::vector<TensorId> targets() const;
@@ -41,6 +45,10 @@ Exprs reductions_in(const Exprs& roots);
 /// What one node costs without its operands, in additions.
 double operation_cost(const Expr& e);
 
+/// Whether the stage is a constant, which the runtime stores and which needs no nest.
+inline bool is_fill(const Compute& stage) {
+  return stage.is_pointwise() && stage.init->op == Op::Constant;
+}
 /// The nest that stores a stage's `init`.
 Nest init_nest(const Program& program, const Compute& stage);
 /// The nest of a stage's updates, which for a gather includes `init` as the write's `start`; or,

@@ -2,22 +2,14 @@
 
 #include <algorithm>
 
-#include "analysis/access.h"
+#include "ir/traverse.h"
 
 namespace opwright {
 namespace {
 
 /// A loop may be cut unless that would starve the vectors of a longer nest.
-bool may_cut(const Program& program, const VectorNest& plan, TensorId tensor, std::size_t axis,
-             const Expr& index) {
-  const Loops& loops = plan.nest.loops;
-  const auto loop = std::ranges::find(loops, index, &Loop::variable);
-  const auto is_summed = [&](const Loop& other) {
-    return !plan.nest.is_indexed_by(other.variable);
-  };
-  return loop != loops.end() && loop->begin == 0 && is_static(*loop, loops) &&
-         loop->end == program.tensors[tensor].shape[axis] &&
-         (index != plan.axis || std::ranges::none_of(loops, is_summed));
+bool may_cut(const VectorNest& plan, const Expr& index, const Expr& size) {
+  return plan.nest.spans(index, size) && (index != plan.axis || !plan.nest.has_reduction());
 }
 
 /// The loop of `step` along the axis on which a member has `variable`.
@@ -58,14 +50,14 @@ Footprint::Footprint(const Program& program, const Storage& storage, const Step&
     Exprs& known = loops.try_emplace(storage.home_of(tensor), index).first->second;
     for (std::size_t axis = 0; axis < index.size(); ++axis) {
       if (known[axis] != index[axis] ||
-          (parallel != nullptr && !may_cut(program, parallel->body, tensor, axis, index[axis])))
+          (parallel != nullptr &&
+           !may_cut(parallel->body, index[axis], program.tensors[tensor].shape[axis])))
         known[axis] = {};
     }
   };
   if (parallel != nullptr) {
-    for (const Expr& load : loads_in(expressions_of(parallel->body.nest)))
-      touch(load->tensor, load->args);
-    for (const Write& write : parallel->body.nest.writes) touch(write.tensor, write.index);
+    for (const Expr& access : accesses_of(program, parallel->body.nest))
+      touch(access->tensor, access->args);
   } else if (fill != nullptr && tensors_read(program.tensors[fill->tensor].shape).empty()) {
     touch(fill->tensor, axis_variables(program.tensors[fill->tensor].shape.size()));
   }
@@ -115,16 +107,6 @@ Rows narrow_rows(const Rows& rows, std::span<const Footprint* const> members,
     kept.variables.back().push_back(ours);
   }
   return kept;
-}
-
-std::optional<std::vector<int>> axes_along(const Exprs& loops, const Exprs& variables) {
-  std::vector<int> axes;
-  for (const Expr& variable : variables) {
-    const auto axis = std::ranges::find(loops, variable);
-    if (axis == loops.end()) return std::nullopt;
-    axes.push_back(static_cast<int>(axis - loops.begin()));
-  }
-  return axes;
 }
 
 }  // namespace opwright

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <map>
-#include <optional>
 #include <set>
 #include <span>
 
@@ -36,8 +35,5 @@ Rows rows_of(const Program& program, const Footprint& step);
 /// Those of `rows`, which `members` have, that also suit `step`. It becomes the last member.
 Rows narrow_rows(const Rows& rows, std::span<const Footprint* const> members,
                  const Footprint& step);
-
-/// The tensor's axis for each of a step's `variables`, if it has them all.
-std::optional<std::vector<int>> axes_along(const Exprs& loops, const Exprs& variables);
 
 }  // namespace opwright

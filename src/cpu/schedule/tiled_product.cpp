@@ -3,9 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
-#include "analysis/access.h"
 #include "analysis/estimate.h"
-#include "cpu/schedule/costs.h"
+#include "analysis/variables.h"
 #include "cpu/schedule/layouts.h"
 #include "cpu/schedule/loop_order.h"
 #include "ir/traverse.h"
@@ -123,9 +122,7 @@ Innermost choose_innermost(const ProductNests& nests, const MatrixProduct& produ
 
 /// Adds a tile with an axis for each loop, and gives its element.
 Expr add_tile(StoragePlanner& storage, DType type, const Loops& loops) {
-  Exprs shape;
-  for (const Loop& loop : loops) shape.push_back(loop.end);
-  return load(storage.add_tile({type, shape}), type, variables_of(loops));
+  return load(storage.add_tile({type, extents_of(loops)}), type, variables_of(loops));
 }
 
 VectorChoice or_scalar(const VectorChoice& choice) {

@@ -89,15 +89,13 @@ struct Accesses {
 }  // namespace
 
 int Vectoriser::lanes_for(const Nest& nest) const {
-  const auto is_narrow = [](const Expr& e) { return e->type == DType::Float32; };
-  const Exprs nodes = nodes_of(expressions_of(nest));
-  const auto is_small = [&](const Expr& e) {
-    return e->op == Op::Load && bytes_of(program_.tensors[e->tensor].dtype) <= 4;
+  const auto is_narrow = [&](const Expr& e) {
+    return e->type == DType::Float32 ||
+           (e->op == Op::Load && bytes_of(program_.tensors[e->tensor].dtype) <= 4);
   };
   const bool has_doubles = std::ranges::any_of(
       nest.writes, [](const Write& w) { return w.value->type == DType::Float64; });
-  const bool has_singles =
-      std::ranges::any_of(nodes, is_narrow) || std::ranges::any_of(nodes, is_small);
+  const bool has_singles = std::ranges::any_of(nodes_of(expressions_of(nest)), is_narrow);
   return std::max(target_.vector_bytes / (has_singles && !has_doubles ? 4 : 8), 1);
 }
 
@@ -129,8 +127,6 @@ VectorChoice Vectoriser::weigh(const Nest& nest, const Expr& axis, double runs) 
   const Exprs roots = expressions_of(split);
   const Exprs reductions = reductions_in(roots);
   VectorChoice choice{axis, passes * costs::kLoopEntry};
-  const bool has_reduction = std::ranges::any_of(
-      nest.loops, [&](const Loop& loop) { return !nest.is_indexed_by(loop.variable); });
   std::map<TensorId, Accesses> accesses;
   for (const Expr& e : nodes_of(roots)) {
     const double count = repetitions(reductions, e);
@@ -138,7 +134,8 @@ VectorChoice Vectoriser::weigh(const Nest& nest, const Expr& axis, double runs) 
       choice.cost +=
           count * operation_cost(e) * std::min(passes, estimate(loops_used(split.loops, e)));
     } else if (e->op == Op::Load) {
-      const Loop* side = has_reduction ? nullptr : transposable_loop(program_, split, e, axis);
+      const Loop* side =
+          nest.has_reduction() ? nullptr : transposable_loop(program_, split, e, axis);
       if (side != nullptr && !contains(parallel_variables(facts_, nest), side->variable))
         side = nullptr;
       const double scattered =
