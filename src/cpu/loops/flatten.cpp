@@ -1,6 +1,8 @@
 #include "cpu/loops/flatten.h"
 
-#include "analysis/access.h"
+#include <algorithm>
+
+#include "analysis/polynomial.h"
 #include "ir/traverse.h"
 
 namespace opwright::loops {

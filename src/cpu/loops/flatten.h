@@ -1,6 +1,6 @@
 #pragma once
 
-#include "cpu/loops/lower_nest.h"
+#include "cpu/schedule/schedule.h"
 
 namespace opwright::loops {
 

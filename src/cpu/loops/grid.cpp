@@ -6,17 +6,21 @@
 
 namespace opwright::loops {
 
-Expr Grid::cut(const Loop& loop, const Expr& size, bool keeps_empty) {
+void Grid::cut(const Loop& loop, const Expr& size, bool keeps_empty) {
   Cut cut{loop, let(block_, "slice_size", size)};
   cut.count =
       let(block_, "slices", maximum(ceil_div(iterations_of(loop), cut.size), keeps_empty ? 1 : 0));
   count_ = let(block_, "boxes", count_ * cut.count);
-  return cuts_.emplace_back(std::move(cut)).count;
+  cuts_.push_back(std::move(cut));
 }
 
-Expr Grid::cut_into(const Loop& loop, const Expr& wanted, const Expr& granule, bool keeps_empty) {
+void Grid::cut_into(const Loop& loop, const Expr& wanted, const Expr& granule, bool keeps_empty) {
   const Expr granules = ceil_div(iterations_of(loop), granule);
-  return cut(loop, maximum(ceil_div(granules, maximum(wanted, 1)), 1) * granule, keeps_empty);
+  cut(loop, maximum(ceil_div(granules, maximum(wanted, 1)), 1) * granule, keeps_empty);
+}
+
+void Grid::cut(const Side& side) {
+  for (std::size_t i = 0; i < side.loops.size(); ++i) cut(side.loops[i], side.sizes[i]);
 }
 
 Box Grid::box(Block& body, Expr index) const {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "analysis/variables.h"
 #include "ir/traverse.h"
 
 namespace opwright::loops {
@@ -53,9 +54,7 @@ bool shorten(const Facts& facts, Loop& loop, const Expr& term) {
 /// Removes a term from the guards, and from the reads that only happen in the loop of `variable`.
 void forget(Nest& nest, const Expr& term, const Expr& variable) {
   const auto without_term = [&](const Expr& condition) {
-    Exprs terms = flatten(Op::And, condition);
-    std::erase(terms, term);
-    return conjunction(terms);
+    return conjunction(without(flatten(Op::And, condition), {term}));
   };
   Rewriter untest([&](const Expr& e) {
     if (e->op != Op::Read || !variable || !uses(e[1], variable)) return e;

@@ -29,8 +29,7 @@ Block lower_check(int number, const Context& context) {
 
   Block search;
   for (const Expr& detail : check.details) {
-    invoke(search, "ow_report",
-           {context.call, is_float(detail->type) ? cast(DType::Float64, detail) : detail});
+    invoke(search, "ow_report", {context.call, is_float(detail->type) ? real(detail) : detail});
   }
   search.emplace_back(Return{number});
   Exprs terms = flatten(Op::And, check.failure);
@@ -48,16 +47,13 @@ Block lower_check(int number, const Context& context) {
 Block lower_sort(const Sort& sort, const Context& context) {
   const Memory& memory = context.memory;
   const Tensor& keys = memory.program().tensors[sort.keys];
-  const auto size = [&](const Expr& e) { return maximum(memory.lower(e), 0); };
-  Expr rows = 1;
-  for (const Expr& extent : std::span(keys.shape).first(keys.shape.size() - 1))
-    rows = rows * size(extent);
+  const Exprs shape = memory.lower(keys.shape, {});
+  const Expr kept = memory.lower(memory.program().tensors[sort.result].shape.back());
   Block block;
   propagate(block, invoke(block, "ow_order",
                           {memory[sort.result].base, memory[sort.keys].base, code_of(keys.dtype),
-                           rows, size(keys.shape.back()),
-                           size(memory.program().tensors[sort.result].shape.back()),
-                           sort.descending ? 1 : 0}));
+                           elements_in({shape.begin(), shape.end() - 1}), maximum(shape.back(), 0),
+                           maximum(kept, 0), sort.descending ? 1 : 0}));
   return block;
 }
 
@@ -75,9 +71,7 @@ Block lower_extern(const Extern& call, const Context& context) {
   std::vector<TensorId> tensors = call.operands;
   tensors.insert(tensors.end(), call.results.begin(), call.results.end());
   Block block;
-  const Expr addresses = allocate(
-      block, context,
-      number(DType::Float64, static_cast<double>(bytes_of(DType::Int64) * std::ssize(tensors))));
+  const Expr addresses = allocate(block, context, bytes_in(DType::Int64, {std::ssize(tensors)}));
   for (std::int64_t i = 0; i < std::ssize(tensors); ++i) {
     block.emplace_back(Store{DType::Int64, addresses, i, context.memory[tensors[i]].base,
                              boolean(true), Combine::Assign});

@@ -1,7 +1,5 @@
 #include "cpu/loops/lower_chunks.h"
 
-#include <algorithm>
-
 #include "cpu/loops/grid.h"
 #include "cpu/loops/spills.h"
 #include "cpu/schedule/layouts.h"
@@ -76,7 +74,7 @@ Block lower_chunks(const Chunked& chunked, const Storage& storage, Context conte
   Block block;
   const Side side = chunk_side(block, chunked, context);
   Grid chunks(block);
-  for (std::size_t i = 0; i < side.loops.size(); ++i) chunks.cut(side.loops[i], side.sizes[i]);
+  chunks.cut(side);
   Grid tasks(block);
   tasks.cut_into({variable("chunk"), 0, chunks.count()}, task_count(block, chunked, chunks.count()),
                  1);
@@ -101,17 +99,13 @@ Block lower_chunks(const Chunked& chunked, const Storage& storage, Context conte
     }
     chunk.shape = context.memory.lower(chunk.shape, {});
     Buffer buffer{.origin = Exprs(chunk.shape.size(), Expr(0)),
-                  .is_cached = chunked.is_independent,
-                  .elements = 1};
+                  .is_cached = chunked.is_independent};
     for (std::size_t i = 0; i < produced.axes.size(); ++i) {
       chunk.shape[produced.axes[i]] = side.sizes[i];
       buffer.origin[produced.axes[i]] = context.box[i].begin;
     }
-    Expr bytes = real(bytes_of(chunk.dtype));
-    for (const Expr& size : chunk.shape) {
-      buffer.elements = buffer.elements * maximum(size, 0);
-      bytes = bytes * real(maximum(size, 0));
-    }
+    buffer.elements = elements_in(chunk.shape);
+    const Expr bytes = bytes_in(chunk.dtype, chunk.shape);
     const auto [slot, is_new] =
         slots.try_emplace(storage.home_of(tensor), cast(DType::Int64, scratch_bytes));
     // A spare line keeps tensors of one size from meeting in the same sets of the cache.

@@ -4,6 +4,7 @@
 
 #include "analysis/access.h"
 #include "analysis/estimate.h"
+#include "analysis/variables.h"
 #include "cpu/loops/flatten.h"
 #include "cpu/loops/guards.h"
 #include "cpu/loops/prefetch.h"
@@ -123,8 +124,7 @@ class NestLowering {
     if (plan_.axis && std::ranges::any_of(source.index, spaces_lanes)) fixed.push_back(plan_.axis);
     Exprs counters = variables_of(nest_.loops);
     counters.resize(route.level);
-    std::erase_if(counters, [&](const Expr& variable) { return contains(fixed, variable); });
-    return counters;
+    return without(counters, fixed);
   }
 
   /// The store of a write, and any spill.

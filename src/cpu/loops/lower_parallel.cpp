@@ -6,7 +6,6 @@
 #include "cpu/loops/grid.h"
 #include "cpu/loops/partials.h"
 #include "cpu/schedule/costs.h"
-#include "ir/traverse.h"
 
 namespace opwright::loops {
 namespace {

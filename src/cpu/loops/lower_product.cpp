@@ -50,10 +50,8 @@ class ProductLowering {
     const Expr worthwhile = choose_sides(parts);
     Grid tiles(block_);
     for (const Loop& loop : product_.batch) tiles.cut(loop, 1);
-    for (const Side* side : {&columns_, &rows_}) {
-      for (std::size_t i = 0; i < side->loops.size(); ++i)
-        tiles.cut(side->loops[i], side->sizes[i]);
-    }
+    tiles.cut(columns_);
+    tiles.cut(rows_);
     left_ = operand(product_.left, rows_);
     right_ = operand(product_.right, columns_);
     sums_ = matrix(product_.sums, rows_, columns_);
@@ -177,8 +175,7 @@ class ProductLowering {
 
   void multiply(Block& block, const Box& whole, const Matrix& sums) const {
     Grid steps(block);
-    const Loops inner = within(whole, inner_.loops);
-    for (std::size_t i = 0; i < inner.size(); ++i) steps.cut(inner[i], inner_.sizes[i]);
+    steps.cut(Side{within(whole, inner_.loops), inner_.sizes});
     For each{variable("step"), 0, steps.count()};
     Box box = steps.box(each.body, each.variable);
     box.insert(box.end(), whole.begin(), whole.end());

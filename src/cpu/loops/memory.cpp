@@ -4,6 +4,7 @@
 #include <ranges>
 
 #include "analysis/access.h"
+#include "analysis/variables.h"
 #include "cpu/schedule/layouts.h"
 #include "ir/traverse.h"
 
@@ -23,13 +24,23 @@ Loops loops_around(const Loops& loops, const Expr& e) {
 /// Drops from a choice between a read and zero the conditions that the read tests itself.
 Expr without_repeated_tests(const Expr& e) {
   if (e->op != Op::Select || e[1]->op != Op::Read || e[2] != number(e->type, 0)) return e;
-  const Exprs tested = flatten(Op::And, e[1][2]);
-  Exprs terms = flatten(Op::And, e[0]);
-  std::erase_if(terms, [&](const Expr& term) { return contains(tested, term); });
+  const Exprs terms = without(flatten(Op::And, e[0]), flatten(Op::And, e[1][2]));
   return select(conjunction(terms), e[1], e[2]);
 }
 
 }  // namespace
+
+Expr elements_in(const Exprs& shape) {
+  Expr elements = 1;
+  for (const Expr& size : shape) elements = elements * maximum(size, 0);
+  return elements;
+}
+
+Expr bytes_in(DType dtype, const Exprs& shape) {
+  Expr bytes = real(bytes_of(dtype));
+  for (const Expr& size : shape) bytes = bytes * real(maximum(size, 0));
+  return bytes;
+}
 
 class Memory::Lowering {
  public:
@@ -118,18 +129,14 @@ Expr Memory::chunk_elements(TensorId tensor) const {
 
 Expr Memory::elements_of(TensorId tensor) const {
   if (Expr elements = chunk_elements(tensor)) return elements;
-  Expr elements = 1;
-  for (const Expr& size : program_->tensors[tensor].shape)
-    elements = elements * maximum(lower(size), 0);
-  return elements;
+  return elements_in(lower(program_->tensors[tensor].shape, {}));
 }
 
 Expr Memory::bytes_for(TensorId tensor) const {
-  Expr bytes = number(DType::Float64, bytes_of(program_->tensors[tensor].dtype));
-  if (const Expr elements = chunk_elements(tensor)) return bytes * cast(DType::Float64, elements);
-  for (const Expr& size : program_->tensors[tensor].shape)
-    bytes = bytes * cast(DType::Float64, maximum(lower(size), 0));
-  return bytes;
+  const Tensor& whole = program_->tensors[tensor];
+  if (const Expr elements = chunk_elements(tensor))
+    return real(bytes_of(whole.dtype)) * real(elements);
+  return bytes_in(whole.dtype, lower(whole.shape, {}));
 }
 
 }  // namespace opwright::loops

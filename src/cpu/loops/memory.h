@@ -30,6 +30,18 @@ struct Place {
   Expr exists;
 };
 
+inline Expr real(const Expr& value) {
+  return cast(DType::Float64, value);
+}
+inline Expr real(double value) {
+  return number(DType::Float64, value);
+}
+
+// These two take a lowered shape, where a negative size counts as zero.
+Expr elements_in(const Exprs& shape);
+/// In float64, which cannot overflow and is exact for whatever can be allocated.
+Expr bytes_in(DType dtype, const Exprs& shape);
+
 /// Turns loads into reads. Each axis that is not proved in range is tested, so generated code stays
 /// within its buffers whatever the checks and the passes before have made of a program.
 class Memory {
@@ -57,7 +69,7 @@ class Memory {
 
   /// Within a chunk, these two are of the chunk.
   Expr elements_of(TensorId tensor) const;
-  /// In float64, which cannot overflow and is exact for whatever can be allocated.
+  /// In float64.
   Expr bytes_for(TensorId tensor) const;
 
  private:

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "cpu/loops/traverse.h"
+#include "cpu/schedule/nest.h"
 #include "ir/traverse.h"
 
 namespace opwright::loops {
@@ -16,9 +17,8 @@ bool is_short(const Expr& begin, const Expr& end) {
 }
 
 bool has_long_reduction(const Exprs& roots) {
-  return std::ranges::any_of(
-      nodes_of(roots, [](const Expr& e) { return e->has_reduce; }),
-      [](const Expr& e) { return e->op == Op::Reduce && !is_short(e[1], e[2]); });
+  return std::ranges::any_of(reductions_in(roots),
+                             [](const Expr& e) { return !is_short(e[1], e[2]); });
 }
 
 bool may_run_long(const Statement* statement) {

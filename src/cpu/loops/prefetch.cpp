@@ -59,6 +59,16 @@ Exprs leading_index(const Facts& facts, Exprs index, const Loops& window) {
 
 }  // namespace
 
+bool is_covered(const Block& block, const Prefetch& next, std::int64_t bytes) {
+  const std::int64_t reach = bytes / bytes_of(next.dtype);
+  return std::ranges::any_of(block, [&](const Statement& statement) {
+    const auto* made = std::get_if<Prefetch>(&statement);
+    if (made == nullptr || made->base != next.base) return false;
+    const std::int64_t gap = as_integer(canonical(next.offset - made->offset)).value_or(reach);
+    return -reach < gap && gap < reach;
+  });
+}
+
 Block prefetch_streams(const VectorNest& plan, const Memory& memory, const Loops& window) {
   if (!plan.axis || plan.transposes_reads) return {};
   const Program& program = memory.program();
@@ -79,14 +89,8 @@ Block prefetch_streams(const VectorNest& plan, const Memory& memory, const Loops
     const Expr offset = down != plan.axis
                             ? substitute(here, down, down + costs::kStreamAheadRows)
                             : here + costs::kStreamAheadBytes / bytes_of(tensor.dtype);
-    const auto covers = [&](const Statement& statement) {
-      const auto& other = std::get<Prefetch>(statement);
-      const std::optional<std::int64_t> gap = as_integer(canonical(other.offset - offset));
-      return other.base == buffer.base && gap &&
-             std::abs(*gap) < costs::kStreamAheadBytes / bytes_of(tensor.dtype);
-    };
-    if (std::ranges::none_of(block, covers))
-      block.emplace_back(Prefetch{tensor.dtype, buffer.base, offset, true});
+    const Prefetch prefetch{tensor.dtype, buffer.base, offset, true};
+    if (!is_covered(block, prefetch, costs::kStreamAheadBytes)) block.emplace_back(prefetch);
   }
   return block;
 }

@@ -14,4 +14,7 @@ Block prefetch_rows(const VectorNest& plan, const Memory& memory);
 /// They belong outside `window`, the short innermost loops.
 Block prefetch_streams(const VectorNest& plan, const Memory& memory, const Loops& window);
 
+/// Whether `block` has a Prefetch that is less than `bytes` away from `next`.
+bool is_covered(const Block& block, const Prefetch& next, std::int64_t bytes);
+
 }  // namespace opwright::loops

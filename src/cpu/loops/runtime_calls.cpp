@@ -23,7 +23,7 @@ void run_tasks(Block& block, Parallel tasks) {
 }
 
 Expr byte_count(const Expr& bytes) {
-  return select(lt(bytes, number(DType::Float64, 0x1p53)), cast(DType::Int64, bytes), -1);
+  return select(lt(bytes, real(0x1p53)), cast(DType::Int64, bytes), -1);
 }
 
 Expr allocate(Block& block, const Context& context, const Expr& bytes) {

@@ -1,6 +1,5 @@
 #include "cpu/loops/spills.h"
 
-#include <algorithm>
 #include <ranges>
 
 #include "analysis/access.h"
@@ -59,12 +58,11 @@ void settle_spills(Block& block, const Context& context, const Expr& table) {
   propagate(block, invoke(block, "ow_settle", {context.call, table}));
 }
 
-std::optional<Spill> spill_after(Store store, const Buffer& buffer, const Exprs& counters) {
+std::optional<Spill> spill_after(Store store, const Buffer& buffer, Exprs counters) {
   if (!buffer.spills || store.combine != Combine::Add) return std::nullopt;
-  Exprs all = counters;
-  if (buffer.round) all.insert(all.begin(), buffer.round);
-  if (all.empty()) return std::nullopt;
-  store.guard = store.guard & is_sampled(all);
+  if (buffer.round) counters.insert(counters.begin(), buffer.round);
+  if (counters.empty()) return std::nullopt;
+  store.guard = store.guard & is_sampled(counters);
   return Spill{std::move(store), buffer.spills};
 }
 

@@ -23,6 +23,6 @@ void settle_spills(Block& block, const Context& context, const Expr& table);
 
 /// The spill that follows `store`, if its buffer has a table. `counters` tell apart the stores to
 /// one element.
-std::optional<Spill> spill_after(Store store, const Buffer& buffer, const Exprs& counters);
+std::optional<Spill> spill_after(Store store, const Buffer& buffer, Exprs counters);
 
 }  // namespace opwright::loops

@@ -4,6 +4,7 @@
 #include <deque>
 
 #include "analysis/polynomial.h"
+#include "cpu/loops/prefetch.h"
 #include "cpu/loops/traverse.h"
 #include "cpu/schedule/layouts.h"
 #include "cpu/schedule/target.h"
@@ -52,18 +53,6 @@ class Iteration {
   Rewriter rewriter_{[this](const Expr& e) { return rewrite(e); }};
 };
 
-bool repeats_prefetch(const Block& block, const Statement& statement) {
-  const auto* next = std::get_if<Prefetch>(&statement);
-  return next != nullptr && std::ranges::any_of(block, [&](const Statement& earlier) {
-           const auto* made = std::get_if<Prefetch>(&earlier);
-           if (made == nullptr || made->base != next->base) return false;
-           const std::optional<std::int64_t> gap =
-               as_integer(canonical(next->offset - made->offset));
-           return gap && -kCacheLine < *gap && *gap < kCacheLine &&
-                  std::abs(*gap) * bytes_of(next->dtype) < kCacheLine;
-         });
-}
-
 /// One copy of the control flow in `body`, and within it each other statement once for each of the
 /// iterations of `variable`.
 Block interleave(Block body, const Expr& variable, std::deque<Iteration>& iterations) {
@@ -73,7 +62,9 @@ Block interleave(Block body, const Expr& variable, std::deque<Iteration>& iterat
         [&](OneOf<Let, Declare, Accumulate, Fetch, Store, Spill, Prefetch> auto&) {
           for (Iteration& iteration : iterations) {
             Statement copy = iteration(statement);
-            if (!repeats_prefetch(out, copy)) out.push_back(std::move(copy));
+            const auto* prefetch = std::get_if<Prefetch>(&copy);
+            if (prefetch == nullptr || !is_covered(out, *prefetch, kCacheLine))
+              out.push_back(std::move(copy));
           }
         },
         [&](OneOf<Lanes, For, SplitInterior, Poll> auto&) { out.push_back(std::move(statement)); },
