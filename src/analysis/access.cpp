@@ -108,8 +108,7 @@ bool is_gather(const Program& program, const Compute& stage) {
     Expr points = 1;
     // Two negative extents would multiply to points that do not exist.
     int may_be_negative = 0;
-    for (const Loop& loop : stage.loops) {
-      if (!uses(index[axis], loop.variable)) continue;
+    for (const Loop& loop : loops_used(stage.loops, index[axis])) {
       if (!contains(determined, loop.variable) || contains(counted, loop.variable) ||
           !is_rectangular(loop, stage.loops)) {
         return false;

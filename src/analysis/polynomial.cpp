@@ -1,7 +1,6 @@
 #include "analysis/polynomial.h"
 
 #include <algorithm>
-#include <compare>
 #include <iterator>
 #include <tuple>
 

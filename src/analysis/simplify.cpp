@@ -13,8 +13,7 @@ namespace {
 
 /// Simplifies bounds from the outside in. Returns whether the loops may run at all.
 template <typename Part>
-bool simplify_loops(const Facts& outside, Part& part, Part (*map)(Part, const ExprFunction&)) {
-  Facts facts = outside;
+bool simplify_loops(Facts facts, Part& part, Part (*map)(Part, const ExprFunction&)) {
   for (std::size_t i = 0; i < part.loops.size();) {
     Simplifier simplify(facts);
     Loop& loop = part.loops[i];
@@ -29,7 +28,7 @@ bool simplify_loops(const Facts& outside, Part& part, Part (*map)(Part, const Ex
     }
     Substitution only_value({&loop.variable, 1}, {&loop.begin, 1});
     part.loops.erase(part.loops.begin() + static_cast<std::ptrdiff_t>(i));
-    part = map(std::move(part), [&](const Expr& e) { return only_value(e); });
+    part = map(std::move(part), std::ref(only_value));
   }
   return true;
 }
@@ -178,8 +177,7 @@ Compute simplify(const Program& program, Compute stage) {
 Check simplify(const Program& program, Check check) {
   const Facts facts(program);
   if (!simplify_loops(facts, check, map_expressions)) check.failure = boolean(false);
-  Simplifier simplify(facts.within(check.loops));
-  check.failure = simplify(check.failure);
+  check.failure = Simplifier(facts.within(check.loops))(check.failure);
   return check;
 }
 

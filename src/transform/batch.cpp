@@ -1,7 +1,6 @@
 #include "transform/batch.h"
 
 #include <algorithm>
-#include <functional>
 #include <utility>
 
 #include "ir/traverse.h"

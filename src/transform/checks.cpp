@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
-#include "analysis/access.h"
 #include "analysis/simplify.h"
 #include "ir/traverse.h"
+#include "transform/materialise.h"
 
 namespace opwright {
 namespace {
@@ -14,8 +14,7 @@ bool is_index_test(const Expr& term) {
 }
 
 /// Whether the terms of a failure contradict each other, as an `if` does the index check under it.
-bool is_impossible(const Facts& within, const Exprs& terms) {
-  Facts facts = within;
+bool is_impossible(Facts facts, const Exprs& terms) {
   for (const Expr& term : terms) {
     if (facts.proves(~term)) return true;
     facts.assume(term);
@@ -102,12 +101,11 @@ Program discharge_checks(Program program, Specialisation& sizes) {
 Program screen_checks(Program program) {
   for (Check& check : program.checks) {
     if (check.loops.empty()) continue;
-    Compute screen{
-        .init = boolean(false), .combine = Combine::Max, .loops = check.loops, .span = check.span};
+    Loops loops = check.loops;
     Expr suspect = check.failure;
-    test_ends(Facts(program).within(check.loops), screen.loops, suspect);
-    screen.updates = {{.value = suspect}};
-    screen.result = program.declare("may_fail", DType::Bool, {});
+    test_ends(Facts(program).within(check.loops), loops, suspect);
+    Compute screen =
+        reduction_stage(program, "may_fail", {}, Combine::Max, loops, {{{}, suspect}}, check.span);
     check.failure = program.load(screen.result, {}) & check.failure;
     program.stages.emplace_back(std::move(screen));
   }

@@ -1,7 +1,5 @@
 #include "transform/enumerate_choices.h"
 
-#include <algorithm>
-
 #include "analysis/simplify.h"
 #include "ir/traverse.h"
 

@@ -3,41 +3,29 @@
 #include "analysis/access.h"
 #include "analysis/product.h"
 #include "analysis/simplify.h"
+#include "analysis/variables.h"
 #include "transform/materialise.h"
 
 namespace opwright {
 namespace {
 
-class Factorisation {
- public:
-  Factorisation(Program& program, Compute& stage, const MatrixProduct& product)
-      : program_(program), stage_(stage), product_(product) {}
-
-  /// Stores the largest parts of `e`, as it is written, that belong to one operand.
-  Expr store_parts(const Expr& e) {
-    const bool is_left = uses_any(e, variables_of(product_.rows));
-    const bool is_right = uses_any(e, variables_of(product_.columns));
-    if (is_left != is_right) return store(e, is_left ? product_.right : product_.left);
-    if (!is_left || !uses_any(e, variables_of(product_.inner))) return e;
+/// Stores the largest parts of `e`, as it is written, that belong to one operand.
+Expr store_parts(Program& program, const Compute& stage, const Contraction& product,
+                 const Expr& e) {
+  const bool is_left = uses_any(e, variables_of(product.rows));
+  const bool is_right = uses_any(e, variables_of(product.columns));
+  if (is_left && is_right && uses_any(e, variables_of(product.inner))) {
     Exprs args;
-    for (const Expr& operand : e->args) args.push_back(store_parts(operand));
+    for (const Expr& operand : e->args)
+      args.push_back(store_parts(program, stage, product, operand));
     return with_args(e, std::move(args));
   }
-
- private:
-  Expr store(const Expr& value, const Term& other) {
-    if (loads_in({value}).size() < 2 && !value->has_reduce) return value;
-    Exprs index = stage_.updates[0].index;
-    for (const Expr& load : loads_in({other.product()}))
-      index.insert(index.end(), load->args.begin(), load->args.end());
-    return materialise(program_, "operand", in_order_of(index, loops_used(stage_.loops, value)),
-                       value, stage_.span);
-  }
-
-  Program& program_;
-  Compute& stage_;
-  const MatrixProduct& product_;
-};
+  if (is_left == is_right || (loads_in({e}).size() < 2 && !e->has_reduce)) return e;
+  const Term& other = is_left ? product.right : product.left;
+  const Exprs index = joined({stage.updates[0].index, indices_read({other.product()})});
+  return materialise(program, "operand", in_order_of(index, loops_used(stage.loops, e)), e,
+                     stage.span);
+}
 
 }  // namespace
 
@@ -46,7 +34,7 @@ Program factorise(Program program) {
     const std::optional<MatrixProduct> product = match_product(program, stage);
     if (!product || has_scale(stage.updates[0].value)) return;
     Expr& value = stage.updates[0].value;
-    value = Factorisation(program, stage, *product).store_parts(value);
+    value = store_parts(program, stage, *product, value);
   });
   return simplify(std::move(program));
 }

@@ -9,6 +9,7 @@
 #include "analysis/inner_sum.h"
 #include "analysis/is_derivative.h"
 #include "analysis/product.h"
+#include "analysis/variables.h"
 #include "ir/traverse.h"
 
 namespace opwright {
@@ -43,14 +44,8 @@ Program hoist_factors(Program program) {
     if (stage.combine != Combine::Add || stage.updates.size() != 1 || !is_float(stage.init->type))
       return;
     Update& update = stage.updates[0];
-    Compute named = stage;
-    Loops summed;
-    std::erase_if(named.loops, [&](const Loop& loop) {
-      const bool is_summed =
-          std::ranges::none_of(update.index, [&](const Expr& e) { return uses(e, loop.variable); });
-      if (is_summed) summed.push_back(loop);
-      return is_summed;
-    });
+    const Exprs kept = variables_in(stage.loops, update.index);
+    const Loops summed = loops_without(stage.loops, kept);
     if (estimate(summed) < kFewestTerms || !is_gather(program, stage) ||
         match_product(program, stage))
       return;
@@ -63,7 +58,8 @@ Program hoist_factors(Program program) {
     const bool has_terms = is_true(update.guard) && std::ranges::all_of(summed, [&](const Loop& l) {
                              return facts.proves(lt(l.begin, l.end));
                            });
-    std::optional<Substitution> inverse = invert_index(named, update.index);
+    std::optional<Substitution> inverse =
+        invert_index({.axes = stage.axes, .loops = loops_of(stage.loops, kept)}, update.index);
     const Exprs varying = variables_of(inverse ? summed : stage.loops);
     const auto is_shared = [&](const Expr& e) {
       return !uses_any(e, varying) && (has_terms || is_regular(facts, e));

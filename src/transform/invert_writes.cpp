@@ -7,6 +7,7 @@
 #include "analysis/estimate.h"
 #include "analysis/runs.h"
 #include "analysis/simplify.h"
+#include "analysis/variables.h"
 #include "ir/traverse.h"
 
 namespace opwright {
@@ -97,15 +98,10 @@ bool invert_shift(const Program& program, Compute& stage, std::size_t axis) {
   return true;
 }
 
-/// Whether one element may be named by different values of the variables in the stage's indices.
-bool collides(const Program& program, const Compute& stage) {
-  const Exprs determined = determined_variables(Facts(program).within(stage.loops), stage);
-  return stage.updates.size() > 1 ||
-         std::ranges::any_of(stage.updates[0].index, [&](const Expr& e) {
-           return std::ranges::any_of(loops_used(stage.loops, e), [&](const Loop& loop) {
-             return !contains(determined, loop.variable);
-           });
-         });
+/// The variables in the stage's indices whose different values may name one element.
+Exprs colliding_variables(const Program& program, const Compute& stage) {
+  return without(variables_in(stage.loops, stage.updates[0].index),
+                 determined_variables(Facts(program).within(stage.loops), stage));
 }
 
 /// Joins updates of one element into one.
@@ -137,16 +133,16 @@ Program invert_writes(Program program) {
         (stage.updates.size() > 1 && std::ranges::any_of(stage.updates, is_costly)))
       continue;
 
-    const Exprs determined = determined_variables(Facts(program).within(stage.loops), stage);
+    const Exprs colliding = colliding_variables(program, stage);
     Compute inverted = stage;
     bool changed = false;
     for (std::size_t axis = 0; axis < stage.axes.size(); ++axis) {
-      const Loops used = loops_used(stage.loops, stage.updates[0].index[axis]);
-      const auto is_open = [&](const Loop& loop) { return !contains(determined, loop.variable); };
-      if (std::ranges::any_of(used, is_open)) changed |= invert_shift(program, inverted, axis);
+      if (uses_any(stage.updates[0].index[axis], colliding))
+        changed |= invert_shift(program, inverted, axis);
     }
     merge_updates(inverted);
-    if (changed && !collides(program, inverted)) stage = std::move(inverted);
+    if (changed && inverted.updates.size() == 1 && colliding_variables(program, inverted).empty())
+      stage = std::move(inverted);
   }
   return simplify(std::move(program));
 }

@@ -4,7 +4,7 @@
 
 #include "analysis/access.h"
 #include "analysis/product.h"
-#include "ir/traverse.h"
+#include "analysis/variables.h"
 #include "transform/materialise.h"
 
 namespace opwright {
@@ -45,14 +45,8 @@ Program separate_products(Program program) {
     if (terms.size() < 2 || terms.size() > kMostTerms || !std::ranges::all_of(terms, is_product))
       return;
 
-    const Tensor tensor = program.tensors[stage.result];
-    for (const Update& term : std::span(terms).first(terms.size() - 1)) {
-      Compute link = stage;
-      link.result = program.declare(tensor.name, tensor.dtype, tensor.shape);
-      link.updates = {term};
-      stage.init = program.load(link.result, stage.axes);
-      program.stages.emplace_back(std::move(link));
-    }
+    for (const Update& term : std::span(terms).first(terms.size() - 1))
+      update_first(program, stage, stage.loops, term);
     stage.updates = {terms.back()};
   });
   return prune(std::move(program));
@@ -65,10 +59,9 @@ Program split_scattered_products(Program program) {
     const Exprs determined = determined_variables(Facts(program).within(stage.loops), stage);
     if (determined.size() + product->inner.size() == stage.loops.size()) return;
 
-    const Exprs inner = variables_of(product->inner);
-    std::erase_if(stage.loops, [&](const Loop& loop) { return contains(inner, loop.variable); });
     Update& update = stage.updates[0];
-    stage.loops = in_order_of(update.index, stage.loops);
+    stage.loops =
+        in_order_of(update.index, loops_without(stage.loops, variables_of(product->inner)));
     update.value = materialise(program, "product", stage.loops, Combine::Add, product->inner,
                                update, stage.span);
     update.guard = boolean(true);

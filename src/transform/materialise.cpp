@@ -2,10 +2,18 @@
 
 #include <algorithm>
 
+#include "analysis/access.h"
 #include "analysis/simplify.h"
 #include "ir/traverse.h"
 
 namespace opwright {
+
+Exprs indices_read(const Exprs& roots) {
+  Exprs indices;
+  for (const Expr& load : loads_in(roots))
+    indices.insert(indices.end(), load->args.begin(), load->args.end());
+  return indices;
+}
 
 Loops in_order_of(const Exprs& index, Loops loops) {
   std::ranges::stable_sort(loops, {}, [&](const Loop& loop) {
@@ -42,6 +50,25 @@ Expr materialise(Program& program, std::string name, const Loops& loops, Combine
   update.index = load->args;
   stage.updates = {std::move(update)};
   return load;
+}
+
+Compute reduction_stage(Program& program, std::string name, const Exprs& shape, Combine combine,
+                        Loops loops, std::vector<Update> updates, const Span& span) {
+  const Expr init = identity_of(reduction_of(combine), updates[0].value->type);
+  const TensorId result = program.declare(std::move(name), init->type, shape);
+  const Exprs axes = axis_variables(shape.size());
+  return {result, axes, init, combine, std::move(loops), std::move(updates), span};
+}
+
+TensorId update_first(Program& program, Compute& stage, Loops loops, Update update) {
+  const Tensor tensor = program.tensors[stage.result];
+  Compute first = stage;
+  first.result = program.declare(tensor.name, tensor.dtype, tensor.shape);
+  first.loops = std::move(loops);
+  first.updates = {std::move(update)};
+  program.stages.emplace_back(first);
+  stage.init = program.load(first.result, stage.axes);
+  return first.result;
 }
 
 }  // namespace opwright

@@ -5,7 +5,9 @@
 
 #include "analysis/access.h"
 #include "analysis/magnitudes.h"
+#include "analysis/variables.h"
 #include "ir/traverse.h"
+#include "transform/materialise.h"
 
 namespace opwright {
 namespace {
@@ -28,32 +30,18 @@ Loops all_loops(const Program& program, const Compute& stage) {
   return loops;
 }
 
-/// The variables that an index is computed from, other than through a load.
-Exprs direct_variables(const Expr& index) {
-  Exprs nodes = nodes_of(index, [](const Expr& e) { return e->op != Op::Load; });
-  std::erase_if(nodes, [](const Expr& e) { return e->op != Op::Variable; });
-  return nodes;
-}
-
 /// A window is a loop that the result's index ignores, and that shares a load's index with another.
 void ask_for_windows(const Program& program, const Compute& stage, Specialisation& sizes) {
   const Loops loops = all_loops(program, stage);
-  const Exprs variables = variables_of(loops);
-  Exprs written = stage.axes;
+  Loops summed = loops_without(loops, stage.axes);
   for (const Update& update : stage.updates)
-    written.insert(written.end(), update.index.begin(), update.index.end());
-  for (const Expr& load : loads_in(expressions_of(stage))) {
-    for (const Expr& index : load->args) {
-      Exprs together = direct_variables(index);
-      std::erase_if(together, [&](const Expr& v) { return !contains(variables, v); });
-      if (together.size() < 2) continue;
-      for (const Loop& loop : loops) {
-        const auto names = [&](const Expr& e) { return uses(e, loop.variable); };
-        if (contains(together, loop.variable) && std::ranges::none_of(written, names) &&
-            sizes.knows(loop.extent())) {
-          sizes.exact_within(loop.extent(), 1, kLargestExactWindow);
-        }
-      }
+    summed = loops_without(summed, variables_in(loops, update.index));
+  for (const Expr& index : indices_read(expressions_of(stage))) {
+    const Exprs outside_loads = nodes_of(index, [](const Expr& e) { return e->op != Op::Load; });
+    const Exprs together = common(outside_loads, variables_of(loops));
+    for (const Loop& loop : summed) {
+      if (together.size() > 1 && contains(together, loop.variable) && sizes.knows(loop.extent()))
+        sizes.exact_within(loop.extent(), 1, kLargestExactWindow);
     }
   }
 }
@@ -114,8 +102,7 @@ void ask_for_channels(const Program& program, const Compute& stage, Specialisati
 void ask_for_contenders(const Program& program, const Compute& stage, Specialisation& sizes) {
   if (stage.combine == Combine::Add || stage.is_pointwise()) return;
   const Exprs determined = determined_variables(Facts(program).within(stage.loops), stage);
-  Loops open = stage.loops;
-  std::erase_if(open, [&](const Loop& loop) { return contains(determined, loop.variable); });
+  const Loops open = loops_without(stage.loops, determined);
   if (open.size() > 2) return;
   for (const Loop& loop : open) {
     if (sizes.knows(loop.extent()))

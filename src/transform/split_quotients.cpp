@@ -1,10 +1,8 @@
 #include "transform/split_quotients.h"
 
-#include <algorithm>
-
-#include "analysis/access.h"
 #include "analysis/simplify.h"
 #include "ir/traverse.h"
+#include "transform/materialise.h"
 
 namespace opwright {
 namespace {
@@ -31,9 +29,8 @@ bool split_loop(const Program& program, Compute& stage, std::size_t position,
     if (!count) continue;
     const Loop group{variable(loop.variable->name + "_group"), 0, count, loop.span};
     const Loop member{variable(loop.variable->name), 0, size, loop.span};
-    Substitution split;
-    split.add(loop.variable, group.variable * size + member.variable);
-    stage = map_updates(std::move(stage), [&](const Expr& part) { return split(part); });
+    const Expr whole = group.variable * size + member.variable;
+    stage = map_updates(std::move(stage), Substitution({&loop.variable, 1}, {&whole, 1}));
     stage.loops[position] = member;
     stage.loops.insert(stage.loops.begin() + static_cast<std::ptrdiff_t>(position), group);
     stage = simplify(program, std::move(stage));
@@ -43,8 +40,7 @@ bool split_loop(const Program& program, Compute& stage, std::size_t position,
 }
 
 bool indexes_load(const Compute& stage, const Expr& e) {
-  return std::ranges::any_of(loads_in(update_expressions(stage)),
-                             [&](const Expr& load) { return contains(nodes_of(load->args), e); });
+  return contains(nodes_of(indices_read(update_expressions(stage))), e);
 }
 
 /// Channels are the whole index of some axis. With the last axis, vectors want them unsplit.

@@ -1,7 +1,5 @@
 #include "transform/straighten_windows.h"
 
-#include <algorithm>
-
 #include "analysis/simplify.h"
 #include "ir/traverse.h"
 
