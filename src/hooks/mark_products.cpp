@@ -1,13 +1,13 @@
 #include "hooks/mark_products.h"
 
 #include <algorithm>
-#include <functional>
 #include <initializer_list>
 #include <map>
 #include <set>
 #include <utility>
 
 #include "analysis/access.h"
+#include "analysis/variables.h"
 #include "hooks/matrix_form.h"
 #include "ir/sites.h"
 #include "ir/traverse.h"
@@ -51,7 +51,7 @@ class Marker {
     if (std::ranges::count(sites_->products, stage.result, &ProductSite::result) != 0) return;
     span_ = stage.span;
     if (stage.combine == Combine::Add && !added_.contains(stage.result)) split_updates(stage);
-    stage.init = visit(axis_loops(program_, stage), stage.init);
+    stage.init = visitor(axis_loops(program_, stage))(stage.init);
     stage = map_updates(stage, visitor(stage.loops));
     program_.stages[position] = std::move(stage);
   }
@@ -68,11 +68,6 @@ class Marker {
     };
   }
 
-  Expr visit(const Loops& loops, const Expr& e) {
-    ExprMap<Expr> done;
-    return visit(loops, e, done);
-  }
-
   /// Takes the products out of the reductions in `e`.
   Expr visit(const Loops& loops, const Expr& e, ExprMap<Expr>& done) {
     if (!e->has_reduce) return e;
@@ -86,17 +81,16 @@ class Marker {
   Expr visit_reduction(const Loops& loops, const Expr& e, ExprMap<Expr>& done) {
     const Loop loop{variable(e[0]->name), visit(loops, e[1], done), visit(loops, e[2], done),
                     span_};
-    Substitution rename({&e[0], 1}, {&loop.variable, 1});
     const Sum sum{.loops = joined({loops, {loop}}),
                   .summed = {loop.variable},
-                  .guard = rename(e[3]),
-                  .value = rename(e[4])};
+                  .guard = substitute(e[3], e[0], loop.variable),
+                  .value = substitute(e[4], e[0], loop.variable)};
     const Split parts =
         e->reduction == Reduction::Sum ? split(sum) : Split{{}, sum.guard, sum.value};
     Expr all;
     if (parts.rest) {
-      all = with_args(e, {loop.variable, loop.begin, loop.end, visit(sum.loops, parts.guard),
-                          visit(sum.loops, parts.rest)});
+      all = with_args(e, {loop.variable, loop.begin, loop.end, visitor(sum.loops)(parts.guard),
+                          visitor(sum.loops)(parts.rest)});
     }
     for (const Split::Total& total : parts.totals) {
       const Expr term =
@@ -110,11 +104,9 @@ class Marker {
     Sum sum{.loops = stage.loops, .guard = update.guard, .value = update.value};
     const Exprs determined =
         determined_variables(Facts(program_).within(stage.loops), stage.loops, {&update.index, 1});
-    for (const Expr& v : variables_of(stage.loops)) {
-      if (contains(determined, v)) continue;
-      const auto names = [&](const Expr& index) { return uses(index, v); };
-      (std::ranges::any_of(update.index, names) ? sum.colliding : sum.summed).push_back(v);
-    }
+    const Exprs open = without(variables_of(stage.loops), determined);
+    sum.colliding = common(open, variables_in(stage.loops, update.index));
+    sum.summed = without(open, sum.colliding);
     sum.scatters_by_data = std::ranges::any_of(update.index, [&](const Expr& index) {
       return index->reads_memory && uses_any(index, sum.colliding);
     });
@@ -123,22 +115,11 @@ class Marker {
 
   /// Each product is added by an earlier stage, from which this one starts.
   void split_updates(Compute& stage) {
-    const Tensor tensor = program_.tensors[stage.result];
     for (const Update& update : std::exchange(stage.updates, {})) {
       const Split parts = split(sum_of(stage, update));
       if (parts.rest) stage.updates.push_back({update.index, parts.rest, parts.guard});
-      for (const auto& [loops, condition, value] : parts.totals) {
-        const TensorId link = program_.declare(tensor.name, tensor.dtype, tensor.shape);
-        program_.stages.emplace_back(Compute{link,
-                                             stage.axes,
-                                             stage.init,
-                                             Combine::Add,
-                                             loops,
-                                             {{update.index, value, condition}},
-                                             stage.span});
-        added_.insert(link);
-        stage.init = program_.load(link, stage.axes);
-      }
+      for (const auto& [loops, condition, value] : parts.totals)
+        added_.insert(update_first(program_, stage, loops, {update.index, value, condition}));
     }
     if (stage.is_pointwise()) stage.loops.clear();
   }

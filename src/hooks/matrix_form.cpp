@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <optional>
 
-#include "analysis/access.h"
+#include "analysis/facts.h"
 #include "ir/traverse.h"
 #include "transform/materialise.h"
 
@@ -96,21 +96,6 @@ bool apply_condition(const Expr& condition, const std::vector<Straight>& loops, 
   return is_inner || on_left == 0 || on_right == 0;
 }
 
-/// In the order in which two operands' axes use them, so that an operand that is an array already
-/// needs no copy, and the source's order of loops does not matter.
-void order_by(const Expr& first, const Expr& second, Loops& loops) {
-  Exprs index;
-  for (const Expr& load : loads_in({first, second}))
-    index.insert(index.end(), load->args.begin(), load->args.end());
-  loops = in_order_of(index, std::move(loops));
-}
-
-MatrixForm refusal(const char* obstacle) {
-  MatrixForm form;
-  form.obstacle = obstacle;
-  return form;
-}
-
 bool collides_by_data(const Sum& sum, const ProductTerm& term, const Exprs& summed) {
   const auto is_shared = [&](const Expr& v) { return uses(term.left, v) && uses(term.right, v); };
   return sum.scatters_by_data && std::ranges::none_of(summed, is_shared);
@@ -126,11 +111,11 @@ MatrixForm matrix_form(const Program& program, const Sum& sum, const ProductTerm
     loops.push_back(loop);
     summed.push_back(loop.variable);
   }
-  if (!is_float(term.left->type)) return refusal("its operands are integers");
+  if (!is_float(term.left->type)) return {.obstacle = "its operands are integers"};
   if (collides_by_data(sum, term, summed))
-    return refusal("data decides which of its terms are added together");
+    return {.obstacle = "data decides which of its terms are added together"};
   const Straightener straighten(program, loops, summed);
-  if (straighten.sums_ragged) return refusal(kRagged);
+  if (straighten.sums_ragged) return {.obstacle = kRagged};
 
   Term left{term.left->type, {{straighten(term.left)}}};
   Term right{term.left->type, {{straighten(term.right)}}};
@@ -152,15 +137,18 @@ MatrixForm matrix_form(const Program& program, const Sum& sum, const ProductTerm
       std::erase_if(of_total, [&v = loop.variable](const Expr& e) { return uses(e, v); });
       continue;
     }
-    if (is_ragged) return refusal(kRagged);
+    if (is_ragged) return {.obstacle = kRagged};
     own.push_back(loop);
     if (is_summed) inner.push_back(loop.variable);
     positions[loop.variable] = position;
   }
   MatrixForm form{Contraction::of(left, right, own, inner), {}, is_read, straighten.around};
   form.outer.conditions = of_total;
+  // In the order in which the operands' axes use them, so that an operand that is an array already
+  // needs no copy, and the source's order of loops does not matter.
+  const Exprs axes = indices_read({right.product(), left.product()});
   for (Loops* group : {&form.batch, &form.rows, &form.inner, &form.columns})
-    order_by(right.product(), left.product(), *group);
+    *group = in_order_of(axes, std::move(*group));
   for (const Loops* group : {&form.batch, &form.rows, &form.columns}) {
     for (const Loop& loop : *group) form.index.push_back(positions.at(loop.variable));
   }

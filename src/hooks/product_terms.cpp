@@ -41,10 +41,6 @@ Expr definition_of(const Program& program, const Expr& load) {
                 Substitution(stage->axes, load->args)(value), number(load->type, 0));
 }
 
-Expr or_zero(const Expr& rest, DType type) {
-  return rest ? rest : number(type, 0);
-}
-
 class Search {
  public:
   Search(const Program& program, const Sum& sum)
@@ -120,7 +116,8 @@ class Search {
     const Expr then = take_under(e[0], e[1]);
     const Expr otherwise = take_under(~e[0], e[2]);
     if (!then && !otherwise) return {};
-    return select(e[0], or_zero(then, e->type), or_zero(otherwise, e->type));
+    const Expr zero = number(e->type, 0);
+    return select(e[0], then ? then : zero, otherwise ? otherwise : zero);
   }
 
   Expr take_deeper(const Expr& e) {
