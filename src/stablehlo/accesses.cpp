@@ -2,7 +2,6 @@
 #include <cstdlib>
 
 #include "analysis/access.h"
-#include "ir/traverse.h"
 #include "stablehlo/nest.h"
 
 namespace opwright::stablehlo {

@@ -50,7 +50,7 @@ void fold_tables(Rectangular& source) {
     if (source.detours.contains(result) || !is_foldable(program, stage)) continue;
     const Program alone{.tensors = program.tensors, .stages = {stage}, .results = {result}};
     program.tensors[result].contents = std::make_shared<Array>(interpret(alone, {}, {}).results[0]);
-    std::erase_if(program.stages, [&](const Stage& s) { return defines(s, result); });
+    program.erase_stage_of(result);
   }
 }
 

@@ -1,6 +1,6 @@
 #include "stablehlo/convolution.h"
 
-#include <fmt/core.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 
@@ -83,7 +83,6 @@ class Convolution {
     }
     for (const Expr& e : update.index)
       index_.push_back(is_transposed ? in_terms_of_reach(e, windows_) : e);
-    others_ = without(variables_of(nest_.loops()), joined({image_, taps_, places_}));
   }
 
   bool match(const Update& update, bool at_any_width) {
@@ -103,8 +102,8 @@ class Convolution {
         uses_any(right_, places_))
       return false;
 
-    const Contraction product =
-        Contraction::of(left, right, loops_of(nest_.loops(), others_), summed);
+    const Loops others = loops_without(nest_.loops(), joined({image_, taps_, places_}));
+    const Contraction product = Contraction::of(left, right, others, summed);
     batch_ = variables_of(product.rows);
     features_ = variables_of(product.columns);
     groups_ = product.shared(product.batch);
@@ -200,19 +199,18 @@ class Convolution {
     Axes strides;
     Axes dilations;
     std::string spatial;
-    std::string padding;
+    std::vector<Axes> padding;
     for (const Window& window : windows_) {
       const auto side = [&](std::int64_t outside) {
         return is_transposed_ ? margin_of(window) - outside : outside;
       };
-      padding += fmt::format("{}[{}, {}]", padding.empty() ? "" : ", ", side(window.before),
-                             side(window.after));
+      padding.push_back({side(window.before), side(window.after)});
       spatial += fmt::format("{}, ", strides.size());
       strides.push_back(window.stride);
       dilations.push_back(window.dilation);
     }
     return fmt::format(
-        "{0} = {1}, rhs_dilation = {2}, padding = dense<[{3}]> : tensor<{4}x2xi64>, "
+        "{0} = {1}, rhs_dilation = {2}, padding = dense<{3}> : tensor<{4}x2xi64>, "
         "dimension_numbers = #stablehlo.conv<[b, {5}f]x[{5}i, o]->[b, {5}f]>, "
         "feature_group_count = {6} : i64, batch_group_count = 1 : i64, {7}",
         is_transposed_ ? "lhs_dilation" : "window_strides", array_of(strides), array_of(dilations),
@@ -230,11 +228,11 @@ class Convolution {
   Expr mask_ = boolean(true);
   Term outer_;
   Exprs index_;
-  /// The spatial variables of the left operand, the right one and the result, and all the rest.
+  /// The spatial variables of the left operand, the right one and the result.
   Exprs image_;
   Exprs taps_;
   Exprs places_;
-  Exprs others_;
+  /// All the rest.
   Exprs batch_;
   Exprs groups_;
   Exprs channels_;

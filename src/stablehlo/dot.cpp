@@ -1,11 +1,10 @@
 #include "stablehlo/dot.h"
 
-#include <fmt/core.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <array>
 
-#include "analysis/access.h"
 #include "analysis/contraction.h"
 #include "analysis/estimate.h"
 #include "ir/traverse.h"
@@ -48,7 +47,7 @@ Value multiplied(Writer& writer, const Matrices& left, const Matrices& right) {
       "dot_dimension_numbers = #stablehlo.dot<lhs_batching_dimensions = {0}, "
       "rhs_batching_dimensions = {0}, lhs_contracting_dimensions = [{1}], "
       "rhs_contracting_dimensions = [{2}]>, {3}",
-      list_of(first_axes(batch.size())), left.inner_axis(), right.inner_axis(), kPrecision);
+      first_axes(batch.size()), left.inner_axis(), right.inner_axis(), kPrecision);
   return writer.op("dot_general", {left.value, right.value}, left.value.dtype,
                    joined({batch, {left.width(), right.width()}}), attributes);
 }
@@ -56,7 +55,7 @@ Value multiplied(Writer& writer, const Matrices& left, const Matrices& right) {
 /// Cuts the summed axis into `count` equal blocks, which become the last axis of the batch.
 Matrices in_blocks(Writer& writer, const Matrices& whole, const Expr& count) {
   const std::int64_t axis = whole.inner_axis();
-  const Expr length = (whole.depth() + count - 1) / count;
+  const Expr length = ceil_div(whole.depth(), count);
   std::vector<Padding> paddings(whole.value.shape.size());
   paddings[axis].high = length * count - whole.depth();
   Exprs shape = whole.value.shape;

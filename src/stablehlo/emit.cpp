@@ -89,71 +89,62 @@ Value fitted(Writer& writer, const Value& argument, const Exprs& shape) {
 }
 
 /// Writes each tensor when it is first needed.
-class Tensors {
- public:
-  Tensors(Emission& emission, Rectangular& source, const Samples& samples,
-          const std::vector<Failure>& failures)
-      : emission_(emission),
-        source_(source),
-        samples_(samples),
-        failures_(failures),
-        is_derivative_(source.program) {}
+struct Tensors {
+  Emission& emission;
+  Rectangular& source;
+  const Samples& samples;
+  const std::vector<Failure>& failures;
+  IsDerivative is_derivative{source.program};
 
   Value written(TensorId id) {
-    if (const auto found = emission_.tensors.find(id); found != emission_.tensors.end())
+    if (const auto found = emission.tensors.find(id); found != emission.tensors.end())
       return found->second;
-    Program& program = source_.program;
+    Program& program = source.program;
     if (const auto& contents = program.tensors[id].contents)
-      return emission_.tensors[id] = emission_.writer.table(*contents);
+      return emission.tensors[id] = emission.writer.table(*contents);
     const Stage& stage = *program.stage_of(id);
-    const auto detour = source_.detours.find(id);
+    const auto detour = source.detours.find(id);
     for (const TensorId read : tensors_read(program, stage)) written(read);
     const Value value = match(
         stage,
         [&](const Compute& compute) {
           return is_float_sum(program, compute)
-                     ? write_sum(emission_, program, compute, is_derivative_)
-                     : write_stage(emission_, compute);
+                     ? write_sum(emission, program, compute, is_derivative)
+                     : write_stage(emission, compute);
         },
-        [&](const Sort& sort) { return write_sort(emission_, sort); },
+        [&](const Sort& sort) { return write_sort(emission, sort); },
         [](const Extern&) -> Value { internal_error("an extern call has no StableHLO"); });
-    return emission_.tensors[id] =
-               detour == source_.detours.end() ? value : with_detour(value, detour->second);
+    return emission.tensors[id] =
+               detour == source.detours.end() ? value : with_detour(value, detour->second);
   }
 
  private:
   Value with_detour(const Value& usual, const Detour& detour) {
     if (contains(usual.shape, 0)) return usual;
     for (const TensorId read : tensors_read(detour.expressions())) written(read);
-    Writer& writer = emission_.writer;
+    Writer& writer = emission.writer;
     const auto run = [&] {
       const Value result =
-          run_detour(emission_, detour, detour.stage.result, write_start(emission_, detour.stage),
+          run_detour(emission, detour, write_start(emission, detour.stage),
                      [&](const Loops& outer) { return is_futile(detour.stage, outer); });
       return writer.convert(result, usual.dtype);
     };
-    return writer.branch(Nest(emission_, {}).evaluate(detour.is_taken).value, run,
+    return writer.branch(Nest(emission, {}).evaluate(detour.is_taken).value, run,
                          [&] { return usual; });
   }
 
   /// Whether the sample that `outer` is at has failed a check already. Its bounds may then be wild.
   Expr is_futile(const Compute& stage, const Loops& outer) const {
     std::map<int, Expr> at;
-    for (const auto& [batch, loop] : samples_.loops_in(outer, expressions_of(stage)))
+    for (const auto& [batch, loop] : samples.loops_in(outer, expressions_of(stage)))
       at[batch] = loop.variable;
-    std::vector<Failure> known = failures_;
+    std::vector<Failure> known = failures;
     std::erase_if(known, [&](const Failure& failure) {
-      return (failure.tensor != stage.result && !emission_.tensors.contains(failure.tensor)) ||
+      return (failure.tensor != stage.result && !emission.tensors.contains(failure.tensor)) ||
              !std::ranges::all_of(failure.batches, [&](int batch) { return at.contains(batch); });
     });
-    return has_failed(source_.program, known, at);
+    return has_failed(source.program, known, at);
   }
-
-  Emission& emission_;
-  Rectangular& source_;
-  const Samples& samples_;
-  const std::vector<Failure>& failures_;
-  IsDerivative is_derivative_;
 };
 
 std::map<TensorId, BatchAxes> batches_of(const Program& program, const Interface& interface) {
@@ -168,13 +159,9 @@ std::map<TensorId, BatchAxes> batches_of(const Program& program, const Interface
 
 std::string function_of(std::string_view head, const Values& arguments, const Values& results,
                         const std::string& body) {
-  std::string declarations;
-  for (const Value& argument : arguments)
-    declarations +=
-        fmt::format("{}{}: {}", declarations.empty() ? "" : ", ", argument.name, type_of(argument));
   return fmt::format(
       "  func.func {0}({1}) -> ({2}) {{\n{3}    \"func.return\"({4}) : ({2}) -> ()\n  }}\n", head,
-      declarations, types_of(results), body, names_of(results));
+      declarations_of(arguments), types_of(results), body, names_of(results));
 }
 
 /// StableHLO allows only ASCII words in it, so any other byte is written as `$` and its code.
@@ -253,7 +240,7 @@ Module emit(Program program, const Interface& interface) {
   }
 
   // The checks come first and in order, as each may stop the loops of what follows.
-  Tensors tensors(emission, source, samples, failures);
+  Tensors tensors{emission, source, samples, failures};
   for (const Failure& failure : failures) tensors.written(failure.tensor);
   Values results;
   for (const TensorId id : outputs) results.push_back(tensors.written(id));

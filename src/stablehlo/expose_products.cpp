@@ -1,7 +1,6 @@
 #include "stablehlo/expose_products.h"
 
 #include <algorithm>
-#include <optional>
 #include <utility>
 
 #include "analysis/access.h"
@@ -10,6 +9,7 @@
 #include "analysis/term.h"
 #include "ir/traverse.h"
 #include "stablehlo/nest.h"
+#include "transform/materialise.h"
 #include "transform/split_quotients.h"
 
 namespace opwright::stablehlo {
@@ -82,17 +82,11 @@ void enumerate(Program& program, Compute& stage, const Expr& choice, const Expr&
   }
   if (narrowest * static_cast<double>(*as_integer(count)) >= estimate(stage.loops)) return;
 
-  const Tensor result = program.tensors[stage.result];
-  Compute rest = stage;
-  rest.result = program.declare(result.name, result.dtype, result.shape);
-  rest.updates = {unchosen(program, stage.updates[0], choice, count)};
+  const Update rest = unchosen(program, stage.updates[0], choice, count);
   Facts is_stored = Facts(program).within(stage.loops);
-  is_stored.assume(inside_all(rest.updates[0].index, result.shape));
+  is_stored.assume(inside_all(rest.index, program.tensors[stage.result].shape));
   is_stored.assume(update.guard);
-  if (!is_stored.proves(inside(choice, count))) {
-    stage.init = program.load(rest.result, stage.axes);
-    program.stages.emplace_back(std::move(rest));
-  }
+  if (!is_stored.proves(inside(choice, count))) update_first(program, stage, stage.loops, rest);
   update.guard = update.guard & eq(loop.variable, choice);
   stage.loops.push_back(loop);
   stage.updates = {update};

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "analysis/access.h"
+#include "transform/materialise.h"
 
 namespace opwright::stablehlo {
 namespace {
@@ -17,23 +18,18 @@ Expr filler_of(DType dtype) {
 }
 
 Failure failure_of(Program& program, const Samples& samples, const Check& check) {
-  Failure failure;
+  BatchAxes batches;
   Exprs index;
   Exprs shape;
   for (const auto& [batch, loop] : samples.loops_in(check.loops, expressions_of(check))) {
-    failure.batches.push_back(batch);
+    batches.push_back(batch);
     index.push_back(loop.variable);
     shape.push_back(loop.end);
   }
-  failure.tensor = program.declare("failure", DType::Bool, shape);
-  program.stages.emplace_back(Compute{failure.tensor,
-                                      axis_variables(shape.size()),
-                                      boolean(false),
-                                      Combine::Max,
-                                      check.loops,
-                                      {{index, check.failure}},
-                                      check.span});
-  return failure;
+  const Compute stage = reduction_stage(program, "failure", shape, Combine::Max, check.loops,
+                                        {{index, check.failure}}, check.span);
+  program.stages.emplace_back(stage);
+  return {stage.result, batches};
 }
 
 }  // namespace

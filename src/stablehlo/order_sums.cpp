@@ -4,11 +4,11 @@
 #include <optional>
 #include <utility>
 
-#include "analysis/access.h"
 #include "analysis/estimate.h"
 #include "analysis/inner_sum.h"
 #include "analysis/variables.h"
 #include "ir/traverse.h"
+#include "transform/materialise.h"
 
 namespace opwright::stablehlo {
 namespace {
@@ -158,17 +158,10 @@ class Sum {
     const Loops loops =
         loops_of(stage_.loops, variables_in(stage_.loops, {update.value, update.guard}));
     const Loops outer = loops_without(loops, inner);
-    const DType type = update.value->type;
-    const TensorId result = program_.declare("sum", type, extents_of(outer));
     update.index = variables_of(outer);
-    outcome_.stages.push_back({result,
-                               axis_variables(outer.size()),
-                               identity_of(reduction_of(combine), type),
-                               combine,
-                               loops,
-                               {update},
-                               stage_.span});
-    return program_.load(result, update.index);
+    outcome_.stages.push_back(
+        reduction_stage(program_, "sum", extents_of(outer), combine, loops, {update}, stage_.span));
+    return program_.load(outcome_.stages.back().result, update.index);
   }
 
   /// Terms whose sums are done share one update, and so one scatter.

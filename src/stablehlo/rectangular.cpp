@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <bit>
-#include <functional>
 #include <utility>
 
 #include "analysis/access.h"
@@ -12,6 +11,7 @@
 #include "analysis/simplify.h"
 #include "ir/traverse.h"
 #include "stablehlo/nest.h"
+#include "transform/materialise.h"
 
 namespace opwright::stablehlo {
 namespace {
@@ -37,8 +37,7 @@ std::optional<std::pair<Expr, std::int64_t>> window_around(const Loop& loop) {
 }
 
 void replace(Compute& stage, const Expr& from, const Expr& to) {
-  Substitution substitution({&from, 1}, {&to, 1});
-  stage = map_updates(std::move(stage), [&](const Expr& e) { return substitution(e); });
+  stage = map_updates(std::move(stage), Substitution({&from, 1}, {&to, 1}));
 }
 
 void require(Compute& stage, const Expr& condition) {
@@ -73,12 +72,10 @@ class Boxer {
 
   TensorId add_stage(const std::string& name, const Exprs& shape, Combine combine, Loops loops,
                      std::vector<Update> updates) {
-    const DType type = updates[0].value->type;
-    const TensorId result = program_.declare(name, type, shape);
-    program_.stages.emplace_back(Compute{result, axis_variables(shape.size()),
-                                         identity_of(reduction_of(combine), type), combine,
-                                         std::move(loops), std::move(updates), span_});
-    return result;
+    const Compute stage = reduction_stage(program_, name, shape, combine, std::move(loops),
+                                          std::move(updates), span_);
+    program_.stages.emplace_back(stage);
+    return stage.result;
   }
 
   /// Has the stage at hand take its detour if `condition` holds at any iteration of `loops`.
@@ -147,8 +144,7 @@ class Boxer {
       const Expr place = variable(loop.variable->name);
       stage.loops[k] = {place, start, canonical(length + start), loop.span};
       replace(stage, loop.variable, place - start);
-      Simplifier simplify{Facts(program_)};
-      stage = map_updates(std::move(stage), std::ref(simplify));
+      stage = map_updates(std::move(stage), Simplifier(Facts(program_)));
       return;
     }
   }
@@ -217,12 +213,10 @@ class Boxer {
                        segment);
     }
     stage.loops[k] = {loop.variable, 0, axis->size, loop.span};
-    Loops own = loops_used(stage.loops, segment);
-    Exprs place = variables_of(own);
-    Exprs shape;
-    for (const Loop& each : own) shape.push_back(each.end);
+    const Loops own = loops_used(stage.loops, segment);
+    const Exprs place = variables_of(own);
     const Expr held = program_.load(
-        program_.define("segment", DType::Int64, shape, place, segment, span_), place);
+        program_.define("segment", DType::Int64, extents_of(own), place, segment, span_), place);
 
     reached = lt(0, count) & le(loop.begin, loop.variable) & lt(loop.variable, loop.end);
     require(stage, reached);
@@ -328,8 +322,7 @@ class Boxer {
   Expr plain_reduction(const Expr& e, const Loops& around) {
     Loops loops = loops_used(around, e);
     const Exprs place = variables_of(loops);
-    Exprs shape;
-    for (const Loop& loop : loops) shape.push_back(loop.end);
+    const Exprs shape = extents_of(loops);
     const Expr fresh = variable(e[0]->name);
     loops.push_back({fresh, e[1], e[2], span_});
     Update update{place, substitute(e[4], e[0], fresh), substitute(e[3], e[0], fresh)};

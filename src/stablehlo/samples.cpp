@@ -31,7 +31,7 @@ Samples::Samples(const Program& program, const std::map<TensorId, BatchAxes>& gi
 std::map<int, Loop> Samples::loops_in(const Loops& loops, const Exprs& expressions) const {
   std::map<int, Loop> found;
   if (batches_.empty()) return found;
-  for (const Expr& access : nodes_of(expressions, [](const Expr& e) { return e->reads_memory; })) {
+  for (const Expr& access : loads_in(expressions)) {
     const auto axes = batches_.find(access->tensor);
     if (axes == batches_.end()) continue;
     for (const auto& [axis, batch] : axes->second) {

@@ -10,29 +10,25 @@
 namespace opwright::stablehlo {
 namespace {
 
-using Step = std::function<Value(Emission& emission, const Value& state)>;
-
 /// A nest of `while` ops. Within them, each loop's variable is a symbol.
-class Steps {
- public:
-  Steps(Loops loops, Step step, TensorId result = -1, EarlyExit exits = {})
-      : loops_(std::move(loops)),
-        step_(std::move(step)),
-        result_(result),
-        exits_(std::move(exits)) {}
+struct Steps {
+  Loops loops;
+  std::function<Value(Emission& emission, const Value& state)> step;
+  TensorId result = -1;
+  EarlyExit exits;
 
   Value run(Emission emission, const Value& start, std::size_t depth = 0) const {
-    if (depth == loops_.size()) return step_(emission, start);
-    const Loop& loop = loops_[depth];
+    if (depth == loops.size()) return step(emission, start);
+    const Loop& loop = loops[depth];
     Writer& writer = emission.writer;
     Nest bounds(emission, {});
     const Value end = bounds.evaluate(loop.end).value;
     const auto proceeds = [&](const Value& counter, const Value& state) {
       Value is_within = writer.compare("LT", counter, end);
-      if (!exits_ || is_size(loop.extent(), emission.sizes)) return is_within;
+      if (!exits || is_size(loop.extent(), emission.sizes)) return is_within;
       Emission inside = emission;
-      inside.tensors[result_] = state;
-      const Expr leaves = exits_({loops_.begin(), loops_.begin() + static_cast<int>(depth)});
+      inside.tensors[result] = state;
+      const Expr leaves = exits({loops.begin(), loops.begin() + static_cast<int>(depth)});
       return writer.map("and", {is_within, Nest(inside, {}).evaluate(~leaves).value});
     };
     const auto body = [&](const Value& counter, const Value& state) {
@@ -42,12 +38,6 @@ class Steps {
     };
     return writer.loop(bounds.evaluate(loop.begin).value, start, proceeds, body);
   }
-
- private:
-  Loops loops_;
-  Step step_;
-  TensorId result_;
-  EarlyExit exits_;
 };
 
 /// For a nest with no loops.
@@ -88,8 +78,8 @@ Loops loops_to_keep(const Nest& nest, const Update& update) {
 
 }  // namespace
 
-Value run_detour(const Emission& emission, const Detour& detour, TensorId result,
-                 const Value& start, const EarlyExit& exits) {
+Value run_detour(const Emission& emission, const Detour& detour, const Value& start,
+                 const EarlyExit& exits) {
   const Compute& stage = detour.stage;
   const auto has_reduce = [](const Expr& e) { return e->has_reduce; };
   const bool keeps_axes =
@@ -118,7 +108,7 @@ Value run_detour(const Emission& emission, const Detour& detour, TensorId result
   };
   Writer& writer = emission.writer;
   const Value wide = writer.convert(start, accumulator_of(detour.reduction, start.dtype));
-  return writer.convert(Steps(stepped, step, result, exits).run(emission, wide), start.dtype);
+  return writer.convert(Steps{stepped, step, stage.result, exits}.run(emission, wide), start.dtype);
 }
 
 Value sum_as_written(const Emission& emission, const Compute& stage, const Exprs& shape) {
@@ -130,7 +120,7 @@ Value sum_as_written(const Emission& emission, const Compute& stage, const Exprs
     const auto step = [&](Emission& inside, const Value& tensor) {
       return Nest(inside, kept).apply(tensor, Reduction::Sum, update);
     };
-    total = Steps(loops_without(stage.loops, variables_of(kept)), step).run(emission, total);
+    total = Steps{loops_without(stage.loops, variables_of(kept)), step}.run(emission, total);
   }
   return emission.writer.convert(total, type);
 }
@@ -142,7 +132,7 @@ Value reduce_stepwise(const Emission& emission, const Expr& reduction) {
   };
   const Value start = writer.constant(
       identity_of(reduction->reduction, accumulator_of(reduction->reduction, reduction->type)));
-  const Steps steps({{reduction[0], reduction[1], reduction[2]}}, step);
+  const Steps steps{{{reduction[0], reduction[1], reduction[2]}}, step};
   return writer.convert(steps.run(emission, start), reduction->type);
 }
 

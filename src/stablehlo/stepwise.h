@@ -10,10 +10,10 @@ namespace opwright::stablehlo {
 /// Whether to leave a loop whose length varies, given the loops around it.
 using EarlyExit = std::function<Expr(const Loops& outer)>;
 
-/// Runs a detour's loops by their own bounds, from `start`. `result` is the tensor that stands for
-/// the result so far in `exits`.
-Value run_detour(const Emission& emission, const Detour& detour, TensorId result,
-                 const Value& start, const EarlyExit& exits);
+/// Runs a detour's loops by their own bounds, from `start`. In `exits`, the stage's tensor holds
+/// the result so far.
+Value run_detour(const Emission& emission, const Detour& detour, const Value& start,
+                 const EarlyExit& exits);
 
 /// The sum of a rectangular stage's updates, term by term. No tensor in it is larger than the
 /// stage's operands and its result.

@@ -1,6 +1,5 @@
 #include "stablehlo/sums.h"
 
-#include <algorithm>
 #include <cmath>
 
 #include "analysis/access.h"
@@ -57,7 +56,7 @@ Value is_doubtful(Emission& emission, const Compute& stage, const Value& sum) {
   Writer& writer = emission.writer;
   const auto has_non_finite = [&](const Value& value) {
     const Value all = writer.reduce(Reduction::Sum, value, first_axes(value.shape.size()));
-    return writer.map("not", {writer.is_finite(all)});
+    return writer.map("not", {writer.op("is_finite", {all}, DType::Bool, {})});
   };
   Value doubt = has_non_finite(sum);
   for (const Value& kernel : emission.padded_kernels)

@@ -7,7 +7,10 @@
 #include <array>
 #include <bit>
 #include <numeric>
+#include <ranges>
 #include <utility>
+
+#include "ir/traverse.h"
 
 namespace opwright::stablehlo {
 namespace {
@@ -47,12 +50,12 @@ Axes values_of(const Exprs& sizes) {
   return values;
 }
 
-bool is_empty(const Exprs& shape) {
-  return std::ranges::count(shape, Expr(0)) > 0;
-}
-
 Expr zero_of(DType dtype) {
   return number(widened(dtype), 0);
+}
+
+std::string listed(const Values& values, const auto& spell) {
+  return fmt::to_string(fmt::join(std::views::transform(values, spell), ", "));
 }
 
 }  // namespace
@@ -65,23 +68,19 @@ std::string type_of(const Value& value) {
 }
 
 std::string names_of(const Values& values) {
-  std::string text;
-  for (const Value& value : values) text += (text.empty() ? "" : ", ") + value.name;
-  return text;
+  return listed(values, &Value::name);
 }
 
 std::string types_of(const Values& values) {
-  std::string text;
-  for (const Value& value : values) text += (text.empty() ? "" : ", ") + type_of(value);
-  return text;
+  return listed(values, type_of);
+}
+
+std::string declarations_of(const Values& values) {
+  return listed(values, [](const Value& value) { return value.name + ": " + type_of(value); });
 }
 
 std::string array_of(const Axes& integers) {
   return integers.empty() ? "array<i64>" : fmt::format("array<i64: {}>", fmt::join(integers, ", "));
-}
-
-std::string list_of(const Axes& integers) {
-  return fmt::format("[{}]", fmt::join(integers, ", "));
 }
 
 Axes first_axes(std::size_t count) {
@@ -137,10 +136,6 @@ Value Writer::compare(std::string_view direction, const Value& a, const Value& b
 
 Value Writer::select(const Value& condition, const Value& then, const Value& otherwise) {
   return op("select", {condition, then, otherwise}, then.dtype, then.shape);
-}
-
-Value Writer::is_finite(const Value& value) {
-  return op("is_finite", {value}, DType::Bool, value.shape);
 }
 
 Value Writer::unknown_zero(DType dtype) {
@@ -252,7 +247,7 @@ Value Writer::pad(const Value& value, const Expr& fill, const std::vector<Paddin
   }
   if (!changes) return value;
   const Value filler = convert(constant(fill), value.dtype);
-  if (is_empty(shape) || is_empty(value.shape)) return broadcast(filler, shape, {});
+  if (contains(shape, 0) || contains(value.shape, 0)) return broadcast(filler, shape, {});
   if (!is_fixed(low) || !is_fixed(high) || !is_fixed(interior)) {
     return op("dynamic_pad", {value, filler, vector_of(low), vector_of(high), vector_of(interior)},
               value.dtype, shape);
@@ -302,13 +297,10 @@ Value Writer::stack(const Values& values, std::int64_t axis) {
 std::string Writer::block(const Values& arguments, const std::function<Values()>& body) {
   std::string outer = std::exchange(text_, {});
   auto outer_written = written_;
-  std::vector<std::string> declarations;
-  for (const Value& argument : arguments)
-    declarations.push_back(argument.name + ": " + type_of(argument));
   const Values results = body();
   written_ = std::move(outer_written);
   return fmt::format("{{\n    ^bb0({}):\n{}    \"stablehlo.return\"({}) : ({}) -> ()\n    }}",
-                     fmt::join(declarations, ", "), std::exchange(text_, std::move(outer)),
+                     declarations_of(arguments), std::exchange(text_, std::move(outer)),
                      names_of(results), types_of(results));
 }
 
@@ -369,14 +361,14 @@ Value Writer::reduce(Reduction reduction, const Value& value, const Axes& axes) 
 
 Value Writer::gather(const Value& operand, const Value& indices, const Axes& indexed,
                      const Axes& whole, Exprs shape) {
-  if (is_empty(operand.shape) || is_empty(shape))
+  if (contains(operand.shape, 0) || contains(shape, 0))
     return broadcast(convert(constant(zero_of(operand.dtype)), operand.dtype), shape, {});
   Exprs sizes = operand.shape;
   for (const std::int64_t axis : indexed) sizes[axis] = 1;
   const std::string numbers = fmt::format(
       "dimension_numbers = #stablehlo.gather<offset_dims = {0}, collapsed_slice_dims = {1}, "
       "start_index_map = {1}, index_vector_dim = {2}>",
-      list_of(whole), list_of(indexed), indices.shape.size() - 1);
+      whole, indexed, indices.shape.size() - 1);
   if (!is_fixed(sizes))
     return op("dynamic_gather", {operand, indices, vector_of(sizes)}, operand.dtype,
               std::move(shape), numbers);
@@ -387,11 +379,11 @@ Value Writer::gather(const Value& operand, const Value& indices, const Axes& ind
 Value Writer::scatter(std::optional<Reduction> reduction, const Value& operand,
                       const Value& indices, const Value& updates, const Axes& indexed,
                       const Axes& whole) {
-  if (is_empty(operand.shape) || is_empty(updates.shape)) return operand;
+  if (contains(operand.shape, 0) || contains(updates.shape, 0)) return operand;
   const std::string numbers = fmt::format(
       "scatter_dimension_numbers = #stablehlo.scatter<update_window_dims = {0}, "
       "inserted_window_dims = {1}, scatter_dims_to_operand_dims = {1}, index_vector_dim = {2}>",
-      list_of(whole), list_of(indexed), indices.shape.size() - 1);
+      whole, indexed, indices.shape.size() - 1);
   return op("scatter", {operand, indices, updates}, operand.dtype, operand.shape, numbers,
             joining_region(reduction, operand.dtype));
 }

@@ -24,12 +24,12 @@ using Values = std::vector<Value>;
 using Axes = std::vector<std::int64_t>;
 
 std::string type_of(const Value& value);
-/// "a, b": of names, or of types.
+/// "a, b": of names, of types, or of both.
 std::string names_of(const Values& values);
 std::string types_of(const Values& values);
-/// `array<i64: 1, 2>` and `[1, 2]`.
+std::string declarations_of(const Values& values);
+/// `array<i64: 1, 2>`.
 std::string array_of(const Axes& integers);
-std::string list_of(const Axes& integers);
 Axes first_axes(std::size_t count);
 bool is_fixed(const Exprs& sizes);
 
@@ -57,7 +57,6 @@ class Writer {
   Value map(std::string_view name, const Values& operands);
   Value compare(std::string_view direction, const Value& a, const Value& b);
   Value select(const Value& condition, const Value& then, const Value& otherwise);
-  Value is_finite(const Value& value);
   Value convert(const Value& value, DType dtype);
   /// The same number, which XLA can take for no constant and the outcome of no op.
   ///
