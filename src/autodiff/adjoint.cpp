@@ -2,10 +2,10 @@
 
 #include <algorithm>
 #include <cmath>
-#include <iterator>
 #include <ranges>
 
 #include "analysis/access.h"
+#include "analysis/variables.h"
 #include "autodiff/winners.h"
 #include "ir/operation.h"
 #include "ir/traverse.h"
@@ -39,21 +39,16 @@ Adjoint of_partial(const Adjoint& adjoint, const Expr& factor) {
 }
 
 Adjoint sum(const Adjoint& a, const Adjoint& b) {
-  Exprs only_a = flatten(Op::And, a.guard);
-  Exprs only_b = flatten(Op::And, b.guard);
-  Exprs common;
-  std::ranges::copy_if(only_a, std::back_inserter(common),
-                       [&](const Expr& e) { return contains(only_b, e); });
-  for (Exprs* terms : {&only_a, &only_b}) {
-    std::erase_if(*terms, [&](const Expr& e) { return contains(common, e); });
-  }
-  const Expr when_a = conjunction(only_a);
-  const Expr when_b = conjunction(only_b);
+  const Exprs of_a = flatten(Op::And, a.guard);
+  const Exprs of_b = flatten(Op::And, b.guard);
+  const Expr guard = conjunction(common(of_a, of_b));
+  const Expr when_a = conjunction(without(of_a, of_b));
+  const Expr when_b = conjunction(without(of_b, of_a));
   if (when_a == ~when_b) {
-    return {select(when_a, a.value, b.value), conjunction(common), a.may_be_dead || b.may_be_dead};
+    return {select(when_a, a.value, b.value), guard, a.may_be_dead || b.may_be_dead};
   }
   const Expr zero = number(a.value->type, 0);
-  return {select(when_a, a.value, zero) + select(when_b, b.value, zero), conjunction(common),
+  return {select(when_a, a.value, zero) + select(when_b, b.value, zero), guard,
           (a.may_be_dead || !is_true(when_a)) && (b.may_be_dead || !is_true(when_b))};
 }
 

@@ -79,10 +79,8 @@ bool uses_only_symbols(const Program& program, const Expr& e) {
          });
 }
 
-/// A load in its loops, as `saved[place]`, where `saved[axes] = element`.
-struct Site {
-  Exprs shape;
-  Expr element;
+/// A load in its loops, as `saved[place]`.
+struct Site : Footprint {
   Exprs place;
 };
 
@@ -206,17 +204,14 @@ Footprints::Footprints(Program backward, std::size_t count, std::size_t residual
     const std::optional<Site> site = SiteFinder(backward_, load, loops).site(axes_);
     if (!site || !is_early(*site)) {
       is_saved_whole_[load->tensor] = true;
-    } else if (std::ranges::none_of(footprints_, [&](const Footprint& known) {
-                 return known.element == site->element && known.shape == site->shape;
-               })) {
-      footprints_.push_back({site->shape, site->element});
+    } else if (std::ranges::count(footprints_, *site) == 0) {
+      footprints_.push_back(*site);
     }
     return load;
   });
 }
 
-std::vector<Footprints::Footprint> Footprints::footprints_in(
-    std::span<const std::size_t> inputs) const {
+std::vector<Footprint> Footprints::footprints_in(std::span<const std::size_t> inputs) const {
   std::vector<Footprint> found;
   for (const std::size_t input : inputs) {
     std::ranges::copy_if(footprints_, std::back_inserter(found), [&](const Footprint& footprint) {
@@ -269,11 +264,9 @@ Program Footprints::redirect(Program backward, std::span<const std::size_t> inpu
     const auto is_source = [&](std::size_t i) { return backward.inputs[i] == load->tensor; };
     if (std::ranges::none_of(inputs, is_source)) return load;
     const std::optional<Site> site = SiteFinder(backward, load, loops).site(axes_);
-    for (std::size_t i = 0; site && i < footprints.size(); ++i) {
-      if (footprints[i].element == site->element && footprints[i].shape == site->shape)
-        return backward.load(backward.inputs[first + i], site->place);
-    }
-    internal_error(kUnsaved);
+    const auto saved = site ? std::ranges::find(footprints, *site) : footprints.end();
+    expect(saved != footprints.end(), kUnsaved);
+    return backward.load(backward.inputs[first + (saved - footprints.begin())], site->place);
   };
   return inputs.empty() ? backward : prune(rewrite_loads(backward, redirected));
 }

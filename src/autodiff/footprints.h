@@ -10,6 +10,15 @@ namespace opwright {
 /// For each input, whether the program reads an element of it.
 std::vector<bool> inputs_read(const Program& program);
 
+/// A tensor of some elements of an input: `saved[axes] = element`.
+struct Footprint {
+  Exprs shape;
+  /// A load, in terms of the first of `Footprints::axes_`.
+  Expr element;
+
+  bool operator==(const Footprint&) const = default;
+};
+
 /// The elements that a backward pass loads from the op's inputs, as tensors of their own. A
 /// pullback that saves those need not save a table of which it reads a few rows:
 ///
@@ -30,12 +39,6 @@ class Footprints {
   Program redirect(Program backward, std::span<const std::size_t> inputs) const;
 
  private:
-  struct Footprint {
-    Exprs shape;
-    /// A load, in terms of the first of `axes_`.
-    Expr element;
-  };
-
   std::vector<Footprint> footprints_in(std::span<const std::size_t> inputs) const;
 
   Program backward_;

@@ -88,7 +88,7 @@ Program differentiate_forward(Program program, std::span<const TensorId> sources
 
   const auto derive = [&](Compute stage) {
     if (!activity.of_tensor(stage.result)) return;
-    const Winners& wins = winners.at(stage.result);
+    const Winners wins = stage.is_pointwise() ? Winners{boolean(true)} : winners.at(stage.result);
     const Tensor primal = program.tensors[stage.result];
     stage.init = select(wins.init, tangent.of(stage.init), number(stage.init->type, 0));
     stage.combine = Combine::Add;
@@ -103,12 +103,7 @@ Program differentiate_forward(Program program, std::span<const TensorId> sources
     program.stages.push_back(std::move(stage));
   };
   const auto derive_call = [&](const Extern& call) {
-    for (const Compute& copy : fallback_copies(program, call)) {
-      if (!activity.of_tensor(copy.result)) continue;
-      const Tensor primal = program.tensors[copy.result];
-      tangent.tensors[copy.result] = program.define("t_" + primal.name, primal.dtype, primal.shape,
-                                                    copy.axes, tangent.of(copy.init), copy.span);
-    }
+    std::ranges::for_each(fallback_copies(program, call), derive);
   };
   for (const Stage& stage : stages) match(stage, derive, derive_call, [](const Sort&) {});
 

@@ -4,7 +4,7 @@
 #include <ranges>
 
 #include "analysis/access.h"
-#include "ir/traverse.h"
+#include "analysis/variables.h"
 
 namespace opwright {
 namespace {
@@ -84,7 +84,7 @@ class Splitter {
     if (is_static(loop, stage.loops)) {
       shape.push_back(maximum(loop.extent(), 0));
       place.push_back(loop.variable - loop.begin);
-    } else if (uses_any(row, variables_of(loops_used(stage.loops, loop.begin)))) {
+    } else if (uses_any(row, variables_in(stage.loops, {loop.begin}))) {
       shape.push_back(maximum(measured(Combine::Max, loop.extent(), loop, stage), 0));
       place.push_back(loop.variable - loop.begin);
     } else {

@@ -4,6 +4,7 @@
 #include <limits>
 
 #include "analysis/access.h"
+#include "analysis/variables.h"
 #include "ir/traverse.h"
 
 namespace opwright {
@@ -13,8 +14,7 @@ namespace {
 /// lexicographic order of these digits. Loops share a digit unless their extent varies.
 Exprs iteration_digits(const Program& program, const Compute& stage) {
   const Exprs determined = determined_variables(Facts(program).within(stage.loops), stage);
-  Loops open = stage.loops;
-  std::erase_if(open, [&](const Loop& loop) { return contains(determined, loop.variable); });
+  const Loops open = loops_without(stage.loops, determined);
   Exprs digits;
   for (const Loop& loop : open) {
     const Expr step = loop.variable - loop.begin;
@@ -44,7 +44,8 @@ std::pair<DType, std::int64_t> narrowest_for(const Facts& facts, const Exprs& di
   return {DType::Int64, std::numeric_limits<std::int64_t>::max()};
 }
 
-Winners record_winners(Program& program, const Compute& stage) {
+/// Narrows `winners`, which start as the updates' own guards.
+Winners record_winners(Program& program, const Compute& stage, Winners winners) {
   const Tensor tensor = program.tensors[stage.result];
   const bool assigns = stage.combine == Combine::Assign;
   const std::int64_t count = std::ssize(stage.updates);
@@ -57,8 +58,6 @@ Winners record_winners(Program& program, const Compute& stage) {
     const Expr stays = attains(stage.init, program.load(stage.result, stage.axes));
     start = select(boolean(competes) & stays, -1, nobody);
   }
-  Winners winners;
-  for (const Update& update : stage.updates) winners.updates.push_back(update.guard);
 
   for (std::size_t place = 0; place < digits.size(); ++place) {
     Compute record = stage;
@@ -105,7 +104,7 @@ Winners winners_of(Program& program, const Compute& stage) {
     if (!stage.init->reads_memory) return all;  // Nobody asks where a constant `init` stays.
     if (const std::optional<Expr> stays = untouched(stage)) return {*stays, all.updates};
   }
-  return record_winners(program, stage);
+  return record_winners(program, stage, std::move(all));
 }
 
 }  // namespace
