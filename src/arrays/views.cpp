@@ -83,13 +83,7 @@ Array new_array(DType dtype, std::vector<std::int64_t> shape) {
 }
 
 bool is_row_major(const Array& array) {
-  std::int64_t expected = bytes_of(array.dtype);
-  if (reinterpret_cast<std::uintptr_t>(array.data) % expected != 0) return false;
-  for (std::size_t axis = array.shape.size(); axis-- > 0;) {
-    if (array.shape[axis] > 1 && array.strides[axis] != expected) return false;
-    expected *= array.shape[axis];
-  }
-  return true;
+  return is_dense(array, std::views::iota(std::size_t{0}, array.shape.size()));
 }
 
 Array row_major(const Array& array) {

@@ -1,11 +1,25 @@
 #pragma once
 
+#include <ranges>
+
 #include "support/array.h"
 
 namespace opwright {
 
 /// Uninitialised, row-major and owned.
 Array new_array(DType dtype, std::vector<std::int64_t> shape);
+
+/// Whether the array is aligned, and the axes of `layout`, outermost first, tile memory without
+/// gaps.
+bool is_dense(const Array& array, const auto& layout) {
+  std::int64_t expected = bytes_of(array.dtype);
+  if (reinterpret_cast<std::uintptr_t>(array.data) % expected != 0) return false;
+  for (const auto axis : std::views::reverse(layout)) {
+    if (array.shape[axis] > 1 && array.strides[axis] != expected) return false;
+    expected *= array.shape[axis];
+  }
+  return true;
+}
 
 /// Whether the array is dense, aligned, and in row-major order.
 bool is_row_major(const Array& array);

@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <bit>
-#include <ranges>
 
 #include "arrays/immutable.h"
 #include "arrays/views.h"
@@ -12,17 +11,6 @@
 
 namespace opwright {
 namespace {
-
-/// Whether the axes of `layout` tile memory without gaps.
-bool is_dense(const Array& array, const std::vector<int>& layout) {
-  std::int64_t expected = bytes_of(array.dtype);
-  if (reinterpret_cast<std::uintptr_t>(array.data) % expected != 0) return false;
-  for (const int axis : std::views::reverse(layout)) {
-    if (array.shape[axis] > 1 && array.strides[axis] != expected) return false;
-    expected *= array.shape[axis];
-  }
-  return true;
-}
 
 Array compact(const Array& from, const std::vector<int>& layout) {
   Array stored{from.data, from.dtype};

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
+#include "arrays/views.h"
 #include "runtime/abi.h"
-#include "runtime/memory.h"
 #include "support/error.h"
 #include "support/interruption.h"
 
@@ -15,11 +15,6 @@ std::span<std::int64_t> elements_of(const Array& array) {
           dense_bytes(DType::Int64, array.shape) / sizeof(std::int64_t)};
 }
 
-Array integers(std::int64_t count) {
-  return dense_array(runtime::allocate_shared(dense_bytes(DType::Int64, {&count, 1})), DType::Int64,
-                     {count});
-}
-
 }  // namespace
 
 Array number_rows(std::span<const Array> arrays) {
@@ -27,12 +22,12 @@ Array number_rows(std::span<const Array> arrays) {
   for (const Array& array : arrays) lists.push_back(elements_of(array));
   std::int64_t count = 0;
   for (const std::span<std::int64_t> list : lists) count += std::ssize(list);
-  const Array joined = integers(count);
+  const Array joined = new_array(DType::Int64, {count});
   const std::span<std::int64_t> all = elements_of(joined);
   auto next = all.begin();
   for (const std::span<std::int64_t> list : lists) next = std::ranges::copy(list, next).out;
 
-  Array rows = integers(count);
+  Array rows = new_array(DType::Int64, {count});
   const std::span<std::int64_t> order = elements_of(rows);
   if (runtime::ow_order(order.data(), all.data(), static_cast<std::int64_t>(DType::Int64), 1, count,
                         count, 0) != runtime::kSucceeded) {
