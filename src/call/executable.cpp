@@ -13,7 +13,6 @@
 #include "cpu/llvm/compile.h"
 #include "cpu/llvm/jit.h"
 #include "hooks/link.h"
-#include "ir/evaluate.h"
 #include "ir/interpreter.h"
 #include "ir/verifier.h"
 #include "runtime/abi.h"
@@ -40,8 +39,7 @@ bool only_calls(const Program& program) {
 
 Procedure compile_lazily(const Program& program, Engine engine) {
   return [program, engine, lazy = std::make_shared<Lazy<Executable>>()](const Frame& frame) {
-    const Executable& executable =
-        lazy->get([&] { return std::make_unique<Executable>(program, engine); });
+    const Executable& executable = lazy->get([&] { return Executable(program, engine); });
     std::vector<const Array*> inputs;
     for (const TensorId input : program.inputs) inputs.push_back(&frame.arrays.at(input));
     executable.run({engine, frame.hooks}, frame.symbols, inputs,

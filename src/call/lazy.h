@@ -11,12 +11,10 @@ namespace opwright {
 template <typename T>
 class Lazy {
  public:
-  /// `make` gives a `std::unique_ptr` to it.
-  template <typename Make>
-  const T& get(const Make& make) const {
+  const T& get(const auto& make) const {
     if (const T* known = published_.load(std::memory_order_acquire)) return *known;
     const CompileLock compiling(this, {});
-    if (!value_) value_ = make();
+    if (!value_) value_.reset(new T(make()));
     published_.store(value_.get(), std::memory_order_release);
     return *value_;
   }

@@ -2,37 +2,38 @@
 
 #include <fmt/core.h>
 
-#include <algorithm>
 #include <map>
-#include <optional>
+#include <memory>
 
+#include "call/binding.h"
+#include "call/lazy.h"
 #include "elaborate/library.h"
 #include "support/error.h"
-#include "support/locks.h"
 
 namespace opwright {
 namespace {
 
+struct LibraryModule {
+  std::string name;
+  Lazy<std::vector<Operator>> ops;
+};
+
 /// The module of each op that the package imports.
-std::map<std::string, std::string, std::less<>> library_index() {
-  std::map<std::string, std::string, std::less<>> modules;
-  for (const syntax::Tree& statement : elaboration::library_module("opwright.ops")->parts) {
-    if (!statement.is(syntax::Kind::ImportFrom)) continue;
-    for (const syntax::Tree& alias : statement.parts) modules[alias.text] = statement.text;
-  }
-  return modules;
-}
+using Index = std::map<std::string, std::shared_ptr<LibraryModule>, std::less<>>;
 
-/// Never destroyed, as a host's threads may run kernels while the process exits.
-std::map<std::string, Operator, std::less<>>& loaded_ops() {
-  static auto* const ops = new std::map<std::string, Operator, std::less<>>;
-  return *ops;
-}
-
-std::optional<Operator> find_loaded(std::string_view name) {
-  const auto lock = lock_tables();
-  const auto found = loaded_ops().find(name);
-  return found == loaded_ops().end() ? std::nullopt : std::optional(found->second);
+const Index& library_index() {
+  // Never destroyed, as a host's threads may run kernels while the process exits.
+  static const auto& index = *new Lazy<Index>;
+  return index.get([] {
+    Index modules;
+    for (const syntax::Tree& statement : elaboration::library_module("opwright.ops")->parts) {
+      if (!statement.is(syntax::Kind::ImportFrom)) continue;
+      const auto module = std::make_shared<LibraryModule>();
+      module->name = statement.text;
+      for (const syntax::Tree& alias : statement.parts) modules[alias.text] = module;
+    }
+    return modules;
+  });
 }
 
 }  // namespace
@@ -44,22 +45,16 @@ std::vector<std::string> library_names() {
 }
 
 Operator library_operator(std::string_view name) {
-  if (std::optional<Operator> op = find_loaded(name)) return *op;
-  const auto index = library_index();
-  const auto entry = index.find(name);
-  if (entry == index.end()) {
+  const auto entry = library_index().find(name);
+  if (entry == library_index().end()) {
     throw Error(ErrorKind::Value, fmt::format("the library has no op `{}`", name));
   }
-  const syntax::Tree* module = elaboration::library_module(entry->second);
-  expect(module != nullptr, "the library imports a module that it lacks");
-  for (const Operator& op : parse_operators(*module->span.source)) {
-    if (!index.contains(op.signature().name)) continue;
-    const auto lock = lock_tables();
-    loaded_ops().try_emplace(op.signature().name, op);
-  }
-  const std::optional<Operator> op = find_loaded(name);
-  expect(op.has_value(), "the library exports something that is not an op");
-  return *op;
+  const auto parse = [&] {
+    const syntax::Tree* module = elaboration::library_module(entry->second->name);
+    expect(module != nullptr, "the library imports a module that it lacks");
+    return parse_operators(*module->span.source);
+  };
+  return operator_named(entry->second->ops.get(parse), name);
 }
 
 }  // namespace opwright
