@@ -217,7 +217,7 @@ void define_bound_ops(nb::module_& module) {
   module.def("seconds_in_hosted_ops", KernelClock::seconds);
   module.def("stablehlo", [](const BoundOp& op, const GivenTypes& given) {
     const std::vector<TensorType> types = types_of(op, given);
-    return without_gil([&] { return to_stablehlo(op, types); });
+    return without_gil([&] { return to_stablehlo(op, types).text; });
   });
   module.def("stablehlo_for_host", [](const BoundOp& op, const GivenTypes& given,
                                       bool narrows_integers, bool reports_failure) {

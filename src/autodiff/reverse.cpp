@@ -1,7 +1,6 @@
 #include "autodiff/reverse.h"
 
 #include <algorithm>
-#include <functional>
 #include <map>
 #include <ranges>
 #include <utility>
@@ -206,11 +205,6 @@ Program transpose(Linearisation linear, std::span<const std::optional<TensorId>>
   program = prune(std::move(program));
   program.results = std::move(gradients);
   return std::move(program);
-}
-
-Program differentiate_reverse(Program program, std::span<const TensorId> sources,
-                              std::span<const std::optional<TensorId>> cotangents) {
-  return transpose({std::move(program), sources}, cotangents);
 }
 
 }  // namespace opwright

@@ -29,8 +29,4 @@ struct Linearisation {
 /// comes back keeps every stage and check, and its results are the gradients of the sources.
 Program transpose(Linearisation linear, std::span<const std::optional<TensorId>> cotangents);
 
-/// Both steps at once.
-Program differentiate_reverse(Program program, std::span<const TensorId> sources,
-                              std::span<const std::optional<TensorId>> cotangents);
-
 }  // namespace opwright

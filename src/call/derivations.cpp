@@ -133,24 +133,6 @@ void check_seed(Program& program, TensorId seed, TensorId primal, const Span& sp
   }
 }
 
-std::vector<TensorId> inputs_of(const Header& header, const std::vector<int>& operands) {
-  std::vector<TensorId> inputs;
-  for (const int operand : operands) inputs.push_back(input_of(header, operand));
-  return inputs;
-}
-
-Program trace_seeded(const Dispatcher& base, const Derivation& step, Header header,
-                     Specialisation& sizes) {
-  const std::size_t count = base.signature().parameters.size();
-  std::vector<TensorId> seeds;
-  for (const Binding& binding : std::span(header.bindings).subspan(count))
-    seeds.push_back(std::get<TensorId>(binding));
-  header.bindings.resize(count);
-  const std::vector<CallOperand> operands = operands_of(header);
-  return trace_derivative(base.signature(), base.tracer()(std::move(header), sizes).program,
-                          operands, step, seeds, sizes);
-}
-
 /// A tangent that is an op gives only the tangents, and only those of floats.
 Program without_primals(Program program) {
   std::vector<TensorId>& results = program.results;
@@ -159,41 +141,67 @@ Program without_primals(Program program) {
   return program;
 }
 
-Program trace_batch(const Dispatcher& base, const Derivation& step, Header header,
+Program trace_batch(const Operator& base, const Derivation& step, Header header,
                     Specialisation& sizes) {
-  const std::vector<TensorId> inputs = inputs_of(header, step.operands);
+  std::vector<TensorId> inputs;
+  for (const int operand : step.operands) inputs.push_back(input_of(header, operand));
   const std::vector<Tensor> declared = header.program.tensors;
   const Expr size = take_batch_axis(header, step.operands, base.signature().span);
-  Program program = batch(base.tracer()(std::move(header), sizes).program, inputs, size);
+  Program program = batch(base.state().trace(std::move(header), sizes).program, inputs, size);
   for (const TensorId input : inputs) program.tensors[input] = declared[input];
   return program;
 }
 
-Program trace_stash(const Dispatcher& base, Header header, Specialisation& sizes) {
-  const Expr capacity = std::get<Expr>(header.bindings.back());
-  header.bindings.pop_back();
-  Program program = base.tracer()(std::move(header), sizes).program;
-  program.results.push_back(program.define("stash", DType::UInt8, {maximum(capacity, 1)},
-                                           axis_variables(1), 0, base.signature().span));
-  return program;
-}
-
-Program trace_step(const Dispatcher& base, const Derivation& step, Header header,
+Program trace_step(const Operator& base, const Derivation& step, Header header,
                    Specialisation& sizes) {
-  switch (step.kind) {
-    case Derivation::Kind::Adjoint: return trace_seeded(base, step, std::move(header), sizes);
-    case Derivation::Kind::Tangent:
-      return without_primals(trace_seeded(base, step, std::move(header), sizes));
-    case Derivation::Kind::Stash: return trace_stash(base, std::move(header), sizes);
-    case Derivation::Kind::Resume:
-      header.bindings.pop_back();
-      return base.tracer()(std::move(header), sizes).program;
-    case Derivation::Kind::Batch: break;
+  if (step.kind == Derivation::Kind::Batch)
+    return trace_batch(base, step, std::move(header), sizes);
+  const Signature& signature = base.signature();
+  const std::vector<Binding> added(header.bindings.begin() + std::ssize(signature.parameters),
+                                   header.bindings.end());
+  header.bindings.resize(signature.parameters.size());
+  const std::vector<CallOperand> operands = operands_of(header);
+  Program program = base.state().trace(std::move(header), sizes).program;
+  if (step.kind == Derivation::Kind::Resume) return program;
+  if (step.kind == Derivation::Kind::Stash) {
+    const Expr bytes = maximum(std::get<Expr>(added[0]), 1);
+    program.results.push_back(
+        program.define("stash", DType::UInt8, {bytes}, axis_variables(1), 0, signature.span));
+    return program;
   }
-  return trace_batch(base, step, std::move(header), sizes);
+  std::vector<TensorId> seeds;
+  for (const Binding& seed : added) seeds.push_back(std::get<TensorId>(seed));
+  program = trace_derivative(signature, std::move(program), operands, step, seeds, sizes);
+  return step.kind == Derivation::Kind::Tangent ? without_primals(std::move(program)) : program;
 }
 
 }  // namespace
+
+std::vector<int> choose_operands(const Signature& signature, const Program& program,
+                                 std::span<const CallOperand> operands,
+                                 const std::optional<std::vector<int>>& parameters) {
+  const auto refuse = [&](int parameter, std::string_view what) {
+    throw Error(ErrorKind::Type,
+                fmt::format("`{}` has no gradient: it is {}, and not a float tensor",
+                            signature.parameters.at(parameter).name, what),
+                signature.span);
+  };
+  std::vector<int> chosen;
+  for (int i = 0; i < std::ssize(operands); ++i) {
+    const auto& [parameter, input, scalar] = operands[i];
+    if (scalar || (parameters && std::ranges::count(*parameters, parameter) == 0)) continue;
+    const DType dtype = program.tensors[program.inputs[input]].dtype;
+    if (parameters && !is_float(dtype)) refuse(parameter, name_of(dtype));
+    if (is_float(dtype)) chosen.push_back(i);
+  }
+  for (const int parameter : parameters.value_or(std::vector<int>{})) {
+    const ParameterKind kind = signature.parameters.at(parameter).kind;
+    const auto is_its = [&](int i) { return operands[i].parameter == parameter; };
+    if (kind == ParameterKind::TensorList || std::ranges::any_of(chosen, is_its)) continue;
+    refuse(parameter, kind == ParameterKind::OptionalTensor ? "None" : "a plain value");
+  }
+  return chosen;
+}
 
 void check_sources(const Signature& signature, const Program& elaborated,
                    std::span<const CallOperand> operands, const Derivation& step) {
@@ -234,7 +242,7 @@ Program differentiate(Program program, std::span<const CallOperand> operands,
     return differentiate_forward(std::move(program), sources, seeds);
   std::vector<std::optional<TensorId>> cotangents(program.results.size());
   for (std::size_t i = 0; i < seeds.size(); ++i) cotangents[step.results[i]] = seeds[i];
-  return prune(differentiate_reverse(std::move(program), sources, cotangents));
+  return prune(transpose({std::move(program), sources}, cotangents));
 }
 
 Program trace_derivative(const Signature& signature, Program elaborated,
@@ -257,8 +265,8 @@ TensorId input_of(const Header& header, int operand) {
 
 Expr take_batch_axis(Header& header, const std::vector<int>& operands, const Span& span) {
   Expr size;
-  for (const TensorId input : inputs_of(header, operands)) {
-    Tensor& tensor = header.program.tensors[input];
+  for (const int operand : operands) {
+    Tensor& tensor = header.program.tensors[input_of(header, operand)];
     if (tensor.shape.empty()) {
       throw Error(ErrorKind::Value, fmt::format("`{}` has no axis to map over", tensor.name), span);
     }
@@ -291,7 +299,7 @@ Operator flatten(const Operator& op, const std::vector<Slot>& slots) {
   }
   const Tracer trace = [op, all](Header header, Specialisation& sizes) {
     header.bindings = regroup(all, header.bindings);
-    return op.state().tracer()(std::move(header), sizes);
+    return op.state().trace(std::move(header), sizes);
   };
   return Operator(std::make_shared<Operator::State>(std::move(flat), trace));
 }
@@ -320,8 +328,7 @@ Operator derive(const Operator& flat, const Derivation& step) {
   }
   const Tracer trace = [flat, step](Header header, Specialisation& sizes) {
     const StandIns stand_ins(header, step.unread, flat.signature().span);
-    return Elaboration{stand_ins.restored(trace_step(flat.state(), step, std::move(header), sizes)),
-                       true};
+    return Elaboration{stand_ins.restored(trace_step(flat, step, std::move(header), sizes)), true};
   };
   return Operator(std::make_shared<Operator::State>(std::move(derived), trace));
 }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -31,6 +32,12 @@ struct Derivation {
   std::vector<int> sparse;   ///< Adjoint
   std::vector<int> unread;   ///< Adjoint, Tangent
 };
+
+/// The operands to differentiate by: those of `parameters`, which must be float tensors, or else
+/// all that are.
+std::vector<int> choose_operands(const Signature& signature, const Program& program,
+                                 std::span<const CallOperand> operands,
+                                 const std::optional<std::vector<int>>& parameters);
 
 /// These throw unless what `step` differentiates by, or seeds, has a derivative.
 void check_sources(const Signature& signature, const Program& elaborated,

@@ -1,4 +1,5 @@
-#include "call/derivatives.h"
+/// Users name parameters, and a `Derivation` names operands. `Operator::vjp`, `jvp` and `adjoint`
+/// only translate between the two.
 
 #include <fmt/core.h>
 
@@ -19,8 +20,7 @@ namespace {
 
 Derivation derivation_for(const DispatchedCall& call, const GradientRequest& request) {
   const std::vector<CallOperand>& operands = call.variant().operands();
-  Derivation step{Derivation::Kind::Adjoint,
-                  choose_operands(call.signature, call.program(), operands, request.parameters)};
+  Derivation step{Derivation::Kind::Adjoint, call.operands_of(request.parameters)};
   for (const int index : std::set(request.sparse.begin(), request.sparse.end())) {
     const Parameter& parameter = call.signature.parameters.at(index);
     const auto refuse = [&](std::string_view why) {
@@ -57,13 +57,13 @@ std::vector<Array> split_off(Results& results, const DispatchedCall& call) {
 }
 
 /// `position` is that of the list of cotangents among the parameters.
-Program trace_adjoint(const Dispatcher& base, const std::optional<std::vector<int>>& parameters,
+Program trace_adjoint(const Operator& base, const std::optional<std::vector<int>>& parameters,
                       std::ptrdiff_t position, Header header, Specialisation& sizes) {
   const Signature& signature = base.signature();
   const auto cotangents = std::get<std::vector<TensorId>>(header.bindings[position]);
   header.bindings.erase(header.bindings.begin() + position);
   const std::vector<CallOperand> operands = operands_of(header);
-  Program program = base.tracer()(std::move(header), sizes).program;
+  Program program = base.state().trace(std::move(header), sizes).program;
   Derivation step{.kind = Derivation::Kind::Adjoint, .results = float_results(program)};
   if (step.results.size() != cotangents.size()) {
     throw Error(ErrorKind::Type,
@@ -76,32 +76,6 @@ Program trace_adjoint(const Dispatcher& base, const std::optional<std::vector<in
 }
 
 }  // namespace
-
-std::vector<int> choose_operands(const Signature& signature, const Program& program,
-                                 std::span<const CallOperand> operands,
-                                 const std::optional<std::vector<int>>& parameters) {
-  const auto refuse = [&](int parameter, std::string_view what) {
-    throw Error(ErrorKind::Type,
-                fmt::format("`{}` has no gradient: it is {}, and not a float tensor",
-                            signature.parameters.at(parameter).name, what),
-                signature.span);
-  };
-  std::vector<int> chosen;
-  for (int i = 0; i < std::ssize(operands); ++i) {
-    const auto& [parameter, input, scalar] = operands[i];
-    if (scalar || (parameters && std::ranges::count(*parameters, parameter) == 0)) continue;
-    const DType dtype = program.tensors[program.inputs[input]].dtype;
-    if (parameters && !is_float(dtype)) refuse(parameter, name_of(dtype));
-    if (is_float(dtype)) chosen.push_back(i);
-  }
-  for (const int parameter : parameters.value_or(std::vector<int>{})) {
-    const ParameterKind kind = signature.parameters.at(parameter).kind;
-    const auto is_its = [&](int i) { return operands[i].parameter == parameter; };
-    if (kind == ParameterKind::TensorList || std::ranges::any_of(chosen, is_its)) continue;
-    refuse(parameter, kind == ParameterKind::OptionalTensor ? "None" : "a plain value");
-  }
-  return chosen;
-}
 
 std::pair<Results, Pullback> Operator::vjp(const Arguments& arguments,
                                            const GradientRequest& request,
@@ -160,10 +134,8 @@ std::pair<Results, Results> Operator::jvp(const Arguments& arguments, const Argu
     parameters.push_back(p);
     seeds.insert(seeds.end(), arrays.begin(), arrays.end());
   }
-  Results results = call.run_tangent(
-      {Derivation::Kind::Tangent,
-       choose_operands(signature(), call.program(), call.variant().operands(), parameters)},
-      seeds);
+  Results results =
+      call.run_tangent({Derivation::Kind::Tangent, call.operands_of(parameters)}, seeds);
   Results derivatives{split_off(results, call), results.is_tuple, results.arithmetic};
   return {std::move(results), std::move(derivatives)};
 }
@@ -184,8 +156,8 @@ Operator Operator::adjoint(const std::optional<std::vector<int>>& parameters) co
   derived.parameters.insert(derived.parameters.begin() + position,
                             {name, ParameterKind::TensorList});
 
-  const Tracer trace = [base = state_, parameters, position](Header header, Specialisation& sizes) {
-    return Elaboration{trace_adjoint(*base, parameters, position, std::move(header), sizes), true};
+  const Tracer trace = [base = *this, parameters, position](Header header, Specialisation& sizes) {
+    return Elaboration{trace_adjoint(base, parameters, position, std::move(header), sizes), true};
   };
   Lineage origin = lineage();
   origin.adjoints.push_back(parameters);

@@ -38,6 +38,10 @@ struct DispatchedCall {
   Variant& variant() const { return *dispatch->variant; }
   /// What the engine starts from.
   const Program& program() const { return variant().program(context.engine); }
+  /// As `choose_operands`.
+  std::vector<int> operands_of(const std::optional<std::vector<int>>& parameters) const {
+    return choose_operands(signature, program(), variant().operands(), parameters);
+  }
 
   /// The start of a key of the variant's.
   Words key(Purpose purpose) const {

@@ -1,19 +1,47 @@
 #include "call/explain.h"
 
-#include "call/derivatives.h"
+#include <fmt/format.h>
+
+#include <algorithm>
+
 #include "call/reverse_call.h"
-#include "compile/explain.h"
+#include "compile/pipeline.h"
+#include "cpu/llvm/targets.h"
+#include "cpu/schedule/choose.h"
+#include "cpu/schedule/describe.h"
 
 namespace opwright {
+namespace {
+
+/// How a prepared program would run on this processor, for a call with these `symbols`. The stages
+/// of `written` that it ends without are reported as fused.
+std::string explain_program(const Program& program, const Program& written,
+                            std::span<const Scalar> symbols) {
+  const Program optimised = optimise(program);
+  const Schedule schedule = choose_schedule(optimised, host_target());
+  std::vector<std::string> fused;
+  for (const Compute& stage : computes_of(written)) {
+    const std::string& name = written.tensors[stage.result].name;
+    const auto has_name = [&](const Compute& kept) {
+      return optimised.tensors[kept.result].name == name;
+    };
+    if (std::ranges::none_of(computes_of(optimised), has_name) &&
+        std::ranges::count(fused, name) == 0)
+      fused.push_back(name);
+  }
+  const std::string text =
+      describe(optimised, schedule) + describe_scratch(optimised, schedule, symbols);
+  if (fused.empty()) return text;
+  return fmt::format("  fused into what reads them: {}\n{}", fmt::join(fused, ", "), text);
+}
+
+}  // namespace
 
 std::vector<Program> explained_programs(const Operator& op, const Arguments& arguments,
                                         const std::optional<GradientRequest>& request) {
   const DispatchedCall call(op, arguments, {});
   if (!request) return {call.program()};
-  const Variant& variant = call.variant();
-  const ReverseCall reverse(
-      call, {.operands = choose_operands(op.signature(), variant.program(Engine::Interpreter),
-                                         variant.operands(), request->parameters)});
+  const ReverseCall reverse(call, {.operands = call.operands_of(request->parameters)});
   return {reverse.mode().forward(), reverse.mode().backward(reverse.mode().all_cotangents())};
 }
 

@@ -21,7 +21,7 @@ Program with_sites(Program program, const std::string& op) {
 }  // namespace
 
 const Signature& Operator::signature() const {
-  return state_->signature();
+  return state_->signature;
 }
 
 const Lineage& Operator::lineage() const {

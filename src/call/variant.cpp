@@ -12,6 +12,8 @@ namespace {
 constexpr std::size_t kMostVariants = 256;
 constexpr std::size_t kMostRecentSizes = 256;
 
+std::atomic<std::uint64_t> operators = 0;
+
 }  // namespace
 
 Variant::Variant(const Tracer& trace, Header header, std::span<const Scalar> symbols)
@@ -42,7 +44,13 @@ const void* Variant::find_or_make(const Words& key,
   return memoised_.emplace(key, std::move(made)).first->second.get();
 }
 
-std::shared_ptr<Variant> Dispatcher::search(const Invocation& invocation) {
+Operator::State::State(Signature declared, Tracer tracer, Lineage origin)
+    : signature(std::move(declared)),
+      trace(std::move(tracer)),
+      lineage(std::move(origin)),
+      serial(++operators) {}
+
+std::shared_ptr<Variant> Operator::State::search(const Invocation& invocation) {
   const auto [first, last] = variants_.equal_range(invocation.key);
   for (auto& [key, kept] : std::ranges::subrange(first, last)) {
     if (!kept.variant->serves(invocation.symbols)) continue;
@@ -52,7 +60,7 @@ std::shared_ptr<Variant> Dispatcher::search(const Invocation& invocation) {
   return nullptr;
 }
 
-std::shared_ptr<Variant> Dispatcher::evict() {
+std::shared_ptr<Variant> Operator::State::evict() {
   const auto oldest = std::ranges::min_element(
       variants_, {}, [](const auto& entry) { return entry.second.last_search; });
   // This also makes the variants in use be searched for again.
@@ -60,14 +68,15 @@ std::shared_ptr<Variant> Dispatcher::evict() {
   return variants_.extract(oldest).mapped().variant;
 }
 
-std::shared_ptr<Variant> Dispatcher::add(const Arguments& arguments, const Invocation& invocation) {
+std::shared_ptr<Variant> Operator::State::add(const Arguments& arguments,
+                                              const Invocation& invocation) {
   const CompileLock compiling(this, invocation.key);
   // Outlives the tables' lock, as freeing machine code takes a while.
   std::shared_ptr<Variant> evicted;
   auto tables = lock_tables();
   if (std::shared_ptr<Variant> made_meanwhile = search(invocation)) return made_meanwhile;
   tables.unlock();
-  auto variant = std::make_shared<Variant>(trace_, declare_call(signature_, arguments, invocation),
+  auto variant = std::make_shared<Variant>(trace, declare_call(signature, arguments, invocation),
                                            invocation.symbols);
   tables.lock();
   if (variants_.size() >= kMostVariants) evicted = evict();
@@ -75,8 +84,8 @@ std::shared_ptr<Variant> Dispatcher::add(const Arguments& arguments, const Invoc
   return variant;
 }
 
-std::shared_ptr<const Dispatch> Dispatcher::find(const Arguments& arguments,
-                                                 const Invocation& invocation) {
+std::shared_ptr<const Dispatch> Operator::State::find(const Arguments& arguments,
+                                                      const Invocation& invocation) {
   Words exact;
   exact.reserve(invocation.key.size() + invocation.symbols.size());
   exact = invocation.key;
@@ -94,12 +103,6 @@ std::shared_ptr<const Dispatch> Dispatcher::find(const Arguments& arguments,
   const Program& program = variant->program(Engine::Compiled);
   return recent_[std::move(exact)] = std::make_shared<const Dispatch>(
              Dispatch{variant, shapes_of(program, program.results, invocation.symbols)});
-}
-
-Operator::State::State(Signature signature, Tracer trace, Lineage origin)
-    : Dispatcher(std::move(signature), std::move(trace)), lineage(std::move(origin)) {
-  static std::atomic<std::uint64_t> count = 0;
-  serial = ++count;
 }
 
 }  // namespace opwright

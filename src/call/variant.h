@@ -55,13 +55,15 @@ struct Dispatch {
 
 /// An op's variants, and a memory of which one served recent sizes. Past a limit the variant that
 /// was used longest ago is dropped, and its machine code is freed once no call holds it.
-class Dispatcher {
- public:
-  Dispatcher(Signature signature, Tracer trace)
-      : signature_(std::move(signature)), trace_(std::move(trace)) {}
+struct Operator::State {
+  const Signature signature;
+  const Tracer trace;
+  const Lineage lineage;
+  /// No other operator of this process has it, or ever will.
+  const std::uint64_t serial;
 
-  const Signature& signature() const { return signature_; }
-  const Tracer& tracer() const { return trace_; }
+  State(Signature declared, Tracer tracer, Lineage origin = {});
+
   std::shared_ptr<const Dispatch> find(const Arguments& arguments, const Invocation& invocation);
 
  private:
@@ -75,19 +77,9 @@ class Dispatcher {
   std::shared_ptr<Variant> evict();
   std::shared_ptr<Variant> add(const Arguments& arguments, const Invocation& invocation);
 
-  Signature signature_;
-  Tracer trace_;
   std::multimap<Words, Kept> variants_;
   std::int64_t searches_ = 0;
   std::map<Words, std::shared_ptr<const Dispatch>> recent_;
-};
-
-struct Operator::State : Dispatcher {
-  State(Signature signature, Tracer trace, Lineage origin = {});
-
-  Lineage lineage;
-  /// No other operator of this process has it, or ever will.
-  std::uint64_t serial = 0;
 };
 
 }  // namespace opwright

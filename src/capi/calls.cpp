@@ -163,7 +163,7 @@ opwright_status opwright_stablehlo(const opwright_op* op, const opwright_value* 
   return produce(text)([&] {
     const Request call(op, arguments, count, Needs::Ranks);
     const TypedCall typed = bind_call(call.op, call.arguments, call.context.hooks);
-    *text = copy_text(to_stablehlo(typed.op, typed.operands));
+    *text = copy_text(to_stablehlo(typed.op, typed.operands).text);
   });
 }
 

@@ -75,7 +75,7 @@ void explain(const Options& options) {
 void stablehlo(const Options& options) {
   Outputs outputs(options.outputs);
   const TypedCall call = typed_call(options);
-  const std::string text = to_stablehlo(call.op, call.operands);
+  const std::string text = to_stablehlo(call.op, call.operands).text;
   if (options.outputs.empty()) {
     std::cout << text;
     return;

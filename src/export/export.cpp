@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "call/derivatives.h"
+#include "call/derivations.h"
 #include "export/coverage.h"
 #include "export/embedded_runtime.h"
 #include "export/header.h"
@@ -80,8 +80,7 @@ std::string describe(const Signature& signature, const Arguments& arguments,
   for (std::size_t i = 0; i < arguments.size(); ++i) {
     const Parameter& parameter = signature.parameters[i];
     const auto* attribute = std::get_if<Attribute>(&arguments[i]);
-    if (attribute != nullptr && parameter.kind != ParameterKind::Int &&
-        parameter.kind != ParameterKind::Float) {
+    if (attribute != nullptr && !is_scalar(parameter.kind)) {
       add(parameter.name, "fixed as " + format_literal(*attribute));
     }
   }
@@ -103,23 +102,21 @@ ExportedLibrary export_library(const Operator& op, const ExportRequest& request)
   const Invocation invocation(signature, arguments);
   const Header header = declare_call(signature, arguments, invocation);
   const std::vector<SymbolValues> examples = symbols_of(signature, request, invocation);
-  const Coverage coverage = cover_sizes(op.state().tracer(), header, examples);
+  const Coverage coverage = cover_sizes(op.state().trace, header, examples);
 
   const Program& program = coverage.paths[0].classes[0].prepared.program;
   const auto is_differentiable = [&](TensorId id) { return is_float(program.tensors[id].dtype); };
-  std::vector<TensorId> sources;
-  if (request.has_gradients && std::ranges::any_of(program.results, is_differentiable)) {
-    const std::vector<CallOperand> operands = operands_of(header);
-    for (const int source : choose_operands(signature, program, operands, request.wrt))
-      sources.push_back(program.inputs[operands[source].input]);
-  }
+  const std::vector<CallOperand> operands = operands_of(header);
+  std::vector<int> sources;
+  if (request.has_gradients && std::ranges::any_of(program.results, is_differentiable))
+    sources = choose_operands(signature, program, operands, request.wrt);
   const Interface interface =
       interface_of(request.name.empty() ? signature.name : request.name, header, program, sources);
 
   ExportedLibrary library{
       interface.name,
       header_of(interface, describe(signature, arguments, interface, examples, architecture)),
-      build_archive(interface, coverage, sources, architecture)};
+      build_archive(interface, coverage, operands, architecture)};
   if (request.has_gradients && sources.empty())
     library.notes.emplace_back("there are no gradients, as no float result has a float operand");
   if (coverage.has_gaps) {

@@ -75,26 +75,21 @@ std::vector<Group> operand_groups(const Interface& interface, bool has_data) {
 }  // namespace
 
 Interface interface_of(std::string name, const Header& header, const Program& program,
-                       const std::vector<TensorId>& sources) {
+                       std::vector<int> sources) {
   if (!is_plain(name)) {
     throw Error(ErrorKind::Value,
                 fmt::format("`{}` cannot name a C library: give a name of up to {} ASCII letters, "
                             "digits and underscores that starts with a letter",
                             name, kLongestName));
   }
-  Interface interface{std::move(name)};
-  const auto add_input = [&](TensorId id) {
-    const Tensor& tensor = header.program.tensors[id];
-    if (std::ranges::count(sources, id) != 0)
-      interface.sources.push_back(interface.operands.size());
-    interface.operands.push_back({tensor.name, {}, tensor.dtype, tensor.shape.size()});
-  };
-  for (const Binding& binding : header.bindings) {
-    if (const auto* input = std::get_if<TensorId>(&binding)) add_input(*input);
-    if (const auto* list = std::get_if<std::vector<TensorId>>(&binding))
-      std::ranges::for_each(*list, add_input);
-    if (const auto* scalar = std::get_if<Expr>(&binding))
-      interface.operands.push_back({(*scalar)->name, {}, (*scalar)->type});
+  Interface interface{.name = std::move(name), .sources = std::move(sources)};
+  for (const auto& [parameter, input, scalar] : operands_of(header)) {
+    if (scalar) {
+      interface.operands.push_back({scalar->name, {}, scalar->type});
+    } else {
+      const Tensor& tensor = header.program.tensors[header.program.inputs[input]];
+      interface.operands.push_back({tensor.name, {}, tensor.dtype, tensor.shape.size()});
+    }
   }
   for (const TensorId id : program.results) {
     const Tensor& tensor = program.tensors[id];

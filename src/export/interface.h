@@ -29,10 +29,9 @@ struct Interface {
   std::vector<int> sources;
 };
 
-/// `program` is the op, elaborated for `header`; `sources` are among its inputs. It throws if the
-/// name will not do for C.
+/// `program` is the op, elaborated for `header`. It throws if the name will not do for C.
 Interface interface_of(std::string name, const Header& header, const Program& program,
-                       const std::vector<TensorId>& sources);
+                       std::vector<int> sources);
 
 struct CParameter {
   std::string declaration;

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "autodiff/reverse_mode.h"
+#include "call/derivations.h"
 #include "compile/back_end.h"
 #include "compile/pipeline.h"
 #include "cpu/llvm/archive.h"
@@ -122,23 +123,26 @@ class Members {
 };
 
 /// The backward pass that takes a row-major cotangent for each float result, and no residuals.
-Program gradients_of(const Program& program, const std::vector<TensorId>& sources) {
-  const ReverseMode mode(program, sources);
+Program gradients_of(Program program, std::span<const CallOperand> operands,
+                     const Derivation& step) {
+  const std::vector<TensorId> sources = sources_of(program, operands, step);
+  const ReverseMode mode(std::move(program), sources);
   return mode.fused(mode.all_cotangents());
 }
 
 }  // namespace
 
 std::string build_archive(const Interface& interface, const Coverage& coverage,
-                          const std::vector<TensorId>& sources, Architecture architecture) {
+                          std::span<const CallOperand> operands, Architecture architecture) {
   Members members(interface.name, architecture);
+  const Derivation step{.operands = interface.sources};
   std::vector<Record> cases;
   for (const Path& path : coverage.paths) {
     for (const auto& [prepared, role] : path.classes) {
       Record& both = cases.emplace_back(2, std::int64_t{0});
       both[0] = members.add_code(prepared.program, role);
-      if (!sources.empty())
-        both[1] = members.add_code(gradients_of(prepared.program, sources), role);
+      if (!step.operands.empty())
+        both[1] = members.add_code(gradients_of(prepared.program, operands, step), role);
     }
   }
   const std::vector<Symbol>& symbols = coverage.paths[0].classes[0].prepared.program.symbols;

@@ -1,7 +1,7 @@
 #pragma once
 
+#include <span>
 #include <string>
-#include <vector>
 
 #include "cpu/llvm/processor.h"
 #include "export/coverage.h"
@@ -14,6 +14,6 @@ namespace opwright {
 /// The runtime's names end in its own hash. So libraries from one build of opwright share a
 /// runtime and its threads, and those from different builds never meet each other's.
 std::string build_archive(const Interface& interface, const Coverage& coverage,
-                          const std::vector<TensorId>& sources, Architecture architecture);
+                          std::span<const CallOperand> operands, Architecture architecture);
 
 }  // namespace opwright

@@ -44,7 +44,7 @@ class SelectorBuilder {
           Let{symbols_[i], read(symbols_[i]->type, kernel.words, i, boolean(true))});
     }
     for (const Path& path : coverage.paths)
-      append(kernel.body, when_all(path.conditions, follow(path)));
+      append(kernel.body, when(conjunction(path.conditions), follow(path)));
     append(kernel.body,
            fail({.kind = ErrorKind::Compile,
                  .message = fmt::format("`{}` was not exported for sizes such as {}; export it "
@@ -55,10 +55,6 @@ class SelectorBuilder {
   }
 
  private:
-  static Block when_all(const Exprs& conditions, Block body) {
-    return when(conjunction(conditions), std::move(body));
-  }
-
   Block follow(const Path& path) {
     Block block;
     for (const Check& check : path.checks) append(block, when(check.failure, fail(check)));
@@ -67,7 +63,7 @@ class SelectorBuilder {
                              .message = "the size of a result overflows for " + call_,
                              .details = symbols_})));
     for (const SizeClass& sizes : path.classes)
-      append(block, when_all(sizes.prepared.conditions, choose(sizes.prepared.program)));
+      append(block, when(conjunction(sizes.prepared.conditions), choose(sizes.prepared.program)));
     if (!path.error) return block;
     // The error's own text has the sizes that it was raised for.
     const std::string example = fmt::format(

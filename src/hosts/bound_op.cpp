@@ -7,12 +7,11 @@
 #include <unordered_map>
 #include <utility>
 
-#include "call/derivatives.h"
+#include "arrays/views.h"
 #include "call/stand_ins.h"
 #include "hosts/float_modes.h"
 #include "hosts/kernel_clock.h"
 #include "hosts/stash.h"
-#include "runtime/memory.h"
 
 namespace opwright {
 
@@ -109,10 +108,6 @@ Operator operator_of(const Description& description) {
               fmt::format("the stored source has no op `{}`", description.lineage.name));
 }
 
-bool is_sparse(const Description& description) {
-  return !description.derivations.empty() && !description.derivations.back().sparse.empty();
-}
-
 bool ends_with(const Description& description, Derivation::Kind kind) {
   return !description.derivations.empty() && description.derivations.back().kind == kind;
 }
@@ -168,23 +163,6 @@ void run_dense(const BoundOp& op, const std::optional<BoundOp>& stashed,
   }
 }
 
-/// Arguments without data, but for scalars.
-Arguments arguments_like(const BoundOp& op, std::span<const TensorType> operands) {
-  std::vector<std::int64_t> cells(operands.size());
-  std::vector<Array> arrays;
-  for (std::size_t i = 0; i < operands.size(); ++i) {
-    const TensorType& type = operands[i];
-    write_element(&cells[i], type.dtype, type.value.value_or(Scalar{}));
-    arrays.push_back(dense_array({}, type.dtype, type.shape));
-    arrays.back().data = &cells[i];
-  }
-  Arguments arguments = op.arguments_of(arrays);
-  for (Argument& argument : arguments) {
-    if (auto* array = std::get_if<Array>(&argument)) array->data = nullptr;
-  }
-  return arguments;
-}
-
 }  // namespace
 
 BoundOp BoundOp::load(std::string_view text) {
@@ -202,19 +180,6 @@ BoundOp BoundOp::bind(const Operator& op, std::vector<Slot> slots, const Hooks& 
   return bound.hooked(hooks);
 }
 
-BoundOp::State BoundOp::hook(const Description& description, std::string text) {
-  Description plain = description;
-  plain.hooks.clear();
-  const BoundOp unhooked = build(plain);
-  State state = *unhooked.state_;
-  state.description = description;
-  state.text = std::move(text);
-  state.hooks = Hooks::named(description.hooks);
-  state.unhooked = unhooked;
-  if (state.parent) state.parent = state.parent->hooked(state.hooks);
-  return state;
-}
-
 BoundOp BoundOp::build(const Description& description) {
   std::string text = format_description(description);
   if (Recent::Entry known = recent().find(text)) return BoundOp(std::move(known));
@@ -223,15 +188,24 @@ BoundOp BoundOp::build(const Description& description) {
                 fmt::format("an op can be differentiated and batched {} times in all, and no more",
                             kMostDerivations));
   }
-  if (!description.hooks.empty())
-    return BoundOp(recent().add(std::make_shared<const State>(hook(description, std::move(text)))));
-  if (description.derivations.empty()) {
-    return BoundOp(recent().add(std::make_shared<const State>(State{
-        description, std::move(text), flatten(operator_of(description), description.slots)})));
-  }
+  return BoundOp(recent().add(std::make_shared<State>(state_of(description, std::move(text)))));
+}
+
+BoundOp::State BoundOp::state_of(const Description& description, std::string text) {
   Description earlier = description;
+  if (!description.hooks.empty()) {
+    earlier.hooks.clear();
+    const BoundOp unhooked = build(earlier);
+    const State& plain = *unhooked.state_;
+    const Hooks hooks = Hooks::named(description.hooks);
+    State state{description, std::move(text), plain.flat, {}, plain.stashed, hooks, unhooked};
+    if (plain.parent) state.parent = plain.parent->hooked(hooks);
+    return state;
+  }
+  if (description.derivations.empty())
+    return {description, std::move(text), flatten(operator_of(description), description.slots)};
   earlier.derivations.pop_back();
-  if (is_sparse(earlier)) {
+  if (earlier.is_sparse()) {
     throw Error(ErrorKind::Type,
                 "a sparse gradient cannot be differentiated or batched; ask for a dense one");
   }
@@ -241,7 +215,7 @@ BoundOp BoundOp::build(const Description& description) {
   // By way of the op that stashes, which may hold an op that `recent` has since forgotten.
   if (step.kind == Derivation::Kind::Resume && ends_with(earlier, Derivation::Kind::Adjoint))
     state.stashed = parent.parent().stashing(earlier.derivations.back().operands).parent();
-  return BoundOp(recent().add(std::make_shared<const State>(std::move(state))));
+  return state;
 }
 
 const std::string& BoundOp::text() const {
@@ -298,9 +272,25 @@ Arguments BoundOp::arguments_of(std::span<const Array> operands) const {
   return arguments;
 }
 
+Arguments BoundOp::arguments_like(std::span<const TensorType> operands) const {
+  std::vector<std::int64_t> cells(operands.size());
+  std::vector<Array> arrays;
+  for (std::size_t i = 0; i < operands.size(); ++i) {
+    const TensorType& type = operands[i];
+    write_element(&cells[i], type.dtype, type.value.value_or(Scalar{}));
+    arrays.push_back(dense_array({}, type.dtype, type.shape));
+    arrays.back().data = &cells[i];
+  }
+  Arguments arguments = arguments_of(arrays);
+  for (Argument& argument : arguments) {
+    if (auto* array = std::get_if<Array>(&argument)) array->data = nullptr;
+  }
+  return arguments;
+}
+
 ResultTypes BoundOp::imminent_types(std::span<const TensorType> operands) const {
-  expect(!is_sparse(description()), "the sizes of a sparse gradient depend on data");
-  const DispatchedCall call(flat(), arguments_like(*this, operands), {.hooks = hooks()});
+  expect(!description().is_sparse(), "the sizes of a sparse gradient depend on data");
+  const DispatchedCall call(flat(), arguments_like(operands), {.hooks = hooks()});
   const Program& program = call.program();
   ResultTypes types{.is_tuple = call.variant().returns_tuple()};
   for (std::size_t i = 0; i < program.results.size(); ++i) {
@@ -315,7 +305,7 @@ StashSize BoundOp::stash_size(std::span<const TensorType> operands) const {
   // Higher orders are rare, and each stash costs two more kernels.
   const auto is_batch = [](const Derivation& step) { return step.kind == Derivation::Kind::Batch; };
   if (!std::ranges::all_of(parent().description().derivations, is_batch)) return {};
-  const Arguments arguments = arguments_like(parent(), operands);
+  const Arguments arguments = parent().arguments_like(operands);
   try {
     return size_of_stash(
         {{parent().flat(), arguments, {.hooks = hooks()}}, description().derivations.back()});
@@ -326,16 +316,14 @@ StashSize BoundOp::stash_size(std::span<const TensorType> operands) const {
 
 std::vector<int> BoundOp::unread_by_derivatives(std::span<const TensorType> operands,
                                                 const std::vector<int>& sources) const {
-  const Arguments arguments = arguments_like(*this, operands);
+  const Arguments arguments = arguments_like(operands);
   std::vector<int> unread;
   try {
     // The elaborated program answers for all sizes that the op's text treats alike, which is as
     // much as a host that traces with symbolic sizes guards.
     const DispatchedCall call(flat(), arguments, {Engine::Interpreter, hooks()});
-    const std::vector<CallOperand>& all = call.variant().operands();
-    const ReverseCall reverse(
-        call, {.operands = choose_operands(call.signature, call.program(), all, sources)});
-    for (const auto& [parameter, input, scalar] : all) {
+    const ReverseCall reverse(call, {.operands = call.operands_of(sources)});
+    for (const auto& [parameter, input, scalar] : call.variant().operands()) {
       if (!scalar && !reverse.mode().is_read_if_fused(input)) unread.push_back(parameter);
     }
   } catch (const Error&) {
@@ -348,7 +336,7 @@ std::vector<Array> BoundOp::run(std::span<const Array> operands) const {
   check_count(operands.size());
   const KernelClock clock;
   const StandardFloatModes modes;
-  if (is_sparse(description())) {
+  if (description().is_sparse()) {
     const Derivation& step = description().derivations.back();
     return reverse_call(parent(), step, operands, hooks())
         .backward(step.results, operands.last(step.results.size()))
@@ -356,16 +344,14 @@ std::vector<Array> BoundOp::run(std::span<const Array> operands) const {
   }
   std::vector<Array> results;
   const auto allocate = [&](int, DType dtype, std::span<const std::int64_t> shape) {
-    auto memory = runtime::allocate_shared(dense_bytes(dtype, shape));
-    return results.emplace_back(dense_array(std::move(memory), dtype, {shape.begin(), shape.end()}))
-        .data;
+    return results.emplace_back(new_array(dtype, {shape.begin(), shape.end()})).data;
   };
   run_dense(*this, state_->stashed, operands, allocate, true);
   return results;
 }
 
 void BoundOp::run(std::span<const Array> operands, const Allocate& allocate) const {
-  if (!is_sparse(description())) {
+  if (!description().is_sparse()) {
     check_count(operands.size());
     const KernelClock clock;
     const StandardFloatModes modes;

@@ -61,6 +61,8 @@ class BoundOp {
   void check_count(std::size_t operands) const;
   /// Turns each scalar operand into the value that `flat` takes.
   Arguments arguments_of(std::span<const Array> operands) const;
+  /// The same, with tensors that have no data.
+  Arguments arguments_like(std::span<const TensorType> operands) const;
 
   /// Computes the results in row-major memory that `allocate` gives, once for each and in order.
   void run(std::span<const Array> operands, const Allocate& allocate) const;
@@ -116,7 +118,7 @@ class BoundOp {
  private:
   explicit BoundOp(std::shared_ptr<const State> state) : state_(std::move(state)) {}
   static BoundOp build(const Description& description);
-  static State hook(const Description& description, std::string text);
+  static State state_of(const Description& description, std::string text);
   BoundOp derive(Derivation derivation) const;
 
   std::shared_ptr<const State> state_;

@@ -22,6 +22,9 @@ struct Description {
   /// That of the library which the source imports. It decides the dtypes of some results, and a
   /// host's stored graph has fixed those.
   int library_edition = kLibraryEdition;
+
+  /// Whether it names a row-sparse gradient.
+  bool is_sparse() const { return !derivations.empty() && !derivations.back().sparse.empty(); }
 };
 
 /// The source with each file's name alone. What is stored goes to other people, who are not to

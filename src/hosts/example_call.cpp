@@ -13,14 +13,10 @@ constexpr int kMostRepairs = 256;
 constexpr std::int64_t kLargestExample = std::int64_t{1} << 30;
 
 Header header_of(const BoundOp& op, std::span<const TensorType> operands, const Hooks& hooks) {
-  std::int64_t zero = 0;
-  std::vector<Array> arrays;
-  for (const TensorType& type : operands) {
-    arrays.push_back(dense_array({}, type.dtype, Words(type.shape.size(), 1)));
-    arrays.back().data = &zero;
-  }
+  std::vector<TensorType> ones;
+  for (const TensorType& type : operands) ones.push_back({type.dtype, Words(type.shape.size(), 1)});
   const Signature& signature = op.flat().signature();
-  const Arguments arguments = op.arguments_of(arrays);
+  const Arguments arguments = op.arguments_like(ones);
   return declare_call(signature, arguments, Invocation(signature, arguments, hooks));
 }
 
@@ -54,25 +50,33 @@ Substitution ExampleCall::known_values() const {
   return known;
 }
 
-Specialisation ExampleCall::specialisation() const {
-  Specialisation sizes(symbols(), values_);
-  for (const auto& [symbol, is_size] : symbols()) {
-    if (!is_known(symbol)) {
-      sizes.leave_open(symbol);
-    } else if (symbol->type == DType::Int64) {
-      sizes.exact(symbol);
+Program ExampleCall::search(const std::function<Program(Specialisation&)>& trace) {
+  for (int repairs = 0;; ++repairs) {
+    Specialisation sizes(symbols(), values_);
+    for (const auto& [symbol, is_size] : symbols()) {
+      if (!is_known(symbol)) {
+        sizes.leave_open(symbol);
+      } else if (symbol->type == DType::Int64) {
+        sizes.exact(symbol);
+      }
+    }
+    try {
+      Program program = trace(sizes);
+      conditions_ = sizes.conditions();
+      return program;
+    } catch (const Error&) {
+      conditions_ = sizes.conditions();
+      if (repairs == kMostRepairs || !repair()) throw;
     }
   }
-  return sizes;
 }
 
-bool ExampleCall::repair_after(const Exprs& conditions) {
-  if (repairs_++ == kMostRepairs) return false;
+bool ExampleCall::repair() {
   // The last condition is the check that failed, unless a broadcast found two sizes to differ.
-  return std::ranges::any_of(std::views::reverse(conditions), [&](const Expr& condition) {
+  return std::ranges::any_of(std::views::reverse(conditions_), [&](const Expr& condition) {
     const bool differ =
         condition->op == Op::Not && condition[0]->op == Op::Eq && condition[0][1] != 1;
-    return (differ || condition == conditions.back()) && avoid(condition);
+    return (differ || condition == conditions_.back()) && avoid(condition);
   });
 }
 

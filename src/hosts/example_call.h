@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <span>
 #include <vector>
 
@@ -23,14 +24,16 @@ class ExampleCall {
   /// Puts the value of each known symbol in its place.
   Substitution known_values() const;
 
-  /// One in which each known integer is exact, and each unknown symbol is left open.
-  Specialisation specialisation() const;
-  /// An op can be traced only at sizes that pass its checks, and it shows those one failure at a
-  /// time. Given the conditions of a trace that failed, this looks for positive examples that avoid
-  /// that failure and the earlier ones. If it finds none, it changes nothing and returns false.
-  bool repair_after(const Exprs& conditions);
+  /// What `trace` gives, in a specialisation where each known integer is exact and each unknown
+  /// symbol is left open. An op can be traced only at sizes that pass its checks, and it shows
+  /// those one failure at a time. So after each, this looks for positive examples that avoid that
+  /// failure and the earlier ones. If it finds none, it throws that failure.
+  Program search(const std::function<Program(Specialisation&)>& trace);
+  /// Those of the last trace, even if it failed.
+  const Exprs& conditions() const { return conditions_; }
 
  private:
+  bool repair();
   bool avoid(const Expr& failure);
 
   Header header_;
@@ -38,7 +41,7 @@ class ExampleCall {
   Exprs unknown_;
   /// What the examples must meet.
   Exprs required_;
-  int repairs_ = 0;
+  Exprs conditions_;
 };
 
 }  // namespace opwright

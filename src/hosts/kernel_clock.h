@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <chrono>
 
 namespace opwright {
@@ -7,16 +8,22 @@ namespace opwright {
 /// Adds its own lifetime to the time that hosts have spent in ops, unless its thread has another.
 class KernelClock {
  public:
-  KernelClock();
+  KernelClock() { ++depth_; }
   KernelClock(const KernelClock&) = delete;
   KernelClock& operator=(const KernelClock&) = delete;
-  ~KernelClock();
+  ~KernelClock() {
+    if (--depth_ == 0) total_.fetch_add((Clock::now() - start_).count(), std::memory_order_relaxed);
+  }
 
   /// The total so far. Calls that overlap each count in full.
-  static double seconds();
+  static double seconds() { return std::chrono::duration<double>(Clock::duration(total_)).count(); }
 
  private:
-  std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
+  using Clock = std::chrono::steady_clock;
+
+  static inline std::atomic<Clock::rep> total_ = 0;
+  static inline thread_local int depth_ = 0;
+  Clock::time_point start_ = Clock::now();
 };
 
 }  // namespace opwright

@@ -8,26 +8,14 @@
 #include "transform/specialise.h"
 
 namespace opwright {
-namespace {
-
-/// The op's text as stages, in which each known size is a constant and equal sizes are one symbol.
-Program specialised_program(const BoundOp& op, ExampleCall& call) {
-  for (;;) {
-    Specialisation sizes = call.specialisation();
-    try {
-      return specialise(op.flat().state().tracer()(call.header(), sizes).program, sizes);
-    } catch (const Error&) {
-      if (!call.repair_after(sizes.conditions())) throw;
-    }
-  }
-}
-
-}  // namespace
 
 std::vector<OperandUse> operand_uses(const BoundOp& op, std::span<const TensorType> operands) {
   const CompileLock compiling;
   ExampleCall call(op, operands);
-  const Program program = specialised_program(op, call);
+  // Each known size becomes a constant, and equal sizes one symbol.
+  const Program program = call.search([&](Specialisation& sizes) {
+    return specialise(op.flat().state().trace(call.header(), sizes).program, sizes);
+  });
   const std::set<TensorId> sources = index_sources(program);
   std::vector<OperandUse> uses;
   for (const Binding& binding : call.header().bindings) {

@@ -57,7 +57,7 @@ Outline trace_outline(const BoundOp& op, Header header, Specialisation& sizes) {
   Outline outline;
   if (op.description().derivations.empty()) {
     const std::vector<Binding> bindings = header.bindings;
-    const auto [program, returns_tuple] = op.flat().state().tracer()(std::move(header), sizes);
+    const auto [program, returns_tuple] = op.flat().state().trace(std::move(header), sizes);
     outline.row_sparse = row_sparse_operands(program, bindings);
     for (const TensorId result : program.results) {
       outline.results.push_back({program.tensors[result].dtype, program.tensors[result].shape});
@@ -212,7 +212,7 @@ bool BoundOp::is_linear(std::span<const TensorType> operands, std::span<const in
   if (derivative == Derivation::Kind::Tangent) return true;
   const CompileLock compiling;
   Specialisation sizes(call.symbols(), call.values());
-  const Program program = flat().state().tracer()(call.header(), sizes).program;
+  const Program program = flat().state().trace(call.header(), sizes).program;
   return (derivative && program.gradient_rules.empty()) || opwright::is_linear(program, inputs);
 }
 

@@ -10,7 +10,6 @@
 #include "hosts/example_call.h"
 #include "ir/interpreter.h"
 #include "ir/traverse.h"
-#include "stablehlo/emit.h"
 
 namespace opwright {
 namespace {
@@ -115,25 +114,21 @@ class Lowering {
   }
 
   stablehlo::Module lowered(const stablehlo::Options& options) {
-    for (;;) {
-      Specialisation sizes = call_.specialisation();
-      Program program;
-      try {
-        program = traced(sizes);
-      } catch (const Error& error) {
-        if (!call_.repair_after(sizes.conditions())) throw refusal(error, sizes.conditions());
-        continue;
-      }
-      const stablehlo::Interface interface{
-          op_.signature().name,         op_.signature().span, operands_,
-          batches_.of_results(program), conditions_of(sizes), options};
-      return stablehlo::emit(std::move(program), interface);
+    Program program;
+    try {
+      program = call_.search([this](Specialisation& sizes) { return traced(sizes); });
+    } catch (const Error& error) {
+      throw refusal(error, call_.conditions());
     }
+    const stablehlo::Interface interface{
+        op_.signature().name,         op_.signature().span, operands_,
+        batches_.of_results(program), module_conditions(),  options};
+    return stablehlo::emit(std::move(program), interface);
   }
 
  private:
   Program traced(Specialisation& sizes) {
-    Program program = prepare(op_.state().tracer()(call_.header(), sizes).program, sizes);
+    Program program = prepare(op_.state().trace(call_.header(), sizes).program, sizes);
     Rewriter fold([](const Expr& e) {
       return e->op == Op::Reduce && e->variables.empty() && !e->reads_memory
                  ? constant(e->type, interpret(e, {}))
@@ -155,9 +150,9 @@ class Lowering {
         op_.signature().span};
   }
 
-  Exprs conditions_of(const Specialisation& sizes) {
+  Exprs module_conditions() {
     Exprs conditions;
-    for (const Expr& condition : sizes.conditions()) {
+    for (const Expr& condition : call_.conditions()) {
       for (const Expr& term : flatten(Op::And, known_(condition))) {
         if (!contains(conditions, term)) conditions.push_back(term);
       }
@@ -186,14 +181,9 @@ class Lowering {
 
 }  // namespace
 
-std::string to_stablehlo(const BoundOp& op, std::span<const TensorType> operands) {
-  return to_stablehlo(op, operands, {}).text;
-}
-
 stablehlo::Module to_stablehlo(const BoundOp& op, std::span<const TensorType> operands,
                                const stablehlo::Options& options) {
-  const std::vector<Derivation>& derivations = op.description().derivations;
-  if (!derivations.empty() && !derivations.back().sparse.empty()) {
+  if (op.description().is_sparse()) {
     throw Error(ErrorKind::Compile,
                 "a row-sparse gradient cannot be lowered to StableHLO, as its size depends on "
                 "data; ask for a dense one",

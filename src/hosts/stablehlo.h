@@ -1,22 +1,18 @@
 #pragma once
 
 #include <span>
-#include <string>
 
 #include "hosts/bound_op.h"
 #include "stablehlo/emit.h"
 
 namespace opwright {
 
-/// The text of a StableHLO module whose `main` takes the op's operands and gives its results.
+/// A StableHLO module whose `main` takes the op's operands and gives its results.
 ///
 /// The module serves every value of an unknown size from 1 up, if the op's checks allow it. An int
 /// scalar that decides a shape needs a known value, or else the shape `(kUnknownSize, 0)`: the
 /// operand's first size then stands for it. Throws a compile error for what cannot be lowered.
-std::string to_stablehlo(const BoundOp& op, std::span<const TensorType> operands);
-
-/// The same, for a host that asks more of the results.
 stablehlo::Module to_stablehlo(const BoundOp& op, std::span<const TensorType> operands,
-                               const stablehlo::Options& options);
+                               const stablehlo::Options& options = {});
 
 }  // namespace opwright

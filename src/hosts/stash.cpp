@@ -11,7 +11,7 @@ namespace opwright {
 namespace {
 
 /// What the stashes of one variant hold.
-struct Plan {
+struct StashLayout {
   /// Random, as nothing promises that two tracings of an op put its residuals in one order.
   Fingerprint identity;
   std::vector<Symbol> symbols;
@@ -23,47 +23,39 @@ struct Plan {
 constexpr auto kAlignment = static_cast<std::int64_t>(runtime::kAlignment);
 static_assert(sizeof(Fingerprint) <= kAlignment);
 
-Plan make_plan(const ReverseCall& reverse) {
-  Plan plan{.symbols = reverse.call().program().symbols,
-            .residuals = reverse.mode().residuals(),
-            .offsets = {kAlignment}};
+StashLayout make_layout(const ReverseCall& reverse) {
+  StashLayout layout{.symbols = reverse.call().program().symbols,
+                     .residuals = reverse.mode().residuals(),
+                     .offsets = {kAlignment}};
   std::random_device entropy;
-  for (int word = 0; word < 4; ++word) plan.identity.absorb(entropy());
-  for (const Tensor& residual : plan.residuals) {
+  for (int word = 0; word < 4; ++word) layout.identity.absorb(entropy());
+  for (const Tensor& residual : layout.residuals) {
     Expr bytes = static_cast<std::int64_t>(bytes_of(residual.dtype));
     for (const Expr& size : residual.shape) bytes = bytes * maximum(size, 0);
-    plan.offsets.push_back(plan.offsets.back() + ceil_div(bytes, kAlignment) * kAlignment);
+    layout.offsets.push_back(layout.offsets.back() + ceil_div(bytes, kAlignment) * kAlignment);
   }
-  return plan;
+  return layout;
 }
 
-const Plan& plan_of(const ReverseCall& reverse) {
+const StashLayout& layout_of(const ReverseCall& reverse) {
   return reverse.call().variant().memoise(reverse.key(Purpose::Stash),
-                                          [&] { return make_plan(reverse); });
+                                          [&] { return make_layout(reverse); });
 }
 
-std::vector<void*> allocate_results(const Dispatch& dispatch, const Allocate& allocate) {
-  const Program& program = dispatch.variant->program(Engine::Compiled);
-  std::vector<void*> places;
-  for (int i = 0; i < std::ssize(program.results); ++i)
-    places.push_back(allocate(i, program.tensors[program.results[i]].dtype, dispatch.shapes[i]));
-  return places;
-}
-
-/// A plan, for the sizes of one call.
+/// A layout, for the sizes of one call.
 class Contents {
  public:
-  Contents(const Plan& plan, std::span<const Scalar> symbols) : stamp_(plan.identity) {
+  Contents(const StashLayout& layout, std::span<const Scalar> symbols) : stamp_(layout.identity) {
     for (const Scalar& symbol : symbols) stamp_.absorb(word_of(symbol));
-    ExprMap<Scalar> known = bind_symbols(plan.symbols, symbols);
-    for (const Tensor& residual : plan.residuals) {
+    ExprMap<Scalar> known = bind_symbols(layout.symbols, symbols);
+    for (const Tensor& residual : layout.residuals) {
       std::vector<std::int64_t> shape;
       for (const Expr& size : residual.shape)
         shape.push_back(std::max<std::int64_t>(evaluate(size, known).integer, 0));
       sizes_.push_back(dense_bytes(residual.dtype, shape));
       residuals_.push_back(dense_array({}, residual.dtype, std::move(shape)));
     }
-    for (const Expr& offset : plan.offsets) offsets_.push_back(evaluate(offset, known).integer);
+    for (const Expr& offset : layout.offsets) offsets_.push_back(evaluate(offset, known).integer);
     // No residual's own size has overflowed, so an offset that has is less than the one before.
     if (!std::ranges::is_sorted(offsets_))
       throw Error(ErrorKind::Memory, "there is not enough memory for the op's residuals");
@@ -110,16 +102,20 @@ class Contents {
 }  // namespace
 
 StashSize size_of_stash(const ReverseCall& reverse) {
-  const Plan& plan = plan_of(reverse);
-  return {plan.symbols, plan.residuals.empty() ? Expr(0) : plan.offsets.back()};
+  const StashLayout& layout = layout_of(reverse);
+  return {layout.symbols, layout.residuals.empty() ? Expr(0) : layout.offsets.back()};
 }
 
 void run_stashing(const ReverseCall& reverse, std::optional<std::int64_t> bytes,
                   const Allocate& allocate) {
   const DispatchedCall& call = reverse.call();
-  const Contents contents(plan_of(reverse), call.invocation.symbols);
+  const Contents contents(layout_of(reverse), call.invocation.symbols);
   const std::int64_t capacity = std::max<std::int64_t>(bytes.value_or(contents.bytes()), 1);
-  const std::vector<void*> places = allocate_results(*call.dispatch, allocate);
+  const Program& program = call.program();
+  std::vector<void*> places;
+  for (int i = 0; i < std::ssize(program.results); ++i)
+    places.push_back(
+        allocate(i, program.tensors[program.results[i]].dtype, call.dispatch->shapes[i]));
   auto* stash = static_cast<std::byte*>(
       allocate(static_cast<int>(places.size()), DType::UInt8, {&capacity, 1}));
   if (!contents.fit_in(capacity) || !Contents::is_aligned(stash)) {
@@ -141,7 +137,7 @@ void run_stashing(const ReverseCall& reverse, std::optional<std::int64_t> bytes,
 std::optional<std::vector<Array>> residuals_in(const Array& stash, const ReverseCall& reverse) {
   // Nothing is planned for a stash that is too small for any residual.
   if (dense_bytes(stash.dtype, stash.shape) < kAlignment) return std::nullopt;
-  const Contents contents(plan_of(reverse), reverse.call().invocation.symbols);
+  const Contents contents(layout_of(reverse), reverse.call().invocation.symbols);
   if (!contents.are_in(stash)) return std::nullopt;
   return contents.residuals_in(static_cast<std::byte*>(stash.data));
 }

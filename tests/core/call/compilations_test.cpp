@@ -23,7 +23,7 @@ class WatchedOp {
       : op_(std::make_shared<Operator::State>(
             plain_.signature(), [this, on_trace](Header header, Specialisation& sizes) {
               on_trace(traces_++);
-              return plain_.state().tracer()(std::move(header), sizes);
+              return plain_.state().trace(std::move(header), sizes);
             })) {}
 
   int traces() const { return traces_; }

@@ -97,7 +97,7 @@ Program Sample::gradient_of(Program program) const {
     cotangents.emplace_back(
         program.inputs.emplace_back(program.declare("cotangent", DType::Float64, shape)));
   }
-  return differentiate_reverse(std::move(program), float_inputs(), cotangents);
+  return transpose({std::move(program), float_inputs()}, cotangents);
 }
 
 std::vector<Array> Sample::inputs_for(const Program& program, Data data) const {
