@@ -1,6 +1,7 @@
 #include "analysis/variables.h"
 
 #include <algorithm>
+#include <numeric>
 
 #include "ir/traverse.h"
 
@@ -29,10 +30,20 @@ Loops loops_without(Loops loops, const Exprs& variables) {
   return loops;
 }
 
+Loops joined(std::initializer_list<Loops> nests) {
+  Loops all;
+  for (const Loops& nest : nests) all.insert(all.end(), nest.begin(), nest.end());
+  return all;
+}
+
 Exprs extents_of(const Loops& loops) {
   Exprs extents;
   for (const Loop& loop : loops) extents.push_back(loop.end);
   return extents;
+}
+
+Expr product_of(std::span<const Expr> sizes) {
+  return std::accumulate(sizes.begin(), sizes.end(), Expr(1), std::multiplies<>());
 }
 
 Exprs without(Exprs list, const Exprs& removed) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <initializer_list>
+#include <span>
 
 #include "ir/program.h"
 
@@ -12,7 +13,9 @@ Exprs variables_in(const Loops& loops, const Exprs& expressions);
 /// The loops of these variables, in this order.
 Loops loops_of(const Loops& loops, const Exprs& variables);
 Loops loops_without(Loops loops, const Exprs& variables);
+Loops joined(std::initializer_list<Loops> nests);
 Exprs extents_of(const Loops& loops);
+Expr product_of(std::span<const Expr> sizes);
 
 Exprs without(Exprs list, const Exprs& removed);
 Exprs common(const Exprs& a, const Exprs& b);

@@ -93,6 +93,16 @@ Array row_major(const Array& array) {
   return copy;
 }
 
+Array subarray(Array array, std::size_t rank, std::int64_t position) {
+  for (std::size_t axis = rank; axis-- > 0; position /= array.shape[axis]) {
+    array.data =
+        static_cast<std::byte*>(array.data) + (position % array.shape[axis] * array.strides[axis]);
+  }
+  for (auto* list : {&array.shape, &array.strides})
+    list->erase(list->begin(), list->begin() + static_cast<std::ptrdiff_t>(rank));
+  return array;
+}
+
 void fill_with_zeros(const Array& array) {
   std::fill_n(static_cast<std::byte*>(array.data), dense_bytes(array.dtype, array.shape),
               std::byte{});

@@ -27,6 +27,9 @@ bool is_row_major(const Array& array);
 /// The array itself if it is row-major, and else a copy that is.
 Array row_major(const Array& array);
 
+/// The view at one position of the first `rank` axes, which counts in row-major order.
+Array subarray(Array array, std::size_t rank, std::int64_t position);
+
 /// The array must be row-major.
 void fill_with_zeros(const Array& array);
 

@@ -10,6 +10,7 @@
 #include "capi/values.h"
 #include "support/error.h"
 #include "support/locks.h"
+#include "support/match.h"
 
 namespace opwright::capi {
 namespace {
@@ -57,22 +58,16 @@ class Described {
   }
 
   opwright_value value_of(const Attribute& attribute) {
-    const auto& held = attribute.value;
-    if (const auto* flag = std::get_if<bool>(&held)) return opwright_bool_value(nullptr, *flag);
-    if (const auto* whole = std::get_if<std::int64_t>(&held)) {
-      return opwright_int_value(nullptr, *whole);
-    }
-    if (const auto* real = std::get_if<double>(&held)) return opwright_float_value(nullptr, *real);
-    if (const auto* text = std::get_if<std::string>(&held)) {
-      return opwright_string_value(nullptr, text->c_str());
-    }
-    if (const auto* dtype = std::get_if<DType>(&held)) {
-      return opwright_dtype_value(nullptr, dtype_to(*dtype));
-    }
-    if (const auto* items = std::get_if<std::vector<Attribute>>(&held)) {
-      return opwright_tuple_value(nullptr, values_of(*items), items->size());
-    }
-    return opwright_none_value(nullptr);
+    return match(
+        attribute.value, [](std::monostate) { return opwright_none_value(nullptr); },
+        [](bool flag) { return opwright_bool_value(nullptr, flag); },
+        [](std::int64_t whole) { return opwright_int_value(nullptr, whole); },
+        [](double real) { return opwright_float_value(nullptr, real); },
+        [](const std::string& text) { return opwright_string_value(nullptr, text.c_str()); },
+        [](DType dtype) { return opwright_dtype_value(nullptr, dtype_to(dtype)); },
+        [&](const std::vector<Attribute>& items) {
+          return opwright_tuple_value(nullptr, values_of(items), items.size());
+        });
   }
 
   Annotations annotations_;

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <cstddef>
-#include <cstdint>
 #include <span>
 #include <string_view>
 #include <vector>
@@ -10,7 +9,7 @@
 #include "capi/handles.h"
 #include "hosts/typed_call.h"
 
-/// From the interface's values to the driver's.
+/// From the interface's values to the core's.
 namespace opwright::capi {
 
 /// An array of the caller's, which may be null only if it is empty.

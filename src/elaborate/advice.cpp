@@ -89,9 +89,4 @@ std::string advice_on_attribute(std::string_view name, std::span<const std::stri
   return spelling.empty() ? fmt::format("; an array has {}", fmt::join(known, ", ")) : spelling;
 }
 
-std::string advice_on_parameters(std::span<const std::string_view> parameters) {
-  if (parameters.empty()) return "";
-  return fmt::format("; its parameters are `{}`", fmt::join(parameters, "`, `"));
-}
-
 }  // namespace opwright::elaboration

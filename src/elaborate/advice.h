@@ -13,7 +13,4 @@ std::string advice_on_spelling(std::string_view name, std::span<const std::strin
 /// For an attribute that arrays lack here, and may have in NumPy or PyTorch. `known` are theirs.
 std::string advice_on_attribute(std::string_view name, std::span<const std::string_view> known);
 
-/// For a call that does not fit these parameters.
-std::string advice_on_parameters(std::span<const std::string_view> parameters);
-
 }  // namespace opwright::elaboration

@@ -2,7 +2,6 @@
 
 #include "elaborate/builtins.h"
 #include "elaborate/indexing.h"
-#include "elaborate/merging.h"
 #include "elaborate/operands.h"
 #include "elaborate/operators.h"
 #include "elaborate/reductions.h"
@@ -134,7 +133,7 @@ Value product(const Call& call) {
 
 template <Reduction kReduction>
 Value position(const Call& call) {
-  if (call[0].array() != nullptr) return call_method(call, call.name, {call[1], call[2]});
+  if (call[0].array() != nullptr) return call_method(call);
   const Winner winner =
       winner_of(call.context, kReduction, call.evaluator.collect(call[0], kMaxNetwork));
   const Expr otherwise = call[3].is<Absent>() ? -1 : call.integer(3);
@@ -142,7 +141,7 @@ Value position(const Call& call) {
 }
 
 Value argsort(const Call& call) {
-  if (call[0].array() != nullptr) return call_method(call, call.name, {call[1], call[2]});
+  if (call[0].array() != nullptr) return call_method(call);
   return sorted_list(call.context, call.evaluator.collect(call[0], kMaxNetwork), call.flag(2),
                      true);
 }

@@ -130,12 +130,12 @@ View View::mapped(Exprs new_shape, const Exprs& at) const {
   return {buffer, std::move(new_shape), Substitution(axes(rank()), at)(index), false};
 }
 
-View view_of_tensor(const Builder& builder, TensorId tensor, std::string name) {
+View view_of_tensor(const Builder& builder, TensorId tensor) {
   const Tensor& declared = builder.program.tensors[tensor];
   const Exprs index = axes(declared.shape.size());
   const Number element{builder.program.load(tensor, index), {declared.dtype}, true};
   auto buffer = std::make_shared<Buffer>(
-      Buffer{.name = std::move(name), .field = {declared.shape, element}, .tensor = tensor});
+      Buffer{.name = declared.name, .field = {declared.shape, element}, .tensor = tensor});
   buffer->read_only =
       "it is an input, which an op never changes. Store to a copy (`.copy()`) and return that";
   return {buffer, declared.shape, index};
@@ -212,7 +212,7 @@ void store(Builder& builder, const View& view, Combine combine, const Number& va
 
 Storage storage_for(Builder& builder, const Field& field, const Loops& loops,
                     const Exprs& conditions) {
-  Storage storage{.leading = leading_index(loops)};
+  Storage storage;
   Exprs from;
   Exprs to;
   for (const Loop& loop : loops) {
@@ -231,10 +231,14 @@ Storage storage_for(Builder& builder, const Field& field, const Loops& loops,
 }
 
 TensorId materialise(Builder& builder, const Field& field, DType dtype, std::string name) {
-  const Storage storage = storage_for(builder, field, {}, builder.conditions);
+  const Storage storage = storage_for(builder, field, builder.loops, builder.conditions);
   const TensorId tensor = builder.program.declare(std::move(name), dtype, storage.shape);
-  builder.add({.result = tensor, .axes = axes(field.shape.size()), .init = storage.init});
+  builder.add({.result = tensor, .axes = axes(storage.shape.size()), .init = storage.init});
   return tensor;
+}
+
+Expr load_in_iteration(const Builder& builder, TensorId tensor, const Exprs& index) {
+  return builder.program.load(tensor, joined({leading_index(builder.loops), index}));
 }
 
 }  // namespace opwright::elaboration

@@ -16,7 +16,7 @@ struct Field {
   Number element;
 };
 
-/// Ties a sort's result to its Order stage, which ranks only as many elements as are read.
+/// Ties a sort's result to its Sort stage, which ranks only as many elements as are read.
 struct Ranking {
   TensorId order = -1;
   std::size_t axis = 0;
@@ -61,9 +61,12 @@ struct View {
   Type type() const { return buffer->field.element.type; }
   /// The view whose element at the shared axes is this one's at `at`.
   View mapped(Exprs new_shape, const Exprs& at) const;
+  bool operator==(const View& other) const {
+    return buffer == other.buffer && shape == other.shape && index == other.index;
+  }
 };
 
-View view_of_tensor(const Builder& builder, TensorId tensor, std::string name);
+View view_of_tensor(const Builder& builder, TensorId tensor);
 View new_array(Builder& builder, Field field);
 /// A copy of what NumPy may or may not have copied. Neither it nor `sources` take stores from now
 /// on, so that the difference cannot show.
@@ -74,18 +77,18 @@ Field read_array(Builder& builder, const View& view);
 /// `view (combine)= value`, where `value` has the view's shape.
 void store(Builder& builder, const View& view, Combine combine, const Number& value);
 
-/// A field's storage within the open loops: a leading axis for each, and then its own.
+/// A field's storage within some loops: a leading axis for each, and then its own.
 struct Storage {
   Exprs shape;
-  /// The loops' own part of an index.
-  Exprs leading;
   /// The field's element, in terms of the storage's axes.
   Expr init;
 };
 Storage storage_for(Builder& builder, const Field& field, const Loops& loops,
                     const Exprs& conditions);
 
-/// Computes a field outside all loops into a new tensor.
+/// Computes a field into a new tensor, which has a leading axis for each open loop.
 TensorId materialise(Builder& builder, const Field& field, DType dtype, std::string name);
+/// An element of such a tensor, in this iteration of the open loops.
+Expr load_in_iteration(const Builder& builder, TensorId tensor, const Exprs& index);
 
 }  // namespace opwright::elaboration

@@ -1,12 +1,12 @@
 #include "elaborate/builtins.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <cmath>
 #include <numbers>
 
-#include "elaborate/advice.h"
 #include "elaborate/operands.h"
 
 namespace opwright::elaboration {
@@ -97,7 +97,9 @@ Values bind_arguments(Context& context, std::string_view function, std::span<con
   const auto complain = [&](const std::string& fault) {
     std::vector<std::string_view> names;
     for (const Formal& formal : formals) names.push_back(formal.name);
-    context.fail(ErrorKind::Type, quoted(function) + " " + fault + advice_on_parameters(names));
+    const std::string advice =
+        names.empty() ? "" : fmt::format("; its parameters are `{}`", fmt::join(names, "`, `"));
+    context.fail(ErrorKind::Type, quoted(function) + " " + fault + advice);
   };
   Values& given = arguments.positional;
   Values values(formals.size());

@@ -75,7 +75,8 @@ std::span<const Builtin> array_functions();
 /// `object.name`, for any object but a module (methods.cpp).
 std::optional<Value> attribute_of(Context& context, const Value& object, std::string_view name);
 std::vector<std::string_view> array_attributes();
-/// Calls the method of an array that a function of the same name stands for.
-Value call_method(const Call& call, std::string_view name, Values arguments);
+/// Calls the method of an array that a function of the same name stands for, with the
+/// function's first three arguments.
+Value call_method(const Call& call);
 
 }  // namespace opwright::elaboration

@@ -18,7 +18,7 @@ class Boundary {
 
   /// Gives the operand's position.
   TensorId add_operand(const Field& field) {
-    call.operands.push_back(store(op_ + ".argument", field.element.type.dtype, storage_of(field)));
+    call.operands.push_back(store(field, field.element.type.dtype, ".argument"));
     return static_cast<TensorId>(call.operands.size()) - 1;
   }
 
@@ -38,32 +38,24 @@ class Boundary {
 
   Value result(const Value& value) {
     Field field = field_of(context_, value, "what the overridden " + quoted(op_) + " returns");
-    Storage storage = storage_of(field);
-    const DType type = storage.init->type;
-    call.fallbacks.push_back(store(op_ + ".fallback", type, storage));
-    const TensorId tensor = context_.program.declare(op_ + ".result", type, storage.shape);
-    call.results.push_back(tensor);
-    for (const Expr& own : axes(field.shape.size())) storage.leading.push_back(own);
-    field.element.expr = context_.program.load(tensor, storage.leading);
+    const DType type = field.element.expr->type;
+    call.fallbacks.push_back(store(field, type, ".fallback"));
+    const Exprs shape = context_.program.tensors[call.fallbacks.back()].shape;
+    call.results.push_back(context_.program.declare(op_ + ".result", type, shape));
+    field.element.expr = load_in_iteration(context_, call.results.back(), axes(field.shape.size()));
     field.element.computed = true;
     return value.is<Number>() ? Value{field.element} : Value{new_array(context_, field)};
   }
 
  private:
-  TensorId store(std::string name, DType dtype, const Storage& storage) {
-    const TensorId tensor = context_.program.declare(std::move(name), dtype, storage.shape);
-    context_.add({.result = tensor, .axes = axes(storage.shape.size()), .init = storage.init});
-    return tensor;
-  }
-
-  Storage storage_of(const Field& field) const {
-    Storage storage = storage_for(context_, field, context_.loops, context_.conditions);
+  TensorId store(const Field& field, DType dtype, const char* suffix) {
+    const Storage storage = storage_for(context_, field, context_.loops, context_.conditions);
     if (!tensors_read(storage.shape).empty()) {
       context_.refuse(quoted(op_) +
                       " is overridden, and a call of it cannot be taken over where sizes, or the "
                       "bounds of the loops around it, depend on data or on another loop");
     }
-    return storage;
+    return materialise(context_, field, dtype, op_ + suffix);
   }
 
   Context& context_;

@@ -4,7 +4,6 @@
 #include <deque>
 
 #include "elaborate/accumulation.h"
-#include "elaborate/merging.h"
 #include "elaborate/operands.h"
 #include "ir/traverse.h"
 
@@ -109,10 +108,6 @@ class Carrier {
     });
   }
 
-  bool is_same_size(const Expr& a, const Expr& b) const {
-    return a == b || (context_.sizes.knows(eq(a, b)) && context_.sizes.decide(eq(a, b)));
-  }
-
   /// Whether the loop made an array of its own, of a shape that the first iteration gives too.
   bool is_fresh(const Slot& slot, const View& next) const {
     if (next.buffer->loops.size() < context_.loops.size() ||
@@ -121,12 +116,13 @@ class Carrier {
     const View* before = slot.before.array();
     return before == nullptr ||
            (before->buffer->field.element.expr == slot.contents &&
-            std::ranges::equal(before->shape, next.shape,
-                               [&](const Expr& a, const Expr& b) { return is_same_size(a, b); }));
+            std::ranges::equal(before->shape, next.shape, [&](const Expr& a, const Expr& b) {
+              return is_surely(context_, eq(a, b));
+            }));
   }
 
   Value outcome(const Slot& slot, const Value& last) {
-    if (identical(last, slot.stand_in)) return slot.before;
+    if (last == slot.stand_in) return slot.before;
     if (slot.before.is<Unusable>()) return unusable(kLocal);
     if (!slot.mark || !last.is_numeric()) return last.is<Unusable>() ? last : unusable(kScan);
     const View* array = last.array();

@@ -1,16 +1,15 @@
 #include "elaborate/folds.h"
 
 #include <algorithm>
-#include <ranges>
 #include <span>
 
 #include "elaborate/accumulation.h"
 #include "elaborate/merging.h"
 #include "elaborate/operands.h"
-#include "elaborate/rolling.h"
 #include "elaborate/sequences.h"
 #include "elaborate/sorting.h"
 #include "ir/operation.h"
+#include "ir/sites.h"
 #include "ir/traverse.h"
 
 namespace opwright::elaboration {
@@ -38,6 +37,14 @@ Expr any_in(const Yields& yields) {
                                            : lt(loop.begin, loop.end) & each);
   }
   return any;
+}
+
+/// `items[position - first]`, as a balanced tree of choices.
+Expr chosen(std::span<const Expr> items, const Expr& position, std::int64_t first = 0) {
+  if (items.size() == 1) return items.front();
+  const std::int64_t half = std::ssize(items) / 2;
+  return select(lt(position, first + half), chosen(items.first(half), position, first),
+                chosen(items.subspan(half), position, first + half));
 }
 
 class Folder {
@@ -85,19 +92,34 @@ class Folder {
     return converted(broadcast_element(context_, fields_.at(&item), shape_), *type_).expr;
   }
 
-  Expr rolled(const Yields& yields) {
-    if (!context_.program.sites || reduction_ != Reduction::Sum || has_loops(yields)) return {};
+  /// Whether a short list is spelled out is the compiler's choice, and may not decide what counts
+  /// as a matrix product. So where a hook replaces products, the terms of a `sum` get their loop
+  /// back:
+  ///
+  ///     a * b + c * d   ->   sum((a, c)[k] * (b, d)[k] for k in range(2))
+  ///
+  /// Gives nothing unless they are several multiplications of tensors' elements.
+  Expr rerolled(const Yields& yields) {
+    const Sites* sites = context_.program.sites.get();
+    if (sites == nullptr || !sites->interest.products) return {};
+    if (reduction_ != Reduction::Sum || yields.size() < 2 || has_loops(yields)) return {};
     Exprs guards;
-    Exprs terms;
+    Exprs left;
+    Exprs right;
     for (const Yield& yield : yields) {
+      const Expr term = element(yield);
+      if (term->op != Op::Mul || !term[0]->reads_memory || !term[1]->reads_memory) return {};
       guards.push_back(yield.guard);
-      terms.push_back(element(yield));
+      left.push_back(term[0]);
+      right.push_back(term[1]);
     }
-    return rolled_sum(context_, guards, terms);
+    const Expr position = variable("k");
+    return reduce(Reduction::Sum, position, 0, std::ssize(yields), chosen(guards, position),
+                  chosen(left, position) * chosen(right, position));
   }
 
   Expr joined(const Yields& yields) {
-    if (Expr sum = rolled(yields)) return sum;
+    if (Expr sum = rerolled(yields)) return sum;
     const Expr identity = identity_of(reduction_, widened(type_->dtype));
     Expr total = identity;
     for (const Yield& yield : yields) {
@@ -260,7 +282,7 @@ Value sorted_by_network(Context& context, const Yields& items, bool descending, 
   for (const Yield& item : items) {
     unsorted.push_back(item.value);
     length = length + cast(DType::Int64, item.guard);
-    are_keys = are_keys && item.value.is<Number>() && identical(item.value, item.key);
+    are_keys = are_keys && item.value.is<Number>() && item.value == item.key;
     if (are_keys) type = promote(type, as_operand(*item.value.as<Number>()).type);
     computed = computed || (are_keys && item.value.as<Number>()->computed);
   }

@@ -3,7 +3,6 @@
 #include <fmt/core.h>
 
 #include "elaborate/operands.h"
-#include "ir/traverse.h"
 
 namespace opwright::elaboration {
 namespace {
@@ -26,11 +25,8 @@ Crossing held(Context& context, Field field, const std::string& name) {
   }
   Expr& element = field.element.expr;
   element = select(reached, element, number(element->type, 0));
-  Storage storage = storage_for(context, field, context.loops, context.conditions);
-  const TensorId tensor = context.program.declare(name, element->type, storage.shape);
-  context.add({.result = tensor, .axes = axes(storage.shape.size()), .init = storage.init});
-  for (const Expr& own : axes(field.shape.size())) storage.leading.push_back(own);
-  element = context.program.load(tensor, storage.leading);
+  const TensorId tensor = materialise(context, field, element->type, name);
+  element = load_in_iteration(context, tensor, axes(field.shape.size()));
   field.element.computed = true;
   return {tensor, field};
 }

@@ -1,6 +1,5 @@
 #include "elaborate/identity.h"
 
-#include <algorithm>
 #include <bit>
 #include <map>
 #include <set>

@@ -1,7 +1,5 @@
 #include "elaborate/indexing.h"
 
-#include <algorithm>
-
 #include "elaborate/operands.h"
 #include "elaborate/operators.h"
 
@@ -33,12 +31,6 @@ std::vector<IndexItem> items_of(Context& context, const Value& index, const std:
   return items;
 }
 
-template <typename T>
-bool has(const std::vector<IndexItem>& items) {
-  return std::ranges::any_of(items,
-                             [](const IndexItem& item) { return std::holds_alternative<T>(item); });
-}
-
 bool is_bool(const Value& value) {
   const Number* scalar = value.as<Number>();
   return value.is_numeric() &&
@@ -51,8 +43,8 @@ Value index_array(Context& context, const View& array, const Value& index,
                   const std::string& name) {
   const std::vector<IndexItem> items = items_of(context, index, name);
   const View part = subscript(context, array, items, name);
-  if (has<Field>(items)) return {new_array(context, read_array(context, part))};
-  if (part.rank() > 0 || has<OtherAxes>(items)) return {part};
+  if (count_of<Field>(items) > 0) return {new_array(context, read_array(context, part))};
+  if (part.rank() > 0 || count_of<OtherAxes>(items) > 0) return {part};
   return {as_operand(read_array(context, part).element)};
 }
 
@@ -60,7 +52,7 @@ View place_in(Context& context, const View& array, const Value& index, const std
   const std::vector<IndexItem> items = items_of(context, index, name);
   if (is_bool(index))
     context.refuse("cannot store through a mask; write `y = where(mask, value, y)`");
-  if (has<Field>(items)) {
+  if (count_of<Field>(items) > 0) {
     context.refuse(
         "cannot store through an array of indices, as NumPy would drop repeated ones; "
         "write the loop: `for j in range(n): y[ids[j]] += x[j]`");

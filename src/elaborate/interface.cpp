@@ -1,7 +1,5 @@
 #include "elaborate/interface.h"
 
-#include <algorithm>
-
 #include "elaborate/operands.h"
 #include "elaborate/operators.h"
 #include "syntax/parser.h"
@@ -74,10 +72,6 @@ bool suits(ParameterKind kind, const Value& value) {
     case ParameterKind::Float: return scalar != nullptr && scalar->type.dtype != DType::Bool;
     default: return false;
   }
-}
-
-Value input_of(const Context& context, TensorId tensor) {
-  return {view_of_tensor(context, tensor, context.program.tensors[tensor].name)};
 }
 
 TensorId result_from(Context& context, const Value& value) {
@@ -153,13 +147,14 @@ Signature signature_of(Evaluator& evaluator, const Function& op) {
 }
 
 Value argument_of(Context& context, const Binding& binding) {
-  if (const auto* tensor = std::get_if<TensorId>(&binding)) return input_of(context, *tensor);
+  if (const auto* tensor = std::get_if<TensorId>(&binding))
+    return {view_of_tensor(context, *tensor)};
   if (const auto* symbol = std::get_if<Expr>(&binding)) return {python_number(*symbol)};
   if (const auto* attribute = std::get_if<Attribute>(&binding))
     return value_from(context, *attribute);
   Values tensors;
   for (const TensorId tensor : std::get<std::vector<TensorId>>(binding))
-    tensors.push_back(input_of(context, tensor));
+    tensors.push_back({view_of_tensor(context, tensor)});
   return context.list(std::move(tensors));
 }
 

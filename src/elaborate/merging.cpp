@@ -10,46 +10,6 @@ namespace {
 constexpr const char* kChosen =
     "a run-time condition chose between it and another. Store to a `.copy()` instead";
 
-bool same(const Number& a, const Number& b) {
-  return a.expr == b.expr && a.type == b.type && a.computed == b.computed;
-}
-bool same(const View& a, const View& b) {
-  return a.buffer == b.buffer && a.shape == b.shape && a.index == b.index;
-}
-bool same(const Text& a, const Text& b) {
-  return a.characters == b.characters && a.details == b.details;
-}
-bool same(const Slice& a, const Slice& b) {
-  return a.start == b.start && a.stop == b.stop && a.step == b.step;
-}
-bool same(const Progression& a, const Progression& b) {
-  return a.start == b.start && a.step == b.step && a.count == b.count;
-}
-bool same(const Primitive& a, const Primitive& b) {
-  return a.builtin == b.builtin && a.self == b.self;
-}
-bool same(const Namespace& a, const Namespace& b) {
-  return a.name == b.name;
-}
-bool same(const Imported& a, const Imported& b) {
-  return a.module == b.module && a.name == b.name;
-}
-bool same(const Limits& a, const Limits& b) {
-  return a.dtype == b.dtype;
-}
-bool same(const Annotation& a, const Annotation& b) {
-  return a.types == b.types;
-}
-bool same(const Exception& a, const Exception& b) {
-  return a.kind == b.kind && same(a.message, b.message);
-}
-bool same(const Table& a, const Table& b) {
-  return a.bytes == b.bytes;
-}
-bool same(const Unusable& a, const Unusable& b) {
-  return a.why == b.why && a.obstacle == b.obstacle;
-}
-
 Exprs selected(const Expr& condition, Exprs a, const Exprs& b) {
   for (std::size_t k = 0; k < a.size(); ++k) a[k] = select(condition, a[k], b[k]);
   return a;
@@ -84,29 +44,11 @@ bool is_decidable(const Context& context, const Expr& condition) {
   return context.sizes.knows(condition) && !condition->has_reduce;
 }
 
-bool is_scalar(const Value& value) {
-  return value.is<Number>() || (value.array() != nullptr && value.array()->rank() == 0);
-}
-
 }  // namespace
 
-bool identical(const Value& a, const Value& b) {
-  return a.held.index() == b.held.index() && std::visit(
-                                                 [&]<typename T>(const T& left) {
-                                                   if constexpr (std::is_empty_v<T>) {
-                                                     return true;
-                                                   } else if constexpr (std::is_scalar_v<T>) {
-                                                     return left == *b.as<T>();
-                                                   } else {
-                                                     return same(left, *b.as<T>());
-                                                   }
-                                                 },
-                                                 a.held);
-}
-
 Value merged(Context& context, const Expr& condition, const Value& a, const Value& b) {
-  if (is_true(condition) || identical(a, b)) return is_false(condition) ? b : a;
   if (is_false(condition)) return b;
+  if (is_true(condition) || a == b) return a;
   const auto nested = context.descend();
   if (a.is<Unusable>() || b.is<Unusable>()) {
     Unusable unusable = *(a.is<Unusable>() ? a : b).as<Unusable>();
@@ -120,7 +62,7 @@ Value merged(Context& context, const Expr& condition, const Value& a, const Valu
   if (a.is<Number>() && b.is<Number>() && a.as<Number>()->type == b.as<Number>()->type) {
     return {choose(condition, *a.as<Number>(), *b.as<Number>())};
   }
-  if (is_scalar(a) && is_scalar(b) && (a.is<Number>() || b.is<Number>())) {
+  if (a.is_scalar() && b.is_scalar() && (a.is<Number>() || b.is<Number>())) {
     return {choose(condition, number_of(context, a, "a"), number_of(context, b, "b"))};
   }
   if (a.is<Progression>() && b.is<Progression>()) {

@@ -4,9 +4,6 @@
 
 namespace opwright::elaboration {
 
-/// Whether two values are surely one and the same.
-bool identical(const Value& a, const Value& b);
-
 /// `a if condition else b`, for a condition that may be known only at run time. It is Unusable if
 /// the two differ in more than their numbers.
 Value merged(Context& context, const Expr& condition, const Value& a, const Value& b);

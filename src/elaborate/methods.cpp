@@ -3,6 +3,7 @@
 #include <cmath>
 #include <numeric>
 
+#include "analysis/variables.h"
 #include "elaborate/builtins.h"
 #include "elaborate/operands.h"
 #include "elaborate/operators.h"
@@ -12,10 +13,6 @@
 
 namespace opwright::elaboration {
 namespace {
-
-Expr size_of(const View& view) {
-  return std::accumulate(view.shape.begin(), view.shape.end(), Expr(1), std::multiplies<>());
-}
 
 /// Takes `f(2, 3)` and `f((2, 3))` alike.
 Exprs spread_integers(const Call& call, std::size_t i) {
@@ -157,7 +154,7 @@ Value copy(const Call& call) {
 
 Value flatten(const Call& call) {
   const View dense = *copy(call).array();
-  return {reshaped(call.context, dense, {size_of(dense)})};
+  return {reshaped(call.context, dense, {product_of(dense.shape)})};
 }
 
 Value astype(const Call& call) {
@@ -292,7 +289,7 @@ constexpr auto kTextMethods = std::to_array<Builtin>({
 std::optional<Value> property_of_array(Context& context, const View& view, std::string_view name) {
   if (name == "shape") return context.tuple_of_sizes(view.shape);
   if (name == "ndim") return integer_value(std::ssize(view.shape));
-  if (name == "size") return Value{computed_integer(size_of(view))};
+  if (name == "size") return Value{computed_integer(product_of(view.shape))};
   if (name == "dtype") return Value{view.type().dtype};
   if (name == "T") return Value{reversed_axes(view)};
   if (name == "mT") return Value{swapped_axes(context, view, -1, -2)};
@@ -337,9 +334,9 @@ std::vector<std::string_view> array_attributes() {
   return names;
 }
 
-Value call_method(const Call& call, std::string_view name, Values arguments) {
-  return call_primitive(call.evaluator, {find_builtin(kArrayMethods, name), &call[0]},
-                        {std::move(arguments)});
+Value call_method(const Call& call) {
+  return call_primitive(call.evaluator, {find_builtin(kArrayMethods, call.name), &call[0]},
+                        {{call[1], call[2]}});
 }
 
 }  // namespace opwright::elaboration

@@ -1,9 +1,10 @@
 #include "elaborate/number.h"
 
-#include <array>
 #include <cmath>
 #include <limits>
 #include <utility>
+
+#include "ir/operation.h"
 
 namespace opwright::elaboration {
 namespace {
@@ -56,22 +57,12 @@ Expr compare(std::string_view operation, const Expr& a, const Expr& b) {
   return operation == "!=" ? ne(a, b) : Expr();
 }
 
+/// The IR spells its binary operators as Python does, but for the power.
 Op op_of(std::string_view operation) {
-  static constexpr auto kOps =
-      std::to_array<std::pair<std::string_view, Op>>({{"+", Op::Add},
-                                                      {"-", Op::Sub},
-                                                      {"*", Op::Mul},
-                                                      {"/", Op::Div},
-                                                      {"//", Op::FloorDiv},
-                                                      {"%", Op::Mod},
-                                                      {"**", Op::Pow},
-                                                      {"&", Op::And},
-                                                      {"|", Op::Or},
-                                                      {"^", Op::Xor},
-                                                      {"<<", Op::ShiftLeft},
-                                                      {">>", Op::ShiftRight}});
-  for (const auto& [spelling, op] : kOps) {
-    if (spelling == operation) return op;
+  if (operation == "**") return Op::Pow;
+  for (auto code = static_cast<int>(Op::Add); code <= static_cast<int>(Op::ShiftRight); ++code) {
+    const Operation& known = operation_of(static_cast<Op>(code));
+    if (known.arity == 2 && known.name == operation) return known.op;
   }
   internal_error("an unknown operator");
 }

@@ -27,6 +27,7 @@ struct Number {
   /// Comes from a loop's variable, a size or data, even if it has folded to a constant. Such an
   /// index never wraps.
   bool computed = false;
+  bool operator==(const Number&) const = default;
 };
 
 /// A Python bool, int or float.

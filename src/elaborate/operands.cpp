@@ -21,9 +21,7 @@ Field field_of(Context& context, const Value& value, std::string_view what) {
 }
 
 Number number_of(Context& context, const Value& value, std::string_view what) {
-  if (!value.is<Number>() && (value.array() == nullptr || value.array()->rank() > 0)) {
-    context.mismatch(what, "one number", value);
-  }
+  if (!value.is_scalar()) context.mismatch(what, "one number", value);
   return as_operand(field_of(context, value, what).element);
 }
 
@@ -143,9 +141,7 @@ Text text_of(Context& context, const Value& value, bool as_repr) {
     return as_repr ? "'" + *text + "'" : *text;
   }
   if (const DType* dtype = value.as<DType>()) return shown(*dtype);
-  if (value.is<Number>() || (value.array() != nullptr && value.array()->rank() == 0)) {
-    return shown(number_of(context, value, "the value").expr);
-  }
+  if (value.is_scalar()) return shown(number_of(context, value, "the value").expr);
   const Sequence* sequence = value.sequence();
   if (sequence == nullptr) return describe(value);
   Text text = sequence->is_list ? "[" : "(";

@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "elaborate/builtins.h"
-#include "elaborate/merging.h"
 #include "elaborate/operands.h"
 #include "elaborate/reductions.h"
 
@@ -83,7 +82,7 @@ Expr is_same(const Context& context, const Value& a, const Value& b) {
   if (!is_singleton(a) && !is_singleton(b)) {
     context.refuse("`is` compares only with None, True, False or a dtype; use `==`");
   }
-  return boolean(identical(a, b));
+  return boolean(a == b);
 }
 
 }  // namespace
@@ -135,7 +134,7 @@ Expr equal(Context& context, const Value& a, const Value& b) {
     refuse_operands(context, "==", a, b);
   const Sequence* left = a.sequence();
   const Sequence* right = b.sequence();
-  if (left == nullptr || right == nullptr) return boolean(identical(a, b));
+  if (left == nullptr || right == nullptr) return boolean(a == b);
   Expr all = boolean(left->is_list == right->is_list && left->items.size() == right->items.size());
   for (std::size_t i = 0; i < left->items.size() && !is_false(all); ++i) {
     all = all & equal(context, left->items[i], right->items[i]);

@@ -138,26 +138,21 @@ Value to_bool(const Call& call) {
   return bool_value(call[0].is<Absent>() ? boolean(false) : truth(call.context, call[0]));
 }
 
-Value absolute(const Call& call) {
+/// Keeps the dtype, but that a bool becomes an int.
+template <Op kOp>
+Value numeric(const Call& call) {
   return elementwise(call.context, {call[0]}, call.what(0), [&](std::span<const Number> x) {
     Number result = apply_unary(call.context, "+", x[0]);
-    result.expr = make(Op::Abs, {result.expr});
+    result.expr = make(kOp, {result.expr});
     return result;
   });
 }
 
 /// A number becomes an int, and an array keeps its dtype.
 Value round(const Call& call) {
-  const bool is_scalar = call.view(0).rank() == 0;
-  const Value nearest =
-      elementwise(call.context, {call[0]}, call.what(0), [&](std::span<const Number> x) {
-        Number result = apply_unary(call.context, "+", x[0]);
-        result.expr = make(Op::Round, {result.expr});
-        return result;
-      });
-  return is_scalar ? Value{converted(number_of(call.context, nearest, call.what(0)),
-                                     {DType::Int64, true})}
-                   : nearest;
+  if (call.view(0).rank() > 0) return numeric<Op::Round>(call);
+  const Number nearest = number_of(call.context, numeric<Op::Round>(call), call.what(0));
+  return {converted(nearest, {DType::Int64, true})};
 }
 
 Value power(const Call& call) {
@@ -224,7 +219,7 @@ constexpr auto kBuiltins = std::to_array<Builtin>({
     {"int", "x?", to_int},
     {"float", "x?", to_float},
     {"bool", "x?", to_bool},
-    {"abs", "x", absolute},
+    {"abs", "x", numeric<Op::Abs>},
     {"round", "x", round},
     {"pow", "base exp", power},
     {"divmod", "x y", divmod},

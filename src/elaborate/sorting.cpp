@@ -55,17 +55,14 @@ View sort_by_stage(Builder& builder, const Field& keys, const Number& values, st
     key = select(lt(axis(last), rows.shape[last]), key, last_key(key->type, descending));
   }
 
-  Storage storage = storage_for(builder, rows, builder.loops, builder.conditions);
-  const Exprs all = axes(storage.shape.size());
-  const TensorId stored = builder.program.declare("keys", key->type, storage.shape);
-  builder.add({.result = stored, .axes = all, .init = storage.init});
-  const Expr full_length = std::exchange(storage.shape.back(), 0);
-  const TensorId ranked = builder.program.declare("order", DType::Int64, storage.shape);
+  const TensorId stored = materialise(builder, rows, key->type, "keys");
+  Exprs shape = builder.program.tensors[stored].shape;
+  const Expr full_length = std::exchange(shape.back(), 0);
+  const TensorId ranked = builder.program.declare("order", DType::Int64, shape);
   builder.add(Sort{.result = ranked, .keys = stored, .descending = descending});
 
-  storage.leading.insert(storage.leading.end(), swapped.begin(), swapped.end());
   Exprs at = axes(keys.shape.size());
-  at[along] = builder.program.load(ranked, storage.leading);
+  at[along] = load_in_iteration(builder, ranked, swapped);
   Number element = values;
   element.expr = at_index(values.expr, at);
   View result = new_array(builder, {keys.shape, element});

@@ -20,7 +20,7 @@ struct SortEntry {
 /// A stable sort, with NaN largest, by exchanges of neighbours. It differentiates by itself.
 void sort_by_network(std::vector<SortEntry>& entries, bool descending);
 
-/// `values`, rearranged along an axis into the stable order of `keys`, by an Order stage. Both are
+/// `values`, rearranged along an axis into the stable order of `keys`, by a Sort stage. Both are
 /// in terms of the shared axes. The stage ranks only as many elements as are later read.
 View sort_by_stage(Builder& builder, const Field& keys, const Number& values, std::size_t along,
                    bool descending);

@@ -18,6 +18,7 @@ struct Text {
 
   std::string characters;
   Exprs details;
+  bool operator==(const Text&) const = default;
 };
 
 Text operator+(Text left, const Text& right);

@@ -3,7 +3,6 @@
 #include <cstdint>
 #include <map>
 #include <memory>
-#include <optional>
 #include <string>
 #include <variant>
 #include <vector>
@@ -21,44 +20,57 @@ struct Sequence;
 struct Value;
 
 /// An argument that was left out.
-struct Absent {};
-struct None {};
-struct Ellipsis {};
+struct Absent {
+  bool operator==(const Absent&) const = default;
+};
+struct None {
+  bool operator==(const None&) const = default;
+};
+struct Ellipsis {
+  bool operator==(const Ellipsis&) const = default;
+};
 
 /// A builtin, or a method with its object.
 struct Primitive {
   const Builtin* builtin = nullptr;
   const Value* self = nullptr;
+  bool operator==(const Primitive&) const = default;
 };
 
 struct Namespace {
   std::string name;
+  bool operator==(const Namespace&) const = default;
 };
 
 /// A library module's import, which is resolved at its first use.
 struct Imported {
   std::string module;
   std::string name;
+  bool operator==(const Imported&) const = default;
 };
 
 /// What `finfo` and `iinfo` give.
 struct Limits {
   DType dtype;
+  bool operator==(const Limits&) const = default;
 };
 
 /// A union of types, by their spellings: "Tensor", "None", "list[Tensor]".
 struct Annotation {
   std::vector<std::string> types;
+  bool operator==(const Annotation&) const = default;
 };
 
 struct Exception {
   ErrorKind kind;
   Text message;
+  bool operator==(const Exception&) const = default;
 };
 
 /// A `bytes` literal.
 struct Table {
   const std::string* bytes;
+  bool operator==(const Table&) const = default;
 };
 
 /// Stands for a value that cannot be compiled. It is an error only if it is used.
@@ -69,6 +81,9 @@ struct Unusable {
   Expr obstacle;
   /// What went wrong in the statement that was to define it.
   std::shared_ptr<const Error> error;
+  bool operator==(const Unusable& other) const {
+    return why == other.why && obstacle == other.obstacle;
+  }
 };
 
 /// What an expression of the language gives at compile time. Pointers are into the Context.
@@ -95,6 +110,10 @@ struct Value {
   /// Whether it is a list whose length is known only at run time, or is too great to spell out.
   bool is_long_list() const { return is<View>() && as<View>()->buffer->is_list; }
   bool is_numeric() const { return is<Number>() || array() != nullptr; }
+  /// Whether it is a number, or an array of rank 0.
+  bool is_scalar() const { return is<Number>() || (array() != nullptr && array()->rank() == 0); }
+  /// Whether the two are surely one and the same.
+  bool operator==(const Value&) const = default;
 };
 
 using Values = std::vector<Value>;

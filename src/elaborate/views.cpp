@@ -1,21 +1,12 @@
 #include "elaborate/views.h"
 
 #include <algorithm>
-#include <numeric>
 
+#include "analysis/variables.h"
 #include "ir/traverse.h"
 
 namespace opwright::elaboration {
 namespace {
-
-template <typename T>
-std::size_t count_of(const std::vector<IndexItem>& items) {
-  return std::ranges::count_if(items, [](const auto& i) { return std::holds_alternative<T>(i); });
-}
-
-Expr product_of(std::span<const Expr> sizes) {
-  return std::accumulate(sizes.begin(), sizes.end(), Expr(1), std::multiplies<>());
-}
 
 /// Wraps a slice's bound if it is negative, and brings it within [lowest, size + lowest].
 Expr clamp_bound(Builder& builder, const Expr& bound, const Expr& size, int lowest) {
@@ -33,16 +24,6 @@ std::string advice_on_index(const Builder& builder, const Expr& index) {
   return "; at an edge, guard it with an `if`, or read with `.get(index, fill)`";
 }
 
-void check_index(Builder& builder, const Expr& index, const Expr& shown_index, const Expr& size,
-                 std::size_t along, const std::string& name) {
-  const auto loop = std::ranges::find(builder.loops, index, &Loop::variable);
-  if (loop != builder.loops.end() && is_constant(loop->begin, 0) && loop->end == size) return;
-  builder.check(~inside(index, size), ErrorKind::Index,
-                "index " + shown(shown_index) + " is out of range for axis " +
-                    std::to_string(along) + " of " + quoted(name) + ", which has size " +
-                    shown(size) + advice_on_index(builder, index));
-}
-
 void require_integer(const Builder& builder, const Number& index, const std::string& name) {
   if (is_integer(index.type.dtype)) return;
   builder.fail(ErrorKind::Type,
@@ -58,7 +39,13 @@ Expr checked_index(Builder& builder, const Number& index, const Expr& size, std:
   require_integer(builder, index, name);
   const bool wraps = !index.computed && as_integer(index.expr).value_or(0) < 0;
   const Expr position = wraps ? size + index.expr : index.expr;
-  check_index(builder, position, index.expr, size, along, name);
+  const auto loop = std::ranges::find(builder.loops, position, &Loop::variable);
+  if (loop != builder.loops.end() && is_constant(loop->begin, 0) && loop->end == size)
+    return position;
+  builder.check(~inside(position, size), ErrorKind::Index,
+                "index " + shown(index.expr) + " is out of range for axis " +
+                    std::to_string(along) + " of " + quoted(name) + ", which has size " +
+                    shown(size) + advice_on_index(builder, position));
   return position;
 }
 
@@ -185,10 +172,6 @@ Exprs reshape_index(const Exprs& from, const Exprs& to) {
   return at;
 }
 
-bool is_surely(Builder& builder, const Expr& condition) {
-  return is_true(condition) || (builder.sizes.knows(condition) && builder.sizes.decide(condition));
-}
-
 /// Whether `size` is 1 and has to be stretched to `wanted`.
 bool stretches(Builder& builder, const Expr& size, const Expr& wanted) {
   if (size == wanted) return false;
@@ -197,6 +180,10 @@ bool stretches(Builder& builder, const Expr& size, const Expr& wanted) {
 }
 
 }  // namespace
+
+bool is_surely(Builder& builder, const Expr& condition) {
+  return is_true(condition) || (builder.sizes.knows(condition) && builder.sizes.decide(condition));
+}
 
 Progression resolve_slice(Builder& builder, const Slice& slice, const Expr& size) {
   const Expr step = slice.step ? slice.step : 1;

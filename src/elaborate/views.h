@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <string>
 #include <variant>
 #include <vector>
@@ -13,6 +14,7 @@ struct Slice {
   Expr start;
   Expr stop;
   Expr step;
+  bool operator==(const Slice&) const = default;
 };
 
 /// The positions `start + step * k` for k in [0, count).
@@ -20,6 +22,7 @@ struct Progression {
   Expr start;
   Expr step;
   Expr count;
+  bool operator==(const Progression&) const = default;
 };
 
 /// What a slice takes from `size` elements, by Python's rules.
@@ -29,6 +32,12 @@ struct NewAxis {};
 struct OtherAxes {};
 /// A Field is an array of indices.
 using IndexItem = std::variant<Number, Slice, Field, NewAxis, OtherAxes>;
+
+template <typename Kind>
+std::size_t count_of(const std::vector<IndexItem>& items) {
+  return std::ranges::count_if(items,
+                               [](const auto& i) { return std::holds_alternative<Kind>(i); });
+}
 
 /// `view[items]`, with its checks. `name` is for their messages.
 View subscript(Builder& builder, const View& view, const std::vector<IndexItem>& items,
@@ -40,6 +49,8 @@ Field take_along_axis(Builder& builder, const View& view, const Field& indices, 
 View transposed(const View& view, const std::vector<std::size_t>& order);
 /// A size of -1 stands for what the others leave.
 View reshaped(Builder& builder, const View& view, Exprs shape);
+/// Whether a condition on sizes holds. The program then serves only calls that answer the same.
+bool is_surely(Builder& builder, const Expr& condition);
 void check_sizes(Builder& builder, const Exprs& shape);
 
 /// The shape that NumPy's broadcasting gives. It may ask which sizes are 1.

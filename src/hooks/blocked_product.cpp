@@ -113,10 +113,7 @@ std::optional<Array> matrix_in(const Array& block, const MatrixOperand& operand,
   const bool by_rows = matrix.strides[1] == bytes && matrix.strides[0] >= columns * bytes;
   const bool by_columns = matrix.strides[0] == bytes && matrix.strides[1] >= rows * bytes;
   if (!by_rows && !by_columns) return std::nullopt;
-  for (std::size_t axis = operand.batch_axes; axis-- > 0; entry /= block.shape[axis]) {
-    matrix.data =
-        static_cast<std::byte*>(matrix.data) + (entry % block.shape[axis] * block.strides[axis]);
-  }
+  matrix.data = subarray(block, operand.batch_axes, entry).data;
   return matrix;
 }
 
@@ -270,8 +267,7 @@ class BlockedProduct {
             Block a(left_, within(frame, joined({batch, rows})));
             Array matrix = dense_array(c.owner, c.dtype, {rows.count, columns.count});
             for (std::int64_t i = 0; i < batch.count; ++i) {
-              matrix.data =
-                  static_cast<std::byte*>(c.data) + (i * dense_bytes(c.dtype, matrix.shape));
+              matrix.data = subarray(c, axes.batch.size(), i).data;
               multiply_skipping(multiply, a.entry(i), b->entry(i), matrix);
             }
           });

@@ -6,7 +6,6 @@
 #include <iterator>
 #include <utility>
 
-#include "analysis/access.h"
 #include "analysis/contraction.h"
 #include "analysis/term.h"
 #include "analysis/variables.h"
@@ -17,10 +16,6 @@
 
 namespace opwright {
 namespace {
-
-void append(Loops& loops, const Loops& more) {
-  loops.insert(loops.end(), more.begin(), more.end());
-}
 
 /// The site whose product, or whose derivative, an update is. Takes its marker out of the guard,
 /// which leaves the masks.
@@ -47,13 +42,10 @@ Expr value_of(const Program& program, const Expr& e) {
 MatrixOperand define_operand(Program& program, const Expr& load, const Expr& mask,
                              const Loops& batch, const Loops& free, const Loops& inner,
                              const Span& span) {
-  Loops both = free;
-  append(both, inner);
+  const Loops both = joined({free, inner});
   const bool starts_free =
       both.empty() || contains(variables_of(free), in_order_of(load->args, both).front().variable);
-  Loops loops = batch;
-  append(loops, starts_free ? free : inner);
-  append(loops, starts_free ? inner : free);
+  const Loops loops = starts_free ? joined({batch, both}) : joined({batch, inner, free});
   MatrixOperand operand{
       materialise(program, "operand", loops, value_of(program, load), span)->tensor, batch.size(),
       free.size(), inner.size(), starts_free};
@@ -107,9 +99,7 @@ Compute call_product(Program& program, const ProductSite& site, const Compute& s
   const Contraction groups =
       Contraction::of({term->type, {{left}}}, {term->type, {{right}}},
                       in_order_of(index, stage.loops), without(variables_of(stage.loops), index));
-  Loops outputs = groups.batch;
-  append(outputs, groups.rows);
-  append(outputs, groups.columns);
+  const Loops outputs = joined({groups.batch, groups.rows, groups.columns});
   const TensorId result = program.declare("product", term->type, extents_of(outputs));
 
   const Expr left_mask = mask_of(program, update.guard, groups.columns);

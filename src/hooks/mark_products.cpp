@@ -16,12 +16,6 @@
 namespace opwright {
 namespace {
 
-Loops joined(std::initializer_list<Loops> groups) {
-  Loops all;
-  for (const Loops& group : groups) all.insert(all.end(), group.begin(), group.end());
-  return all;
-}
-
 /// A sum with its products taken out.
 struct Split {
   /// What one product adds, in the loops that are not summed over.

@@ -2,7 +2,6 @@
 
 #include <fmt/core.h>
 
-#include <algorithm>
 #include <functional>
 #include <set>
 #include <utility>
@@ -12,17 +11,6 @@
 
 namespace opwright {
 namespace {
-
-/// What one iteration has of a tensor. `rank` of its axes are loops.
-Array iteration_of(Array array, std::size_t rank, std::int64_t iteration) {
-  for (std::size_t axis = rank; axis-- > 0; iteration /= array.shape[axis]) {
-    array.data =
-        static_cast<std::byte*>(array.data) + (iteration % array.shape[axis] * array.strides[axis]);
-  }
-  for (auto* list : {&array.shape, &array.strides})
-    list->erase(list->begin(), list->begin() + static_cast<std::ptrdiff_t>(rank));
-  return array;
-}
 
 Arguments arguments_of(const OverriddenOp& form, const std::function<Array(int)>& array_of) {
   Arguments arguments;
@@ -90,9 +78,7 @@ bool run_overrides(const Extern& call, const std::vector<Array>& operands, const
   const auto& op = dynamic_cast<const OverriddenOp&>(*call.callee);
   const Array& reached = operands.back();
   for (std::int64_t i = 0; i < dense_bytes(DType::Bool, reached.shape); ++i) {
-    const auto slice = [&](const Array& array) {
-      return iteration_of(array, reached.shape.size(), i);
-    };
+    const auto slice = [&](const Array& array) { return subarray(array, reached.shape.size(), i); };
     if (read_element(slice(reached).data, DType::Bool).integer == 0) {
       for (const TensorId result : call.results) fill_with_zeros(slice(frame.arrays.at(result)));
       continue;

@@ -8,7 +8,6 @@
 #include <bit>
 #include <cmath>
 #include <iterator>
-#include <limits>
 
 #include "ir/operation.h"
 #include "support/error.h"

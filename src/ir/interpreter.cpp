@@ -10,7 +10,6 @@
 
 #include "ir/evaluate.h"
 #include "ir/operation.h"
-#include "ir/traverse.h"
 
 namespace opwright {
 namespace {

@@ -15,9 +15,7 @@ class Verifier {
   explicit Verifier(const Program& program) : program_(program), defined_(program.tensors.size()) {
     for (const Symbol& symbol : program.symbols) symbols_.insert(symbol.variable->id);
     for (const TensorId input : program.inputs) defined_[input] = true;
-    for (std::size_t id = 0; id < defined_.size(); ++id) {
-      if (program.tensors[id].contents) defined_[id] = true;
-    }
+    for (const TensorId table : tables_of(program)) defined_[table] = true;
   }
 
   void stage(const Stage& stage) {

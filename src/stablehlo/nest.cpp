@@ -1,7 +1,6 @@
 #include "stablehlo/nest.h"
 
 #include <algorithm>
-#include <numeric>
 
 #include "ir/traverse.h"
 #include "stablehlo/elementwise.h"
@@ -22,10 +21,6 @@ bool is_size(const Expr& e, const Exprs& sizes) {
            return !is_float(part->type) && !is_bitwise && part->op != Op::Pow &&
                   part->op != Op::Xor && (part->op != Op::Variable || contains(sizes, part));
          });
-}
-
-Expr product_of(const Exprs& sizes) {
-  return std::accumulate(sizes.begin(), sizes.end(), Expr(1), std::multiplies<>());
 }
 
 Nest::Nest(Emission& emission, Loops loops)

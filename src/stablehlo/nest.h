@@ -96,6 +96,4 @@ class Nest {
   bool limits_sharing_ = false;
 };
 
-Expr product_of(const Exprs& sizes);
-
 }  // namespace opwright::stablehlo

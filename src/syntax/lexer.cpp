@@ -8,11 +8,12 @@
 #include <optional>
 
 #include "support/error.h"
-#include "syntax/encoding.h"
+#include "support/utf8.h"
 
 namespace opwright::syntax {
 namespace {
 
+constexpr std::size_t kMaxMebibytes = 16;
 /// This bounds the memory of the syntax tree, at some 250 bytes to a token.
 constexpr std::size_t kMaxTokens = 500000;
 /// This bounds the lexer's recursion, through f-strings in the fields of f-strings.
@@ -36,14 +37,30 @@ bool is_line_break(char c) {
 bool is_quote(char c) {
   return c == '"' || c == '\'';
 }
-bool is_ascii(char c) {
-  return static_cast<unsigned char>(c) < 0x80;
-}
-bool is_letter(char c) {
-  return (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z');
-}
 bool is_in_name(char c) {
-  return is_letter(c) || is_digit(c) || c == '_' || !is_ascii(c);
+  const bool is_letter = (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z');
+  return is_letter || is_digit(c) || c == '_' || static_cast<unsigned char>(c) >= 0x80;
+}
+
+/// Throws unless the text is UTF-8, and of a size that the compiler takes.
+void require_readable(const std::shared_ptr<const Source>& source) {
+  const std::string_view text = source->text;
+  const auto fail = [&](const std::string& cause, std::size_t at) {
+    throw Error(ErrorKind::Compile, cause, {source, at, at + 1});
+  };
+  if (text.size() > kMaxMebibytes << 20) {
+    fail(fmt::format("the text is longer than {} MiB; pass large tables as tensors", kMaxMebibytes),
+         0);
+  }
+  if (text.starts_with("\xff\xfe") || text.starts_with("\xfe\xff") ||
+      (text.size() > 1 && (text[0] == '\0') != (text[1] == '\0'))) {
+    fail("the text seems to be UTF-16; save it as UTF-8", 0);
+  }
+  for (std::size_t at = 0; at < text.size();) {
+    const std::size_t length = length_of_first(text.substr(at));
+    if (length == 0) fail("this character is not UTF-8; save the file as UTF-8", at);
+    at += length;
+  }
 }
 
 /// The width of an indentation with tabs of 8 and of 1. Python wants both to tell the same story.

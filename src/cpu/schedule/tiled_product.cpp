@@ -12,11 +12,6 @@
 namespace opwright {
 namespace {
 
-Loops joined(Loops first, const Loops& second) {
-  first.insert(first.end(), second.begin(), second.end());
-  return first;
-}
-
 /// The groups as a nest's loops would be ordered, and then with `last` at the end.
 Loops arranged(Loops group, const Loops& order, const Expr& last) {
   std::ranges::sort(group, {}, [&](const Loop& loop) {
@@ -47,7 +42,7 @@ class ProductNests {
     const Write& write = nest.writes[0];
     const DType type = write.value->type;
     const auto pack = [&](const Term& operand, const Loops& own) {
-      const Loops loops = joined(joined(product.batch, own), product.inner);
+      const Loops loops = joined({product.batch, own, product.inner});
       const Expr value = product.regroups ? moderate_value(operand, type) : operand.masked();
       return Nest{loops, {{kFutureTile, variables_of(loops), value}}, nest.span};
     };
@@ -57,18 +52,18 @@ class ProductNests {
     };
     left = pack(product.left, product.rows);
     right = pack(product.right, product.columns);
-    epilogue = {joined(joined(product.batch, product.rows), product.columns), {write}, nest.span};
+    epilogue = {joined({product.batch, product.rows, product.columns}), {write}, nest.span};
     epilogue.writes[0].value = product.outer.product();
     epilogue.writes[0].guard = conjunction(product.outer.conditions);
-    for (const Loop& loop : joined(product.rows, product.inner)) {
+    for (const Loop& loop : joined({product.rows, product.inner})) {
       left_along[loop.variable] =
           vectoriser.weigh(left, loop.variable, tiles_along(product.columns));
     }
-    for (const Loop& loop : joined(product.columns, product.inner)) {
+    for (const Loop& loop : joined({product.columns, product.inner})) {
       right_along[loop.variable] =
           vectoriser.weigh(right, loop.variable, tiles_along(product.rows));
     }
-    for (const Loop& loop : joined(product.rows, product.columns)) {
+    for (const Loop& loop : joined({product.rows, product.columns})) {
       epilogue_along[loop.variable] = vectoriser.weigh(epilogue, loop.variable);
     }
   }
@@ -136,7 +131,7 @@ PackedOperand pack(StoragePlanner& storage, Vectoriser& vectoriser, Nest nest,
   Write& write = nest.writes[0];
   const Expr element =
       add_tile(storage, write.value->type,
-               joined(batch, is_inner_adjacent ? joined(own, inner) : joined(inner, own)));
+               is_inner_adjacent ? joined({batch, own, inner}) : joined({batch, inner, own}));
   write.tensor = element->tensor;
   write.index = element->args;
   PackedOperand packed{vectoriser.commit(std::move(nest), or_scalar(choice)), is_inner_adjacent};
@@ -179,7 +174,7 @@ TiledProduct tile_product(StoragePlanner& storage, Vectoriser& vectoriser, const
 
   Write& write = nests.epilogue.writes[0];
   const Expr sum =
-      add_tile(storage, write.value->type, joined(tiled.batch, joined(tiled.rows, tiled.columns)));
+      add_tile(storage, write.value->type, joined({tiled.batch, tiled.rows, tiled.columns}));
   tiled.sums = sum->tensor;
   const VectorChoice along = or_scalar(nests.epilogue_along.at(tiled.columns.back().variable));
   write.value = sum;
