@@ -15,9 +15,9 @@ struct Contribution {
 
 /// Reads an expression as `carry` joined with a contribution. With no reduction, the contribution
 /// takes the place of `carry`.
-class Decomposer {
+class RecurrenceMatcher {
  public:
-  Decomposer(Expr carry, std::optional<Reduction> reduction, bool skips_wraps = false)
+  RecurrenceMatcher(Expr carry, std::optional<Reduction> reduction, bool skips_wraps = false)
       : carry_(std::move(carry)), reduction_(reduction), skips_wraps_(skips_wraps) {}
 
   std::optional<Contribution> operator()(const Expr& e) {
@@ -134,13 +134,14 @@ std::optional<Expr> accumulated(const Expr& initial, const Expr& carry, const Ex
   for (const Reduction reduction :
        {Reduction::Sum, Reduction::Product, Reduction::Max, Reduction::Min}) {
     const bool is_modular = wrapping == Wrapping::Always && reduction <= Reduction::Product;
-    if (const std::optional<Contribution> each = Decomposer(carry, reduction, is_modular)(next)) {
+    if (const std::optional<Contribution> each =
+            RecurrenceMatcher(carry, reduction, is_modular)(next)) {
       const Expr total =
           join_terms(reduction, start, reduce_over(reduction, loop, each->guard, each->value));
       return is_modular ? narrow(DType::UInt32, total) : total;
     }
     if (wrapping != Wrapping::AtMostAtFirst) continue;
-    if (const std::optional<Contribution> each = Decomposer(carry, reduction, true)(next)) {
+    if (const std::optional<Contribution> each = RecurrenceMatcher(carry, reduction, true)(next)) {
       // The first iteration is peeled, as only it wraps.
       const Expr first =
           Substitution(Exprs{carry, loop.variable}, Exprs{initial, loop.begin})(next);
@@ -150,7 +151,7 @@ std::optional<Expr> accumulated(const Expr& initial, const Expr& carry, const Ex
       return select(lt(loop.begin, loop.end), total, start);
     }
   }
-  const std::optional<Contribution> write = Decomposer(carry, std::nullopt)(next);
+  const std::optional<Contribution> write = RecurrenceMatcher(carry, std::nullopt)(next);
   return write ? std::optional(last_written(start, *write, loop)) : std::nullopt;
 }
 

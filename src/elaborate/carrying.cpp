@@ -36,9 +36,9 @@ struct Slot {
   Expr contents;
 };
 
-class Carrier {
+class LoopCarried {
  public:
-  Carrier(Context& context, const Loop& loop, Variables& variables)
+  LoopCarried(Context& context, const Loop& loop, Variables& variables)
       : context_(context), loop_(loop), variables_(variables) {}
 
   void add_variable(const std::string& name) { add({name}); }
@@ -155,12 +155,12 @@ class Carrier {
     const Override<Loops> closed(context_.loops,
                                  {context_.loops.begin(), context_.loops.end() - 1});
     const Value result = value_of(context_, next);
-    return is_array ? minding_aliases(slot, *array, result) : result;
+    return is_array ? preserving_aliases(slot, *array, result) : result;
   }
 
   /// A name that no iteration binds anew still shares its array with the other names for it, which
   /// `result`, a new array, does not.
-  Value minding_aliases(const Slot& slot, const View& last, const Value& result) {
+  Value preserving_aliases(const Slot& slot, const View& last, const Value& result) {
     const View* before = slot.before.array();
     if (before == nullptr || !before->buffer->read_only.empty()) return result;
     const bool has_alias = std::ranges::any_of(variables_, [&](const auto& variable) {
@@ -194,18 +194,18 @@ bool changes_in_place(const Value& value) {
 
 void carry_through(Context& context, const Loop& loop, const Effects& effects, Variables& variables,
                    const std::function<void()>& iteration) {
-  Carrier carrier(context, loop, variables);
+  LoopCarried carried(context, loop, variables);
   for (const std::string& name : effects.bound)
     variables.try_emplace(name, Value{Unusable{"has no value yet"}});
   for (auto& [name, value] : variables) {
     if (effects.bound.contains(name) ||
         (effects.augmented.contains(name) && !changes_in_place(value))) {
-      carrier.add_variable(name);
+      carried.add_variable(name);
     } else if (effects.indexed.contains(name) && value.sequence() != nullptr) {
-      carrier.add_items(name, *value.sequence());
+      carried.add_items(name, *value.sequence());
     }
   }
-  carrier.run(iteration);
+  carried.run(iteration);
 }
 
 }  // namespace opwright::elaboration

@@ -11,9 +11,9 @@ namespace {
 
 /// Supposes that an iteration of one access and an iteration of another touch the same element, and
 /// works out which loop variables must then be equal in the two.
-class Meeting {
+class DependenceTest {
  public:
-  Meeting(Builder& builder, const Access& first, const Access& second, Exprs equal)
+  DependenceTest(Builder& builder, const Access& first, const Access& second, Exprs equal)
       : builder_(builder), first_(first), second_(second), equal_(std::move(equal)) {
     rename();
   }
@@ -144,24 +144,24 @@ void require_fission(Builder& builder, const Access& earlier, const Access& late
   }
   if (equal.size() == shared.size()) return;
 
-  Meeting meeting(builder, earlier, later, std::move(equal));
-  const auto is_open = [&](const Loop& loop) { return !meeting.is_equal(loop.variable); };
+  DependenceTest dependence(builder, earlier, later, std::move(equal));
+  const auto is_open = [&](const Loop& loop) { return !dependence.is_equal(loop.variable); };
   for (;;) {
     const auto open = std::ranges::find_if(shared, is_open);
-    if (open == shared.end() || meeting.is_impossible()) return;
+    if (open == shared.end() || dependence.is_impossible()) return;
     const auto selected = std::ranges::find_if(shared, [&](const Loop& loop) {
-      return is_open(loop) && meeting.is_selected(loop.variable);
+      return is_open(loop) && dependence.is_selected(loop.variable);
     });
     if (selected != shared.end()) {
-      meeting.set_equal(selected->variable);
+      dependence.set_equal(selected->variable);
       continue;
     }
-    const std::optional<Loop> range = meeting.ragged_range(open->variable);
+    const std::optional<Loop> range = dependence.ragged_range(open->variable);
     const Exprs inner = variables_of(Loops(open + 1, shared.end()));
     if (!range || uses_any(range->begin, inner))
       refuse_order(builder, earlier, later, *open, array);
     check_rising(builder, Loops(shared.begin(), open + 1), *range, array);
-    meeting.set_equal(open->variable);
+    dependence.set_equal(open->variable);
   }
 }
 

@@ -47,9 +47,9 @@ Expr chosen(std::span<const Expr> items, const Expr& position, std::int64_t firs
                 chosen(items.subspan(half), position, first + half));
 }
 
-class Folder {
+class Reducer {
  public:
-  Folder(Context& context, Reduction reduction) : context_(context), reduction_(reduction) {}
+  Reducer(Context& context, Reduction reduction) : context_(context), reduction_(reduction) {}
 
   /// Reads the items, for their common type and shape.
   void survey(const Yields& yields, const Exprs& variables) {
@@ -322,9 +322,9 @@ Winner winner_among(Context& context, Reduction reduction, const Yields& items) 
 Value fold(Context& context, Reduction reduction, const Yields& yields, const Value& otherwise) {
   const Expr any = otherwise.is<Absent>() ? boolean(true) : context.planned(any_in(yields));
   if (is_false(any)) return otherwise;
-  Folder folder(context, reduction);
-  folder.survey(yields, {});
-  const Field total = folder.result(yields);
+  Reducer reducer(context, reduction);
+  reducer.survey(yields, {});
+  const Field total = reducer.result(yields);
   if (total.element.expr->variables.empty()) context.try_unrolling(total.element.expr);
   if (otherwise.is<Number>() && total.shape.empty()) {
     return {choose(any, total.element, as_operand(*otherwise.as<Number>()))};

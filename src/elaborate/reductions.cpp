@@ -131,10 +131,10 @@ std::string implicit_output(const std::string& all) {
   return output;
 }
 
-class Contractor {
+class Einsum {
  public:
-  Contractor(Builder& builder, std::vector<std::string> labels, const std::vector<Field>& operands,
-             Text mismatch)
+  Einsum(Builder& builder, std::vector<std::string> labels, const std::vector<Field>& operands,
+         Text mismatch)
       : builder_(builder),
         labels_(std::move(labels)),
         operands_(operands),
@@ -280,7 +280,7 @@ View einsum(Builder& builder, std::string_view specification, const std::vector<
                  "in some operand, but the einsum is " +
                      quoted(specification));
   }
-  return Contractor(builder, labels, operands, mismatch).contract(output);
+  return Einsum(builder, labels, operands, mismatch).contract(output);
 }
 
 View matrix_product(Builder& builder, const Field& a, const Field& b) {
@@ -288,7 +288,7 @@ View matrix_product(Builder& builder, const Field& a, const Field& b) {
       "cannot multiply matrices of shapes " + shown(a.shape) + " and " + shown(b.shape);
   const bool rows = a.shape.size() > 1;
   const bool columns = b.shape.size() > 1;
-  return Contractor(builder, {rows ? ".ik" : "k", columns ? ".kj" : "k"}, {a, b}, mismatch)
+  return Einsum(builder, {rows ? ".ik" : "k", columns ? ".kj" : "k"}, {a, b}, mismatch)
       .contract(std::string(".") + (rows ? "i" : "") + (columns ? "j" : ""));
 }
 

@@ -237,20 +237,20 @@ class BlockedProduct {
   Blocking choose_blocking(const Frame& frame, const Axes& axes) const {
     const auto elements = [&](TensorId tensor) { return count_of(frame.arrays.at(tensor).shape); };
     // Each block costs a pass over the totals, so it may be as large as they are.
-    std::int64_t room = kBlockBytes / bytes_of(dtype());
-    for (const TensorId total : totals_) room = std::max(room, elements(total));
+    std::int64_t budget = kBlockBytes / bytes_of(dtype());
+    for (const TensorId total : totals_) budget = std::max(budget, elements(total));
     // The right operand stays whole unless it outgrows what it is made from, as patches do. A block
     // of rows may be as large as it, or the function would spend its time reading it again.
     std::int64_t sources = 0;
     for (const TensorId input : right_.values.program().inputs) sources += elements(input);
     const std::int64_t inner = std::max<std::int64_t>(axes.inner, 1);
-    Blocking blocks{.columns = boxes_of(axes.columns, std::max(room, 2 * sources) / inner)};
+    Blocking blocks{.columns = boxes_of(axes.columns, std::max(budget, 2 * sources) / inner)};
     const std::int64_t width = blocks.columns.front().count;
-    blocks.rows = boxes_of(axes.rows, std::max(room, width * inner) / std::max(inner, width));
+    blocks.rows = boxes_of(axes.rows, std::max(budget, width * inner) / std::max(inner, width));
     const std::int64_t height = blocks.rows.front().count;
     const std::int64_t largest = std::max({height * inner, inner * width, height * width});
     const bool is_whole = blocks.rows.size() == 1 && blocks.columns.size() == 1;
-    blocks.batches = boxes_of(axes.batch, is_whole ? room / largest : 1);
+    blocks.batches = boxes_of(axes.batch, is_whole ? budget / largest : 1);
     return blocks;
   }
 

@@ -8,17 +8,17 @@
 
 namespace opwright {
 
-std::optional<StridedView::Line> StridedView::line_of(Expr e, const Exprs& axes) {
+std::optional<StridedView::AffineForm> StridedView::affine_form_of(Expr e, const Exprs& axes) {
   if (e->reads_memory) return std::nullopt;
-  Line line;
+  AffineForm form;
   for (const Expr& axis : axes) {
     const std::optional<Affine> affine = as_affine(e, axis);
     if (!affine || uses_any(affine->slope, axes)) return std::nullopt;
-    line.slopes.push_back(affine->slope);
+    form.slopes.push_back(affine->slope);
     e = affine->offset;
   }
-  line.offset = e;
-  return line;
+  form.offset = e;
+  return form;
 }
 
 bool StridedView::add_condition(const Expr& condition, const Exprs& axes) {
@@ -28,9 +28,9 @@ bool StridedView::add_condition(const Expr& condition, const Exprs& axes) {
   Exprs margins = {condition[1] - condition[0] - (op == Op::Le ? 0 : 1)};
   if (op == Op::Inside) margins.push_back(condition[0]);
   for (const Expr& margin : margins) {
-    const std::optional<Line> line = line_of(margin, axes);
-    if (!line) return false;
-    margins_.push_back(*line);
+    const std::optional<AffineForm> form = affine_form_of(margin, axes);
+    if (!form) return false;
+    margins_.push_back(*form);
   }
   return true;
 }
@@ -50,9 +50,9 @@ std::optional<StridedView> StridedView::of(const Program& program, TensorId tens
   if (value->op != Op::Load || program.tensors[value->tensor].dtype != result.dtype)
     return std::nullopt;
   for (const Expr& index : value->args) {
-    const std::optional<Line> line = line_of(index, stage.axes);
-    if (!line) return std::nullopt;
-    view.index_.push_back(*line);
+    const std::optional<AffineForm> form = affine_form_of(index, stage.axes);
+    if (!form) return std::nullopt;
+    view.index_.push_back(*form);
   }
   view.source_ = value->tensor;
   view.shape_ = result.shape;
@@ -65,29 +65,29 @@ std::optional<Array> StridedView::locate(const Array& source, ExprMap<Scalar>& k
   for (const Expr& size : shape_) view.shape.push_back(std::max<std::int64_t>(value(size), 0));
   if (std::ranges::count(view.shape, 0) != 0) return view;
 
-  // Whether a line stays within [0, limit], by arithmetic that may not overflow.
-  const auto stays_within = [&](const Line& line, std::int64_t limit) {
-    std::int64_t low = value(line.offset);
+  // Whether a form stays within [0, limit], by arithmetic that may not overflow.
+  const auto stays_within = [&](const AffineForm& form, std::int64_t limit) {
+    std::int64_t low = value(form.offset);
     std::int64_t high = low;
     for (std::size_t axis = 0; axis < shape_.size(); ++axis) {
       std::int64_t reach = 0;
-      if (__builtin_mul_overflow(value(line.slopes[axis]), view.shape[axis] - 1, &reach))
+      if (__builtin_mul_overflow(value(form.slopes[axis]), view.shape[axis] - 1, &reach))
         return false;
       std::int64_t& end = reach < 0 ? low : high;
       if (__builtin_add_overflow(end, reach, &end)) return false;
     }
     return low >= 0 && high <= limit;
   };
-  for (const Line& margin : margins_) {
+  for (const AffineForm& margin : margins_) {
     if (!stays_within(margin, INT64_MAX)) return std::nullopt;
   }
   for (std::size_t i = 0; i < index_.size(); ++i) {
-    const Line& line = index_[i];
-    if (!stays_within(line, source.shape[i] - 1)) return std::nullopt;
+    const AffineForm& form = index_[i];
+    if (!stays_within(form, source.shape[i] - 1)) return std::nullopt;
     if (source.shape[i] == 1) continue;
-    view.data = static_cast<std::byte*>(view.data) + (value(line.offset) * source.strides[i]);
+    view.data = static_cast<std::byte*>(view.data) + (value(form.offset) * source.strides[i]);
     for (std::size_t axis = 0; axis < shape_.size(); ++axis) {
-      if (view.shape[axis] > 1) view.strides[axis] += value(line.slopes[axis]) * source.strides[i];
+      if (view.shape[axis] > 1) view.strides[axis] += value(form.slopes[axis]) * source.strides[i];
     }
   }
   return view;

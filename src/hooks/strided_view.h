@@ -20,19 +20,19 @@ class StridedView {
 
  private:
   /// `offset + slopes[0] * axes[0] + ...`
-  struct Line {
+  struct AffineForm {
     Expr offset;
     Exprs slopes;
   };
 
-  static std::optional<Line> line_of(Expr e, const Exprs& axes);
+  static std::optional<AffineForm> affine_form_of(Expr e, const Exprs& axes);
   bool add_condition(const Expr& condition, const Exprs& axes);
 
   TensorId source_ = -1;
   Exprs shape_;
-  std::vector<Line> index_;
+  std::vector<AffineForm> index_;
   /// What must not be negative anywhere.
-  std::vector<Line> margins_;
+  std::vector<AffineForm> margins_;
 };
 
 }  // namespace opwright

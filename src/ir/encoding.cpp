@@ -108,7 +108,7 @@ Expr construct(Node node) {
 }
 
 /// Stands before each expression. All but the first two are followed by a number.
-enum class Mention : std::uint8_t { Null, NewNode, OldNode, Variable };
+enum class Tag : std::uint8_t { Null, NewNode, OldNode, Variable };
 
 class Writer {
  public:
@@ -168,15 +168,15 @@ class Writer {
   }
 
   void put(Expr& e) {
-    if (!e) return (*this)(Mention::Null);
+    if (!e) return (*this)(Tag::Null);
     if (e->op == Op::Variable) {
       const auto [entry, is_new] = variables_.emplace(e, variables_.size());
       if (is_new) glossary_.variables.push_back(e);
-      return (*this)(Mention::Variable, entry->second);
+      return (*this)(Tag::Variable, entry->second);
     }
     if (const auto found = nodes_.find(e); found != nodes_.end())
-      return (*this)(Mention::OldNode, found->second);
-    (*this)(Mention::NewNode, Node(*e));
+      return (*this)(Tag::OldNode, found->second);
+    (*this)(Tag::NewNode, Node(*e));
     nodes_.emplace(e, nodes_.size());
   }
 
@@ -244,11 +244,11 @@ class Reader {
   }
 
   void get(Expr& e) {
-    switch (next<Mention>()) {
-      case Mention::Null: e = {}; break;
-      case Mention::NewNode: e = nodes_.emplace_back(construct(next<Node>())); break;
-      case Mention::OldNode: e = nodes_.at(next<std::uint32_t>()); break;
-      case Mention::Variable: e = glossary_.variables.at(next<std::uint32_t>()); break;
+    switch (next<Tag>()) {
+      case Tag::Null: e = {}; break;
+      case Tag::NewNode: e = nodes_.emplace_back(construct(next<Node>())); break;
+      case Tag::OldNode: e = nodes_.at(next<std::uint32_t>()); break;
+      case Tag::Variable: e = glossary_.variables.at(next<std::uint32_t>()); break;
     }
   }
 

@@ -52,9 +52,9 @@ struct Cell {
   Scalar value;
 };
 
-class Machine {
+class Interpreter {
  public:
-  explicit Machine(const ExprMap<Scalar>& known) {
+  explicit Interpreter(const ExprMap<Scalar>& known) {
     for (const auto& [e, value] : known) {
       if (e->op == Op::Variable) declare(e)->value = value;
     }
@@ -298,17 +298,18 @@ class Machine {
 }  // namespace
 
 Scalar interpret(const Expr& e, const ExprMap<Scalar>& known) {
-  return Machine(known).value_of(e);
+  return Interpreter(known).value_of(e);
 }
 
 Interpretation interpret(const Program& program, std::span<const Scalar> symbols,
                          std::span<const Array> inputs, const RunExtern& run_extern) {
-  Machine machine(bind_symbols(program.symbols, symbols));
-  machine.run_extern = run_extern;
+  Interpreter interpreter(bind_symbols(program.symbols, symbols));
+  interpreter.run_extern = run_extern;
   for (const Tensor& tensor : program.tensors) {
-    machine.tensors.push_back(tensor.contents ? *tensor.contents : Array{});
+    interpreter.tensors.push_back(tensor.contents ? *tensor.contents : Array{});
   }
-  for (std::size_t i = 0; i < inputs.size(); ++i) machine.tensors[program.inputs[i]] = inputs[i];
+  for (std::size_t i = 0; i < inputs.size(); ++i)
+    interpreter.tensors[program.inputs[i]] = inputs[i];
 
   // A stage runs when it is first needed, and so after the checks that its loops rely on.
   std::set<const Stage*> done;
@@ -317,7 +318,7 @@ Interpretation interpret(const Program& program, std::span<const Scalar> symbols
       const Stage* stage = program.stage_of(tensor);
       if (stage == nullptr || !done.insert(stage).second) continue;
       self(self, tensors_read(program, *stage));
-      std::visit([&](const auto& kind) { machine.run(program, kind); }, *stage);
+      std::visit([&](const auto& kind) { interpreter.run(program, kind); }, *stage);
     }
   };
   for (const bool reads_tensors : {false, true}) {
@@ -325,14 +326,14 @@ Interpretation interpret(const Program& program, std::span<const Scalar> symbols
       const std::vector<TensorId> tensors = tensors_read(expressions_of(check));
       if (tensors.empty() == reads_tensors) continue;
       need(need, tensors);
-      machine.run(check);
+      interpreter.run(check);
     }
   }
   need(need, program.results);
 
-  Interpretation interpretation{.arithmetic = machine.arithmetic};
+  Interpretation interpretation{.arithmetic = interpreter.arithmetic};
   for (const TensorId result : program.results) {
-    interpretation.results.push_back(machine.tensors[result]);
+    interpretation.results.push_back(interpreter.tensors[result]);
   }
   return interpretation;
 }
