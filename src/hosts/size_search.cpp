@@ -196,9 +196,13 @@ class Search {
 }  // namespace
 
 std::optional<std::vector<Scalar>> find_sizes(const std::vector<Symbol>& symbols, const Exprs& free,
-                                              const Exprs& conditions, std::vector<Scalar> start) {
-  Search search(symbols, free, conditions, std::move(start));
-  return search.solve() ? std::optional(search.values()) : std::nullopt;
+                                              const Exprs& conditions,
+                                              const std::vector<Scalar>& start) {
+  // An early choice can use up the attempts, so a second search starts from the other end.
+  for (const Exprs& ordered : {conditions, Exprs(conditions.rbegin(), conditions.rend())}) {
+    if (Search search(symbols, free, ordered, start); search.solve()) return search.values();
+  }
+  return std::nullopt;
 }
 
 }  // namespace opwright

@@ -15,6 +15,7 @@ inline constexpr std::int64_t kExampleSize = 24;
 /// that are `free`. It avoids sizes that are empty or enormous, and 1, which may broadcast. The
 /// search is bounded, so it may miss a solution.
 std::optional<std::vector<Scalar>> find_sizes(const std::vector<Symbol>& symbols, const Exprs& free,
-                                              const Exprs& conditions, std::vector<Scalar> start);
+                                              const Exprs& conditions,
+                                              const std::vector<Scalar>& start);
 
 }  // namespace opwright

@@ -160,6 +160,13 @@ def test_sizes_that_no_values_could_satisfy_are_refused_at_the_op():
         op.stablehlo(like(3), like(7))
 
 
+def test_the_first_check_may_be_the_hardest_to_meet():
+    checks = ["a * d - b == 2998", "b * d == 6", "e >= 5", "a % c == 0"]
+    lines = ["a, b, c, d, e = x.shape", *(f"assert {check}" for check in checks), "return x * 2"]
+    op = op_of("x: Tensor", "; ".join(lines))
+    assert "stablehlo.multiply" in op.stablehlo(like(*[None] * 5))
+
+
 def test_a_guarded_index_asks_nothing_of_unknown_sizes(rng):
     op = op_of("x: Tensor, y: Tensor", "return sum(y[i] for i in range(len(x)) if x[i] > 0)")
     for x in ([1.0, 1.0, -1.0], [1.0]):
