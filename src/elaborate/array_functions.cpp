@@ -11,7 +11,7 @@
 namespace opwright::elaboration {
 namespace {
 
-Exprs shape_in(const Call& call, std::size_t i) {
+Exprs shape_in(const BuiltinCall& call, std::size_t i) {
   Exprs shape = integers_of(call.context, call[i], "a size in " + call.what(i));
   check_sizes(call.context, shape);
   return shape;
@@ -24,30 +24,30 @@ Value filled(Context& context, const Exprs& shape, const Value& value, DType dty
 }
 
 template <int kValue>
-Value constant_array(const Call& call) {
+Value constant_array(const BuiltinCall& call) {
   return filled(call.context, shape_in(call, 0), integer_value(kValue),
                 call.dtype(1, DType::Float32));
 }
 
 template <int kValue>
-Value constant_like(const Call& call) {
+Value constant_like(const BuiltinCall& call) {
   const View model = call.view(0);
   return filled(call.context, model.shape, integer_value(kValue),
                 call.dtype(1, model.type().dtype));
 }
 
-Value full(const Call& call) {
+Value full(const BuiltinCall& call) {
   const Type type = call.field(1).element.type;
   const DType natural = type.weak && is_float(type.dtype) ? DType::Float32 : type.dtype;
   return filled(call.context, shape_in(call, 0), call[1], call.dtype(2, natural));
 }
 
-Value full_like(const Call& call) {
+Value full_like(const BuiltinCall& call) {
   const View model = call.view(0);
   return filled(call.context, model.shape, call[1], call.dtype(2, model.type().dtype));
 }
 
-Value arange(const Call& call) {
+Value arange(const BuiltinCall& call) {
   const Expr first = call.integer(0);
   const Progression range = call.has(1) ? range_of(call.context, first, call.integer(1),
                                                    call.has(2) ? call.integer(2) : 1)
@@ -57,7 +57,7 @@ Value arange(const Call& call) {
                     {{range.count}, cast_to(call.context, element, call.dtype(3, DType::Int64))})};
 }
 
-Value grid(const Call& call) {
+Value grid(const BuiltinCall& call) {
   Values axes;
   for (const Value& extent : call.rest(0)) {
     const bool is_iterable = extent.is<Progression>() || extent.sequence() != nullptr;
@@ -73,7 +73,7 @@ Value grid(const Call& call) {
   return call.evaluator.iterator(Iterator::Kind::Grid, std::move(axes));
 }
 
-Value broadcast_to(const Call& call) {
+Value broadcast_to(const BuiltinCall& call) {
   const View source = call.view(0);
   const Exprs shape = shape_in(call, 1);
   if (shape.size() < source.rank()) {
@@ -85,14 +85,14 @@ Value broadcast_to(const Call& call) {
                          "it is a broadcast, or the source of one. Store to a `.copy()` instead")};
 }
 
-Value take_along(const Call& call) {
+Value take_along(const BuiltinCall& call) {
   const View source = call.view(0);
   const Field indices = call.field(1);
   const std::size_t along = axis_of(call.context, call.integer(2), source.rank());
   return {new_array(call.context, take_along_axis(call.context, source, indices, along))};
 }
 
-Value contract(const Call& call) {
+Value contract(const BuiltinCall& call) {
   std::vector<Field> operands;
   for (const Value& operand : call.rest(1))
     operands.push_back(field_of(call.context, operand, "an operand of `einsum`"));
@@ -100,39 +100,39 @@ Value contract(const Call& call) {
       call.context, einsum(call.context, string_of(call.context, call[0], call.what(0)), operands));
 }
 
-Type type_in(const Call& call, const Value& value) {
+Type type_in(const BuiltinCall& call, const Value& value) {
   if (const Number* scalar = value.as<Number>()) return as_operand(*scalar).type;
   return value.array() != nullptr
              ? value.array()->type()
              : Type{dtype_of(call.context, value, "an argument of " + quoted(call.name))};
 }
 
-Value result_type(const Call& call) {
+Value result_type(const BuiltinCall& call) {
   Type type{DType::Bool};
   for (const Value& operand : call.rest(0)) type = promote(type, type_in(call, operand));
   return {type.dtype};
 }
 
-Value is_floating(const Call& call) {
+Value is_floating(const BuiltinCall& call) {
   return bool_value(boolean(is_float(type_in(call, call[0]).dtype)));
 }
 
 template <bool (*kApplies)(DType)>
-Value limits(const Call& call) {
+Value limits(const BuiltinCall& call) {
   const DType dtype = type_in(call, call[0]).dtype;
   if (!kApplies(dtype))
     call.context.fail(ErrorKind::Type, quoted(call.name) + " does not apply to " + shown(dtype));
   return {Limits{dtype}};
 }
 
-Value product(const Call& call) {
+Value product(const BuiltinCall& call) {
   const Value total =
       fold(call.context, Reduction::Product, call.evaluator.collect(call[0], 1), {});
   return call.has(1) ? binary(call.context, "*", call[1], total) : total;
 }
 
 template <Reduction kReduction>
-Value position(const Call& call) {
+Value position(const BuiltinCall& call) {
   if (call[0].array() != nullptr) return call_method(call);
   const Winner winner =
       winner_of(call.context, kReduction, call.evaluator.collect(call[0], kMaxNetwork));
@@ -140,13 +140,13 @@ Value position(const Call& call) {
   return {computed_integer(select(winner.found, winner.position, otherwise))};
 }
 
-Value argsort(const Call& call) {
+Value argsort(const BuiltinCall& call) {
   if (call[0].array() != nullptr) return call_method(call);
   return sorted_list(call.context, call.evaluator.collect(call[0], kMaxNetwork), call.flag(2),
                      true);
 }
 
-Value sort(const Call& call) {
+Value sort(const BuiltinCall& call) {
   const Field keys = read_array(call.context, call.view(0));
   const std::size_t along =
       axis_of(call.context, call.has(1) ? call.integer(1) : -1, keys.shape.size());

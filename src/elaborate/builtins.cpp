@@ -64,31 +64,31 @@ Variables make_math_members() {
 
 }  // namespace
 
-std::string Call::what(std::size_t i) const {
+std::string BuiltinCall::what(std::size_t i) const {
   return fmt::format("`{}` of `{}`", parameters[i], name);
 }
 
-View Call::view(std::size_t i) const {
+View BuiltinCall::view(std::size_t i) const {
   return view_of(context, values[i], what(i));
 }
 
-Field Call::field(std::size_t i) const {
+Field BuiltinCall::field(std::size_t i) const {
   return field_of(context, values[i], what(i));
 }
 
-Number Call::scalar(std::size_t i) const {
+Number BuiltinCall::scalar(std::size_t i) const {
   return number_of(context, values[i], what(i));
 }
 
-Expr Call::integer(std::size_t i) const {
+Expr BuiltinCall::integer(std::size_t i) const {
   return integer_of(context, values[i], what(i));
 }
 
-DType Call::dtype(std::size_t i, std::optional<DType> otherwise) const {
+DType BuiltinCall::dtype(std::size_t i, std::optional<DType> otherwise) const {
   return !has(i) && otherwise ? *otherwise : dtype_of(context, values[i], what(i));
 }
 
-bool Call::flag(std::size_t i) const {
+bool BuiltinCall::flag(std::size_t i) const {
   return has(i) && fixed(context, truth(context, values[i]), what(i)) != 0;
 }
 
@@ -137,7 +137,7 @@ Value call_primitive(Evaluator& evaluator, const Primitive& primitive, Arguments
   const Builtin& builtin = *primitive.builtin;
   const std::vector<Formal> formals = formals_of(builtin.parameters);
   const std::size_t implicit = primitive.self != nullptr ? 1 : 0;
-  Call call{evaluator, evaluator.context, builtin.name};
+  BuiltinCall call{evaluator, evaluator.context, builtin.name};
   call.values = bind_arguments(call.context, builtin.name, std::span(formals).subspan(implicit),
                                std::move(arguments));
   if (primitive.self != nullptr) call.values.insert(call.values.begin(), *primitive.self);
@@ -152,7 +152,7 @@ const Builtin* find_builtin(std::span<const Builtin> table, std::string_view nam
 
 const Builtin& op_decorator() {
   static constexpr Builtin kDecorator{
-      "op", "*functions gradient?", [](const Call& call) -> Value {
+      "op", "*functions gradient?", [](const BuiltinCall& call) -> Value {
         call.context.refuse("in an op's text, `ow.op` can be used only as a decorator");
       }};
   return kDecorator;

@@ -9,7 +9,7 @@
 
 namespace opwright::elaboration {
 
-struct Call;
+struct BuiltinCall;
 
 /// A function of the language that is not written in it.
 struct Builtin {
@@ -17,11 +17,11 @@ struct Builtin {
   /// Names between spaces: `x` is required, `x?` may be left out, and `*x` takes the other
   /// positional arguments, as a tuple. Those after it, or after a bare `*`, go by keyword only.
   std::string_view parameters;
-  Value (*run)(const Call& call);
+  Value (*run)(const BuiltinCall& call);
 };
 
 /// A builtin's arguments, one to a parameter. A method's object comes first.
-struct Call {
+struct BuiltinCall {
   Evaluator& evaluator;
   Context& context;
   std::string_view name;
@@ -77,6 +77,6 @@ std::optional<Value> attribute_of(Context& context, const Value& object, std::st
 std::vector<std::string_view> array_attributes();
 /// Calls the method of an array that a function of the same name stands for, with the
 /// function's first three arguments.
-Value call_method(const Call& call);
+Value call_method(const BuiltinCall& call);
 
 }  // namespace opwright::elaboration

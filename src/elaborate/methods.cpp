@@ -15,12 +15,13 @@ namespace opwright::elaboration {
 namespace {
 
 /// Takes `f(2, 3)` and `f((2, 3))` alike.
-Exprs spread_integers(const Call& call, std::size_t i) {
+Exprs spread_integers(const BuiltinCall& call, std::size_t i) {
   return integers_of(call.context, call.rest(i).size() == 1 ? call.rest(i)[0] : call[i],
                      call.what(i));
 }
 
-std::vector<std::size_t> distinct_axes(const Call& call, const Exprs& given, std::size_t rank) {
+std::vector<std::size_t> distinct_axes(const BuiltinCall& call, const Exprs& given,
+                                       std::size_t rank) {
   std::vector<std::size_t> chosen;
   for (const Expr& e : given) {
     chosen.push_back(axis_of(call.context, e, rank));
@@ -33,7 +34,7 @@ std::vector<std::size_t> distinct_axes(const Call& call, const Exprs& given, std
 }
 
 /// From a method's `axis` and `keepdims`.
-ReducedAxes reduced_axes(const Call& call, std::size_t rank) {
+ReducedAxes reduced_axes(const BuiltinCall& call, std::size_t rank) {
   ReducedAxes over{std::vector<bool>(rank, !call.has(1)), call.flag(2)};
   if (!call.has(1)) return over;
   for (const std::size_t k :
@@ -43,7 +44,7 @@ ReducedAxes reduced_axes(const Call& call, std::size_t rank) {
 }
 
 template <Reduction kReduction>
-Value reduction(const Call& call) {
+Value reduction(const BuiltinCall& call) {
   const Field field = read_array(call.context, call.view(0));
   const ReducedAxes over = reduced_axes(call, field.shape.size());
   return element_or_view(call.context, kReduction >= Reduction::ArgMax
@@ -52,27 +53,27 @@ Value reduction(const Call& call) {
 }
 
 template <Reduction kReduction>
-Value quantify(const Call& call) {
+Value quantify(const BuiltinCall& call) {
   Field field = call.field(0);
   field.element = cast_to(call.context, field.element, DType::Bool);
   return element_or_view(call.context, reduce_array(call.context, field, kReduction,
                                                     reduced_axes(call, field.shape.size())));
 }
 
-Value mean(const Call& call) {
+Value mean(const BuiltinCall& call) {
   const Field field = call.field(0);
   return element_or_view(call.context,
                          mean_of(call.context, field, reduced_axes(call, field.shape.size())));
 }
 
-Value argsort(const Call& call) {
+Value argsort(const BuiltinCall& call) {
   const Field keys = call.field(0);
   const std::size_t along =
       axis_of(call.context, call.has(1) ? call.integer(1) : -1, keys.shape.size());
   return {sort_by_stage(call.context, keys, {axis(along), {DType::Int64}}, along, call.flag(2))};
 }
 
-Value get(const Call& call) {
+Value get(const BuiltinCall& call) {
   const View view = call.view(0);
   const Exprs index = integers_of(call.context, call[1], call.what(1));
   if (index.size() != view.rank()) {
@@ -85,7 +86,7 @@ Value get(const Call& call) {
                      call[2].is<Absent>() ? python_number(0) : call.scalar(2))};
 }
 
-Value reshape(const Call& call) {
+Value reshape(const BuiltinCall& call) {
   return {reshaped(call.context, call.view(0), spread_integers(call, 1))};
 }
 
@@ -108,7 +109,7 @@ View swapped_axes(Context& context, const View& view, const Expr& a, const Expr&
   return transposed(view, order);
 }
 
-Value transpose(const Call& call) {
+Value transpose(const BuiltinCall& call) {
   const View view = call.view(0);
   if (call.rest(1).empty() || call.rest(1)[0].is<None>()) return {reversed_axes(view)};
   const Exprs given = spread_integers(call, 1);
@@ -120,11 +121,11 @@ Value transpose(const Call& call) {
   return {transposed(view, distinct_axes(call, given, view.rank()))};
 }
 
-Value swapaxes(const Call& call) {
+Value swapaxes(const BuiltinCall& call) {
   return {swapped_axes(call.context, call.view(0), call.integer(1), call.integer(2))};
 }
 
-Value squeeze(const Call& call) {
+Value squeeze(const BuiltinCall& call) {
   const View view = call.view(0);
   const std::vector<std::size_t> chosen =
       call.has(1)
@@ -148,16 +149,16 @@ Value squeeze(const Call& call) {
   return {result};
 }
 
-Value copy(const Call& call) {
+Value copy(const BuiltinCall& call) {
   return {new_array(call.context, read_array(call.context, call.view(0)))};
 }
 
-Value flatten(const Call& call) {
+Value flatten(const BuiltinCall& call) {
   const View dense = *copy(call).array();
   return {reshaped(call.context, dense, {product_of(dense.shape)})};
 }
 
-Value astype(const Call& call) {
+Value astype(const BuiltinCall& call) {
   const Field field = call.field(0);
   return {
       new_array(call.context, {field.shape, cast_to(call.context, field.element, call.dtype(1))})};
@@ -184,14 +185,14 @@ constexpr auto kArrayMethods = std::to_array<Builtin>({
     {"astype", "self dtype", astype},
 });
 
-Value count(const Call& call) {
+Value count(const BuiltinCall& call) {
   Expr total = 0;
   for (const Value& item : call.rest(0))
     total = total + cast(DType::Int64, equal(call.context, item, call[1]));
   return {python_number(total)};
 }
 
-Value index(const Call& call) {
+Value index(const BuiltinCall& call) {
   Expr first = -1;
   for (std::int64_t k = std::ssize(call.rest(0)); k-- > 0;)
     first = select(equal(call.context, call.rest(0)[k], call[1]), k, first);
@@ -201,21 +202,21 @@ Value index(const Call& call) {
   return {python_number(first)};
 }
 
-Values& items_of(const Call& call) {
+Values& items_of(const BuiltinCall& call) {
   return items_to_change(call.context, *call[0].sequence());
 }
 
-Value append(const Call& call) {
+Value append(const BuiltinCall& call) {
   items_of(call).push_back(call[1]);
   return {None()};
 }
 
-Value extend(const Call& call) {
+Value extend(const BuiltinCall& call) {
   for (Value& item : call.evaluator.spell_out(call[1])) items_of(call).push_back(std::move(item));
   return {None()};
 }
 
-Value insert(const Call& call) {
+Value insert(const BuiltinCall& call) {
   Values& items = items_of(call);
   const std::int64_t given = fixed(call.context, call.integer(1), call.what(1));
   const std::int64_t size = std::ssize(items);
@@ -225,7 +226,7 @@ Value insert(const Call& call) {
   return {None()};
 }
 
-Value pop(const Call& call) {
+Value pop(const BuiltinCall& call) {
   Values& items = items_of(call);
   const std::int64_t given = call.has(1) ? fixed(call.context, call.integer(1), call.what(1)) : -1;
   Value item = subscript_sequence(call.context, call[0], integer_value(given), "the list");
@@ -233,12 +234,12 @@ Value pop(const Call& call) {
   return item;
 }
 
-Value reverse(const Call& call) {
+Value reverse(const BuiltinCall& call) {
   std::ranges::reverse(items_of(call));
   return {None()};
 }
 
-Value sort(const Call& call) {
+Value sort(const BuiltinCall& call) {
   const Yields yields = call.evaluator.collect(call[0], 1, call[1]);
   const Values sorted =
       call.evaluator.spell_out(sorted_list(call.context, yields, call.flag(2), false));
@@ -246,7 +247,7 @@ Value sort(const Call& call) {
   return {None()};
 }
 
-Value copy_list(const Call& call) {
+Value copy_list(const BuiltinCall& call) {
   return call.context.sequence(call.rest(0), call[0].sequence()->is_list);
 }
 
@@ -264,7 +265,7 @@ constexpr auto kSequenceMethods = std::to_array<Builtin>({
 
 /// Changes the case of ASCII letters.
 template <char kFrom, char kTo>
-Value recase(const Call& call) {
+Value recase(const BuiltinCall& call) {
   std::string text = string_of(call.context, call[0], call.what(0));
   for (char& c : text) {
     if (c >= kFrom && c < kFrom + 26) c = static_cast<char>(c - kFrom + kTo);
@@ -273,7 +274,7 @@ Value recase(const Call& call) {
 }
 
 template <bool kAtStart>
-Value has_affix(const Call& call) {
+Value has_affix(const BuiltinCall& call) {
   const std::string text = string_of(call.context, call[0], call.what(0));
   const std::string affix = string_of(call.context, call[1], call.what(1));
   return bool_value(boolean(kAtStart ? text.starts_with(affix) : text.ends_with(affix)));
@@ -334,7 +335,7 @@ std::vector<std::string_view> array_attributes() {
   return names;
 }
 
-Value call_method(const Call& call) {
+Value call_method(const BuiltinCall& call) {
   return call_primitive(call.evaluator, {find_builtin(kArrayMethods, call.name), &call[0]},
                         {{call[1], call[2]}});
 }

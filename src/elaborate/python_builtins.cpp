@@ -12,7 +12,7 @@
 namespace opwright::elaboration {
 namespace {
 
-Value range(const Call& call) {
+Value range(const BuiltinCall& call) {
   if (call[0].sequence() != nullptr)
     call.context.mismatch("a range's bound", "an integer (for a shape, write `grid(*shape)`)",
                           call[0]);
@@ -23,7 +23,7 @@ Value range(const Call& call) {
   return {range_of(call.context, start, stop, call[2].is<Absent>() ? 1 : call.integer(2))};
 }
 
-Value length(const Call& call) {
+Value length(const BuiltinCall& call) {
   const Value& object = call[0];
   if (object.is<Iterator*>())
     call.context.mismatch(call.what(0), "a tuple, a list, a range or an array", object);
@@ -36,7 +36,7 @@ Value length(const Call& call) {
   return {object.array() != nullptr ? computed_integer(count) : python_number(count)};
 }
 
-Value zip(const Call& call) {
+Value zip(const BuiltinCall& call) {
   Values parts;
   for (const Value& iterable : call.rest(0)) parts.push_back(call.evaluator.indexable(iterable));
   for (std::size_t k = 1; call.flag(1) && k < parts.size(); ++k) {
@@ -49,31 +49,31 @@ Value zip(const Call& call) {
   return call.evaluator.iterator(Iterator::Kind::Zip, std::move(parts));
 }
 
-Value enumerate(const Call& call) {
+Value enumerate(const BuiltinCall& call) {
   const Value start{python_number(call.has(1) ? call.integer(1) : 0)};
   return call.evaluator.iterator(Iterator::Kind::Enumerate,
                                  {call.evaluator.indexable(call[0]), start});
 }
 
-Value reversed(const Call& call) {
+Value reversed(const BuiltinCall& call) {
   return call.evaluator.iterator(Iterator::Kind::Reversed, {call.evaluator.indexable(call[0])});
 }
 
-Value tuple(const Call& call) {
+Value tuple(const BuiltinCall& call) {
   return call.context.tuple(call[0].is<Absent>() ? Values() : call.evaluator.spell_out(call[0]));
 }
 
-Value list(const Call& call) {
+Value list(const BuiltinCall& call) {
   return call[0].is<Absent>() ? call.context.list({})
                               : list_of(call.context, call.evaluator.collect(call[0], kMaxNetwork));
 }
 
-Value slice(const Call& call) {
+Value slice(const BuiltinCall& call) {
   const auto bound = [&](std::size_t i) { return call.has(i) ? call.integer(i) : Expr(); };
   return {call[1].is<Absent>() ? Slice{.stop = bound(0)} : Slice{bound(0), bound(1), bound(2)}};
 }
 
-Value sum(const Call& call) {
+Value sum(const BuiltinCall& call) {
   const Value total = fold(call.context, Reduction::Sum, call.evaluator.collect(call[0], 1), {});
   return call.has(1) ? binary(call.context, "+", call[1], total) : total;
 }
@@ -87,7 +87,7 @@ void keep_truths(Context& context, Yields& yields) {
 
 /// `any` is Max, and `all` is Min.
 template <Reduction kReduction>
-Value quantify(const Call& call) {
+Value quantify(const BuiltinCall& call) {
   Yields yields = call.evaluator.collect(call[0], 1);
   if (yields.empty()) return bool_value(boolean(kReduction == Reduction::Min));
   keep_truths(call.context, yields);
@@ -95,7 +95,7 @@ Value quantify(const Call& call) {
 }
 
 template <Reduction kReduction>
-Value extreme(const Call& call) {
+Value extreme(const BuiltinCall& call) {
   Context& context = call.context;
   if (call.rest(0).empty()) context.fail(ErrorKind::Type, quoted(call.name) + " needs an argument");
   const Value& items = call.rest(0).size() == 1 ? call.rest(0)[0] : call[0];
@@ -111,17 +111,17 @@ Value extreme(const Call& call) {
   return winner.value;
 }
 
-Value sorted(const Call& call) {
+Value sorted(const BuiltinCall& call) {
   return sorted_list(call.context, call.evaluator.collect(call[0], kMaxNetwork, call[1]),
                      call.flag(2), false);
 }
 
-Value to_int(const Call& call) {
+Value to_int(const BuiltinCall& call) {
   return call[0].is<Absent>() ? integer_value(0)
                               : Value{converted(call.scalar(0), {DType::Int64, true})};
 }
 
-Value to_float(const Call& call) {
+Value to_float(const BuiltinCall& call) {
   if (call[0].is<Absent>()) return real_value(0);
   if (!call[0].is<Text>()) return {converted(call.scalar(0), {DType::Float64, true})};
   const std::string text = string_of(call.context, call[0], call.what(0));
@@ -134,13 +134,13 @@ Value to_float(const Call& call) {
   return real_value(real);
 }
 
-Value to_bool(const Call& call) {
+Value to_bool(const BuiltinCall& call) {
   return bool_value(call[0].is<Absent>() ? boolean(false) : truth(call.context, call[0]));
 }
 
 /// Keeps the dtype, but that a bool becomes an int.
 template <Op kOp>
-Value numeric(const Call& call) {
+Value numeric(const BuiltinCall& call) {
   return elementwise(call.context, {call[0]}, call.what(0), [&](std::span<const Number> x) {
     Number result = apply_unary(call.context, "+", x[0]);
     result.expr = make(kOp, {result.expr});
@@ -149,17 +149,17 @@ Value numeric(const Call& call) {
 }
 
 /// A number becomes an int, and an array keeps its dtype.
-Value round(const Call& call) {
+Value round(const BuiltinCall& call) {
   if (call.view(0).rank() > 0) return numeric<Op::Round>(call);
   const Number nearest = number_of(call.context, numeric<Op::Round>(call), call.what(0));
   return {converted(nearest, {DType::Int64, true})};
 }
 
-Value power(const Call& call) {
+Value power(const BuiltinCall& call) {
   return binary(call.context, "**", call[0], call[1]);
 }
 
-Value divmod(const Call& call) {
+Value divmod(const BuiltinCall& call) {
   return call.context.tuple(
       {binary(call.context, "//", call[0], call[1]), binary(call.context, "%", call[0], call[1])});
 }
@@ -178,7 +178,7 @@ bool has_type(const Value& value, std::string_view type) {
          (type == "slice" && value.is<Slice>()) || (type == "range" && value.is<Progression>());
 }
 
-Value is_instance(const Call& call) {
+Value is_instance(const BuiltinCall& call) {
   const std::optional<Annotation> kinds = annotation_of(call.context, call[1]);
   if (!kinds) call.context.mismatch(call.what(1), "a type or a tuple of types", call[1]);
   return bool_value(boolean(std::ranges::any_of(
@@ -186,17 +186,17 @@ Value is_instance(const Call& call) {
 }
 
 template <bool kAsRepr>
-Value to_text(const Call& call) {
+Value to_text(const BuiltinCall& call) {
   return {text_of(call.context, call[0], kAsRepr)};
 }
 
 /// Only `op.reference` prints.
-Value print(const Call& /*call*/) {
+Value print(const BuiltinCall& /*call*/) {
   return {None()};
 }
 
 template <ErrorKind kKind>
-Value exception(const Call& call) {
+Value exception(const BuiltinCall& call) {
   return {Exception{kKind, call[0].is<Absent>() ? std::string(call.name)
                                                 : text_of(call.context, call[0], false)}};
 }

@@ -8,7 +8,7 @@ namespace opwright::elaboration {
 namespace {
 
 template <Number (*kFunction)(Number)>
-Value mapped(const Call& call) {
+Value mapped(const BuiltinCall& call) {
   return elementwise(call.context, {call[0]}, call.what(0),
                      [](std::span<const Number> x) { return kFunction(x[0]); });
 }
@@ -62,17 +62,17 @@ Number is_not_a_number(Number x) {
 }
 
 template <Op kOp>
-Value extreme(const Call& call) {
+Value extreme(const BuiltinCall& call) {
   return elementwise(call.context, call.values, "an argument of " + quoted(call.name),
                      [](std::span<const Number> x) { return extremum(kOp, x[0], x[1]); });
 }
 
-Value where(const Call& call) {
+Value where(const BuiltinCall& call) {
   return elementwise(call.context, call.values, "an argument of `where`",
                      [](std::span<const Number> x) { return choose(truth_of(x[0]), x[1], x[2]); });
 }
 
-Value convert(const Call& call) {
+Value convert(const BuiltinCall& call) {
   const DType dtype = call.dtype(1);
   return elementwise(call.context, {call[0]}, call.what(0), [&](std::span<const Number> x) {
     Number result = cast_to(call.context, x[0], dtype);
@@ -81,7 +81,7 @@ Value convert(const Call& call) {
   });
 }
 
-Value stop_gradient(const Call& call) {
+Value stop_gradient(const BuiltinCall& call) {
   const ExprMap<Expr>& cheaper = call.context.without_gradient;
   return elementwise(call.context, {call[0]}, call.what(0), [&](std::span<const Number> x) {
     Number result = x[0];
@@ -94,7 +94,7 @@ Value stop_gradient(const Call& call) {
   });
 }
 
-Value real_power(const Call& call) {
+Value real_power(const BuiltinCall& call) {
   return elementwise(call.context, call.values, "an argument of `pow`",
                      [&](std::span<const Number> x) {
                        return apply_binary(call.context, "**", as_float(x[0]), x[1]);

@@ -8,7 +8,7 @@
 
 namespace opwright {
 
-/// What the driver does before a call, as code: it makes the checks on sizes, and finds their
+/// What the core does before a call, as code: it makes the checks on sizes, and finds their
 /// class.
 ///
 /// The kernel takes the symbols alone. If it succeeds, it has reported the position of the class

@@ -52,7 +52,7 @@ std::int64_t bytes_for(const Operand& operand, const char* role,
 
 }  // namespace
 
-Call::Call(const Library& library, const std::int64_t* arguments, bool has_data)
+ExportedCall::ExportedCall(const Library& library, const std::int64_t* arguments, bool has_data)
     : library_(library), next_(arguments) {
   for (const Operand& operand : library.operands) {
     if (operand.rank == kScalar) {
@@ -69,7 +69,7 @@ Call::Call(const Library& library, const std::int64_t* arguments, bool has_data)
   select();
 }
 
-void Call::select() {
+void ExportedCall::select() {
   selection_ = run(*library_.selector, symbols_);
   std::int64_t expected = 1;
   for (const Operand& result : library_.results) expected += result.rank;
@@ -83,13 +83,13 @@ void Call::select() {
   }
 }
 
-std::int64_t* Call::take_shape(const Operand& operand, const char* role) {
+std::int64_t* ExportedCall::take_shape(const Operand& operand, const char* role) {
   if (operand.rank == 0) return nullptr;
   if (*next_ == 0) refuse(Status::UsageError, operand, role, "has a null pointer for its shape");
   return std::bit_cast<std::int64_t*>(*next_++);
 }
 
-void Call::take_like_result(std::int64_t result, const char* role, bool is_written) {
+void ExportedCall::take_like_result(std::int64_t result, const char* role, bool is_written) {
   const Operand& operand = library_.results[result];
   const std::int64_t data = *next_++;
   const Shape given(take_shape(operand, role), operand.rank);
@@ -102,8 +102,8 @@ void Call::take_like_result(std::int64_t result, const char* role, bool is_writt
 }
 
 // What is read always comes before what is written.
-void Call::pass(std::int64_t data, const Operand& operand, const char* role, Shape shape,
-                bool is_written) {
+void ExportedCall::pass(std::int64_t data, const Operand& operand, const char* role, Shape shape,
+                        bool is_written) {
   const std::int64_t bytes = bytes_for(operand, role, shape);
   if (bytes == 0) {
     static std::int64_t nothing = 0;
@@ -123,7 +123,7 @@ void Call::pass(std::int64_t data, const Operand& operand, const char* role, Sha
   addresses_.push_back(data);
 }
 
-std::vector<std::int64_t> Call::run(const Code& code, std::vector<std::int64_t> words) {
+std::vector<std::int64_t> ExportedCall::run(const Code& code, std::vector<std::int64_t> words) {
   static const VectorUnit unit = usable_unit();
   for (const void* table : code.tables) words.push_back(std::bit_cast<std::int64_t>(table));
   runtime::KernelState call;
@@ -133,17 +133,17 @@ std::vector<std::int64_t> Call::run(const Code& code, std::vector<std::int64_t> 
   throw refusal_of(code.failures[status], call.details);
 }
 
-void Call::give_shapes() {
+void ExportedCall::give_shapes() {
   for (std::int64_t i = 0; i < library_.results.count; ++i)
     std::ranges::copy(result_shapes_[i], take_shape(library_.results[i], ""));
 }
 
-void Call::run_forward() {
+void ExportedCall::run_forward() {
   for (std::int64_t i = 0; i < library_.results.count; ++i) take_like_result(i, "", true);
   run(*case_->forward, words());
 }
 
-void Call::run_gradients() {
+void ExportedCall::run_gradients() {
   for (std::int64_t i = 0; i < library_.results.count; ++i) {
     if (is_float(static_cast<DType>(library_.results[i].dtype)))
       take_like_result(i, "the cotangent of ", false);
@@ -153,7 +153,7 @@ void Call::run_gradients() {
   run(*case_->gradients, words());
 }
 
-std::vector<std::int64_t> Call::words() const {
+std::vector<std::int64_t> ExportedCall::words() const {
   std::vector<std::int64_t> all = symbols_;
   all.insert(all.end(), addresses_.begin(), addresses_.end());
   return all;

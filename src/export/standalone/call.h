@@ -10,10 +10,10 @@ namespace opwright::standalone {
 
 /// One call of a library's function. Each method takes the next of its arguments, in the order
 /// that `export/interface.cpp` declares them, and throws a `Refusal` if they will not do.
-class Call {
+class ExportedCall {
  public:
   /// Takes the op's operands, with their data or without, and selects a case by their sizes.
-  Call(const Library& library, const std::int64_t* arguments, bool has_data);
+  ExportedCall(const Library& library, const std::int64_t* arguments, bool has_data);
 
   void give_shapes();
   void run_forward();

@@ -34,15 +34,15 @@ std::int64_t status_of(const Body& body) noexcept {
 extern "C" {
 
 std::int64_t ow_exported_shapes(const Library* library, const std::int64_t* arguments) {
-  return status_of([&] { Call(*library, arguments, false).give_shapes(); });
+  return status_of([&] { ExportedCall(*library, arguments, false).give_shapes(); });
 }
 
 std::int64_t ow_exported_forward(const Library* library, const std::int64_t* arguments) {
-  return status_of([&] { Call(*library, arguments, true).run_forward(); });
+  return status_of([&] { ExportedCall(*library, arguments, true).run_forward(); });
 }
 
 std::int64_t ow_exported_gradients(const Library* library, const std::int64_t* arguments) {
-  return status_of([&] { Call(*library, arguments, true).run_gradients(); });
+  return status_of([&] { ExportedCall(*library, arguments, true).run_gradients(); });
 }
 
 std::int64_t ow_exported_error(const Library* /*library*/, const std::int64_t* /*arguments*/) {

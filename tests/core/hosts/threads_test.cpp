@@ -1,4 +1,4 @@
-/// Many threads in the driver at once. These tests are meant for ThreadSanitizer above all.
+/// Many threads in the core at once. These tests are meant for ThreadSanitizer above all.
 
 #include <gtest/gtest.h>
 
