@@ -302,10 +302,9 @@ View reshaped(Builder& builder, const View& view, Exprs shape) {
   View result = view.mapped(shape, reshape_index(view.shape, shape));
   result.contiguous = view.contiguous;
   if (view.contiguous || !view.buffer->read_only.empty()) return result;
-  return ambiguous_copy(
-      builder, read_array(builder, result), {view},
-      "a slice or transpose of it was reshaped, which may or may not copy. BuiltinCall "
-      "`.copy()` before `.reshape`");
+  return ambiguous_copy(builder, read_array(builder, result), {view},
+                        "a slice or transpose of it was reshaped, which may or may not copy. Call "
+                        "`.copy()` before `.reshape`");
 }
 
 Exprs broadcast_shape(Builder& builder, const Exprs& a, const Exprs& b) {

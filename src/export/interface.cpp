@@ -101,7 +101,7 @@ Interface interface_of(std::string name, const Header& header, const Program& pr
   return interface;
 }
 
-// `standalone::Call` takes the arguments in this order.
+// `standalone::ExportedCall` takes the arguments in this order.
 std::vector<CFunction> functions_of(const Interface& interface) {
   CFunction shapes{"shapes", "Checks the operands' shapes, and gives those of the results.",
                    operand_groups(interface, false)};
