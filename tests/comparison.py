@@ -79,8 +79,10 @@ def assert_fast(op, *arguments, **attributes):
     """Every stage of the call and of its gradients is vectorised and threaded."""
     forward, backward = _testing.schedules(op, *arguments, **attributes)
     steps = [*forward, *backward]
-    assert nests(steps) and all(nest.lanes > 1 for nest in nests(steps)), steps
-    assert all(step.is_parallel for step in leaves(steps)), steps
+    # A step with no loops computes one element.
+    with_loops = [step for step in leaves(steps) if any(nest.extents for nest in step.nests)]
+    assert with_loops and all(nest.lanes > 1 for nest in nests(with_loops)), steps
+    assert all(step.is_parallel for step in with_loops), steps
 
 
 def _assert_gradient(name, actual, expected, argument):
