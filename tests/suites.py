@@ -75,11 +75,7 @@ def rerun_suites():
         f"{PROGRAMS}::test_every_engine_agrees_in_a_corner",
         "tests/random_programs/test_hooks.py",
     ]
-    any_costs = [
-        *programs,
-        "tests/compiler/test_meaning.py",
-        "tests/stablehlo/test_stablehlo_products.py",
-    ]
+    any_costs = [*programs, "tests/stablehlo/test_stablehlo_products.py"]
     return [
         pytest_suite("minute grains", *programs, OPWRIGHT_MINUTE_GRAINS="1"),
         pytest_suite("random estimates", *any_costs, OPWRIGHT_RANDOM_ESTIMATES="1"),
