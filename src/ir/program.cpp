@@ -59,7 +59,7 @@ bool Program::is_result(TensorId tensor) const {
 }
 
 void rewrite_computes(Program& program, const std::function<void(Compute&)>& rewrite) {
-  for (std::size_t i = 0, count = program.stages.size(); i < count; ++i) {
+  for (const std::size_t i : std::views::iota(std::size_t{0}, program.stages.size())) {
     if (!std::holds_alternative<Compute>(program.stages[i])) continue;
     Compute stage = std::get<Compute>(program.stages[i]);
     rewrite(stage);

@@ -176,10 +176,10 @@ class ParallelLowering {
 
 }  // namespace
 
-Block lower_parallel(const ParallelNest& step, const Context& context) {
-  if (step.body.nest.loops.empty())
-    return lower_nest(step.body, context.memory, {}, context.target);
-  return ParallelLowering(step, context).run();
+Block lower_parallel(const ParallelNest& parallel, const Context& context) {
+  if (parallel.body.nest.loops.empty())
+    return lower_nest(parallel.body, context.memory, {}, context.target);
+  return ParallelLowering(parallel, context).run();
 }
 
 }  // namespace opwright::loops
