@@ -12,6 +12,7 @@
 #include "analysis/simplify.h"
 #include "analysis/variables.h"
 #include "ir/traverse.h"
+#include "transform/lift.h"
 
 namespace opwright {
 namespace {
@@ -152,6 +153,7 @@ Compute in_float64(Compute stage) {
 Program nest_sums(Program program) {
   const Facts facts(program);
   const IsDerivative is_derivative(program);
+  bool has_fallback = false;
   rewrite_computes(program, [&](Compute& stage) {
     const auto is_regular = [&](const Loop& loop) {
       return is_static(loop, stage.loops) && facts.proves(lt(loop.begin, loop.end));
@@ -180,6 +182,7 @@ Program nest_sums(Program program) {
     fast.init = number(type, 0);
     if (is_source) {
       stage = as_fallback(program, stage, fast.result);
+      has_fallback = true;
     } else {
       const Expr sum = cast(stage.init->type, program.load(fast.result, stage.axes));
       stage = {.result = stage.result,
@@ -189,7 +192,9 @@ Program nest_sums(Program program) {
     }
     program.stages.emplace_back(std::move(fast));
   });
-  return prune(std::move(program));
+  program = prune(std::move(program));
+  // Unless it is a stage before differentiation, an inner sum's adjoint runs in all the loops.
+  return has_fallback ? lift(std::move(program)) : program;
 }
 
 }  // namespace opwright

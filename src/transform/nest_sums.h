@@ -9,7 +9,7 @@ namespace opwright {
 ///     y[i, l] += a[i, j] * b[j, k] * c[k, l]
 ///       ->   y[i, l] += sum(a[i, j] * b[j, k] for j) * c[k, l]
 ///
-/// `lift` then gives a long inner sum a stage of its own. A short loop that costly factors ignore
+/// A long inner sum gets a stage of its own by `lift`. A short loop that costly factors ignore
 /// is unrolled instead, so that they are computed once.
 ///
 /// Every loop must run at least once, and no guard may use one that is summed first, so a factor

@@ -145,6 +145,17 @@ def test_a_chain_in_an_odd_order_costs_no_more_for_a_nan(rng):
     assert _testing.arithmetic(op, a, b, c).forward == ordinary < 12**4
 
 
+def test_the_gradient_of_a_sum_within_an_operand_is_nested_too(rng):
+    body = """
+        rows = broadcast_to(tanh(exp(a) * sin(a)), (len(s), len(a)))
+        return (rows * s[:, None]) @ w
+    """
+    op = op_of("a, s, w", body)
+    a, s, w = normal(rng, 30), normal(rng, 40), normal(rng, 30, 50)
+    cost = _testing.arithmetic(op, a, s, w, wrt=["a"])
+    assert cost.forward + cost.backward < 30 * 40 * 50
+
+
 def test_the_gradients_of_a_chain_are_four_products(rng):
     a, b, c = normal(rng, 20, 30), normal(rng, 30, 10), normal(rng, 10, 40)
     assert _testing.arithmetic(scheduled_ops.chain, a, b, c).backward == 4 * 20 * 10 * (30 + 40)
