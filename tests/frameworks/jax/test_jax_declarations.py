@@ -6,9 +6,12 @@ import jax
 
 from declarations import assert_declared_alike
 
+HEADER = Path(jax.ffi.include_dir()) / "xla/ffi/api/c_api.h"
+# Later releases have renamed it.
+EXTENSION = "Extension_Base" if "Extension_Base" in HEADER.read_text() else "InternalExtension"
 HEAD = "head.size=struct_size head.extensions=extension_start"
 STRUCTURES = {
-    ("Extension", "Extension_Base"): "size=struct_size kind=type next",
+    ("Extension", EXTENSION): "size=struct_size kind=type next",
     ("Version", "Api_Version"): f"{HEAD} major=major_version minor=minor_version",
     ("Metadata", "Metadata"): "size=struct_size version=api_version traits",
     ("MetadataQuery", "Metadata_Extension"): "extension=extension_base metadata",
@@ -45,7 +48,7 @@ def test_our_declarations_match_the_header_of_xla():
     assert_declared_alike(
         "xla/ffi.h",
         "opwright::xla",
-        Path(jax.ffi.include_dir()) / "xla/ffi/api/c_api.h",
+        HEADER,
         {(ours, f"XLA_FFI_{theirs}"): members for (ours, theirs), members in STRUCTURES.items()},
         {ours: f"theirs::XLA_FFI_{theirs}" for ours, theirs in CONSTANTS.items()}
         | {"kMajorVersion": "XLA_FFI_API_MAJOR"},
