@@ -335,3 +335,17 @@ def test_explain_gives_no_two_things_one_name():
         if line.lstrip().startswith("loops "):
             variables = line.split("loops ")[1].split(";")[0].split(", ")
             assert len(variables) == len(set(variables))
+
+
+def test_an_infinity_meets_each_term_of_an_axis_that_one_operand_has():
+    op = op_of("a, b", 'return einsum("a,az->a", a, b)')
+    arguments = np.array([np.inf, np.inf]), np.array([[2.0, -1.0], [2.0, 1.0]])
+    for run in (op, op.reference):
+        assert_allclose(run(*arguments), [np.nan, np.inf])
+
+
+def test_an_integer_is_known_to_equal_itself():
+    op = op_of("x, n", "return max((x[i] if n[i] != n[i] else n[i]) for i in range(len(n)))")
+    for n in (np.int32([1, 3]), np.float32([1, 3])):
+        actual, expected = (run(np.zeros(2), n) for run in (op, op.reference))
+        assert actual == expected == 3 and actual.dtype == expected.dtype

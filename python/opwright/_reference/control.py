@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
+from opwright._dtypes import float64
 from opwright._reference.functions import cast
 from opwright._reference.iteration import Generated, Listed
 from opwright._reference.probe import is_probing, probe
@@ -19,6 +20,7 @@ __all__ = [
     "choose",
     "invert",
     "is_member",
+    "of_equals",
     "is_probing",
     "named",
     "negate",
@@ -28,7 +30,7 @@ __all__ = [
 
 
 def _may_widen(value: Any) -> bool:
-    return is_scalar(value) and (type_of(value).weak or not type_of(value).dtype.is_float)
+    return is_scalar(value) and (type_of(value).weak or type_of(value).dtype is not float64)
 
 
 def join(value: Any, other: Any) -> Any:
@@ -60,6 +62,12 @@ def as_stored(value: Any, array: Any) -> Any:
 
 def passes(condition: Any) -> bool:
     return (isinstance(condition, Value) and is_probing()) or bool(condition)
+
+
+def of_equals(comparison: Any, operand: Any) -> Any:
+    """How an integer compares with itself is no run-time value, so one branch gives the type."""
+    is_known = isinstance(comparison, Scalar) and not type_of(operand).dtype.is_float
+    return bool(comparison) if is_known else comparison
 
 
 def is_member(item: Any, container: Any) -> Any:

@@ -83,7 +83,8 @@ def where(condition: Any, a: Any, b: Any) -> Any:
 
 def einsum(spec: str, *operands: Any) -> Tensor:
     """A sum of products, in NumPy's notation."""
-    return contract(lambda *arrays: np.einsum(spec, *arrays), *operands)
+    # Of just two operands, NumPy may sum one first, which hides the signs that an infinity meets.
+    return contract(lambda *arrays: np.einsum("," + spec, 1, *arrays), *operands)
 
 
 def broadcast_to(x: Any, shape: Any) -> Tensor:

@@ -85,6 +85,8 @@ class _Expressions(ast.NodeTransformer):
 
     def visit_Compare(self, node: ast.Compare) -> ast.AST:
         self.generic_visit(node)
+        if len(node.ops) == 1 and ast.dump(node.left) == ast.dump(node.comparators[0]):
+            return _at(_call("of_equals", node, node.left), node)
         if len(node.ops) > 1 or not isinstance(node.ops[0], ast.In | ast.NotIn):
             return node
         found = _call("is_member", node.left, node.comparators[0])
