@@ -20,10 +20,10 @@ __all__ = [
     "choose",
     "invert",
     "is_member",
-    "of_equals",
     "is_probing",
     "named",
     "negate",
+    "of_equals",
     "passes",
     "settle",
 ]
