@@ -5,6 +5,7 @@ import numpy as np
 import opwright as ow
 from comparison import normal
 from opwright.lang import Tensor, bilinear, clamp, exp, floor, grid, inf, rsqrt, sqrt, zeros
+from workloads.ops.windows import involution as involution
 
 
 @ow.op
@@ -95,17 +96,6 @@ def correlation(a: Tensor, b: Tensor, *, reach: int = 1):
     for n, d, i, j, c in grid(N, D * D, H, W, C):
         moved = b.get((n, c, i + d // D - reach, j + d % D - reach), 0)
         y[n, d, i, j] += a[n, c, i, j] * moved / C
-    return y
-
-
-@ow.op
-def involution(x: Tensor, kernels: Tensor):
-    N, C, H, W = x.shape
-    _, G, R, S, _, _ = kernels.shape
-    y = zeros(x.shape, x.dtype)
-    for n, c, i, j, r, s in grid(N, C, H, W, R, S):
-        tap = x.get((n, c, i + r - R // 2, j + s - S // 2), 0)
-        y[n, c, i, j] += kernels[n, c // (C // G), r, s, i, j] * tap
     return y
 
 
