@@ -100,13 +100,6 @@ def test_a_nested_sum_has_the_value_of_its_terms(name, is_batched):
         np.testing.assert_allclose(function(*arguments)[0], expected, rtol=1e-4)
 
 
-def test_the_loops_behind_a_chain_run_only_under_an_if_and_make_no_large_tensor():
-    op, calls = nested_sums.op_and_calls("chain", np.float32)
-    for text in xla.texts_of(op, *calls["ordinary"]):
-        assert "while" not in xla.ops_in(text)
-        assert xla.largest_tensor(text) == nested_sums.SIZE**2
-
-
 def test_a_batch_of_gradients_sees_the_sums_that_were_computed_again():
     op, calls = nested_sums.op_and_calls("shared factor", np.float32, result="y * (y / 1e30)")
     a, s = map(np.stack, zip(calls["ordinary"], calls["overflow"]))

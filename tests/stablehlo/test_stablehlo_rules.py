@@ -6,6 +6,7 @@ import types
 import numpy as np
 import pytest
 
+import nested_sums
 import opwright as ow
 import xla
 from comparison import normal
@@ -303,3 +304,10 @@ def test_expanded_functions_and_their_derivatives(function, dtype, error):
         )
         np.testing.assert_allclose(actual[kept], expected[0][kept], error, error)
         bound, operands = bound.adjoint([0], [0]), [*operands, np.ones_like(x)]
+
+
+def test_the_loops_behind_a_chain_run_only_under_an_if_and_make_no_large_tensor():
+    op, calls = nested_sums.op_and_calls("chain", np.float32)
+    for text in xla.texts_of(op, *calls["ordinary"]):
+        assert "while" not in xla.ops_in(text)
+        assert xla.largest_tensor(text) == nested_sums.SIZE**2
