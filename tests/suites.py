@@ -61,6 +61,7 @@ def python_suites():
         pytest_suite("compiler", "tests/compiler", "tests/random_programs"),
         *framework_suites(),
         pytest_suite("stablehlo", "tests/stablehlo"),
+        pytest_suite("gpu", "tests/gpu"),
         pytest_suite("ops against tensorflow", "tests/ops/tensorflow"),
     ]
     taken = {word for suite in named for word in suite.command if word.startswith("tests/")}

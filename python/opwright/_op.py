@@ -70,11 +70,39 @@ class Op:
     def explain(
         self, /, *tensors: Any, wrt: str | Iterable[str] | None = None, **attributes: Any
     ) -> str:
-        """How this call is compiled, and its gradients: all, or those in `wrt`, which may be ()."""
+        """How this call is compiled, and its gradients: all, or those in `wrt`, which may be ().
+
+        With `target="sm_90"`, `"sm_80"` or `"gfx942"`, it is for that GPU, which need not be there.
+        """
         names = names_in(wrt)
+        if (target := self._take_target(attributes)) is not None:
+            from opwright._triton.explain import explanation_of, passes_of
+
+            call = self._operator.bind_operands(tensors, attributes)
+            return explanation_of(passes_of(*call, names, target), target)
         if names is None and not _holds_float_tensor(self._operator.bind(tensors, attributes)):
             names = []
         return self._operator.explain(tensors, attributes, names)
+
+    def triton(
+        self, /, *tensors: Any, wrt: str | Iterable[str] | None = (), **attributes: Any
+    ) -> str:
+        """The call's GPU kernels, as Triton source; and those of the gradients in `wrt`, or of all
+        for None. A tensor needs only a dtype and a shape. `target` is as in `explain`."""
+        from opwright._triton.explain import passes_of, source_of
+
+        target = self._take_target(attributes) or "sm_90"
+        call = self._operator.bind_operands(tensors, attributes)
+        return source_of(passes_of(*call, names_in(wrt), target))
+
+    def _take_target(self, keywords: dict[str, Any]) -> str | None:
+        """The op's own parameter of that name comes first, but a string is no tensor or number."""
+        kind = {name: kind for name, kind, _ in self._operator.parameters(...)}.get("target")
+        is_name = isinstance(keywords.get("target"), str)
+        if kind is None or (is_name and kind is not _core.ParameterKind.ATTRIBUTE):
+            target: str | None = keywords.pop("target", None)
+            return target
+        return None
 
     def stablehlo(self, /, *tensors: Any, **attributes: Any) -> str:
         """The call as a StableHLO module. A tensor needs only a dtype and a shape, with None for

@@ -1,38 +1,47 @@
-"""The compiler's interpreters and schedules, for its own tests. This is not public API."""
+"""The compiler's interpreters and schedules, for its own tests. This is not public API.
+
+An engine is an `Engine`, or an object with `call`, `vjp` and `jvp` that goes through a framework.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from opwright._core import Engine
-from opwright._derivatives import Pullback, as_tuple, jvp_on, vjp_on
+from opwright._derivatives import as_tuple, jvp_on, vjp_on
 from opwright._op import Op
 
 __all__ = ["Arithmetic", "Engine", "Nest", "Step", "arithmetic", "call", "jvp", "schedules", "vjp"]
 
 
-def call(engine: Engine, op: Op, /, *tensors: Any, **attributes: Any) -> Any:
+def call(engine: Any, op: Op, /, *tensors: Any, **attributes: Any) -> Any:
+    if not isinstance(engine, Engine):
+        return engine.call(op, tensors, attributes)
     return op._operator.call(tensors, attributes, engine)[0]
 
 
 def vjp(
-    engine: Engine,
+    engine: Any,
     op: Op,
     /,
     *tensors: Any,
     wrt: Iterable[str] | None = None,
     sparse: Iterable[str] = (),
     **attributes: Any,
-) -> tuple[Any, Pullback]:
+) -> tuple[Any, Callable[..., Any]]:
+    if not isinstance(engine, Engine):
+        return tuple(engine.vjp(op, tensors, attributes, wrt, sparse))
     return vjp_on(engine, op, tensors, attributes, wrt, sparse)
 
 
 def jvp(
-    engine: Engine, op: Op, /, *tensors: Any, tangents: Mapping[str, Any], **attributes: Any
+    engine: Any, op: Op, /, *tensors: Any, tangents: Mapping[str, Any], **attributes: Any
 ) -> tuple[Any, Any]:
+    if not isinstance(engine, Engine):
+        return tuple(engine.jvp(op, tensors, attributes, tangents))
     return jvp_on(engine, op, tensors, attributes, tangents)
 
 

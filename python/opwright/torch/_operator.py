@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import os
 from collections.abc import Sequence
 from typing import Any
 
@@ -12,6 +13,7 @@ from torch.utils.dlpack import from_dlpack, to_dlpack
 from opwright import _core
 from opwright._errors import NoFormulaError
 from opwright._outline import OperandType, Primitives, branch, stash_room, symbolic_results
+from opwright.torch import _triton
 
 LIBRARY = torch.library.Library("opwright", "DEF")
 LIBRARY.define("call(str op, Tensor[] tensors, SymInt[] integers, float[] reals) -> Tensor[]")
@@ -67,6 +69,9 @@ def _check_served(callee: Callee, tensors: Sequence[Any], devices: tuple[str, ..
 
 def _run(text: str, tensors: list[Any], integers: list[int], reals: list[float]) -> list[Any]:
     callee = callee_of(text)
+    if os.environ.get("OPWRIGHT_ROUTE") == "triton":
+        operands = callee.merge(tensors, integers, reals)
+        return _triton.run(callee.bound, operands, torch.device("cpu"))
     if not all(tensor.is_cpu for tensor in tensors):
         _check_served(callee, tensors, ("cpu",))
     operands = callee.merge([to_dlpack(tensor) for tensor in tensors], integers, reals)
