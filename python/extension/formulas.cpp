@@ -73,6 +73,9 @@ nb::object Formulas::applied(const Expr& e) {
     return is_float(e->type) ? nb::cast(e->value.real) : nb::cast(e->value.integer);
   }
   if (e->op == Op::Inside) return rebuilt(le(0, e[0]) & lt(e[0], e[1]));
+  if (e->op == Op::Abs && !is_float(e->type)) return rebuilt(maximum(e[0], -e[0]));
+  if (e->op == Op::Cast && e[0]->type == DType::Bool && e->type == DType::Int64)
+    return primitives_["select"](rebuilt(e[0]), 1, 0);
   const char* name = python_operator(e->op);
   const char* primitive = host_primitive(e);
   if (name == nullptr && primitive == nullptr) refuse();

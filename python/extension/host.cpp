@@ -222,7 +222,7 @@ void define_bound_ops(nb::module_& module) {
   module.def("stablehlo_for_host", [](const BoundOp& op, const GivenTypes& given,
                                       bool narrows_integers, bool reports_failure) {
     const std::vector<TensorType> types = types_of(op, given);
-    const stablehlo::Module lowered =
+    const StableHloModule lowered =
         without_gil([&] { return to_stablehlo(op, types, {narrows_integers, reports_failure}); });
     return nb::make_tuple(lowered.text, lowered.reports_failure);
   });

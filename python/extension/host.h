@@ -41,6 +41,7 @@ std::vector<TensorType> types_of(const BoundOp& op, const GivenTypes& given);
 nb::tuple bind_operands(const Operator& op, const nb::tuple& positional, const nb::dict& keywords);
 
 void define_bound_ops(nb::module_& module);
+void define_decompositions(nb::module_& module);
 void define_jax(nb::module_& module);
 void define_torch(nb::module_& module);
 void define_tensorflow(nb::module_& module);

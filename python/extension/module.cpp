@@ -262,6 +262,7 @@ NB_MODULE(_core, module) {
   define_watch(module);
   define_hooks(module);
   define_bound_ops(module);
+  define_decompositions(module);
   define_tensorflow(module);
   define_jax(module);
   define_torch(module);

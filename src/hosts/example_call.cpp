@@ -50,6 +50,19 @@ Substitution ExampleCall::known_values() const {
   return known;
 }
 
+void ExampleCall::take_examples(std::span<const TensorType> operands) {
+  std::vector<Scalar> values;
+  for (std::size_t i = 0; i < operands.size(); ++i) {
+    for (const std::int64_t size : operands[i].shape) values.push_back({size});
+    if (!std::holds_alternative<TensorId>(header_.bindings.at(i)))
+      values.push_back(operands[i].value.value_or(Scalar{kExampleSize, 1}));
+  }
+  if (values.size() != values_.size())
+    throw Error(ErrorKind::Value, "the examples do not match the operands");
+  values_ = std::move(values);
+  is_real_ = true;
+}
+
 Program ExampleCall::search(const std::function<Program(Specialisation&)>& trace) {
   for (int repairs = 0;; ++repairs) {
     Specialisation sizes(symbols(), values_);
@@ -66,7 +79,7 @@ Program ExampleCall::search(const std::function<Program(Specialisation&)>& trace
       return program;
     } catch (const Error&) {
       conditions_ = sizes.conditions();
-      if (repairs == kMostRepairs || !repair()) throw;
+      if (is_real_ || repairs == kMostRepairs || !repair()) throw;
     }
   }
 }

@@ -24,6 +24,9 @@ class ExampleCall {
   /// Puts the value of each known symbol in its place.
   Substitution known_values() const;
 
+  /// Gives the unknown symbols their values in a real call. `search` then tries no others.
+  void take_examples(std::span<const TensorType> operands);
+
   /// What `trace` gives, in a specialisation where each known integer is exact and each unknown
   /// symbol is left open. An op can be traced only at sizes that pass its checks, and it shows
   /// those one failure at a time. So after each, this looks for positive examples that avoid that
@@ -42,6 +45,7 @@ class ExampleCall {
   /// What the examples must meet.
   Exprs required_;
   Exprs conditions_;
+  bool is_real_ = false;
 };
 
 }  // namespace opwright

@@ -1,0 +1,281 @@
+#include "hosts/decomposition.h"
+
+#include <fmt/args.h>
+#include <fmt/core.h>
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/string_view.h>
+#include <nanobind/stl/tuple.h>
+#include <nanobind/stl/vector.h>
+
+#include <array>
+
+#include "arrays.h"
+#include "formulas.h"
+#include "host.h"
+#include "portable/lifetimes.h"
+#include "support/utf8.h"
+
+namespace opwright::python {
+namespace {
+
+using opwright::name_of;
+using portable::Instruction;
+using portable::Primitive;
+
+/// What the hosts' tables call a simple primitive.
+std::string name_of(const Instruction& instruction) {
+  using enum Primitive;
+  const std::string logic = instruction.result.dtype == DType::Bool ? "logical_" : "bitwise_";
+  switch (instruction.primitive) {
+    case Constant: return "constant";
+    case Table: return "table";
+    case Iota: return "iota";
+    case Add: return "add";
+    case Subtract: return "subtract";
+    case Multiply: return "multiply";
+    case Divide: return "divide";
+    case Remainder: return "fmod";
+    case FloorDivide: return "floor_divide";
+    case Modulo: return "modulo";
+    case Power: return "power";
+    case Minimum: return "minimum";
+    case Maximum: return "maximum";
+    case Negate: return "negate";
+    case Abs: return "abs";
+    case Floor: return "floor";
+    case Ceil: return "ceil";
+    case Round: return "round";
+    case Sqrt: return "sqrt";
+    case Exp: return "exp";
+    case Expm1: return "expm1";
+    case Log: return "log";
+    case Log1p: return "log1p";
+    case Tanh: return "tanh";
+    case Sigmoid: return "sigmoid";
+    case Sin: return "sin";
+    case Cos: return "cos";
+    case Erf: return "erf";
+    case Lgamma: return "lgamma";
+    case And: return logic + "and";
+    case Or: return logic + "or";
+    case Xor: return logic + "xor";
+    case Not: return logic + "not";
+    case ShiftLeft: return "shift_left";
+    case ShiftRight: return "shift_right";
+    case Less: return "less";
+    case LessEqual: return "less_equal";
+    case Greater: return "greater";
+    case GreaterEqual: return "greater_equal";
+    case Equal: return "equal";
+    case NotEqual: return "not_equal";
+    case Select: return "select";
+    case Convert: return "convert";
+    case Reshape: return "reshape";
+    case Broadcast: return "broadcast";
+    case Transpose: return "transpose";
+    case Reverse: return "reverse";
+    case Slice: return "slice";
+    case Pad: return "pad";
+    case Concatenate: return "concatenate";
+    case Reduce: return "reduce";
+    case Matmul: return "matmul";
+    case Convolution: return "convolution";
+    case Gather: return "gather";
+    case Scatter: return "scatter";
+    case Argsort: return "argsort";
+    case Branch: return "branch";
+    case Primitive::Loop: return "loop";
+    default: internal_error("a primitive is not simple");
+  }
+}
+
+const char* name_of(Reduction reduction, DType dtype) {
+  constexpr std::array kOfNumbers = {"sum", "product", "max", "min"};
+  constexpr std::array kOfBools = {"any", "all", "any", "all"};
+  return (dtype == DType::Bool ? kOfBools : kOfNumbers).at(static_cast<std::size_t>(reduction));
+}
+
+std::vector<int> ids_of(const portable::Values& values) {
+  std::vector<int> ids;
+  for (const portable::Value& value : values) ids.push_back(value.id);
+  return ids;
+}
+
+/// The check's error, with a question mark for each value.
+nb::tuple described(const Check& check) {
+  fmt::dynamic_format_arg_store<fmt::format_context> marks;
+  for (std::size_t i = 0; i < check.details.size(); ++i) marks.push_back("?");
+  const Error error(check.kind, fmt::vformat(check.message, marks), check.span);
+  PyObject* type = check.kind == ErrorKind::Index          ? PyExc_IndexError
+                   : check.kind == ErrorKind::ZeroDivision ? PyExc_ZeroDivisionError
+                   : check.kind == ErrorKind::Type         ? PyExc_TypeError
+                                                           : PyExc_ValueError;
+  return nb::make_tuple(nb::handle(type), error.what());
+}
+
+/// A graph as the classes of `opwright._decomposition` hold it.
+class Graph {
+ public:
+  explicit Graph(portable::Graph graph) : graph_(std::move(graph)) {
+    for (const portable::HostSymbol& symbol : graph_.symbols) symbols_.push_back({symbol.variable});
+  }
+
+  /// `classes` are Region, Step and Formula.
+  nb::object body(const nb::tuple& classes) { return region(graph_.body, {}, classes); }
+
+  nb::list symbols() const {
+    nb::list list;
+    for (const auto& [variable, operand, axis] : graph_.symbols)
+      list.append(nb::make_tuple(operand, axis < 0 ? std::nullopt : std::optional(axis)));
+    return list;
+  }
+
+  nb::list checks() const {
+    nb::list list;
+    for (const Check& check : graph_.checks) list.append(described(check));
+    return list;
+  }
+
+  bool has_doubt() const { return graph_.has_doubt; }
+
+  nb::list formulas(const nb::list& values, const nb::dict& primitives) const {
+    Formulas formula = at(values, primitives);
+    nb::list list;
+    for (const Expr& e : formulas_) list.append(formula(e));
+    return list;
+  }
+
+  nb::list conditions(const nb::list& values, const nb::dict& primitives) const {
+    Formulas formula = at(values, primitives);
+    nb::list list;
+    for (const auto& [holds, message] : graph_.conditions)
+      list.append(nb::make_tuple(formula(holds), printable(message)));
+    return list;
+  }
+
+ private:
+  Formulas at(const nb::list& values, const nb::dict& primitives) const {
+    if (values.size() != symbols_.size()) throw nb::value_error("the symbols do not match");
+    return {symbols_, values, primitives};
+  }
+
+  nb::object number(const Expr& e, const nb::tuple& classes) {
+    if (e->op == Op::Constant) return Formulas({}, {}, {})(e);
+    const auto [entry, is_new] = numbers_.try_emplace(e, formulas_.size());
+    if (is_new) formulas_.push_back(e);
+    return classes[2](entry->second);
+  }
+
+  nb::tuple numbers(const Exprs& list, const nb::tuple& classes) {
+    nb::list items;
+    for (const Expr& e : list) items.append(number(e, classes));
+    return nb::tuple(items);
+  }
+
+  nb::dict attributes(const Instruction& instruction, const nb::tuple& classes) {
+    const Primitive primitive = instruction.primitive;
+    const DType dtype = instruction.result.dtype;
+    nb::dict all;
+    if (primitive == Primitive::Reshape || primitive == Primitive::Broadcast) {
+      all["shape"] = numbers(instruction.result.shape, classes);
+      return all;
+    }
+    if (primitive == Primitive::Constant || primitive == Primitive::Iota ||
+        primitive == Primitive::Convert)
+      all["dtype"] = name_of(dtype);
+    if (primitive == Primitive::Scatter) all["kind"] = "assign";
+    for (const auto& [name, value] : instruction.properties) {
+      if (name == "interior") continue;
+      const bool is_element = name == "value";
+      all[nb::cast(name)] = match(
+          value,
+          [&](const Expr& e) { return number(is_element ? cast(widened(dtype), e) : e, classes); },
+          [&](const Exprs& list) -> nb::object { return numbers(list, classes); },
+          [&](Reduction kind) { return nb::cast(name_of(kind, dtype)); },
+          [](const std::shared_ptr<const Array>& array) { return to_read_only_numpy(*array); });
+    }
+    return all;
+  }
+
+  /// It takes what it captures as more arguments.
+  nb::object region(const portable::Region& source, const portable::Values& captures,
+                    const nb::tuple& classes) {
+    const std::vector<portable::Lifetime> lifetimes = portable::lifetimes_in(source);
+    nb::list steps;
+    for (const Instruction& instruction : source.instructions)
+      steps.append(step(instruction, lifetimes[steps.size()], classes));
+    std::vector<int> arguments = ids_of(source.arguments);
+    for (const portable::Value& value : captures) arguments.push_back(value.id);
+    return classes[0](arguments, steps, ids_of(source.results));
+  }
+
+  nb::object step(const Instruction& instruction, const portable::Lifetime& lifetime,
+                  const nb::tuple& classes) {
+    const portable::Values captures = portable::captures_of(instruction);
+    std::vector<int> operands = ids_of(instruction.operands);
+    for (const portable::Value& value : captures) operands.push_back(value.id);
+    const std::array names = instruction.primitive == Primitive::Branch
+                                 ? std::array{"then", "otherwise"}
+                                 : std::array{"proceeds", "body"};
+    nb::dict regions;
+    for (std::size_t k = 0; k < instruction.regions.size(); ++k)
+      regions[names.at(k)] = region(instruction.regions[k], captures, classes);
+    Sizes shape;
+    for (const Expr& size : instruction.result.shape) shape.push_back(as_integer(size));
+    return classes[1](name_of(instruction), operands, instruction.result.id,
+                      name_of(instruction.result.dtype), shape, attributes(instruction, classes),
+                      regions, place_of(instruction.span), lifetime.last_uses, lifetime.donor);
+  }
+
+  /// Finding a line takes a walk through the text.
+  const std::string& place_of(const Span& span) {
+    const auto [entry, is_new] = places_.try_emplace({span.source.get(), span.begin});
+    if (is_new && span.source) {
+      const Position at = position_of(span);
+      entry->second = printable(fmt::format("{}:{}", at.file, at.line));
+    }
+    return entry->second;
+  }
+
+  portable::Graph graph_;
+  std::vector<Symbol> symbols_;
+  Exprs formulas_;
+  ExprMap<std::size_t> numbers_;
+  std::map<std::pair<const Source*, std::size_t>, std::string> places_;
+};
+
+portable::Target target_of(nb::handle given) {
+  const auto flag = [&](const char* name) { return nb::cast<bool>(given.attr(name)); };
+  return {.has_float64 = flag("float64"),
+          .has_control_flow = flag("control_flow"),
+          .fills = flag("fills"),
+          .keeps_nan = flag("keeps_nan"),
+          .has_special_functions = flag("special_functions"),
+          .knows_scalars = flag("knows_scalars")};
+}
+
+Graph graph_of(const BoundOp& op, const GivenTypes& given, nb::handle capabilities,
+               const GivenTypes& real) {
+  const std::vector<TensorType> types = types_of(op, given);
+  const auto examples = real.empty() ? std::vector<TensorType>() : types_of(op, real);
+  const portable::Target target = target_of(capabilities);
+  return Graph(without_gil([&] {
+    return decompose(op, types, target, {.flags = portable::Options::Flags::OneForEach}, examples);
+  }));
+}
+
+}  // namespace
+
+void define_decompositions(nb::module_& module) {
+  nb::class_<Graph>(module, "Graph")
+      .def("body", &Graph::body)
+      .def_prop_ro("symbols", &Graph::symbols)
+      .def_prop_ro("checks", &Graph::checks)
+      .def_prop_ro("has_doubt", &Graph::has_doubt)
+      .def("formulas", &Graph::formulas)
+      .def("conditions", &Graph::conditions);
+  module.def("decompose", graph_of);
+}
+
+}  // namespace opwright::python

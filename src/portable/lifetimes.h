@@ -1,0 +1,24 @@
+#pragma once
+
+#include <optional>
+
+#include "portable/graph.h"
+
+namespace opwright::portable {
+
+/// What a host that runs one instruction at a time may do with the memory of its operands.
+struct Lifetime {
+  /// The values that nothing needs afterwards.
+  std::vector<int> last_uses;
+  /// The position of an operand that the result may overwrite, in place.
+  std::optional<int> donor;
+};
+
+/// One for each instruction of a region whose primitives are simple.
+///
+/// It allows for a host in which a Reshape, Broadcast, Transpose or Slice is a view. A donor has
+/// the result's dtype and shape, was computed in the region, and shares no element with itself,
+/// with the other operands or with any value that is needed later.
+std::vector<Lifetime> lifetimes_in(const Region& region);
+
+}  // namespace opwright::portable
