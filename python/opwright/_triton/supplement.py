@@ -164,7 +164,7 @@ _LIBDEVICE: dict[str, Any] = {
     "fmod": np.fmod,
     "lgamma": np.vectorize(_lgamma, otypes=[np.float64]),
     "pow": np.power,
-    "rint": np.rint,
+    "nearbyint": np.rint,
 }
 
 
