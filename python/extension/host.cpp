@@ -104,14 +104,25 @@ nb::list uses_of(const BoundOp& op, const GivenTypes& given) {
   return uses;
 }
 
-nb::list run(const BoundOp& op, const std::vector<nb::object>& operands) {
+template <typename Run>
+nb::list run_by(const std::vector<nb::object>& operands, const Run& compute) {
   std::vector<Array> arrays;
   for (const nb::object& operand : operands) arrays.push_back(view_of(operand, "an operand"));
   nb::list results;
-  for (Array& result : without_gil([&] { return op.run(arrays); })) {
+  for (Array& result : without_gil([&] { return compute(arrays); })) {
     results.append(to_numpy(std::move(result)));
   }
   return results;
+}
+
+nb::list run(const BoundOp& op, const std::vector<nb::object>& operands) {
+  return run_by(operands, [&](std::span<const Array> arrays) { return op.run(arrays); });
+}
+
+nb::list interpret(const BoundOp& op, const std::vector<nb::object>& operands) {
+  return run_by(operands, [&](std::span<const Array> arrays) {
+    return op.flat().call(op.arguments_of(arrays), {Engine::Interpreter}).arrays;
+  });
 }
 
 nb::list parameters(const BoundOp& op) {
@@ -211,6 +222,7 @@ void define_bound_ops(nb::module_& module) {
       .def("row_sparse",
            [](const BoundOp& op, const GivenTypes& given) { return infer(op, given).row_sparse; })
       .def("outline", outline)
+      .def("interpret", interpret)
       .def("run", run);
   module.attr("EXAMPLE_SIZE") = kExampleSize;
   module.def("operand_uses", uses_of);

@@ -23,6 +23,7 @@
 #include "runtime/memory.h"
 #include "runtime/threads.h"
 #include "schedules.h"
+#include "sharding.h"
 #include "support/error.h"
 #include "watch.h"
 
@@ -263,6 +264,7 @@ NB_MODULE(_core, module) {
   define_hooks(module);
   define_bound_ops(module);
   define_decompositions(module);
+  define_sharding(module);
   define_tensorflow(module);
   define_jax(module);
   define_torch(module);

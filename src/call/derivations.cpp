@@ -153,7 +153,7 @@ Program trace_batch(const Operator& base, const Derivation& step, Header header,
 }
 
 Program trace_step(const Operator& base, const Derivation& step, Header header,
-                   Specialisation& sizes) {
+                   Specialisation& sizes, Passes passes) {
   if (step.kind == Derivation::Kind::Batch)
     return trace_batch(base, step, std::move(header), sizes);
   const Signature& signature = base.signature();
@@ -171,7 +171,7 @@ Program trace_step(const Operator& base, const Derivation& step, Header header,
   }
   std::vector<TensorId> seeds;
   for (const Binding& seed : added) seeds.push_back(std::get<TensorId>(seed));
-  program = trace_derivative(signature, std::move(program), operands, step, seeds, sizes);
+  program = trace_derivative(signature, std::move(program), operands, step, seeds, sizes, passes);
   return step.kind == Derivation::Kind::Tangent ? without_primals(std::move(program)) : program;
 }
 
@@ -247,7 +247,7 @@ Program differentiate(Program program, std::span<const CallOperand> operands,
 
 Program trace_derivative(const Signature& signature, Program elaborated,
                          std::span<const CallOperand> operands, const Derivation& step,
-                         std::span<const TensorId> seeds, Specialisation& sizes) {
+                         std::span<const TensorId> seeds, Specialisation& sizes, Passes passes) {
   check_results(signature, elaborated, step.results);
   check_sources(signature, elaborated, operands, step);
   for (std::size_t i = 0; i < seeds.size(); ++i) {
@@ -256,7 +256,8 @@ Program trace_derivative(const Signature& signature, Program elaborated,
                                 : elaborated.results[step.results[i]];
     check_seed(elaborated, seeds[i], primal, signature.span);
   }
-  return differentiate(prepare(std::move(elaborated), sizes), operands, step, seeds);
+  if (passes == Passes::Prepare) elaborated = prepare(std::move(elaborated), sizes);
+  return differentiate(std::move(elaborated), operands, step, seeds);
 }
 
 TensorId input_of(const Header& header, int operand) {
@@ -304,7 +305,7 @@ Operator flatten(const Operator& op, const std::vector<Slot>& slots) {
   return Operator(std::make_shared<Operator::State>(std::move(flat), trace));
 }
 
-Operator derive(const Operator& flat, const Derivation& step) {
+Operator derive(const Operator& flat, const Derivation& step, Passes passes) {
   check_step(flat.signature(), step);
   Signature derived = flat.signature();
   switch (step.kind) {
@@ -326,9 +327,10 @@ Operator derive(const Operator& flat, const Derivation& step) {
       break;
     case Derivation::Kind::Resume: derived.parameters.push_back({"stash"}); break;
   }
-  const Tracer trace = [flat, step](Header header, Specialisation& sizes) {
+  const Tracer trace = [flat, step, passes](Header header, Specialisation& sizes) {
     const StandIns stand_ins(header, step.unread, flat.signature().span);
-    return Elaboration{stand_ins.restored(trace_step(flat, step, std::move(header), sizes)), true};
+    return Elaboration{stand_ins.restored(trace_step(flat, step, std::move(header), sizes, passes)),
+                       true};
   };
   return Operator(std::make_shared<Operator::State>(std::move(derived), trace));
 }

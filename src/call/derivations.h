@@ -54,11 +54,16 @@ std::vector<TensorId> sources_of(Program& program, std::span<const CallOperand> 
 Program differentiate(Program program, std::span<const CallOperand> operands,
                       const Derivation& step, std::span<const TensorId> seeds);
 
+/// What runs on a program before it is differentiated. With none, the derivative is slow, but keeps
+/// to the loops of the op's text and asks no more about sizes than that does.
+enum class Passes : std::uint8_t { Prepare, None };
+
 /// The same for a derivative that is an op of its own, whose seeds have sizes of their own. It
-/// checks all that it is given, and prepares the program.
+/// checks all that it is given.
 Program trace_derivative(const Signature& signature, Program elaborated,
                          std::span<const CallOperand> operands, const Derivation& step,
-                         std::span<const TensorId> seeds, Specialisation& sizes);
+                         std::span<const TensorId> seeds, Specialisation& sizes,
+                         Passes passes = Passes::Prepare);
 
 // Flat operators: each parameter is one operand of a `BoundOp`.
 
@@ -66,7 +71,7 @@ Program trace_derivative(const Signature& signature, Program elaborated,
 Operator flatten(const Operator& op, const std::vector<Slot>& slots);
 
 /// Throws if the step names what `flat` does not have.
-Operator derive(const Operator& flat, const Derivation& step);
+Operator derive(const Operator& flat, const Derivation& step, Passes passes = Passes::Prepare);
 
 /// The input that a tensor operand is bound to.
 TensorId input_of(const Header& header, int operand);
