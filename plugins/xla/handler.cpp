@@ -6,6 +6,8 @@
 #include <map>
 #include <new>
 #include <optional>
+#include <span>
+#include <string>
 #include <string_view>
 #include <utility>
 #include <vector>
@@ -104,9 +106,8 @@ std::optional<runtime::HostThreads> threads_of(CallFrame& frame) {
       .count = std::max(static_cast<int>(count), 1), .pool = &frame, .schedule = schedule};
 }
 
-void execute(CallFrame& frame) {
+void execute(CallFrame& frame, std::span<const Array> results) {
   const BoundOp op = op_of(frame.attributes);
-  const std::vector<Array> results = arrays_of(frame.results);
   const auto refuse = [&] {
     throw Error(ErrorKind::Value,
                 fmt::format("the results of `{}` do not have the types that it was traced with",
@@ -141,9 +142,69 @@ Code code_of(ErrorKind kind) {
   }
 }
 
-Failure* fail(const Api& api, Code code, const char* message) {
-  FailureRequest request{{sizeof(FailureRequest)}, message, code};
-  return api.create_failure(&request);
+struct Fault {
+  Code code;
+  std::string message;
+};
+
+template <typename Work>
+std::optional<Fault> attempt(const CallFrame& frame, const Work& work) {
+  try {
+    return work();
+  } catch (const Error& error) {
+    const Code code = code_of(error.kind());
+    const auto remark = string_named(frame.attributes, "remark");
+    if (!remark || code != Code::InvalidArgument) return Fault{code, error.what()};
+    return Fault{code, fmt::format("{}\n{}", error.what(), *remark)};
+  } catch (const std::bad_alloc&) {
+    return Fault{Code::ResourceExhausted, "there is not enough memory for the op"};
+  } catch (const std::exception& error) {
+    return Fault{Code::Internal, error.what()};
+  }
+}
+
+std::span<char> report_among(std::span<const Array> buffers) {
+  if (buffers.empty() || buffers.back().dtype != DType::UInt8 || buffers.back().shape.size() != 1 ||
+      buffers.back().shape[0] == 0)
+    throw Error(ErrorKind::Value, "the custom call has no buffer for a report");
+  return {static_cast<char*>(buffers.back().data),
+          static_cast<std::size_t>(buffers.back().shape[0])};
+}
+
+void write_report(std::span<char> report, const std::optional<Fault>& fault) {
+  std::ranges::fill(report, '\0');
+  if (!fault) return;
+  report[0] = static_cast<char>(fault->code);
+  std::size_t length = std::min(fault->message.size(), report.size() - 1);
+  // A message that is too long must not end within a character of UTF-8.
+  while (length > 0 && (static_cast<unsigned char>(fault->message[length]) & 0xC0U) == 0x80U)
+    --length;
+  fault->message.copy(report.data() + 1, length);
+}
+
+std::optional<Fault> read_report(std::span<const char> report) {
+  if (report[0] == 0) return std::nullopt;
+  const std::span<const char> text = report.subspan(1);
+  const auto is_reported = [&](Code code) { return report[0] == static_cast<char>(code); };
+  const Code code = is_reported(Code::ResourceExhausted) ? Code::ResourceExhausted
+                    : is_reported(Code::Internal)        ? Code::Internal
+                                                         : Code::InvalidArgument;
+  return Fault{code, {text.begin(), std::ranges::find(text, '\0')}};
+}
+
+std::optional<Fault> serve(CallFrame& frame) {
+  const std::optional<std::string_view> failure = string_named(frame.attributes, "failure");
+  if (failure == "raise") return read_report(report_among(arrays_of(frame.operands)));
+  std::vector<Array> results = arrays_of(frame.results);
+  const auto run = [&] {
+    execute(frame, results);
+    return std::nullopt;
+  };
+  if (failure != "report") return run();
+  const std::span<char> report = report_among(results);
+  results.pop_back();
+  write_report(report, attempt(frame, run));
+  return std::nullopt;
 }
 
 }  // namespace
@@ -160,20 +221,10 @@ Failure* handle(CallFrame* frame) noexcept {
     return nullptr;
   }
   if (frame->stage != kExecuteStage) return nullptr;
-  const Api& api = *frame->api;
-  try {
-    execute(*frame);
-    return nullptr;
-  } catch (const Error& error) {
-    const Code code = code_of(error.kind());
-    const auto remark = string_named(frame->attributes, "remark");
-    if (!remark || code != Code::InvalidArgument) return fail(api, code, error.what());
-    return fail(api, code, fmt::format("{}\n{}", error.what(), *remark).c_str());
-  } catch (const std::bad_alloc&) {
-    return fail(api, Code::ResourceExhausted, "there is not enough memory for the op");
-  } catch (const std::exception& error) {
-    return fail(api, Code::Internal, error.what());
-  }
+  const std::optional<Fault> fault = attempt(*frame, [&] { return serve(*frame); });
+  if (!fault) return nullptr;
+  FailureRequest request{{sizeof(FailureRequest)}, fault->message.c_str(), fault->code};
+  return frame->api->create_failure(&request);
 }
 
 }  // namespace opwright::xla

@@ -9,7 +9,7 @@ from opwright._versions import require
 require("jax")
 
 from opwright.jax import _dispatch
-from opwright.jax._lowering import CUSTOM_CALL_TARGET
+from opwright.jax._primitive import CUSTOM_CALL_TARGET
 from opwright.jax._stock import replace_matmul
 
 register("jax", Host(_dispatch.call))

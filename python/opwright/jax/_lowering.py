@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import itertools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -13,9 +14,8 @@ from jax.interpreters import mlir
 from jaxlib.mlir.dialects import func, stablehlo
 
 from opwright import _core
-from opwright.jax._primitive import Call, primitive, result_types
-
-CUSTOM_CALL_TARGET = "opwright_call"
+from opwright.jax._partitioning import lower_on_shards
+from opwright.jax._primitive import CUSTOM_CALL_TARGET, Call, primitive, result_types
 
 _IN_VMAP = (
     "The call is under `vmap`, which runs both branches of a `lax.cond` for every sample. If a "
@@ -26,9 +26,7 @@ _is_symbolic = jax.export.is_symbolic_dim
 
 
 def _lower_for_cpu(ctx: Any, *arguments: Any, call: Call) -> list[Any]:
-    is_portable = call.route == "stablehlo" or call.reports_failure
-    lower = _as_stablehlo if is_portable else _as_custom_call
-    return _with_types_of(lower(ctx, arguments, call), ctx.avals_out)
+    return _lower(ctx, arguments, call, call.route != "stablehlo" and not call.reports_failure)
 
 
 def _lower_for_accelerator(ctx: Any, *arguments: Any, call: Call) -> list[Any]:
@@ -36,7 +34,15 @@ def _lower_for_accelerator(ctx: Any, *arguments: Any, call: Call) -> list[Any]:
         raise NotImplementedError(
             f"OPWRIGHT_ROUTE is native, and the native kernel of `{call}` runs only on the CPU"
         )
-    return _with_types_of(_as_stablehlo(ctx, arguments, call), ctx.avals_out)
+    return _lower(ctx, arguments, call, is_native=False)
+
+
+def _lower(ctx: Any, arguments: Sequence[Any], call: Call, is_native: bool) -> list[Any]:
+    results = lower_on_shards(ctx, arguments, call, is_native)
+    if results is not None:
+        return results
+    lower = _as_custom_call if is_native else _as_stablehlo
+    return _with_types_of(lower(ctx, arguments, call), ctx.avals_out)
 
 
 def _as_custom_call(ctx: Any, arguments: Sequence[Any], call: Call) -> Any:
@@ -47,18 +53,19 @@ def _as_custom_call(ctx: Any, arguments: Sequence[Any], call: Call) -> Any:
             return _computed(ctx, lambda: jnp.asarray(value), _constant_aval(value))
         return _literal(value)
 
-    types = result_types(call, call.operand_types(ctx.avals_in))
+    dtypes = [dtype for dtype, _ in result_types(call, call.operand_types(ctx.avals_in))]
     wide = ctx.replace(
         avals_in=call.with_constants(ctx.avals_in, _constant_aval),
         avals_out=[
             aval.update(dtype=np.dtype(np.float64)) if dtype == "float64" else aval
-            for aval, (dtype, _) in zip(ctx.avals_out, types)
+            for aval, dtype in itertools.zip_longest(ctx.avals_out, dtypes)
         ],
     )
     # A hook may add noise, so XLA must neither merge hooked calls nor move them out of a loop.
     lower = jax.ffi.ffi_lowering(CUSTOM_CALL_TARGET, has_side_effect=bool(call.bound.hooks))
-    remark = {"remark": _IN_VMAP} if call.is_in_vmap else {}
-    return lower(wide, *call.with_constants(arguments, constant), op=call.text, **remark)
+    options = {"remark": _IN_VMAP} if call.is_in_vmap else {}
+    options |= {"failure": "report"} if call.defers_failure else {}
+    return lower(wide, *call.with_constants(arguments, constant), op=call.text, **options)
 
 
 def _as_stablehlo(ctx: Any, arguments: Sequence[Any], call: Call) -> Any:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import operator
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from typing import Any
 
 import jax
@@ -15,6 +15,9 @@ from opwright import _core
 from opwright._dtypes import DTYPES
 from opwright._errors import NoFormulaError
 from opwright._outline import OperandType, Primitives, branch, symbolic_results
+from opwright.jax._sharding import explicit_layout
+
+CUSTOM_CALL_TARGET = "opwright_call"
 
 primitive = Primitive("opwright")
 primitive.multiple_results = True
@@ -25,6 +28,8 @@ _PRIMITIVES: Primitives = {
     "not": operator.not_,
     "select": branch,
 }
+
+_REPORT_BYTES = 2048
 
 Results = list[tuple[str, list[Any]]]
 
@@ -45,6 +50,10 @@ class Call:
     is_sample: bool = False
     # As StableHLO, it has a last result that says whether a check failed.
     reports_failure: bool = False
+    # It runs on one device's shards, and is not to be split again.
+    is_shard: bool = False
+    # As a custom call, it does not fail, and has a last result with its error. See `plugins/xla`.
+    defers_failure: bool = False
     # Tells 0.0 from -0.0, which are equal.
     spelling: str = field(init=False)
 
@@ -56,6 +65,11 @@ class Call:
 
     def __call__(self, *arrays: Any) -> list[Any]:
         return list(primitive.bind(*arrays, call=self))
+
+    @property
+    def identity(self) -> tuple[Any, ...]:
+        """What tells it from other calls, in any process."""
+        return tuple(getattr(self, own.name) for own in fields(self) if own.compare)
 
     @property
     def is_in_vmap(self) -> bool:
@@ -128,20 +142,23 @@ def _symbolic_types(call: Call, types: Sequence[OperandType], symbols: list[Any]
     return results
 
 
-def unsharded(aval: Any, shape: Sequence[Any], dtype: Any) -> Any:
-    """A type that is whole on each device of `aval`'s mesh, and varies over it as `aval` does."""
-    sharding = jax.sharding.NamedSharding(aval.sharding.mesh, jax.sharding.PartitionSpec())
-    return aval.update(shape=tuple(shape), dtype=dtype, weak_type=False, sharding=sharding)
-
-
-def _abstract_results(*avals: Any, call: Call) -> list[Any]:
+def result_avals(*avals: Any, call: Call) -> list[Any]:
+    """Under explicit sharding, a result is split as the op's loops carry its operands' splits."""
     nowhere = jax.core.ShapedArray((), bool)
     like = next((aval for aval in avals if not aval.sharding.mesh.empty), nowhere)
-    flag: Results = [("bool", [])] if call.reports_failure else []
+    types = list(result_types(call, call.operand_types(avals)))
+    types += [("bool", [])] if call.reports_failure else []
+    types += [("uint8", [_REPORT_BYTES])] if call.defers_failure else []
+    layout = explicit_layout(call, avals)
     return [
-        unsharded(like, shape, jax.dtypes.canonicalize_dtype(DTYPES[dtype].dtype))
-        for dtype, shape in result_types(call, call.operand_types(avals)) + flag
+        like.update(
+            shape=tuple(shape),
+            dtype=jax.dtypes.canonicalize_dtype(DTYPES[dtype].dtype),
+            weak_type=False,
+            sharding=jax.sharding.NamedSharding(like.sharding.mesh, layout.result_spec(i)),
+        )
+        for i, (dtype, shape) in enumerate(types)
     ]
 
 
-primitive.def_abstract_eval(_abstract_results)
+primitive.def_abstract_eval(result_avals)

@@ -17,7 +17,8 @@ from jax.interpreters import ad, batching
 
 from opwright import _core
 from opwright._outline import OperandType, stash_room
-from opwright.jax._primitive import Call, primitive, result_types
+from opwright.jax._primitive import Call, primitive, result_avals, result_types
+from opwright.jax._sharding import may_be_split, resharded, spec_of
 
 
 def _is_float(value: Any) -> bool:
@@ -37,19 +38,24 @@ def _jvp(primals: Sequence[Any], tangents: Sequence[Any], *, call: Call) -> tupl
         return results, _zeros_for(results)
     unread = _unread(call, tuple(given), types)
     tangent, seeds = call.bound.tangent(call.operands(given), unread), [tangents[i] for i in given]
-    if stashing := _stashing(call, tuple(given), types):
+    if not may_be_split(primals) and (stashing := _stashing(call, tuple(given), types)):
         *results, stash = stashing(*primals)
         tangent, seeds = tangent.resuming(), [*seeds, stash]
     else:
         results = call(*primals)
     pushed = _zeros_for(results)
     kept = [
-        jnp.zeros_like(primal, shape=(0, *jnp.shape(primal))) if operand in unread else primal
+        _stand_in(primal) if operand in unread else primal
         for operand, primal in zip(call.operands(range(len(primals))), primals)
     ]
     for i, value in zip(floats, call.moved_to(tangent)(*kept, *seeds)):
-        pushed[i] = value
+        pushed[i] = resharded(value, spec_of(jax.typeof(results[i])))
     return results, pushed
+
+
+def _stand_in(primal: Any) -> Any:
+    """It is split as the primal is, so that the derivative is split as the op was."""
+    return jnp.expand_dims(primal, 0)[:0]
 
 
 def _zeros_for(results: Sequence[Any]) -> list[Any]:
@@ -106,7 +112,7 @@ def _transpose(cotangents: Sequence[Any], *arguments: Any, call: Call) -> list[A
         ]
         gradients = adjoint(*primals, *seeds.values())
     for i, gradient in zip(linear, gradients):
-        transposed[i] = gradient
+        transposed[i] = resharded(gradient, spec_of(arguments[i].aval))
     return transposed
 
 
@@ -175,8 +181,24 @@ def _batch(arguments: Sequence[Any], axes: Sequence[Any], *, call: Call) -> tupl
         def one(sample: dict[int, Any]) -> list[Any]:
             return each(*(sample.get(i, whole) for i, whole in enumerate(moved)))
 
-        results = jax.lax.map(one, {i: moved[i] for i in mapped})
-    return results, [0] * len(results)
+        whole = {i: resharded(moved[i], (None, *spec_of(jax.typeof(moved[i]))[1:])) for i in mapped}
+        results = jax.lax.map(one, whole)
+    return _split_as_samples(call, moved, mapped, results), [0] * len(results)
+
+
+def _split_as_samples(
+    call: Call, arguments: Sequence[Any], mapped: list[int], results: Sequence[Any]
+) -> list[Any]:
+    """Under explicit sharding, a batch's results must have the types that one sample's do."""
+    avals = [jax.typeof(argument) for argument in arguments]
+    if not any(any(spec_of(aval)) for aval in avals):
+        return list(results)
+    batch = spec_of(avals[mapped[0]])[0]
+    for i in mapped:
+        sharding = avals[i].sharding.update(spec=jax.P(*spec_of(avals[i])[1:]))
+        avals[i] = avals[i].update(shape=avals[i].shape[1:], sharding=sharding)
+    samples = result_avals(*avals, call=call)
+    return [resharded(result, (batch, *spec_of(one))) for result, one in zip(results, samples)]
 
 
 ad.primitive_jvps[primitive] = _jvp

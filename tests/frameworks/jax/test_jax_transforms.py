@@ -150,7 +150,7 @@ def test_shard_map_sums_the_gradient_of_shared_weights(arrays, check_vma):
 
 @pytest.mark.parametrize("kind", ["Auto", "Explicit"])
 @pytest.mark.parametrize("wrap", [lambda f: f, jax.jit], ids=["eager", "jit"])
-def test_a_sharded_array_is_gathered(arrays, kind, wrap):
+def test_an_array_that_is_split_along_a_variance_is_gathered(arrays, kind, wrap):
     def step(f, x):
         return wrap(jax.value_and_grad(lambda x: f(x).std()))(x)
 
