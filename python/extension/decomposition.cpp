@@ -201,13 +201,13 @@ class Graph {
   /// It takes what it captures as more arguments.
   nb::object region(const portable::Region& source, const portable::Values& captures,
                     const nb::tuple& classes) {
-    const std::vector<portable::Lifetime> lifetimes = portable::lifetimes_in(source);
+    const auto [lifetimes, is_shared] = portable::lifetimes_in(source);
     nb::list steps;
     for (const Instruction& instruction : source.instructions)
       steps.append(step(instruction, lifetimes[steps.size()], classes));
     std::vector<int> arguments = ids_of(source.arguments);
     for (const portable::Value& value : captures) arguments.push_back(value.id);
-    return classes[0](arguments, steps, ids_of(source.results));
+    return classes[0](arguments, steps, ids_of(source.results), is_shared);
   }
 
   nb::object step(const Instruction& instruction, const portable::Lifetime& lifetime,

@@ -65,6 +65,8 @@ class Region(NamedTuple):
     arguments: list[int]
     steps: list[Step]
     results: list[int]
+    shared: list[bool]
+    """Whether each result may be a view of an argument, of another result or of a part."""
 
 
 class Check(NamedTuple):

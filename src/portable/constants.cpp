@@ -31,8 +31,9 @@ bool is_foldable(const Program& program, const Stage& stage) {
   const TensorId result = results_of(stage).front();
   const std::vector<TensorId> read = tensors_read(program, stage);
   const auto is_table = [&](TensorId id) { return program.tensors[id].contents != nullptr; };
-  if (read.empty() || !std::ranges::all_of(read, is_table) ||
-      program.tensors[result].dtype == DType::Bool)
+  const DType dtype = program.tensors[result].dtype;
+  if (read.empty() || !std::ranges::all_of(read, is_table) || dtype == DType::Bool ||
+      dtype == DType::BFloat16)
     return false;
   return is_fixed(program.tensors[result].shape) &&
          estimate(program.tensors[result]) <= kMostElements &&

@@ -12,6 +12,9 @@ using enum Primitive;
 
 /// The most terms that a scatter adds to one element in float32.
 constexpr std::int64_t kLongestRun = 256;
+/// The errors of levels add up, so their runs are shorter.
+constexpr std::int64_t kRun = 32;
+constexpr int kMostLevels = 4;
 /// From this width of a scatter's rows on, counting them costs less than adding them in float64.
 constexpr std::int64_t kWideRow = 8;
 
@@ -98,15 +101,15 @@ double elements_in(const Exprs& shape) {
 /// run that share the target of its first go to a row of their own, which is a term of the next
 /// level. So no row is given more than a run at a time.
 Value added_by_levels(Builder& b, const Value& target, const Value& rows, const Value& terms,
-                      int levels = 3, bool is_sorted = false) {
+                      int levels = kMostLevels, bool is_sorted = false) {
   const Expr& count = rows.shape[0];
-  if (levels == 0 || is_true(b.simplified(le(count, kLongestRun))))
+  if (levels == 0 || is_true(b.simplified(le(count, kRun))))
     return b.scatter(Reduction::Sum, target, rows, terms);
   const Value order = b.argsort(rows, false);
   const Value sorted = is_sorted ? rows : b.gather(rows, order, 0);
-  const Expr runs = ceil_div(count, kLongestRun);
-  const Value heads = b.slice(sorted, 0, 0, runs, kLongestRun);
-  const Value run = b.map(FloorDivide, {b.iota(count), b.like(rows, kLongestRun)});
+  const Expr runs = ceil_div(count, kRun);
+  const Value heads = b.slice(sorted, 0, 0, runs, kRun);
+  const Value run = b.map(FloorDivide, {b.iota(count), b.like(rows, kRun)});
   Value places = b.select(b.map(Equal, {sorted, b.gather(heads, run, 0)}),
                           b.map(Add, {run, b.splat(target.shape[0], {count})}), sorted);
   if (!is_sorted) places = b.scatter(Reduction::Sum, b.like(rows, 0), order, places);

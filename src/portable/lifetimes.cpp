@@ -1,6 +1,7 @@
 #include "portable/lifetimes.h"
 
 #include <algorithm>
+#include <set>
 #include <unordered_map>
 
 namespace opwright::portable {
@@ -21,9 +22,20 @@ Values inputs_of(const Instruction& instruction) {
 
 /// The memory that a value may be a view of.
 struct Storage {
-  /// The values that were computed into it.
-  std::vector<int> owners;
-  bool is_writable = false;
+  /// The values that were given or computed in it.
+  std::set<int> owners;
+  bool is_writable = true;
+  bool is_borrowed = false;
+
+  void merge(const Storage& other) {
+    owners.insert(other.owners.begin(), other.owners.end());
+    is_writable &= other.is_writable;
+    is_borrowed |= other.is_borrowed;
+  }
+
+  bool overlaps(const Storage& other) const {
+    return std::ranges::any_of(owners, [&](int owner) { return other.owners.contains(owner); });
+  }
 };
 
 class Analysis {
@@ -32,9 +44,14 @@ class Analysis {
     for (std::size_t i = 0; i < region.instructions.size(); ++i) {
       const Instruction& instruction = region.instructions[i];
       for (const Value& input : inputs_of(instruction)) use(input, i);
-      storage_[instruction.result.id] = storage_of(instruction);
+      follow(instruction);
     }
     for (const Value& result : region.results) use(result, region.instructions.size());
+  }
+
+  /// A value that was not computed here is someone else's.
+  const Storage& storage_of(const Value& value) {
+    return storage_.try_emplace(value.id, Storage{{value.id}, false, true}).first->second;
   }
 
   Lifetime at(const Instruction& instruction, std::size_t position) {
@@ -57,35 +74,37 @@ class Analysis {
  private:
   void use(const Value& value, std::size_t position) {
     last_use_[value.id] = position;
-    for (const int owner : storage_[value.id].owners) last_read_[owner] = position;
+    for (const int owner : storage_of(value).owners) last_read_[owner] = position;
   }
 
-  Storage storage_of(const Instruction& instruction) {
+  void follow(const Instruction& instruction) {
+    Storage storage{{instruction.result.id}};
     if (is_view(instruction.primitive)) {
-      Storage storage = storage_[instruction.operands[0].id];
+      storage = storage_of(instruction.operands[0]);
       storage.is_writable &= instruction.primitive != Broadcast;
-      return storage;
+      const auto is_offset = [](const Expr& start) { return start != 0; };
+      storage.is_borrowed |= instruction.primitive == Slice &&
+                             std::ranges::any_of(instruction.sizes("starts"), is_offset);
     }
-    if (instruction.regions.empty())
-      return {{instruction.result.id}, !instruction.operands.empty()};
-    // A region may give back any value that it sees, or a broadcast.
-    Storage storage;
-    for (const Value& input : inputs_of(instruction))
-      std::ranges::copy(storage_[input.id].owners, std::back_inserter(storage.owners));
-    std::ranges::sort(storage.owners);
-    storage.owners.erase(std::ranges::unique(storage.owners).begin(), storage.owners.end());
-    return storage;
+    if (instruction.primitive == Primitive::Loop)
+      storage.merge(storage_of(instruction.operands[1]));
+    for (const Region& region : instruction.regions) {
+      for (const Value& argument : region.arguments) storage_[argument.id] = storage;
+      for (const Instruction& inner : region.instructions) follow(inner);
+      storage.merge(storage_of(region.results[0]));
+    }
+    storage_[instruction.result.id] = std::move(storage);
   }
 
   bool may_donate(const Instruction& instruction, const Value& operand, std::size_t position) {
-    const Storage& storage = storage_[operand.id];
-    if (!storage.is_writable || last_read_[storage.owners[0]] != position ||
+    const Storage& storage = storage_of(operand);
+    const auto is_read_later = [&](int owner) { return last_read_[owner] > position; };
+    if (!storage.is_writable || std::ranges::any_of(storage.owners, is_read_later) ||
         operand.dtype != instruction.result.dtype || operand.shape != instruction.result.shape)
       return false;
     return std::ranges::none_of(instruction.operands, [&](const Value& other) {
       const bool is_same = other.id == operand.id && instruction.primitive != Scatter;
-      return &other != &operand && !is_same &&
-             std::ranges::count(storage_[other.id].owners, storage.owners[0]) > 0;
+      return &other != &operand && !is_same && storage.overlaps(storage_of(other));
     });
   }
 
@@ -97,11 +116,17 @@ class Analysis {
 
 }  // namespace
 
-std::vector<Lifetime> lifetimes_in(const Region& region) {
+Lifetimes lifetimes_in(const Region& region) {
   Analysis analysis(region);
-  std::vector<Lifetime> lifetimes;
-  for (const Instruction& instruction : region.instructions)
-    lifetimes.push_back(analysis.at(instruction, lifetimes.size()));
+  Lifetimes lifetimes;
+  for (std::size_t i = 0; i < region.instructions.size(); ++i)
+    lifetimes.of_instructions.push_back(analysis.at(region.instructions[i], i));
+  Storage given;
+  for (const Value& result : region.results) {
+    const Storage& storage = analysis.storage_of(result);
+    lifetimes.is_shared.push_back(storage.is_borrowed || storage.overlaps(given));
+    given.merge(storage);
+  }
   return lifetimes;
 }
 

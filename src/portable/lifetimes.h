@@ -14,11 +14,18 @@ struct Lifetime {
   std::optional<int> donor;
 };
 
-/// One for each instruction of a region whose primitives are simple.
+struct Lifetimes {
+  std::vector<Lifetime> of_instructions;
+  /// For each result: whether its memory may be an argument's or an earlier result's, or start
+  /// before it does.
+  std::vector<bool> is_shared;
+};
+
+/// The region's primitives must be simple.
 ///
 /// It allows for a host in which a Reshape, Broadcast, Transpose or Slice is a view. A donor has
 /// the result's dtype and shape, was computed in the region, and shares no element with itself,
 /// with the other operands or with any value that is needed later.
-std::vector<Lifetime> lifetimes_in(const Region& region);
+Lifetimes lifetimes_in(const Region& region);
 
 }  // namespace opwright::portable

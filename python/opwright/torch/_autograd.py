@@ -15,11 +15,13 @@ from opwright.torch._operator import (
     Callee,
     Form,
     callee_of,
+    device_of,
     forms_of,
     operand_types,
     room_for,
     unread_tensors,
 )
+from opwright.torch._routes import route_of
 
 Indices = tuple[int, ...]
 
@@ -63,6 +65,8 @@ class Call:
         """The call that also gives a stash for these tensors' gradients, if one would help."""
         # An exported program holds the plain op, which comes through here when it runs.
         if not wanted or self.sparse or torch.compiler.is_exporting():
+            return None
+        if route_of(self.callee, device_of(self.callee, tensors)) != "native":
             return None
         stashing, room = self.ask(_plan_stash, wanted, tensors)
         return None if room is None else Call(stashing, (*self.integers, room), self.reals)
@@ -162,7 +166,7 @@ class _Function(torch.autograd.Function):  # type: ignore[misc]
         else:
             results = iter(adjoint.resuming()(*tensors, *seeds, stash))
         for i in wanted:
-            gradients[i] = next(results)
+            gradients[i] = next(results).to(ctx.forms[i][2])
             if call.callee.tensors[i] in sparse:
                 gradients[i] = _sparse_gradient(gradients[i], next(results), ctx.forms[i][0])
         return None, None, *gradients

@@ -87,18 +87,23 @@ def _attribute(value: Any) -> Any:
     return value
 
 
+def _device_among(operands: list[Any]) -> Any:
+    return next((t.device for t in operands if torch.is_tensor(t) and not t.is_cpu), "cpu")
+
+
 def _tensor(name: str, value: Any, operands: list[Any]) -> Any:
     if type(value) in (float, torch.SymFloat):  # As in PyTorch's own ops, it widens nothing.
         dtypes = [t.dtype for t in operands if torch.is_tensor(t) and t.is_floating_point()]
         dtype = functools.reduce(torch.promote_types, dtypes or [torch.get_default_dtype()])
-        return torch.full((), value, dtype=dtype, device="cpu")
+        return torch.full((), value, dtype=dtype, device=_device_among(operands))
     if isinstance(value, torch.SymInt):
-        return torch.full((), value, dtype=torch.int64, device="cpu")
+        return torch.full((), value, dtype=torch.int64, device=_device_among(operands))
     if not isinstance(value, torch.Tensor):
         array = np.asarray(value)
         if array.dtype.kind not in "biuf":
             raise TypeError(f"`{name}` must be a tensor, not {type(value).__name__}")
-        return torch.from_numpy(array.astype(array.dtype.newbyteorder("="), order="C"))
+        copy = array.astype(array.dtype.newbyteorder("="), order="C")
+        return torch.from_numpy(copy).to(_device_among(operands))
     if value.dtype not in _DTYPES:
         raise TypeError(f"`{name}` has dtype {value.dtype}, which is not supported")
     if value.layout is not torch.strided or value.is_nested:

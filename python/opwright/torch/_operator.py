@@ -3,17 +3,14 @@
 from __future__ import annotations
 
 import functools
-import os
 from collections.abc import Sequence
 from typing import Any
 
 import torch
-from torch.utils.dlpack import from_dlpack, to_dlpack
 
 from opwright import _core
 from opwright._errors import NoFormulaError
 from opwright._outline import OperandType, Primitives, branch, stash_room, symbolic_results
-from opwright.torch import _triton
 
 LIBRARY = torch.library.Library("opwright", "DEF")
 LIBRARY.define("call(str op, Tensor[] tensors, SymInt[] integers, float[] reals) -> Tensor[]")
@@ -26,6 +23,8 @@ _PRIMITIVES: Primitives = {
     "select": branch,
 }
 
+_CPU, _META = torch.device("cpu"), torch.device("meta")
+
 # A tensor's dtype and shape.
 Form = tuple[Any, Sequence[Any]]
 
@@ -36,6 +35,7 @@ class Callee:
     def __init__(self, text: str) -> None:
         self.text = text
         self.bound = _core.BoundOp.load(text)
+        self.is_hooked = bool(self.bound.hooks)
         self.kinds = [kind for _, kind in self.bound.parameters]
         self.names = [name for name, _ in self.bound.parameters]
         self.tensors = [i for i, k in enumerate(self.kinds) if k is _core.ParameterKind.TENSOR]
@@ -58,25 +58,24 @@ class Callee:
 callee_of = functools.lru_cache(maxsize=1024)(Callee)
 
 
-def _check_served(callee: Callee, tensors: Sequence[Any], devices: tuple[str, ...]) -> None:
-    for position, tensor in zip(callee.tensors, tensors):
-        if tensor.device.type not in devices:
-            raise NotImplementedError(
-                f"`{callee.names[position]}` of `{callee.bound.name}` is on {tensor.device}, and "
-                "opwright runs PyTorch ops only on the CPU; move it there with `.cpu()`"
-            )
+def device_of(callee: Callee, tensors: Sequence[Any]) -> torch.device:
+    """As in PyTorch's own ops, a CPU tensor of rank 0 goes with those of any device.
 
-
-def _run(text: str, tensors: list[Any], integers: list[int], reals: list[float]) -> list[Any]:
-    callee = callee_of(text)
-    if os.environ.get("OPWRIGHT_ROUTE") == "triton":
-        operands = callee.merge(tensors, integers, reals)
-        return _triton.run(callee.bound, operands, torch.device("cpu"))
-    if not all(tensor.is_cpu for tensor in tensors):
-        _check_served(callee, tensors, ("cpu",))
-    operands = callee.merge([to_dlpack(tensor) for tensor in tensors], integers, reals)
-    results = _core.run_for_torch(callee.text, operands, torch.get_num_threads())
-    return [from_dlpack(result) for result in results]
+    `meta` tensors go with any, and stand for them all.
+    """
+    if all(tensor.is_cpu for tensor in tensors):
+        return _CPU
+    placed = {
+        tensor.device: callee.names[position]
+        for position, tensor in zip(callee.tensors, tensors)
+        if tensor.ndim > 0 or not tensor.is_cpu
+    }
+    if _META in placed:
+        return _META
+    if len(placed) > 1:
+        listed = " and ".join(f"`{name}` is on {device}" for device, name in placed.items())
+        raise RuntimeError(f"the tensors of `{callee.bound.name}` must be on one device: {listed}")
+    return next(iter(placed))
 
 
 def forms_of(tensors: Sequence[Any]) -> tuple[Form, ...]:
@@ -147,8 +146,7 @@ def unread_tensors(
 
 def _fake(text: str, tensors: list[Any], integers: list[Any], reals: list[float]) -> list[Any]:
     callee = callee_of(text)
-    _check_served(callee, tensors, ("cpu", "meta"))
-    device = "meta" if any(tensor.device.type == "meta" for tensor in tensors) else "cpu"
+    device = device_of(callee, tensors)
     results = _result_types(callee.bound, operand_types(callee, forms_of(tensors), integers, reals))
     if any(size is None for _, shape in results for size in shape):
         raise NotImplementedError("a sparse gradient cannot be traced; ask for a dense one")
@@ -157,5 +155,4 @@ def _fake(text: str, tensors: list[Any], integers: list[Any], reals: list[float]
     ]
 
 
-LIBRARY.impl("call", _run, "CompositeExplicitAutograd")
 torch.library.register_fake("opwright::call", _fake, lib=LIBRARY)

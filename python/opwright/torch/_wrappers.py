@@ -28,6 +28,17 @@ def call_functionalised(call: Callable[..., Results], tensors: Sequence[Any]) ->
     return tuple(level.wrap_tensors(results))
 
 
+def call_with_views(
+    call: Callable[[list[Any]], Sequence[Any]], tensors: Sequence[Any]
+) -> list[Any]:
+    """A lazy device has views only above functionalisation, and a kernel is called below it."""
+    with torch._C._SetExcludeDispatchKeyGuard(torch._C.DispatchKey.Functionalize, False):
+        results = call([t if t.is_cpu else torch._to_functional_tensor(t) for t in tensors])
+        for result in results:
+            torch._sync(result)
+    return [torch._from_functional_tensor(result) for result in results]
+
+
 # True of the cotangents of `is_grads_batched=True`, which has an older `vmap` than `torch.func`.
 is_gradient_batch = _functorch.is_legacy_batchedtensor
 

@@ -153,8 +153,9 @@ def test_a_tensor_whose_storage_was_freed_is_refused():
         wave(x, x)
 
 
-def test_another_device_is_refused_by_name():
+def test_tensors_on_two_devices_are_refused_by_name():
     with torch._subclasses.FakeTensorMode():
         x = torch.empty(3, device="cuda")
-        with pytest.raises(NotImplementedError, match="`x` of `wave` is on cuda"):
-            wave(x, x)
+        assert wave(x, x).device == x.device
+        with pytest.raises(RuntimeError, match=r"`wave`.*`x` is on cuda:0 and `\w+` is on cpu"):
+            wave(x, torch.empty(3))
