@@ -1,11 +1,15 @@
-# Makes a static library of the sources in src/<path>: opwright_llvm for cpu/llvm.
+# Makes a static library of the sources in src/<path>: opwright_llvm for cpu/llvm, unless NAME
+# gives another.
 #
 # src/ itself is on no include path. Each layer exports a folder that holds only a link to its own
 # sources, so an include that runs against the layering does not compile. What else a layer needs
 # (generated sources, flags, libraries) is in src/<path>/layer.cmake.
 function(opwright_layer path)
-  cmake_parse_arguments(PARSE_ARGV 1 layer "" "" USES)
+  cmake_parse_arguments(PARSE_ARGV 1 layer "" NAME USES)
   cmake_path(GET path FILENAME name)
+  if(layer_NAME)
+    set(name ${layer_NAME})
+  endif()
   cmake_path(GET path PARENT_PATH group)
   set(folder ${PROJECT_SOURCE_DIR}/src/${path})
   set(exported ${PROJECT_BINARY_DIR}/layers/${name})

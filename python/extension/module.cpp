@@ -17,6 +17,7 @@
 #include "call/explain.h"
 #include "call/operator.h"
 #include "cli/command.h"
+#include "gpu.h"
 #include "hooks.h"
 #include "host.h"
 #include "runtime/blocks.h"
@@ -264,6 +265,7 @@ NB_MODULE(_core, module) {
   define_hooks(module);
   define_bound_ops(module);
   define_decompositions(module);
+  define_gpu(module);
   define_sharding(module);
   define_tensorflow(module);
   define_jax(module);

@@ -20,6 +20,8 @@ enum class Purpose : std::uint8_t {
   Backward,
   /// The layout of a host's stash.
   Stash,
+  /// Comes before another key, and names the `gpu::Planner` of that program.
+  Gpu,
 };
 
 /// A call's arguments, and the variant that serves them. The operator must outlive it.

@@ -7,6 +7,7 @@
 
 #include "arrays/immutable.h"
 #include "arrays/views.h"
+#include "call/layout.h"
 #include "ir/sites.h"
 
 namespace opwright {
@@ -99,21 +100,10 @@ std::span<const Array> arrays_of(const Argument& argument) {
 }
 
 Input::Input(const Array& given) : array(given) {
-  const bool is_empty = dense_bytes(array.dtype, array.shape) == 0;
-  layout.reserve(array.shape.size());
-  for (int axis = 0; axis < std::ssize(array.shape); ++axis) {
-    if (is_empty || array.shape[axis] == 1 || array.strides[axis] != 0) layout.push_back(axis);
-  }
-  if (is_empty || is_dense(array, layout)) return;
-
-  // An axis of size 1 may have any stride. It goes first, where a batch axis is.
-  std::vector<int> permuted = layout;
-  std::ranges::stable_sort(permuted, std::greater(), [&](int axis) {
-    return std::pair(array.shape[axis] == 1, array.shape[axis] == 1 ? 0 : array.strides[axis]);
-  });
-  if (is_dense(array, permuted)) {
-    layout = std::move(permuted);
+  if (std::optional<std::vector<int>> dense = dense_layout(array)) {
+    layout = std::move(*dense);
   } else {
+    layout = stored_axes(array);
     array = immutable(compact(given, layout));
   }
 }

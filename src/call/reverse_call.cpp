@@ -136,17 +136,26 @@ Results ReverseCall::backward(std::span<const int> results, std::span<const Arra
       .run(call_.context, call_.invocation.symbols, inputs, allocate);
 }
 
+std::vector<std::size_t> ReverseCall::sparse_positions() const {
+  std::vector<std::size_t> positions;
+  for (const int operand : step_.sparse)
+    positions.push_back(std::ranges::find(step_.operands, operand) - step_.operands.begin());
+  return positions;
+}
+
+RowSparsePass ReverseCall::sparse_pass(const Program& backward) const {
+  return make_row_sparse(backward, sparse_positions());
+}
+
 Results ReverseCall::run_sparse(Words key, const std::function<Program()>& derive,
                                 std::vector<const Array*> inputs) const {
-  std::vector<std::size_t> sparse;
-  for (const int operand : step_.sparse)
-    sparse.push_back(std::ranges::find(step_.operands, operand) - step_.operands.begin());
+  const std::vector<std::size_t> sparse = sparse_positions();
   std::vector<Scalar> symbols = call_.invocation.symbols;
   std::optional<RowSparsePass> pass;
   const auto run = [&](Program RowSparsePass::* part) {
     key.push_back(0);  // So each part has a key of its own.
     const auto derive_part = [&] {
-      if (!pass) pass = make_row_sparse(derive(), sparse);
+      if (!pass) pass = sparse_pass(derive());
       return (*pass).*part;
     };
     return call_.executable(key, derive_part).run(call_.context, symbols, inputs);

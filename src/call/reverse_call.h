@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "autodiff/reverse_mode.h"
+#include "autodiff/row_sparse.h"
 #include "call/dispatched_call.h"
 
 namespace opwright {
@@ -36,8 +37,12 @@ class ReverseCall {
   Results backward(std::span<const int> results, std::span<const Array> cotangents,
                    const Allocate& allocate = {}) const;
 
- private:
+  /// What `backward` runs; and if some gradients are sparse, the parts of that.
   Program backward_program(std::span<const Cotangent> cotangents) const;
+  RowSparsePass sparse_pass(const Program& backward) const;
+
+ private:
+  std::vector<std::size_t> sparse_positions() const;
   Results run_sparse(Words key, const std::function<Program()>& derive,
                      std::vector<const Array*> inputs) const;
 

@@ -71,6 +71,15 @@ Program run_passes(Program program, Specialisation& sizes, std::span<const Pass>
   return program;
 }
 
+Program optimise_by(Program program, std::span<const Pass> passes) {
+  program.gradient_rules.clear();
+  const bool is_derivative = std::ranges::any_of(
+      program.inputs, [&](TensorId input) { return program.tensors[input].is_derivative; });
+  inspect(is_derivative ? "differentiated" : "forward", program);
+  Specialisation no_sizes({}, {});
+  return run_passes(std::move(program), no_sizes, passes);
+}
+
 }  // namespace
 
 std::span<const Pass> passes_of_prepare() {
@@ -133,12 +142,12 @@ Program prepare(Program program, Specialisation& sizes) {
 }
 
 Program optimise(Program program) {
-  program.gradient_rules.clear();
-  const bool is_derivative = std::ranges::any_of(
-      program.inputs, [&](TensorId input) { return program.tensors[input].is_derivative; });
-  inspect(is_derivative ? "differentiated" : "forward", program);
-  Specialisation no_sizes({}, {});
-  return run_passes(std::move(program), no_sizes, passes_of_optimise());
+  return optimise_by(std::move(program), passes_of_optimise());
+}
+
+Program optimise_without_screens(Program program) {
+  const std::span<const Pass> passes = passes_of_optimise();
+  return optimise_by(std::move(program), passes.first(passes.size() - 1));
 }
 
 }  // namespace opwright

@@ -24,5 +24,7 @@ Program prepare(Program program, Specialisation& sizes);
 
 /// Runs on each program to be compiled, after any differentiation.
 Program optimise(Program program);
+/// The same but for `screen_checks`, for a back end that finds a check's first failure in parallel.
+Program optimise_without_screens(Program program);
 
 }  // namespace opwright

@@ -62,6 +62,7 @@ class Contents {
   }
 
   std::int64_t bytes() const { return residuals_.empty() ? 0 : offsets_.back(); }
+  StashPlaces places() const { return {stamp_, bytes(), {offsets_.begin(), offsets_.end() - 1}}; }
   bool fit_in(std::int64_t capacity) const { return !residuals_.empty() && bytes() <= capacity; }
 
   std::vector<Array> residuals_in(std::byte* stash) const {
@@ -104,6 +105,10 @@ class Contents {
 StashSize size_of_stash(const ReverseCall& reverse) {
   const StashLayout& layout = layout_of(reverse);
   return {layout.symbols, layout.residuals.empty() ? Expr(0) : layout.offsets.back()};
+}
+
+StashPlaces places_in_stash(const ReverseCall& reverse) {
+  return Contents(layout_of(reverse), reverse.call().invocation.symbols).places();
 }
 
 void run_stashing(const ReverseCall& reverse, std::optional<std::int64_t> bytes,

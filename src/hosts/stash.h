@@ -24,6 +24,16 @@ struct StashSize {
 /// It reads no tensor's data, and compiles nothing.
 StashSize size_of_stash(const ReverseCall& reverse);
 
+/// Where one call's residuals lie, for a stash in memory that the core cannot read.
+struct StashPlaces {
+  Fingerprint stamp;
+  /// Zero if there are no residuals.
+  std::int64_t bytes = 0;
+  std::vector<std::int64_t> offsets;
+};
+
+StashPlaces places_in_stash(const ReverseCall& reverse);
+
 /// Allocates and computes the op's results, and then a stash of `bytes`: if unset, of as many as it
 /// needs. It has at least one, as StableHLO takes an unknown size to be positive.
 void run_stashing(const ReverseCall& reverse, std::optional<std::int64_t> bytes,

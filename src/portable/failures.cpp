@@ -5,17 +5,11 @@
 #include <utility>
 
 #include "analysis/access.h"
+#include "transform/checks.h"
 #include "transform/materialise.h"
 
 namespace opwright::portable {
 namespace {
-
-Expr filler_of(DType dtype) {
-  if (is_float(dtype)) return number(widened(dtype), NAN);
-  if (dtype == DType::Bool) return boolean(true);
-  if (dtype == DType::UInt8 || dtype == DType::UInt32) return narrow(dtype, -1);
-  return std::numeric_limits<std::int64_t>::min() >> (64 - (8 * bytes_of(dtype)));
-}
 
 Failure failure_of(Program& program, const Samples& samples, const Check& check) {
   BatchAxes batches;

@@ -4,8 +4,8 @@
 
 #include "ir/traverse.h"
 #include "portable/elementwise.h"
-#include "portable/special_functions.h"
 #include "portable/stepwise.h"
+#include "transform/expand_functions.h"
 
 namespace opwright::portable {
 namespace {
@@ -83,7 +83,9 @@ Field Nest::compute(const Expr& e) {
   }
   if (e->op == Op::Load) return load(e);
   if (e->op == Op::Reduce) return reduction(e);
-  if (const Expr expansion = expansion_of(e, builder().target())) return evaluate(expansion);
+  const bool is_native =
+      (e->op == Op::Erf || e->op == Op::Lgamma) && builder().target().has_special_functions;
+  if (const Expr expansion = is_native ? Expr() : expansion_of(e)) return evaluate(expansion);
 
   std::vector<Field> fields;
   Exprs variables;

@@ -1,6 +1,8 @@
 #include "transform/checks.h"
 
 #include <algorithm>
+#include <cmath>
+#include <limits>
 
 #include "analysis/simplify.h"
 #include "ir/traverse.h"
@@ -96,6 +98,13 @@ Program discharge_checks(Program program, Specialisation& sizes) {
       remaining, [](const Check& check) { return tensors_read(expressions_of(check)).empty(); });
   program.checks = std::move(remaining);
   return simplify(std::move(program));
+}
+
+Expr filler_of(DType dtype) {
+  if (is_float(dtype)) return number(widened(dtype), NAN);
+  if (dtype == DType::Bool) return boolean(true);
+  if (dtype == DType::UInt8 || dtype == DType::UInt32) return narrow(dtype, -1);
+  return std::numeric_limits<std::int64_t>::min() >> (64 - (8 * bytes_of(dtype)));
 }
 
 Program screen_checks(Program program) {

@@ -19,4 +19,8 @@ Program discharge_checks(Program program, Specialisation& sizes);
 /// vectorised and threaded like any other, and the search for the first failure seldom runs.
 Program screen_checks(Program program);
 
+/// What fills a result where a failed check cannot raise at once, as JAX's gathers fill theirs:
+/// NaN, the least signed value, the greatest unsigned one, or True.
+Expr filler_of(DType dtype);
+
 }  // namespace opwright

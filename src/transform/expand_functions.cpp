@@ -1,4 +1,4 @@
-#include "portable/special_functions.h"
+#include "transform/expand_functions.h"
 
 #include <array>
 #include <cmath>
@@ -7,7 +7,7 @@
 
 #include "support/error.h"
 
-namespace opwright::portable {
+namespace opwright {
 namespace {
 
 using std::numbers::pi;
@@ -119,14 +119,14 @@ Expr polygamma(int n, const Expr& x) {
 
 }  // namespace
 
-Expr expansion_of(const Expr& e, const Target& target) {
+Expr expansion_of(const Expr& e) {
   switch (e->op) {
     case Op::StraightThrough:
     case Op::StopGradient: return e[0];
     case Op::Scale: return select(eq(e[0], like(e, 0)), like(e, 0), e[0] * e[1]);
     case Op::Inside: return le(0, e[0]) & lt(e[0], e[1]);
-    case Op::Erf: return target.has_special_functions ? Expr() : error_function(e[0]);
-    case Op::Lgamma: return target.has_special_functions ? Expr() : log_gamma(e[0]);
+    case Op::Erf: return error_function(e[0]);
+    case Op::Lgamma: return log_gamma(e[0]);
     case Op::Polygamma:
       expect(e[0]->op == Op::Constant, "the order of a polygamma function varies");
       return polygamma(static_cast<int>(e[0]->value.real), e[1]);
@@ -134,4 +134,4 @@ Expr expansion_of(const Expr& e, const Target& target) {
   }
 }
 
-}  // namespace opwright::portable
+}  // namespace opwright

@@ -1,0 +1,64 @@
+#include "gpu/plan/measure.h"
+
+#include <algorithm>
+
+#include "analysis/access.h"
+#include "ir/traverse.h"
+
+namespace opwright::gpu {
+namespace {
+
+/// The integers that a size loads; or the whole size, if it is more than arithmetic on those.
+Exprs data_in(const Expr& size) {
+  const Exprs loads = loads_in({size});
+  const auto is_plain = [](const Expr& load) {
+    return load->type == DType::Int64 && load->args.empty();
+  };
+  return std::ranges::all_of(loads, is_plain) ? loads : Exprs{size};
+}
+
+}  // namespace
+
+Measured up_to_next_size(Program program, std::size_t symbols) {
+  while (true) {
+    std::vector<bool> waits(program.tensors.size());
+    const auto any_waits = [&](const std::vector<TensorId>& tensors) {
+      return std::ranges::any_of(tensors, [&](TensorId tensor) { return waits[tensor]; });
+    };
+    Exprs wanted;
+    for (const Stage& stage : program.stages) {
+      for (const TensorId result : results_of(stage)) {
+        const Exprs& shape = program.tensors[result].shape;
+        waits[result] = !tensors_read(shape).empty() || any_waits(tensors_read(program, stage));
+        for (const Expr& size : shape) {
+          for (const Expr& e : data_in(size)) {
+            if (!any_waits(tensors_read({e})) && !contains(wanted, e)) wanted.push_back(e);
+          }
+        }
+      }
+    }
+    if (wanted.empty()) {
+      if (program.symbols.size() != symbols)
+        throw Error(ErrorKind::Value, "these are not the numbers that the op's plans measured");
+      return {std::move(program)};
+    }
+    if (program.symbols.size() == symbols) {
+      program.checks.erase(
+          std::ranges::find_if(
+              program.checks,
+              [&](const Check& check) { return any_waits(tensors_read(expressions_of(check))); }),
+          program.checks.end());
+      program.results.clear();
+      for (const Expr& e : wanted)
+        program.results.push_back(program.define("size", DType::Int64, {}, {}, e, {}));
+      return {prune(std::move(program)), true};
+    }
+    Substitution measured;
+    for (const Expr& e : wanted)
+      measured.add(e, program.symbols.emplace_back(Symbol{variable("measured"), false}).variable);
+    program.has_modest_arithmetic = false;
+    program = prune(map_expressions(std::move(program), std::ref(measured)));
+  }
+}
+
+}  // namespace opwright::gpu

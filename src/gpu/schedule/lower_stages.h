@@ -1,0 +1,24 @@
+#pragma once
+
+#include <vector>
+
+#include "gpu/schedule/nest.h"
+
+namespace opwright::gpu {
+
+/// The program's stages as tasks, none of which has a race. It declares the temporaries that they
+/// need. The host's library makes no product that is among `own`.
+///
+/// | Stage | Tasks |
+/// | --- | --- |
+/// | Pointwise, or a gather | One nest that stores each element once |
+/// | A scatter | A nest for the start, and one of atomics. For floats, see `float_scatters.h` |
+/// | Assignments that collide | Scatters that find the last writer, and then its stores |
+/// | A sort | A nest that counts the keys before each, or the host's sort for long rows |
+std::vector<Task> lower_stages(Context& context, std::span<const TensorId> own);
+
+/// A nest that stores `value` at each element. `axes` stand for its index.
+Nest pointwise_nest(const Program& program, TensorId tensor, const Exprs& axes, const Expr& value,
+                    const Span& span);
+
+}  // namespace opwright::gpu

@@ -1,0 +1,96 @@
+#include "gpu/schedule/products.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "analysis/facts.h"
+#include "analysis/product.h"
+#include "analysis/variables.h"
+#include "ir/traverse.h"
+
+namespace opwright::gpu {
+namespace {
+
+constexpr std::int64_t kNarrowest = 5;
+
+/// Regrouped factors could overflow where the source's do not. A large one becomes a NaN, which
+/// calls for the fallback.
+Product::Operand operand_of(Term term, bool regroups) {
+  const Expr limit = number(term.type, term.type == DType::Float32 ? 0x1p32 : 0x1p256);
+  for (Factor& factor : term.factors) {
+    if (!regroups) continue;
+    factor.value =
+        select(le(make(Op::Abs, {factor.value}), limit), factor.value, number(term.type, NAN));
+  }
+  return {term.product(), conjunction(term.conditions)};
+}
+
+/// `access` as a batch of matrices, with one axis for each group of loops.
+std::optional<LibraryProduct::View> view_of(const Program& program, const Expr& access,
+                                            const std::array<Loops, 3>& groups) {
+  if (access->op != Op::Load) return std::nullopt;
+  const Tensor& tensor = program.tensors[access->tensor];
+  const Exprs strides = strides_of(tensor);
+  const Facts facts(program);
+  LibraryProduct::View view{access->tensor};
+  std::size_t axes = 0;
+  for (const Loops& group : groups) {
+    Expr stride = 0;
+    for (const Loop& loop : group) {
+      const auto axis = std::ranges::find(access->args, loop.variable) - access->args.begin();
+      if (axis == std::ssize(strides) || !facts.proves_equal(loop.end, tensor.shape[axis]) ||
+          (&loop != group.data() && canonical(stride) != canonical(strides[axis] * loop.end)))
+        return std::nullopt;
+      stride = strides[axis];
+      ++axes;
+    }
+    view.shape.push_back(iterations_of(group));
+    view.strides.push_back(stride);
+  }
+  for (const Expr& index : access->args) axes += index == 0 ? 1 : 0;
+  if (axes < strides.size() || tensor.dtype != access->type) return std::nullopt;
+  return view;
+}
+
+}  // namespace
+
+bool is_wide(const Context& context, const Loops& side) {
+  return context.holds(le(kNarrowest, iterations_of(side)));
+}
+
+std::optional<Product> product_of(const Context& context, const Compute& stage) {
+  const std::optional<MatrixProduct> found = match_product(context.program, stage);
+  if (!found || !is_wide(context, found->rows) || !is_wide(context, found->columns) ||
+      !is_wide(context, found->inner))
+    return std::nullopt;
+  return Product{operand_of(found->left, found->regroups),
+                 operand_of(found->right, found->regroups),
+                 operand_of(found->outer, found->regroups),
+                 variables_of(found->rows),
+                 variables_of(found->columns),
+                 found->skips_terms || found->regroups};
+}
+
+std::optional<LibraryProduct> as_library_product(const Context& context, const Compute& stage,
+                                                 const Nest& nest) {
+  const Program& program = context.program;
+  if (!nest.product || nest.product->needs_fallback || !is_constant(stage.init, 0) ||
+      !is_constant(nest.product->outer.value, 1) || !is_true(nest.product->outer.guard))
+    return std::nullopt;
+  const Product& product = *nest.product;
+  const Loops rows = loops_of(nest.kept, product.rows);
+  const Loops columns = loops_of(nest.kept, product.columns);
+  const Loops batch = loops_without(nest.kept, joined({product.rows, product.columns}));
+  const auto left = view_of(program, product.left.value, {batch, rows, nest.reduced});
+  const auto right = view_of(program, product.right.value, {batch, nest.reduced, columns});
+  const auto result =
+      view_of(program, program.load(stage.result, nest.writes[0].index), {batch, rows, columns});
+  // The library promises nothing of the error of a deep sum.
+  if (!left || !right || !result ||
+      !context.holds(le(context.grains.library_product, iterations_of(nest.loops())) &
+                     le(iterations_of(nest.reduced), context.grains.deepest_product)))
+    return std::nullopt;
+  return LibraryProduct{{*left, *right, *result}};
+}
+
+}  // namespace opwright::gpu

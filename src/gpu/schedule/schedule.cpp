@@ -1,0 +1,76 @@
+#include "gpu/schedule/schedule.h"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <algorithm>
+
+namespace opwright::gpu {
+namespace {
+
+std::string described(const Axis& axis) {
+  std::vector<std::string> names;
+  for (const Loop& loop : axis.loops) names.push_back(loop.variable->name);
+  std::string text = fmt::to_string(fmt::join(names, "*"));
+  if (axis.dimension == Dimension::None) return text;
+  return fmt::format("{} {} {}", text, axis.is_whole ? "in one block of" : "by", axis.block);
+}
+
+std::string described(const Program& program, const Nest& nest) {
+  std::vector<std::string> targets;
+  for (const Write& write : nest.writes) {
+    std::string target = program.tensors[write.tensor].name;
+    if (write.combine != Combine::Assign) target += " (atomic)";
+    if (!write.reaches_memory) target += " (in registers)";
+    if (std::ranges::count(targets, target) == 0) targets.push_back(target);
+  }
+  return fmt::format("{}{}", nest.product ? "product into " : "", fmt::join(targets, ", "));
+}
+
+std::string described(const Program& program, const Group& group, const Scope& scope, int depth) {
+  const std::string indent(2 * static_cast<std::size_t>(depth), ' ');
+  if (scope.nest >= 0) return indent + described(program, group.nests[scope.nest]) + "\n";
+  std::vector<std::string> axes;
+  for (const Axis& axis : scope.axes) axes.push_back(described(axis));
+  if (depth == 0 && group.parts) axes.emplace_back("parts");
+  if (axes.empty()) axes.emplace_back("one program");
+  std::string text = fmt::format("{}{} {}{}\n", indent, depth == 0 ? "grid:" : "for",
+                                 fmt::join(axes, ", "), scope.is_spread ? ", over the parts" : "");
+  for (const Scope& child : scope.children) text += described(program, group, child, depth + 1);
+  return text;
+}
+
+}  // namespace
+
+Expr blocks_of(const Axis& axis) {
+  if (axis.is_whole) return 1;
+  return axis.block == 1 ? iterations_of(axis.loops)
+                         : (iterations_of(axis.loops) + (axis.block - 1)) / axis.block;
+}
+
+std::vector<int> nests_in(const Scope& scope) {
+  if (scope.nest >= 0) return {scope.nest};
+  std::vector<int> all;
+  for (const Scope& child : scope.children)
+    std::ranges::copy(nests_in(child), std::back_inserter(all));
+  return all;
+}
+
+bool has_product(const Group& group) {
+  return std::ranges::any_of(group.nests,
+                             [](const Nest& nest) { return nest.product.has_value(); });
+}
+
+Expr programs_of(const Group& group) {
+  Expr count = group.parts ? group.parts : 1;
+  for (const Axis& axis : group.root.axes) count = count * blocks_of(axis);
+  return count;
+}
+
+std::string describe(const Program& program, const Kernel& kernel) {
+  std::string text;
+  for (const Group& group : kernel.groups) text += described(program, group, group.root, 0);
+  return text;
+}
+
+}  // namespace opwright::gpu
