@@ -22,6 +22,7 @@ from opwright.torch._operator import (
     unread_tensors,
 )
 from opwright.torch._routes import route_of
+from opwright.torch._sharding import are_distributed, run_on_shards
 
 Indices = tuple[int, ...]
 
@@ -50,6 +51,8 @@ class Call:
 
     def run(self, tensors: Sequence[Any]) -> tuple[Any, ...]:
         """The call, unseen by autograd."""
+        if are_distributed(tensors):
+            return run_on_shards(self.callee, tensors, self.integers, self.reals)
         with torch._C._AutoDispatchBelowAutograd():
             return tuple(_operator.call(self.callee.text, tensors, self.integers, self.reals))
 
@@ -67,6 +70,9 @@ class Call:
         if not wanted or self.sparse or torch.compiler.is_exporting():
             return None
         if route_of(self.callee, device_of(self.callee, tensors)) != "native":
+            return None
+        # A stash serves only the shards that filled it, and the adjoint may be given others.
+        if are_distributed(tensors):
             return None
         stashing, room = self.ask(_plan_stash, wanted, tensors)
         return None if room is None else Call(stashing, (*self.integers, room), self.reals)
