@@ -56,14 +56,21 @@ def lower_on_shards(
             "where XLA cannot call the hook once on whole arrays; put the arrays on one device, or "
             "use `jax.shard_map`, in which the hook is called for each shard"
         )
-    # An export cannot hold a callback, and XLA's threads see no `with jax.enable_x64()`.
-    is_exported = ctx.module_context.lowering_parameters.for_export
-    if is_exported or jax.enable_x64.value != jax.enable_x64.get_global():
+    if not _may_call_back(ctx):
         return None
     if _last_step(call) in ("stash", "resume"):
         return _lowered(functools.partial(_without_stash, call), ctx, arguments)
     splits = _core.splits_of(call.bound, known_types(call, ctx.avals_in))
     return _lower_automatic(ctx, arguments, call, splits, is_native) if splits else None
+
+
+def _may_call_back(ctx: Any) -> bool:
+    """An export cannot hold a callback, and XLA's threads see no `with jax.enable_x64()`."""
+    return not (
+        ctx.module_context.lowering_parameters.for_export
+        or jax.enable_x64.value != jax.enable_x64.get_global()
+        or any(aval.sharding.mesh.explicit_axes for aval in ctx.avals_in)
+    )
 
 
 def _lowered(function: Callable[..., Any], ctx: Any, arguments: Sequence[Any]) -> list[Any]:
@@ -141,7 +148,9 @@ def _lower_explicit(
     )
 
     def run(*arrays: Any) -> Any:
-        return mapped(*jax.sharding.reshard(arrays, specs))
+        return mapped(
+            *(jax.sharding.reshard(a, NamedSharding(mesh, s)) for a, s in zip(arrays, specs))
+        )
 
     with jax.sharding.use_abstract_mesh(mesh):
         return _lowered(run, ctx, arguments)

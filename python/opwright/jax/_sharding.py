@@ -61,7 +61,7 @@ def _names_in(entry: Any) -> tuple[Any, ...]:
 def spec_of(aval: Any) -> Spec:
     """It names only explicit axes."""
     given = tuple(_names_in(entry) or None for entry in aval.sharding.spec)
-    return given + (None,) * (aval.ndim - len(given))
+    return (*given, *[None] * (aval.ndim - len(given)))
 
 
 def known_types(call: Call, avals: Sequence[Any]) -> tuple[OperandType, ...]:

@@ -55,7 +55,9 @@ def _jvp(primals: Sequence[Any], tangents: Sequence[Any], *, call: Call) -> tupl
 
 def _stand_in(primal: Any) -> Any:
     """It is split as the primal is, so that the derivative is split as the op was."""
-    return jnp.expand_dims(primal, 0)[:0]
+    if any(spec_of(jax.typeof(primal))):
+        return jax.lax.broadcast(jax.lax.stop_gradient(primal), (0,))
+    return jnp.zeros_like(primal, shape=(0, *jnp.shape(primal)))
 
 
 def _zeros_for(results: Sequence[Any]) -> list[Any]:

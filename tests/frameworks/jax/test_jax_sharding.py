@@ -1,5 +1,6 @@
 """Sharded arrays on four virtual devices: what XLA moves, and that the values are the same."""
 
+import functools
 import math
 import re
 
@@ -73,6 +74,7 @@ def stock_layer(x, w):
     return jnp.tanh(x @ w)
 
 
+@pytest.mark.parametrize("route", quick_every(2, ["native", "stablehlo"]), indirect=True)
 def test_a_training_step_of_deformable_convolution_gathers_nothing(rng, mesh, route):
     arrays, attributes = call_of("deform_conv2d", rng, 8, 4, 3)
     target = normal(rng, 8, 4, 4, 3)
@@ -104,8 +106,8 @@ def test_a_training_step_of_deformable_convolution_gathers_nothing(rng, mesh, ro
 @pytest.mark.parametrize(
     "specs",
     [
-        (P("data"), P(None, "model")),
-        (P(("model", "data")), P()),
+        pytest.param((P("data"), P(None, "model")), marks=pytest.mark.soak),
+        pytest.param((P(("model", "data")), P()), marks=pytest.mark.soak),
         (P("data", "model"), P("model")),
     ],
     ids=["rows and columns", "rows over both", "rows and terms"],
@@ -118,6 +120,7 @@ def test_two_axes_of_a_mesh(rng, grid, specs):
     assert_same(program(*given), with_gradients(jnp.matmul)(*arrays))
 
 
+@pytest.mark.soak
 def test_a_weight_that_is_split_as_the_batch_is_gathered_in_its_place(rng, mesh):
     arrays = normal(rng, 32, 4), normal(rng, 4, 12)
     given = placed(mesh, arrays, [P("data"), P(None, "data")])
@@ -157,6 +160,7 @@ def test_shardings_that_only_jit_names(rng):
     assert_same(step(x), with_gradients(lambda x: jnp.log((x * x).sum(1)), 0)(x))
 
 
+@pytest.mark.soak
 def test_rows_that_do_not_divide_among_the_devices(rng):
     mesh = jax.make_mesh((4,), ("data",), axis_types=(AxisType.Auto,))
 
@@ -170,6 +174,7 @@ def test_rows_that_do_not_divide_among_the_devices(rng):
     assert_same(jax.jit(with_gradients(total))(*given), expected)
 
 
+@pytest.mark.soak
 def test_a_split_axis_may_be_merged_with_another(rng, mesh):
     flat = ow.parse("""
         import opwright as ow
@@ -186,27 +191,44 @@ def test_a_split_axis_may_be_merged_with_another(rng, mesh):
     assert_same(program(*given), with_gradients(lambda x, w: x @ w)(*arrays))
 
 
-@pytest.mark.parametrize(
-    "transform",
-    [
-        lambda f: lambda x, w: jax.vmap(f, (0, None))(x[:, None], w),
-        lambda f: lambda x, w: jax.vmap(f, (None, 0))(x, jnp.stack([w, 2 * w])),
-        lambda f: lambda x, w: jax.vmap(jax.grad(lambda r: f(r[None], w).sum()))(x),
-        lambda f: lambda x, w: jax.jvp(f, (x, w), (x, w))[1],
-        lambda f: lambda x, w: jax.grad(lambda w: jax.checkpoint(f)(x, w).sum())(w),
-        lambda f: lambda x, w: jax.lax.scan(lambda h, _: (h + f(h, w), None), x, length=2)[0],
-    ],
-    ids=["vmap of the batch", "vmap of weights", "per sample", "jvp", "second order", "scan"],
-)
-def test_transforms_keep_the_batch_split(rng, mesh, transform, monkeypatch):
-    monkeypatch.setenv("OPWRIGHT_ROUTE", "stablehlo")
+TRANSFORMS = {
+    "vmap of the batch": lambda f, x, w: jax.vmap(f, (0, None))(x[:, None], w),
+    "vmap of weights": lambda f, x, w: jax.vmap(f, (None, 0))(x, jnp.stack([w, 2 * w])),
+    "per sample": lambda f, x, w: jax.vmap(jax.grad(lambda r: f(r[None], w).sum()))(x),
+    "jvp": lambda f, x, w: jax.jvp(f, (x, w), (x, w))[1],
+    "second order": lambda f, x, w: jax.grad(lambda w: jax.checkpoint(f)(x, w).sum())(w),
+    "scan": lambda f, x, w: jax.lax.scan(lambda h, _: (h + f(h, w), None), x, length=2)[0],
+}
+
+
+@pytest.mark.parametrize("name", quick_every(6, TRANSFORMS, 2))
+def test_transforms_keep_the_batch_split(rng, mesh, name, route):
+    def step(function):
+        return with_gradients(functools.partial(TRANSFORMS[name], function))
+
     arrays = normal(rng, 8, 3), normal(rng, 3, 3)
     given = placed(mesh, arrays, [P("data"), P()])
-    program = compiled(with_gradients(transform(layer)), mesh, given)
+    program = compiled(step(layer), mesh, given)
     assert collectives(program) == []
-    assert_same(program(*given), with_gradients(transform(stock_layer))(*arrays))
+    assert_same(program(*given), jax.jit(step(stock_layer))(*arrays))
 
 
+@pytest.mark.soak
+def test_a_split_table_that_derivatives_do_not_read(rng, mesh):
+    def step(function):
+        def gradient(table, ids):
+            return jax.grad(lambda table: jnp.sin(function(table, ids)).sum())(table)
+
+        return with_gradients(jax.vmap(gradient, (0, None)), 0)
+
+    arrays = normal(rng, 2, 5, 4), np.int32([3, 0, 3])
+    given = placed(mesh, arrays, [P(None, None, "data"), P()])
+    program = compiled(step(lookup), mesh, given)
+    assert collectives(program) == []
+    assert_same(program(*given), jax.jit(step(lambda table, ids: table[ids]))(*arrays))
+
+
+@pytest.mark.soak
 def test_a_vmap_over_split_scalars(rng, mesh):
     x, slopes = normal(rng, 3), normal(rng, 4)
     given = placed(mesh, [x, slopes], [P(), P("data")])
@@ -214,6 +236,7 @@ def test_a_vmap_over_split_scalars(rng, mesh):
     assert_same(compiled(ramps, mesh, given)(*given), np.outer(slopes, x * np.arange(3)))
 
 
+@pytest.mark.soak
 def test_within_a_shard_map_of_one_axis(rng, grid):
     arrays = normal(rng, 4, 6), normal(rng, 6, 2)
     given = placed(grid, arrays, [P("data"), P(None, "model")])
@@ -222,6 +245,7 @@ def test_within_a_shard_map_of_one_axis(rng, grid):
     assert_same(program(*given), with_gradients(stock_layer)(*arrays))
 
 
+@pytest.mark.soak
 def test_explicit_and_automatic_axes_together(rng):
     mesh = jax.make_mesh((2, 2), ("data", "model"), axis_types=(AxisType.Explicit, AxisType.Auto))
     arrays = normal(rng, 4, 6), normal(rng, 6, 2)
@@ -231,6 +255,7 @@ def test_explicit_and_automatic_axes_together(rng):
         assert_same(actual, with_gradients(stock_layer)(*arrays))
 
 
+@pytest.mark.soak
 @pytest.mark.parametrize("is_global", [True, False])
 def test_results_of_64_bits(rng, mesh, is_global, request):
     if is_global:
@@ -305,6 +330,7 @@ def test_a_sharded_program_is_exported(rng, mesh, route):
     assert mesh.axis_types == (AxisType.Auto,) or collectives(program) == []
 
 
+@pytest.mark.soak
 def test_an_export_for_an_abstract_mesh_and_a_symbolic_batch(rng, mesh):
     arrays = normal(rng, 8, 3), normal(rng, 3, 2)
     given = placed(mesh, arrays, [P("data"), P()])
