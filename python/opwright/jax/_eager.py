@@ -14,7 +14,7 @@ from opwright.jax._primitive import Call, primitive
 
 
 def _run(*arrays: Any, call: Call) -> list[Any]:
-    if _takes_stablehlo(call, arrays) and not call.is_in_vmap:
+    if _takes_stablehlo(call, arrays) and not call.is_in_vmap and not call.bound.hooks:
         reporting = dataclasses.replace(call, reports_failure=True)
         _, can_fail = module_of(reporting, [jax.typeof(array) for array in arrays])
         if can_fail:

@@ -10,6 +10,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.experimental import io_callback
 from jax.interpreters import mlir
 from jaxlib.mlir.dialects import func, stablehlo
 
@@ -42,6 +43,9 @@ def _lower(ctx: Any, arguments: Sequence[Any], call: Call, is_native: bool) -> l
     if results is not None:
         return results
     lower = _as_custom_call if is_native else _as_stablehlo
+    is_exported = ctx.module_context.lowering_parameters.for_export
+    if call.bound.hooks and call.route == "auto" and not is_native and not is_exported:
+        lower = _as_callback
     return _with_types_of(lower(ctx, arguments, call), ctx.avals_out)
 
 
@@ -82,6 +86,21 @@ def _as_stablehlo(ctx: Any, arguments: Sequence[Any], call: Call) -> Any:
     name = mlir.merge_mlir_modules(context.module, repr(call), module, context.symbol_table)
     operands = list(map(_converted, call.with_constants(arguments, constant), signature.inputs))
     return func.CallOp(signature.results, mlir.ir.FlatSymbolRefAttr.get(name), operands).results
+
+
+def _as_callback(ctx: Any, arguments: Sequence[Any], call: Call) -> Any:
+    """Only the native kernel calls a hook, so an accelerator sends the operands to the host."""
+    types = [jax.ShapeDtypeStruct(aval.shape, aval.dtype) for aval in ctx.avals_out]
+
+    def run(*arrays: Any) -> list[Any]:
+        results = call.bound.run(call.with_constants([*map(np.asarray, arrays)], np.asarray))
+        narrowed = [result.astype(type_.dtype, copy=False) for result, type_ in zip(results, types)]
+        if any(r.dtype.kind == "i" and (r != n).any() for r, n in zip(results, narrowed)):
+            raise ValueError(f"a result of `{call}` does not fit in int32; set `jax_enable_x64`")
+        return narrowed
+
+    lower = mlir.lower_fun(functools.partial(io_callback, run, types), multiple_results=True)
+    return lower(ctx, *arguments)
 
 
 def module_of(call: Call, avals: Sequence[Any]) -> tuple[str, bool]:

@@ -11,7 +11,7 @@ from jax.sharding import PartitionSpec
 
 import opwright as ow
 from comparison import normal
-from opwright.jax import replace_matmul
+from opwright.jax import _lowering, replace_matmul
 from sampling import quick_every
 from stock_models import (
     EQUATIONS,
@@ -243,3 +243,23 @@ def test_einsum_keeps_its_factors_in_order_under_vmap(rng):
     a, b, expected = operands_for("bij,bjk->bki", rng)
     mapped = jax.vmap(lambda a, b: jnp.einsum("ij,jk->ki", a, b))
     assert_all_close([replace_matmul(mapped, lopsided)(a, b)], [expected])
+
+
+def test_an_accelerator_sends_its_products_to_the_host(rng, monkeypatch):
+    """The CPU stands in for it, by taking its rule for lowering."""
+    monkeypatch.setattr(_lowering, "_as_custom_call", None)
+    lower = _lowering._lower
+    monkeypatch.setattr(_lowering, "_lower", lambda *given, **_: lower(*given[:3], False))
+    arrays = normal(rng, 3, 5), normal(rng, 5, 7)
+    for wrap in (jax.jit, lambda f: f):
+
+        def evaluate(f, wrap=wrap):
+            return wrap(lambda *given: output_and_gradients(f, *given))(*arrays)
+
+        check_replaced(replace_matmul, lambda a, b: jnp.tanh(a @ b), evaluate, 3 * 5 * 7)
+
+
+def test_a_program_with_a_hook_cannot_be_exported_for_an_accelerator(rng):
+    replaced = jax.jit(replace_matmul(lambda a: a @ a, np.matmul))
+    with pytest.raises(ValueError, match=r"`replace_matmul`.*cannot be lowered"):
+        jax.export.export(replaced, platforms=["cuda"])(normal(rng, 2, 2))

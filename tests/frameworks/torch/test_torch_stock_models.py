@@ -1,5 +1,6 @@
 """PyTorch's stock modules under `replace_matmul`."""
 
+import contextlib
 import gc
 import threading
 
@@ -312,3 +313,47 @@ def test_a_checkpoint_recomputes_through_fn_under_forward_only(is_reentrant, is_
 
     actual = gradient(same, recomputed) if is_around else gradient(recomputed, same)
     assert_all_close([actual], [x.T @ (x.abs() @ w.detach()).cos()])
+
+
+@pytest.fixture(scope="module")
+def lazy():
+    """A device other than the CPU, which every build of PyTorch has."""
+    from torch._lazy import ts_backend
+
+    with contextlib.suppress(RuntimeError):  # Another test may have started it.
+        ts_backend.init()
+    return torch.device("lazy", 0)
+
+
+@pytest.mark.parametrize("name", ["Linear", "einsum", "Conv2d"])
+def test_a_module_on_another_device(lazy, name):
+    def evaluate(model):
+        given = x.to(lazy).requires_grad_()
+        y = model(given)
+        tensors = [y, *torch.autograd.grad(y.sin().sum(), [given, *model.parameters()])]
+        assert {tensor.device for tensor in tensors} == {lazy}
+        return [tensor.detach().cpu() for tensor in tensors]
+
+    module, shape, forward = CASES[name]
+    x = torch.randn(shape)
+    check_replaced(replace_matmul, module().to(lazy), evaluate, forward)
+
+
+def test_a_hook_gets_arrays_from_another_device_also_for_our_ops(lazy):
+    def fn(a, b):
+        assert type(a) is type(b) is np.ndarray
+        return lopsided(a, b)
+
+    a, b = torch.randn(3, 4), torch.randn(4, 2)
+    for function in (torch.matmul, ow.ops.matmul):
+        y = replace_matmul(function, fn)(a.to(lazy), b.to(lazy))
+        assert y.device == lazy
+        assert_all_close([y.cpu()], [a.abs() @ b])
+    with pytest.raises(RuntimeError, match="one device"):
+        replace_matmul(torch.matmul, fn)(a.to(lazy), b)
+
+
+def test_meta_tensors_have_nothing_to_give_a_hook():
+    a = torch.empty(3, 3, device="meta")
+    with pytest.raises(ow.UnreplacedProductError, match="meta tensor"):
+        replace_matmul(torch.matmul, np.matmul)(a, a)

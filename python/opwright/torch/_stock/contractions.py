@@ -114,7 +114,7 @@ def _cosine_similarity(x1: Any, x2: Any, dim: int = 1, eps: float = 1e-8) -> Any
         x / torch.linalg.vector_norm(x, dim=dim, keepdim=True).clamp_min(eps)
         for x in torch.broadcast_tensors(x1.to(dtype), x2.to(dtype))
     ]
-    with torch.autocast("cpu", enabled=False):
+    with torch._C._DisableAutocast():
         return _vecdot(*units, dim=dim)
 
 
@@ -129,7 +129,7 @@ def _tensordot(a: Any, b: Any, dims_a: Sequence[int], dims_b: Sequence[int]) -> 
         return None
     kept = a.ndim + b.ndim - 2 * len(summed)
     a, b = (t.movedim(tuple(d), tuple(range(len(d)))) for t, d in ((a, dims_a), (b, dims_b)))
-    with torch.autocast("cpu", enabled=False):
+    with torch._C._DisableAutocast():
         return torch.mm(a.reshape(1, a.numel()), b.reshape(b.numel(), 1)).reshape((1,) * kept)
 
 

@@ -26,6 +26,7 @@ def forbid() -> None:
         for is_on, switch in (
             (torch.backends.mha.get_fastpath_enabled, torch.backends.mha.set_fastpath_enabled),
             (torch._C._get_mkldnn_enabled, torch._C._set_mkldnn_enabled),
+            (torch._C._get_cudnn_enabled, torch._C._set_cudnn_enabled),
         ):
             _restorers.callback(switch, is_on())
             switch(False)

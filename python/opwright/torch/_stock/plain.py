@@ -9,7 +9,7 @@ import torch
 
 from opwright._stock import names_matching
 
-_NAMESPACES = {"c10d", "_c10d_functional", "prim", "profiler"}
+_NAMESPACES = {"c10d", "_c10d_functional", "fsdp", "prim", "profiler"}
 
 # Of ATen's ops that take one tensor, only these multiply its parts by each other or by a matrix.
 _PRODUCTS_OF_ONE = names_matching("*linalg_* *affine_grid* *cholesky* geqrf pdist*")
@@ -31,8 +31,8 @@ _NAMES = names_matching("""
     max_unpool* native_dropout_backward ne new_zeros_with_same_feature_meta nll_loss* normal
     pack_padded_sequence polar prelu_kernel* put randint_like resize_as rrelu* rshift rsub
     scatter* searchsorted segment_reduce* set soft*_backward sparse_coo_tensor* stack
-    standard_gamma_grad take threshold_backward unsafe_index_put unsafe_masked_index*
-    weight_norm_interface* where
+    standard_gamma_grad take thnn_fused_*_cell* threshold_backward unsafe_index_put
+    unsafe_masked_index* weight_norm_interface* where
 """)
 
 

@@ -14,6 +14,7 @@ from opwright import MatmulScope, _core
 from opwright._op import Op
 from opwright._stock import Unreplaceable, adjoint_of, require_floats
 from opwright.torch import _operator
+from opwright.torch._sharding import are_distributed
 
 _Rule: TypeAlias = Callable[..., Any]
 
@@ -41,8 +42,7 @@ def _apply(
     tensors = [value for value in positional if isinstance(value, torch.Tensor)]
     if any(t.layout is not torch.strided or t.is_nested for t in tensors):
         raise Unreplaceable("an operand is sparse or nested")
-    if not all(tensor.is_cpu for tensor in tensors):
-        raise Unreplaceable("an operand is not on the CPU")
+    _require_elements(tensors)
     dtypes = sorted({str(tensor.dtype).removeprefix("torch.") for tensor in tensors})
     if len(dtypes) > 1:
         raise RuntimeError(f"the operands of a product must have one dtype, but have {dtypes}")
@@ -51,6 +51,14 @@ def _apply(
     if out is not None:
         return out.resize_(result.shape).copy_(result)
     return positional[0].copy_(result) if is_in_place else result
+
+
+def _require_elements(tensors: Sequence[Any]) -> None:
+    """The operator brings the tensors of any other device to the hook, and its results back."""
+    if any(tensor.is_meta for tensor in tensors):
+        raise Unreplaceable("an operand is a meta tensor, which has no elements to give `fn`")
+    if are_distributed(tensors):
+        raise Unreplaceable("an operand is a DTensor, so no rank has the whole matrices for `fn`")
 
 
 def _run(hook: MatmulScope, op: Op, *positional: Any, **attributes: Any) -> Any:
