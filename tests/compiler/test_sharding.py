@@ -223,6 +223,14 @@ def test_a_size_of_one_is_broadcast_to_shards_of_one(rng):
     assert spelled(plan_for(bound, operands, (3, [0, None]))[0]) == "0.>0"
 
 
+@pytest.mark.parametrize("mode", ["mean", "max"])
+def test_dense_bags_are_split_and_share_their_table(rng, mode):
+    table, ids, weights = rng.normal(size=(5, 2)), rng.integers(0, 5, (3, 4)), rng.random((3, 4))
+    call = bind(ow.ops.embedding_bag, table, ids, None, weights, mode=mode, padding_idx=0)
+    forward, backward, _ = check_with_derivatives(*call, rng)
+    assert ".00>0" in forward and ".000>+0" in backward
+
+
 def test_a_gradient_that_mixes_samples_is_not_split(rng):
     clipped = ow.parse("""
         import opwright as ow
