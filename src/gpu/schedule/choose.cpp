@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <ranges>
 
 #include "gpu/schedule/checks.h"
 #include "gpu/schedule/fusion.h"
@@ -42,15 +43,20 @@ Schedule choose_schedule(Program program, Specialisation& sizes, const Settings&
   // What the report reads counts as a result while the stages are lowered. It comes first, so that
   // the checks precede every write that they may fill.
   const std::vector<TensorId> results = own.results;
-  if (failure.report) {
-    const std::vector<TensorId> reported = reads_of(*failure.report);
-    own.results.insert(own.results.begin(), reported.begin(), reported.end());
-  }
+  const std::vector<TensorId> reported =
+      failure.report ? reads_of(*failure.report) : std::vector<TensorId>();
+  own.results.insert(own.results.begin(), reported.begin(), reported.end());
   own = prune(std::move(own));
   std::vector<Task> tasks = lower_stages(context, filled);
   own.results = results;
   fill_on_failure(own, filled, failure.holds, tasks);
-  if (failure.report) tasks.emplace_back(*failure.report);
+  if (failure.report) {
+    const auto last_check = std::ranges::find_if(std::views::reverse(tasks), [&](const Task& task) {
+      const std::vector<TensorId> written = writes_of(task);
+      return std::ranges::find_first_of(written, reported) != written.end();
+    });
+    tasks.emplace(last_check.base(), *failure.report);
+  }
   schedule.steps = fuse(context, std::move(tasks));
   own.stages.clear();
   return schedule;

@@ -237,6 +237,8 @@ class Fuser {
     if ((grid < earlier.root.loops.size() || grid < later.root.loops.size()) &&
         (!is_source || !is_parallel_enough(context_, joint)))
       return false;
+    // What reads a product gains more from registers than any order of memory could give it.
+    if (is_source && has_product(earlier)) return true;
     Substitution rename;
     for (std::size_t k = 0; k < renamed.size(); ++k) {
       const Exprs now = variables_of(renamed[k].loops());

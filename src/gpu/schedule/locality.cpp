@@ -15,6 +15,8 @@ namespace {
 
 /// An access this much smaller than the largest hardly counts.
 constexpr double kLight = 16;
+/// No cache hides a scattered write, as it may a read.
+constexpr double kWrite = 3;
 
 /// A quotient or a remainder moves no faster than its dividend.
 double slope_of(const Expr& index, const Expr& variable) {
@@ -31,9 +33,11 @@ Locality::Locality(const Program& program, std::span<const Nest> nests) : progra
   for (const Nest& nest : nests) {
     const Loops loops = nest.loops();
     loops_ = joined({loops_, loops_without(loops, variables_of(loops_))});
+    const std::vector<TensorId> own = writes_of(nest);
     for (const Expr& load : accesses_of(program, nest)) {
+      const bool is_write = std::ranges::count(own, load->tensor) != 0;
       if (!seen.insert(load).second) continue;
-      accesses_.push_back({load, estimate(loops_used(loops, load))});
+      accesses_.push_back({load, estimate(loops_behind(loops, {load})) * (is_write ? kWrite : 1)});
       heaviest_ = std::max(heaviest_, accesses_.back().weight);
     }
   }

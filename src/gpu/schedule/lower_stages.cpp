@@ -89,9 +89,16 @@ bool covers(const Context& context, const Nest& nest) {
   const Facts facts = Facts(context.program).within(nest.kept);
   Expr elements = 1;
   for (const Expr& size : shape) elements = elements * maximum(size, 0);
-  return std::ranges::all_of(
-             nest.writes,
-             [&](const Write& write) { return facts.proves(inside_all(write.index, shape)); }) &&
+  const auto is_inside = [&](const Expr& index, const Expr& size) {
+    if (facts.proves(inside(index, size))) return true;
+    const std::optional<Expr> least = facts.extreme(index, nest.kept, -1);
+    const std::optional<Expr> greatest = facts.extreme(index, nest.kept, 1);
+    return least && greatest && context.holds(le(0, *least) & lt(*greatest, size));
+  };
+  return std::ranges::all_of(nest.writes,
+                             [&](const Write& write) {
+                               return std::ranges::equal(write.index, shape, is_inside);
+                             }) &&
          context.holds(eq(iterations_of(nest.kept) * std::ssize(nest.writes), elements));
 }
 

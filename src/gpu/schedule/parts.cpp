@@ -11,7 +11,7 @@ namespace opwright::gpu {
 namespace {
 
 /// Tensor cores do about this many iterations in the time that other nests take for one.
-constexpr double kProductSpeed = 64;
+constexpr double kProductSpeed = 16;
 
 Expr real(double value) {
   return number(DType::Float64, value);
@@ -70,7 +70,7 @@ bool is_short(const Context& context, const Group& group, const Scope& scope) {
 
 bool wants_parts(const Context& context, const Group& group, const Scope& scope) {
   return !is_short(context, group, scope) &&
-         !context.holds(le(enough_programs(context, group), blocks_in_grid(group)));
+         !context.holds(le(enough_programs(context, group) / 2, blocks_in_grid(group)));
 }
 
 /// Enough to fill the device twice. Each has some work, and far more than a merge of them all is.
@@ -115,7 +115,11 @@ std::optional<Nest> split_reduction(Context& context, const Group& alone, Nest& 
   if (nest.reduced.empty() || nest.is_merge || alone.root.loops.size() < nest.kept.size())
     return std::nullopt;
   const Scope& scope = alone.root.children[0];
-  Expr parts = wants_parts(context, alone, scope) ? count_parts(context, alone, scope) : Expr();
+  // The parts of a short sum would move more data than its terms.
+  const bool splits =
+      wants_parts(context, alone, scope) &&
+      context.holds(le(real(context.grains.longest_run), inner_iterations(context, alone, nest)));
+  Expr parts = splits ? count_parts(context, alone, scope) : Expr();
   if (const Expr depth = iterations_of(nest.reduced);
       nest.product && !context.holds(le(depth, context.grains.deepest_product))) {
     parts = maximum(parts ? parts : 1, ceil_div(depth, context.grains.deepest_product));
@@ -160,8 +164,11 @@ bool spread_scopes(const Context& context, Group& group) {
 
 bool is_parallel_enough(const Context& context, const Group& group) {
   return std::ranges::all_of(group.root.children, [&](const Scope& scope) {
-    return scope.is_spread || is_short(context, group, scope) ||
-           context.holds(le(enough_programs(context, group) / 2, programs_of(group)));
+    // Loops that moved from the grid into a spread scope are blocked less well around a reduction.
+    const bool is_plain = std::ranges::all_of(nests_in(scope), [&](int index) {
+      return group.nests[index].parts || group.nests[index].reduced.empty();
+    });
+    return (scope.is_spread && is_plain) || !wants_parts(context, group, scope);
   });
 }
 

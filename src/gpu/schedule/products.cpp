@@ -85,11 +85,15 @@ std::optional<LibraryProduct> as_library_product(const Context& context, const C
   const auto right = view_of(program, product.right.value, {batch, nest.reduced, columns});
   const auto result =
       view_of(program, program.load(stage.result, nest.writes[0].index), {batch, rows, columns});
+  if (!left || !right || !result) return std::nullopt;
+  const Expr depth = iterations_of(nest.reduced);
   // The library promises nothing of the error of a deep sum.
-  if (!left || !right || !result ||
-      !context.holds(le(context.grains.library_product, iterations_of(nest.loops())) &
-                     le(iterations_of(nest.reduced), context.grains.deepest_product)))
-    return std::nullopt;
+  Expr suits = le(context.grains.library_product, iterations_of(nest.loops())) &
+               le(depth, context.grains.deepest_product);
+  // A temporary that is far larger than both operands is better used a block at a time.
+  if (!program.is_result(stage.result))
+    suits = suits & le(minimum(iterations_of(rows), iterations_of(columns)), 4 * depth);
+  if (!context.holds(suits)) return std::nullopt;
   return LibraryProduct{{*left, *right, *result}};
 }
 

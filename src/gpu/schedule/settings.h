@@ -26,7 +26,7 @@ struct Grains {
   int product_tile = 64;
   /// Fewer programs than this leave the device partly idle. Those of a product are larger.
   std::int64_t enough_programs = 512;
-  std::int64_t enough_product_programs = 96;
+  std::int64_t enough_product_programs = 192;
   /// Iterations in one program. More are worth spreading, in parts of a quarter as many at least.
   std::int64_t long_work = 1 << 15;
   /// The terms that one float32 total may take, one after another.

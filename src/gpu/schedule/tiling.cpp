@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <functional>
 #include <ranges>
 
 #include "analysis/access.h"
@@ -84,29 +85,41 @@ class Tiler {
     });
   }
 
-  /// A guess at the registers that each element of a block of `a` by `b` needs.
-  int pressure(const Exprs& a, const Exprs& b, bool is_around_product) const {
-    int count = 0;
-    ExprSet seen;
-    for (const Nest& nest : group_.nests) {
-      Exprs roots;
-      for (const Write& write : nest.writes) roots = joined({roots, write.index, {write.value}});
+  /// A guess at the registers that some nests need for each element of a block of `a` by `b`.
+  int pressure(const std::vector<int>& nests, const Exprs& a, const Exprs& b) const {
+    Exprs roots;
+    int eighths = 0;
+    for (const int index : nests) {
+      const Nest& nest = group_.nests[index];
+      for (const Write& write : nest.writes)
+        roots = joined({roots, {context_.program.load(write.tensor, write.index), write.value}});
       for (const Accumulation& sum : nest.accumulations) {
-        if (!is_around_product || !nest.product) roots = joined({roots, {sum.value, sum.guard}});
-        count += 2;
+        if (!nest.product) roots = joined({roots, {sum.value, sum.guard}});
+        eighths += 16;
       }
-      int operations = 0;
-      for (const Expr& e : nodes_of(roots, [&](const Expr& e) {
-             return uses_any(e, a) && uses_any(e, b) && seen.insert(e).second;
-           }))
-        operations += e->op == Op::Reduce ? 16 : e->type == DType::Float64 ? 2 : 1;
-      count += operations / 8;
     }
-    return count + locality_.count_using(a, b);
+    for (const Expr& e :
+         nodes_of(roots, [&](const Expr& e) { return uses_any(e, a) && uses_any(e, b); }))
+      eighths += e->op == Op::Reduce         ? 16
+                 : e->op == Op::Load         ? 8
+                 : e->type == DType::Float64 ? 2
+                                             : 1;
+    return eighths / 8;
   }
 
+  /// More keep more loads in flight, which matters most to a loop that does little else.
   int elements_for_a_thread() const {
-    const int registers = lane_ ? pressure({lane_}, {lane_}, false) : 0;
+    std::vector<int> leaves;
+    int registers = 0;
+    for (const Scope& child : group_.root.children) {
+      if (child.nest >= 0) leaves.push_back(child.nest);
+      if (lane_)
+        registers = std::max(
+            registers, pressure(child.nest >= 0 ? leaves : nests_in(child), {lane_}, {lane_}));
+    }
+    const bool streams =
+        std::ranges::any_of(group_.nests, [](const Nest& nest) { return nest.parts != Expr(); });
+    if (streams && registers <= 4) return 16;
     return registers <= 8 ? 8 : registers <= 28 ? 4 : registers <= 56 ? 2 : 1;
   }
 
@@ -159,14 +172,14 @@ class Tiler {
   }
 
   /// The lane loop, with the loops around it that fill its blocks or share its addresses' cost.
-  Loops lane_loops(const Loops& sorted) const {
+  Loops lane_loops(const Loops& sorted, int short_row) const {
     const Loops sampled =
         loops_of(sorted, common(variables_of(sorted), locality_.sampled_with(sorted.back())));
     if (!sampled.empty() && sampled.size() < sorted.size()) return sampled;
     auto first = sorted.end() - 1;
     while (first != sorted.begin() &&
            (locality_.continues(first[-1], *first) ||
-            context_.holds(le(iterations_of({first, sorted.end()}), grains_.least_lanes / 4))))
+            context_.holds(le(iterations_of({first, sorted.end()}), short_row))))
       --first;
     return {first, sorted.end()};
   }
@@ -174,14 +187,22 @@ class Tiler {
   Taken tile_root_with_lanes() {
     Scope& root = group_.root;
     const Loops sorted = locality_.sorted(root.loops);
-    const Loops lanes = lane_loops(sorted);
+    Loops lanes = lane_loops(sorted, grains_.least_lanes / 4);
     const Loops rows = loops_without(sorted, variables_of(lanes));
     const bool is_ragged = has_ragged_rows(rows);
-    const bool blocks_within =
-        !inner_loops(root).empty() &&
-        (is_ragged || !context_.holds(le(grains_.enough_programs * tile_, iterations_of(sorted))));
+    const auto fills = [&](std::int64_t programs, int tile) {
+      return context_.holds(le(programs * tile, iterations_of(sorted)));
+    };
+    // Where a program has a loop to run, it is better to have more programs.
+    const int least_tile = std::min(tile_, 4 * grains_.threads);
+    const bool has_loop =
+        std::ranges::any_of(root.children, [](const Scope& child) { return !child.loops.empty(); });
+    const bool blocks_within = std::ranges::any_of(inner_loops(root), is_long) &&
+                               (is_ragged || !fills(grains_.enough_programs / 2, least_tile));
+    if (has_loop && !blocks_within && !fills(grains_.enough_programs, tile_)) tile_ = least_tile;
     Taken taken;
     if (blocks_within) {
+      if (!is_ragged) lanes = lane_loops(sorted, grains_.least_lanes - 1);
       const int most = grains_.least_lanes * (is_ragged ? 4 : 1);
       taken.lanes = add_axis(root, lanes, Dimension::Lanes, std::min(fitted(lanes, most), tile_));
     } else if (rows.empty()) {
@@ -251,8 +272,8 @@ class Tiler {
       const int lanes = below.empty() ? taken.lanes : fitted(below, 4 * grains_.least_lanes);
       const int most = tile_ / std::max(lanes, 1);
       const bool is_ragged = !walk.empty() && !is_rectangular(walk[0], all_loops());
-      taken.rows = add_axis(scope, walk, Dimension::Rows,
-                            filled(walk, is_ragged ? std::min(most, grains_.least_lanes) : most));
+      const int block = is_ragged ? std::min(most, grains_.least_lanes) : fitted(walk, most);
+      taken.rows = add_axis(scope, walk, Dimension::Rows, block, !is_ragged);
     }
     finish(scope);
     for (Scope& child : scope.children) tile_inner(child, taken);
@@ -264,14 +285,16 @@ class Tiler {
     return loops;
   }
 
-  /// A side of a product. Windows around a long last loop stay out of the block, so that what
-  /// depends on them alone is computed once.
+  /// A side of a product. Windows around one long loop stay out of the block, so that what depends
+  /// on them alone is computed once; unless they are what lies side by side, and cost little.
   Loops side_of(const Loops& loops) const {
     const Loops sorted = locality_.sorted(loops);
-    const Loops outer(sorted.begin(), sorted.end() - 1);
-    const bool peels = !outer.empty() && std::ranges::none_of(outer, is_long) &&
-                       context_.holds(le(kLeastSide, sorted.back().extent()));
-    return peels ? Loops{sorted.back()} : sorted;
+    Loops lengthy = sorted;
+    std::erase_if(lengthy, std::not_fn(is_long));
+    const bool peels = sorted.size() > 1 && lengthy.size() == 1 &&
+                       (is_long(sorted.back()) || !locality_.sampled_with(sorted.back()).empty()) &&
+                       context_.holds(le(kLeastSide, lengthy[0].extent()));
+    return peels ? lengthy : sorted;
   }
 
   bool tile_product(int index) {
@@ -286,7 +309,7 @@ class Tiler {
     path.pop_back();
 
     const Exprs inner = variables_of(nest.reduced);
-    const int epilogue = pressure(product.rows, product.columns, true);
+    const int epilogue = pressure(nests_in(group_.root), product.rows, product.columns);
     const int loads = std::max(locality_.count_using(product.rows, inner),
                                locality_.count_using(product.columns, inner));
     const int side = std::max(grains_.product_tile / (epilogue > 8 ? 2 : 1), kLeastSide);

@@ -92,6 +92,12 @@ std::vector<Nest> unified(const Program& program, const std::vector<Nest>& earli
   for (const Expr& load : loads) {
     for (const Expr& other : earlier_loads) unifier.match(load, other);
   }
+  for (const Nest& nest : later) {
+    for (const Nest& other : earlier) {
+      if (nest.is_merge && other.is_merge)
+        unifier.match(nest.reduced[0].variable, other.reduced[0].variable);
+    }
+  }
   for (Nest& nest : later) nest = renamed(std::move(nest), unifier.from, unifier.to);
   return later;
 }

@@ -22,6 +22,8 @@ struct Stepping {
 bool Emitter::align(const Expr& size) {
   if (const auto known = aligned_.find(size); known != aligned_.end()) return known->second;
   if (const auto count = as_integer(size)) return *count % vector_ == 0;
+  // A count of parts would only make more size classes.
+  if (has_floats(size)) return false;
   int factor = vector_;
   while (factor >= 4 && !context_.holds(eq(size % factor, 0))) factor /= 2;
   if (factor >= 4) {

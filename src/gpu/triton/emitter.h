@@ -47,6 +47,7 @@ class Emitter {
   };
 
   // expressions.cpp
+  static bool has_floats(const Expr& e);
   Value value(const Expr& e);
   Value compute(const Expr& e);
   Value constant(const Expr& e);

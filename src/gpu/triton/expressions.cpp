@@ -16,17 +16,17 @@ DType wider(const Value& a, const Value& b) {
   return std::max(a.type, b.type);
 }
 
-bool has_floats(const Expr& e) {
-  return e->has_reduce ||
-         std::ranges::any_of(nodes_of(e), [](const Expr& node) { return is_float(node->type); });
-}
-
 /// Python's, for those that Triton spells so.
 std::string_view operator_of(Op op) {
   return operation_of(op).name;
 }
 
 }  // namespace
+
+bool Emitter::has_floats(const Expr& e) {
+  return e->has_reduce ||
+         std::ranges::any_of(nodes_of(e), [](const Expr& node) { return is_float(node->type); });
+}
 
 Value Emitter::value(const Expr& e) {
   if (const auto known = values_.find(e); known != values_.end() && out_.is_visible(known->second))
