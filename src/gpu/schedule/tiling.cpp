@@ -88,23 +88,23 @@ class Tiler {
   /// A guess at the registers that some nests need for each element of a block of `a` by `b`.
   int pressure(const std::vector<int>& nests, const Exprs& a, const Exprs& b) const {
     Exprs roots;
-    int eighths = 0;
+    double count = 0;
     for (const int index : nests) {
       const Nest& nest = group_.nests[index];
       for (const Write& write : nest.writes)
         roots = joined({roots, {context_.program.load(write.tensor, write.index), write.value}});
       for (const Accumulation& sum : nest.accumulations) {
         if (!nest.product) roots = joined({roots, {sum.value, sum.guard}});
-        eighths += 16;
+        count += 2;
       }
     }
-    for (const Expr& e :
-         nodes_of(roots, [&](const Expr& e) { return uses_any(e, a) && uses_any(e, b); }))
-      eighths += e->op == Op::Reduce         ? 16
-                 : e->op == Op::Load         ? 8
-                 : e->type == DType::Float64 ? 2
-                                             : 1;
-    return eighths / 8;
+    // Most operations leave nothing that lives long.
+    const auto fills_block = [&](const Expr& e) { return uses_any(e, a) && uses_any(e, b); };
+    for (const Expr& e : nodes_of(roots, fills_block)) {
+      const double width = e->type == DType::Float64 ? 2 : 1;
+      count += width * (e->op == Op::Reduce ? 2 : e->op == Op::Load ? 1 : 1.0 / 24);
+    }
+    return static_cast<int>(count);
   }
 
   /// More keep more loads in flight, which matters most to a loop that does little else.
@@ -117,10 +117,13 @@ class Tiler {
         registers = std::max(
             registers, pressure(child.nest >= 0 ? leaves : nests_in(child), {lane_}, {lane_}));
     }
-    const bool streams =
-        std::ranges::any_of(group_.nests, [](const Nest& nest) { return nest.parts != Expr(); });
-    if (streams && registers <= 4) return 16;
-    return registers <= 8 ? 8 : registers <= 28 ? 4 : registers <= 56 ? 2 : 1;
+    const Loops loops = all_loops();
+    if (std::ranges::all_of(loops, [&](const Loop& loop) { return is_rectangular(loop, loops); })) {
+      const auto is_split = [](const Nest& nest) { return static_cast<bool>(nest.parts); };
+      if (registers <= 4 && std::ranges::any_of(group_.nests, is_split)) return 16;
+      if (registers <= 8) return 8;
+    }
+    return registers <= 48 ? 4 : registers <= 96 ? 2 : 1;
   }
 
   /// The least power of two that holds `loops`, up to `most`. Short lengths share a class.
@@ -316,6 +319,8 @@ class Tiler {
     const bool is_double = nest.accumulations[0].value->type == DType::Float64;
     const int depth = std::max(grains_.product_tile / (loads > 2 || is_double ? 4 : 2), kLeastSide);
     tile_ = side * side;
+    // A warp of AMD's has twice the threads already.
+    if (epilogue > 12 && !context_.settings.is_amd) group_.warps = 8;
     group_.stages = loads > 2 ? 1 : 2;
     if (!block_side(path, product.rows, Dimension::Rows, side) ||
         !block_side(path, product.columns, Dimension::Lanes, side))

@@ -86,7 +86,8 @@ Value Emitter::summed_again(const Scope& scope, const Accumulation& sum, const V
   in_loops(scope, [&](const Expr& block) {
     const int blocks = out_.current_suite();
     Value partial;
-    repeat(value(depth.block), false, [&](const Value& step) {
+    const Expr count = minimum(iterations_of(depth.loops) - block * depth.block, depth.block);
+    repeat(value(count), false, [&](const Value& step) {
       open_static(depth, block, counter(step, depth.block), {});
       partial = accumulate(sum, axes_.back().mask, total.shape, blocks, false);
       axes_.pop_back();
