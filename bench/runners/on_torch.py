@@ -4,7 +4,6 @@ from functools import partial
 from typing import Any
 
 import torch
-import torchvision
 from torch import Tensor
 from torch.nn import functional
 
@@ -27,6 +26,8 @@ def deform_by_torchvision(
     bias: Tensor | None = None,
     mask: Tensor | None = None,
 ) -> Tensor:
+    import torchvision  # The other formulas serve without it.
+
     filters = weight.permute(3, 2, 0, 1)
     gains = None if mask is None else nchw(mask)
     offset = nchw(offset.flatten(3))
@@ -131,18 +132,22 @@ def formulas(workload: Workload, problem: Problem) -> list[Formula]:
     return [in_layout(f, workload, names, torch.permute) for f in FORMULAS[workload.formula]]
 
 
-def entries(workload: Workload, peer: str) -> list[Entry]:
-    problem, cotangent = workload.build()
-    inputs = {name: torch.tensor(array) for name, array in problem.inputs.items()}
+def inputs_of(workload: Workload, problem: Problem, device: str = "cpu") -> list[Tensor]:
+    inputs = {name: torch.tensor(array, device=device) for name, array in problem.inputs.items()}
     if workload.formula == "conv" and not workload.layout:
         # A channels-last model keeps its filters in this order, and so copies none.
         inputs["weight"] = inputs["weight"].movedim(3, 0).contiguous().movedim(0, 3)
-    functions = formulas(workload, problem)
+    return list(inputs.values())
+
+
+def entries(workload: Workload, peer: str) -> list[Entry]:
+    problem, cotangent = workload.build()
+    inputs, functions = inputs_of(workload, problem), formulas(workload, problem)
     if peer == "torch.compile":
         # Past a few recompilations of one function it would quietly run eagerly.
         torch.compiler.reset()
         functions = [] if workload.sparse else [torch.compile(f, dynamic=False) for f in functions]
-    return [entry(f, list(inputs.values()), torch.tensor(cotangent)) for f in functions]
+    return [entry(f, inputs, torch.tensor(cotangent)) for f in functions]
 
 
 def entry_for(function: Formula, arrays: list[Array], cotangent: Array, peer: str) -> Entry:

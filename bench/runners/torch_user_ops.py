@@ -6,7 +6,6 @@ Where it is not plain which of two ways is faster, both are here, and the faster
 from itertools import product
 
 import torch
-import torchvision
 from torch import Tensor
 from torch.nn import functional
 
@@ -24,6 +23,8 @@ def flow_warp(x: Tensor, flow: Tensor) -> Tensor:
 
 
 def roi_align(x: Tensor, boxes: Tensor, size: int, samples: int, scale: float) -> Tensor:
+    import torchvision  # The other formulas serve without it.
+
     return torchvision.ops.roi_align(x, boxes.float(), size, scale, samples, aligned=True)
 
 

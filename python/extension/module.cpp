@@ -12,6 +12,7 @@
 #include "arguments.h"
 #include "arrays.h"
 #include "bindings/thread_hooks.h"
+#include "cache.h"
 #include "call/annotations.h"
 #include "call/binding.h"
 #include "call/explain.h"
@@ -262,6 +263,7 @@ NB_MODULE(_core, module) {
   define_operators(module);
   define_runtime(module);
   define_watch(module);
+  define_cache(module);
   define_hooks(module);
   define_bound_ops(module);
   define_decompositions(module);

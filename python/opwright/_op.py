@@ -91,9 +91,9 @@ class Op:
         for None. A tensor needs only a dtype and a shape. `target` is as in `explain`."""
         from opwright._triton.explain import passes_of, source_of
 
-        target = self._take_target(attributes) or "sm_90"
+        target = self._take_target(attributes)
         call = self._operator.bind_operands(tensors, attributes)
-        return source_of(passes_of(*call, names_in(wrt), target))
+        return source_of(passes_of(*call, names_in(wrt), "sm_90" if target is None else target))
 
     def _take_target(self, keywords: dict[str, Any]) -> str | None:
         """The op's own parameter of that name comes first, but a string is no tensor or number."""

@@ -21,10 +21,12 @@ def is_usable(framework: str) -> bool:
     A pre-release counts as its release, and a version with no number in front as new enough.
     """
     module = sys.modules.get(framework)
-    if module is None:
-        return False
+    return module is not None and is_at_least(module, OLDEST[framework][1])
+
+
+def is_at_least(module: object, release: str) -> bool:
     found = _numbers(str(getattr(module, "__version__", "")))
-    return not found or found >= _numbers(OLDEST[framework][1])
+    return not found or found >= _numbers(release)
 
 
 def require(framework: str) -> None:

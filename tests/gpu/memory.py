@@ -6,6 +6,7 @@ element only if both read or both are atomic. The same holds within a program, w
 spread over threads, unless a barrier comes between.
 """
 
+import functools
 import random
 
 import numpy as np
@@ -51,8 +52,8 @@ class Argument:
 
     def touched(self, *kinds):
         """The bytes of the distinct elements."""
-        marks = [self.first[kind] != NEVER for kind in kinds if kind in self.first]
-        return int(np.count_nonzero(np.any(marks, 0))) * self.width if marks else 0
+        marks = [self.last[kind] for kind in kinds if kind in self.last]
+        return int(np.count_nonzero(functools.reduce(np.maximum, marks or [0]))) * self.width
 
 
 class Watched(Interpreter):
@@ -178,12 +179,15 @@ class Watched(Interpreter):
             if clashes.any():
                 where = f"element {elements[clashes][0]} of `{argument.name}`"
                 raise self._fault(cause, f"{kind} {where}, which another thread {earlier}")
+        if kind not in argument.last:
+            argument.last[kind] = np.zeros(
+                argument.count, bool if argument.is_read_only else np.int32
+            )
+        if argument.is_read_only:
+            argument.last[kind][elements] = True
+            return
         if kind not in argument.first:
             argument.first[kind] = np.full(argument.count, NEVER, np.int32)
-            argument.last[kind] = np.zeros(0 if argument.is_read_only else argument.count, np.int32)
-        if argument.is_read_only:
-            argument.first[kind][elements] = 0
-            return
         argument.first[kind][elements] = np.minimum(argument.first[kind][elements], self.epoch)
         argument.last[kind][elements] = self.epoch
         if kind == "reads":

@@ -101,7 +101,8 @@ def test_scalars_and_counters_have_their_types(device):
 def test_libdevice(device, name, dtype):
     x = torch.tensor([*torch.arange(-6, 7) / 2, math.inf, -math.inf, math.nan], dtype=dtype)
     y = run(device, f"tl.store(y + i, libdevice.{name}(tl.load(x + i)))", x)
-    torch.testing.assert_close(y, getattr(torch, name.replace("nearbyint", "round"))(x), equal_nan=True)
+    expected = getattr(torch, name.replace("nearbyint", "round"))(x)
+    torch.testing.assert_close(y, expected, equal_nan=True)
 
 
 def test_bfloat16_rounds_to_nearest_even(device):

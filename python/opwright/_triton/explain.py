@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import sys
 import textwrap
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -20,7 +19,7 @@ from opwright._triton.plan import (
     Plan,
     Settings,
     Sort,
-    has_minute_grains,
+    current_settings,
     plan_of,
     width_of,
 )
@@ -47,16 +46,21 @@ def explanation_of(passes: Passes, target: str) -> str:
 
 
 def passes_of(
-    bound: _core.BoundOp, given: Sequence[Any], wrt: Sequence[str] | None, target: str
+    bound: _core.BoundOp,
+    given: Sequence[Any],
+    wrt: Sequence[str] | None,
+    target: str,
+    seeded: Sequence[int] | None = None,
 ) -> Passes:
-    """The plans that PyTorch runs for the call, and for the gradients of `wrt`."""
+    """The plans that PyTorch runs for the call, and for the gradients of `wrt`, when the results
+    in `seeded` have cotangents: by default, all that are floats."""
     parameters = bound.parameters
     operands = [_operand(name, kind, value) for (name, kind), value in zip(parameters, given)]
-    settings = _settings_for(target)
+    settings = current_settings(is_amd(target), has_tf32(target))
     passes = list(_measured("forward", bound, operands, settings))
     results = _results_of(passes[-1][1])
     wanted = _wanted(bound, operands, wrt)
-    seeded = [i for i, (dtype, _, _) in enumerate(results) if "float" in dtype]
+    seeded = seeded or [i for i, (dtype, _, _) in enumerate(results) if "float" in dtype]
     if not wanted or not seeded:
         return passes
     seeds = [results[i] for i in seeded]
@@ -81,15 +85,6 @@ def scratch_bytes(plan: Plan) -> int:
         most = max(most, sum(live.values()))
         live = {number: size for number, size in live.items() if number not in step.freed}
     return most
-
-
-def _settings_for(target: str) -> Settings:
-    """PyTorch's, if it is in use."""
-    if "torch" not in sys.modules:
-        return Settings(is_amd(target), has_minute_grains=has_minute_grains())
-    from opwright.torch._triton.device import current_settings
-
-    return current_settings(is_amd(target), has_tf32(target))
 
 
 def _operand(name: str, kind: _core.ParameterKind, value: Any) -> Operand:

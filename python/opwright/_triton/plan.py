@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import string
+import sys
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -67,8 +68,15 @@ def width_of(dtype: str) -> int:
     return int(dtype.lstrip(string.ascii_letters) or 8) // 8
 
 
-def has_minute_grains() -> bool:
-    return "OPWRIGHT_MINUTE_GRAINS" in os.environ
+def current_settings(is_amd: bool, has_tf32: bool) -> Settings:
+    """Those for tf32 and determinism are PyTorch's, if it is in use."""
+    has_minute_grains = "OPWRIGHT_MINUTE_GRAINS" in os.environ
+    if (torch := sys.modules.get("torch")) is None:
+        return Settings(is_amd, has_minute_grains=has_minute_grains)
+    # The older ways to allow tf32 set this too, and reading theirs raises once this is set.
+    precision = getattr(torch.backends.cuda.matmul, "fp32_precision", None)
+    is_deterministic = torch.are_deterministic_algorithms_enabled()
+    return Settings(is_amd, has_tf32 and precision == "tf32", is_deterministic, has_minute_grains)
 
 
 def plan_of(

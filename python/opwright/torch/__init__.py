@@ -12,7 +12,8 @@ from opwright.torch import _dispatch
 from opwright.torch._deform_conv import DeformConv2d, deform_conv2d
 from opwright.torch._dispatch import with_sparse_gradient
 from opwright.torch._stock import replace_matmul
+from opwright.torch._triton import synchronize
 
 register("torch", Host(_dispatch.call))
 
-__all__ = ["DeformConv2d", "deform_conv2d", "replace_matmul", "with_sparse_gradient"]
+__all__ = ["DeformConv2d", "deform_conv2d", "replace_matmul", "synchronize", "with_sparse_gradient"]

@@ -69,7 +69,7 @@ class Call:
         # An exported program holds the plain op, which comes through here when it runs.
         if not wanted or self.sparse or torch.compiler.is_exporting():
             return None
-        if route_of(self.callee, device_of(self.callee, tensors)) != "native":
+        if route_of(self.callee, device_of(self.callee, tensors)) == "decomposed":
             return None
         # A stash serves only the shards that filled it, and the adjoint may be given others.
         if are_distributed(tensors):

@@ -27,7 +27,7 @@ def route_of(callee: Callee, device: torch.device) -> str:
         return "native"
     if route in ("decomposed", "triton"):
         return route
-    return "native" if device.type == "cpu" else "decomposed"
+    return {"cpu": "native", "cuda": "triton"}.get(device.type, "decomposed")
 
 
 def _run(text: str, tensors: Sequence[Any], integers: list[int], reals: list[float]) -> list[Any]:
@@ -45,7 +45,8 @@ def _run(text: str, tensors: Sequence[Any], integers: list[int], reals: list[flo
 def _run_on(device: torch.device, callee: Callee, tensors: Sequence[Any], *scalars: Any) -> Any:
     route = route_of(callee, device)
     if route == "triton":
-        return _triton.run(callee.bound, callee.merge(list(tensors), *scalars), device)
+        run = _triton.run if requested_route() == "triton" else _triton.run_or_fall_back
+        return run(device, callee, tensors, *scalars)
     if route == "decomposed":
         return _decomposed.run(callee, tensors, *scalars)
     if device.type == "cpu":

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import abc
+import contextlib
 from collections.abc import Sequence
 from typing import Any
 
@@ -11,22 +12,21 @@ import torch
 
 from opwright import _core
 from opwright._triton.kernels import kernels_of
-from opwright._triton.plan import Launch, Settings, has_minute_grains
+from opwright._triton.plan import Launch, Settings, current_settings
 
 # More than the streams that PyTorch makes for a device. Any beyond share records.
 _RECORDS = 256
+_LATE = "An earlier call's kernel found this. With OPWRIGHT_CHECKS=immediate, that call raises it."
 
 
-def current_settings(is_amd: bool, has_tf32: bool) -> Settings:
-    # The older ways to allow tf32 set this too, and reading theirs raises once this is set.
-    precision = getattr(torch.backends.cuda.matmul, "fp32_precision", None)
-    is_deterministic = torch.are_deterministic_algorithms_enabled()
-    return Settings(is_amd, has_tf32 and precision == "tf32", is_deterministic, has_minute_grains())
+class Unavailable(RuntimeError):
+    """Triton cannot serve a device or an op, and this says why."""
 
 
 class Device(abc.ABC):
     is_amd = False
     has_tf32 = True
+    is_synchronous = True
 
     def __init__(self, place: Any) -> None:
         self.place = place
@@ -40,6 +40,10 @@ class Device(abc.ABC):
 
     @abc.abstractmethod
     def launch(self, source: str, step: Launch, tensors: list[Any]) -> None: ...
+
+    def current(self) -> Any:
+        """A scope in which launches go to this device."""
+        return contextlib.nullcontext()
 
     def shared(self, tensor: Any) -> Any:
         """A CPU tensor's elements, in memory that both the host and the kernels reach."""
@@ -78,13 +82,18 @@ class Errors:
             self._views[key] = self._records[row].view(dtype)
         return self._views[key]
 
-    def raise_pending(self) -> None:
+    def raise_pending(self, is_late: bool = False) -> None:
         """Raises the error that a kernel has reported, if any, and forgets those that followed."""
         if np.count_nonzero(self._flags) and self._device.wait():
             failed = self._words[self._flags != 0].tolist()
             self._words.fill(0)
-            if failed:  # Unless another thread came first.
-                _core.raise_gpu_error(failed[0])
+            try:
+                if failed:  # Unless another thread came first.
+                    _core.raise_gpu_error(failed[0])
+            except Exception as error:
+                if is_late:
+                    error.add_note(_LATE)
+                raise
 
 
 class Interpreted(Device):

@@ -12,7 +12,7 @@ import torch
 
 from opwright import _core
 from opwright._triton.plan import Launch, Matmul, Plan, Settings, Sort, plan_of
-from opwright.torch._triton.device import Device
+from opwright.torch._triton.device import Device, Unavailable
 
 
 def run(device: Device, bound: _core.BoundOp, operands: Sequence[Any]) -> list[Any]:
@@ -37,7 +37,10 @@ def _plan(bound: _core.BoundOp, forms: tuple[Any, ...], settings: Settings, *mor
             return str(form[0]).removeprefix("torch."), tuple(form[1]), form[2]
         return struct.unpack("d", form)[0] if isinstance(form, bytes) else form
 
-    return plan_of(bound, [described(form) for form in forms], settings, *more)
+    try:
+        return plan_of(bound, [described(form) for form in forms], settings, *more)
+    except RuntimeError as error:
+        raise Unavailable(f"no kernels could be made: {error}") from error
 
 
 @functools.lru_cache(maxsize=1024)

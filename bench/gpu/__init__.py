@@ -1,0 +1,1 @@
+"""The GPU back end's figures: `counts` needs no GPU, and the package's own command needs one."""
