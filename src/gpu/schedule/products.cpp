@@ -12,6 +12,7 @@ namespace opwright::gpu {
 namespace {
 
 constexpr std::int64_t kNarrowest = 5;
+constexpr int kLightEpilogue = 6;
 
 /// Regrouped factors could overflow where the source's do not. A large one becomes a NaN, which
 /// calls for the fallback.
@@ -69,6 +70,40 @@ std::optional<Product> product_of(const Context& context, const Compute& stage) 
                  variables_of(found->rows),
                  variables_of(found->columns),
                  found->skips_terms || found->regroups};
+}
+
+ProductTile choose_product_tile(const Context& context, const Nest& nest, const Locality& locality,
+                                int epilogue) {
+  const Product& product = *nest.product;  // NOLINT(bugprone-unchecked-optional-access)
+  const Loops rows = loops_of(nest.kept, product.rows);
+  const Loops columns = loops_of(nest.kept, product.columns);
+  const Exprs inner = variables_of(nest.reduced);
+  const int side = context.grains.product_tile;
+  const int many_warps = context.settings.is_amd ? 4 : 8;
+  ProductTile tile{side, side, side / 2};
+
+  const int loads = std::max(locality.count_using(product.rows, inner),
+                             locality.count_using(product.columns, inner));
+  if (loads > 2) tile.stages = 1;
+  if (loads > 2 || product.left.value->type == DType::Float64) tile.depth = side / 4;
+
+  const auto is_16_bits = [&](const Product::Operand& operand) {
+    const Expr& e = operand.value;
+    return e->op == Op::Load && bytes_of(context.program.tensors[e->tensor].dtype) == 2;
+  };
+  if (epilogue > kLightEpilogue) {
+    const auto score = [&](const Loops& loops) {
+      return locality.score(locality.sorted(loops).back());
+    };
+    (score(rows) < score(columns) ? tile.rows : tile.columns) = side / 4;
+    if (epilogue > 2 * kLightEpilogue) tile.warps = many_warps;
+  } else if (is_16_bits(product.left) && is_16_bits(product.right) && !product.needs_fallback &&
+             context.holds(le(context.grains.enough_product_programs * 4 * side * side,
+                              iterations_of(nest.kept)))) {
+    // Tensor cores are then so fast that only a larger block keeps them fed.
+    tile = {2 * side, 2 * side, side / 2, many_warps, context.settings.is_amd ? 2 : 3};
+  }
+  return tile;
 }
 
 std::optional<LibraryProduct> as_library_product(const Context& context, const Compute& stage,

@@ -19,7 +19,7 @@ struct Settings {
 
 /// The schedule's constants. They are reasoned for a device of about a hundred multiprocessors.
 struct Grains {
-  /// The threads of a program, if a warp has 32.
+  /// The threads of a program that holds no product.
   int threads = 128;
   /// The lanes that make a row of a block one memory transaction.
   int least_lanes = 32;

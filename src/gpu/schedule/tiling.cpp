@@ -18,8 +18,6 @@ namespace {
 
 /// A shorter inner loop, such as a window's, runs an iteration at a time.
 constexpr std::int64_t kShortestBlocked = 16;
-/// The least side of a block that tensor cores take.
-constexpr int kLeastSide = 16;
 
 /// The dimensions that enclosing scopes have taken, by their blocks. Zero if free.
 struct Taken {
@@ -44,6 +42,8 @@ class Tiler {
         locality_.sorted(joined({inner_loops(group_.root), group_.root.loops}));
     if (!candidates.empty()) lane_ = candidates.back().variable;
     tile_ = grains_.threads * elements_for_a_thread();
+    // A warp of AMD's has twice the threads.
+    group_.warps = context_.settings.is_amd ? 2 : 4;
     const Taken taken = contains(variables_of(group_.root.loops), lane_) ? tile_root_with_lanes()
                                                                          : tile_root_as_rows();
     for (Scope& child : group_.root.children) tile_inner(child, taken);
@@ -311,22 +311,17 @@ class Tiler {
     }
     path.pop_back();
 
-    const Exprs inner = variables_of(nest.reduced);
-    const int epilogue = pressure(nests_in(group_.root), product.rows, product.columns);
-    const int loads = std::max(locality_.count_using(product.rows, inner),
-                               locality_.count_using(product.columns, inner));
-    const int side = std::max(grains_.product_tile / (epilogue > 8 ? 2 : 1), kLeastSide);
-    const bool is_double = nest.accumulations[0].value->type == DType::Float64;
-    const int depth = std::max(grains_.product_tile / (loads > 2 || is_double ? 4 : 2), kLeastSide);
-    tile_ = side * side;
-    // A warp of AMD's has twice the threads already.
-    if (epilogue > 12 && !context_.settings.is_amd) group_.warps = 8;
-    group_.stages = loads > 2 ? 1 : 2;
-    if (!block_side(path, product.rows, Dimension::Rows, side) ||
-        !block_side(path, product.columns, Dimension::Lanes, side))
+    const ProductTile tile = choose_product_tile(
+        context_, nest, locality_, pressure(nests_in(group_.root), product.rows, product.columns));
+    tile_ = tile.rows * tile.columns;
+    group_.warps = tile.warps;
+    group_.stages = tile.stages;
+    if (!block_side(path, product.rows, Dimension::Rows, tile.rows) ||
+        !block_side(path, product.columns, Dimension::Lanes, tile.columns))
       return false;
     const Loops summed = side_of(nest.reduced);
-    add_axis(*path.back(), summed, Dimension::Depth, std::max(fitted(summed, depth), kLeastSide));
+    add_axis(*path.back(), summed, Dimension::Depth,
+             std::max(fitted(summed, tile.depth), kLeastSide));
 
     Taken taken;
     for (Scope* scope : path) {
