@@ -21,6 +21,9 @@ def kernels_of(source: str) -> dict[str, Any]:
 
 
 def compiler_options(warps: int, stages: int, is_amd: bool) -> dict[str, Any]:
-    """Triton would otherwise fuse multiplies with adds, and flush subnormals in libdevice."""
+    """Triton would otherwise fuse multiplies with adds, and flush subnormals in libdevice.
+
+    Without a limit on registers, NVIDIA's assembler spills a few so as to fit more programs.
+    """
     options = {"num_warps": warps, "num_stages": stages, "enable_fp_fusion": False}
-    return options if is_amd else options | {"enable_reflect_ftz": False}
+    return options if is_amd else options | {"enable_reflect_ftz": False, "maxnreg": 255}

@@ -34,7 +34,13 @@ Compute regularised(const Context& context, Compute stage) {
     // The extent of an empty loop might wrap.
     loop = {loop.variable, 0, select(lt(loop.begin, loop.end), loop.extent(), 0), loop.span};
   }
-  return simplify(context.program, map_updates(std::move(stage), std::ref(shift)));
+  stage = simplify(context.program, map_updates(std::move(stage), std::ref(shift)));
+  // That may have made other loops static.
+  const auto is_shifted = [&](const Loop& loop) {
+    return context.is_static(loop) && loop.begin != 0;
+  };
+  return std::ranges::any_of(stage.loops, is_shifted) ? regularised(context, std::move(stage))
+                                                      : stage;
 }
 
 /// The stage's updates as atomics. The loops that no index needs are reduced first, and updates

@@ -48,6 +48,8 @@ struct Product {
   /// Whether a NaN among the sums may be this form's own making. A block that holds one is then
   /// summed again, as the accumulation has it.
   bool needs_fallback = false;
+  /// The narrowest that holds `left` and `right` exactly. No operand is rounded to reach 16 bits.
+  DType dtype = DType::Float32;
 };
 
 /// Loops whose iterations may run in any order, or at once:

@@ -13,6 +13,7 @@ namespace {
 
 constexpr std::int64_t kNarrowest = 5;
 constexpr int kLightEpilogue = 6;
+constexpr int kDeepestChoice = 16;
 
 /// Regrouped factors could overflow where the source's do not. A large one becomes a NaN, which
 /// calls for the fallback.
@@ -24,6 +25,24 @@ Product::Operand operand_of(Term term, bool regroups) {
         select(le(make(Op::Abs, {factor.value}), limit), factor.value, number(term.type, NAN));
   }
   return {term.product(), conjunction(term.conditions)};
+}
+
+/// Whether a 16-bit float holds every value of `e` exactly.
+bool fits_in(const Program& program, DType dtype, const Expr& e) {
+  const auto fits = [&](const Expr& part) { return fits_in(program, dtype, part); };
+  if (e->depth > kDeepestChoice) return false;
+  switch (e->op) {
+    case Op::Constant: return std::isnan(e->value.real) || narrow(dtype, e) == e;
+    case Op::Load: return program.tensors[e->tensor].dtype == dtype;
+    case Op::Narrow: return e->storage == dtype;
+    case Op::Select: return fits(e[1]) && fits(e[2]);
+    case Op::StopGradient:
+    case Op::Neg:
+    case Op::Abs:
+    case Op::Min:
+    case Op::Max: return std::ranges::all_of(e->args, fits);
+    default: return false;
+  }
 }
 
 /// `access` as a batch of matrices, with one axis for each group of loops.
@@ -64,12 +83,19 @@ std::optional<Product> product_of(const Context& context, const Compute& stage) 
   if (!found || !is_wide(context, found->rows) || !is_wide(context, found->columns) ||
       !is_wide(context, found->inner))
     return std::nullopt;
-  return Product{operand_of(found->left, found->regroups),
-                 operand_of(found->right, found->regroups),
-                 operand_of(found->outer, found->regroups),
-                 variables_of(found->rows),
-                 variables_of(found->columns),
-                 found->skips_terms || found->regroups};
+  Product product{operand_of(found->left, found->regroups),
+                  operand_of(found->right, found->regroups),
+                  operand_of(found->outer, found->regroups),
+                  variables_of(found->rows),
+                  variables_of(found->columns),
+                  found->skips_terms || found->regroups,
+                  stage.init->type};
+  for (const DType dtype : {DType::Float16, DType::BFloat16}) {
+    if (product.dtype == DType::Float32 && fits_in(context.program, dtype, product.left.value) &&
+        fits_in(context.program, dtype, product.right.value))
+      product.dtype = dtype;
+  }
+  return product;
 }
 
 ProductTile choose_product_tile(const Context& context, const Nest& nest, const Locality& locality,
@@ -82,22 +108,22 @@ ProductTile choose_product_tile(const Context& context, const Nest& nest, const 
   const int many_warps = context.settings.is_amd ? 4 : 8;
   ProductTile tile{side, side, side / 2};
 
-  const int loads = std::max(locality.count_using(product.rows, inner),
-                             locality.count_using(product.columns, inner));
-  if (loads > 2) tile.stages = 1;
-  if (loads > 2 || product.left.value->type == DType::Float64) tile.depth = side / 4;
-
-  const auto is_16_bits = [&](const Product::Operand& operand) {
-    const Expr& e = operand.value;
-    return e->op == Op::Load && bytes_of(context.program.tensors[e->tensor].dtype) == 2;
-  };
+  const bool is_short = bytes_of(product.dtype) == 2;
+  // Wider operands pass through registers, to be computed or cut in two.
+  if (!is_short) tile.depth = side / 4;
+  if (std::max(locality.count_using(product.rows, inner),
+               locality.count_using(product.columns, inner)) > 2) {
+    tile.warps = many_warps;
+    tile.stages = 1;
+  }
+  if (product.needs_fallback) tile.warps = many_warps;
   if (epilogue > kLightEpilogue) {
     const auto score = [&](const Loops& loops) {
       return locality.score(locality.sorted(loops).back());
     };
     (score(rows) < score(columns) ? tile.rows : tile.columns) = side / 4;
     if (epilogue > 2 * kLightEpilogue) tile.warps = many_warps;
-  } else if (is_16_bits(product.left) && is_16_bits(product.right) && !product.needs_fallback &&
+  } else if (is_short && !product.needs_fallback &&
              context.holds(le(context.grains.enough_product_programs * 4 * side * side,
                               iterations_of(nest.kept)))) {
     // Tensor cores are then so fast that only a larger block keeps them fed.

@@ -24,7 +24,11 @@ std::string described(const Program& program, const Nest& nest) {
     if (!write.reaches_memory) target += " (in registers)";
     if (std::ranges::count(targets, target) == 0) targets.push_back(target);
   }
-  return fmt::format("{}{}", nest.product ? "product into " : "", fmt::join(targets, ", "));
+  const Position at = position_of(nest.span);
+  const std::string place =
+      at.line == 0 ? "" : fmt::format("  ({}:{})", at.file.substr(at.file.rfind('/') + 1), at.line);
+  return fmt::format("{}{}{}", nest.product ? "product into " : "", fmt::join(targets, ", "),
+                     place);
 }
 
 std::string described(const Program& program, const Group& group, const Scope& scope, int depth) {

@@ -115,7 +115,7 @@ class Emitter {
 
   // products.cpp
   Value product(const Scope& scope, const Nest& nest);
-  Value operand(const Product::Operand& side, Shape shape);
+  Value operand(const Product::Operand& side, DType dtype, Shape shape);
   Value summed_again(const Scope& scope, const Accumulation& sum, const Value& fast);
 
   // emitter.cpp

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <ranges>
 
+#include "analysis/estimate.h"
 #include "analysis/variables.h"
 #include "gpu/triton/emitter.h"
 
@@ -110,11 +111,15 @@ void Emitter::open_block(const Axis& axis, const Expr& block, Dimension dimensio
 void Emitter::in_ragged_loop(const Axis& axis, bool is_spread, const std::function<void()>& body,
                              int suite) {
   const Loop& loop = axis.loops[0];
+  const Value is_live = mask_of({loop.begin, loop.end});
+  const std::optional<std::int64_t> fixed = constant_extent(loop);
+  const bool is_fixed = fixed && *fixed > 0 && bounds_.is_small(loop.begin);
   const Expr length = facts_.proves(le(loop.begin, loop.end))
                           ? loop.extent()
                           : select(lt(loop.begin, loop.end), loop.extent(), 0);
-  Value count = out_.typed(value(length));
-  if (const Value is_live = mask_of({length})) count = where(is_live, count, value(0));
+  // An idle lane's bounds are nonsense, which must not lengthen the loop.
+  const Value count =
+      out_.typed(is_fixed ? value(*fixed) : where(is_live, value(length), value(0)));
   out_.named(count, "count");
   const Value begin = value(loop.begin);
   Value steps = out_.folded("tl.max", count, count.shape);
@@ -131,7 +136,8 @@ void Emitter::in_ragged_loop(const Axis& axis, bool is_spread, const std::functi
                                out_.counting(shape), count.type);
         }
         const bool is_exact = shape.is_scalar() && count.shape.is_scalar();
-        const Value mask = is_exact ? Value() : out_.named(compared("<", offset, count), "live");
+        const Value within = is_exact ? Value() : out_.named(compared("<", offset, count), "live");
+        const Value mask = all_of({within, is_fixed || is_exact ? is_live : Value()});
         enter({loop});
         const DType type = bounds_.is_small(loop.variable) ? DType::Int32 : DType::Int64;
         offset = out_.converted(offset, type);

@@ -31,18 +31,13 @@ Value Emitter::product(const Scope& scope, const Nest& nest) {
     const auto side = [&](const Product::Operand& own, Dimension dimension, Shape whole) {
       const Facts outside = facts_;
       open_block(depth, block, dimension);
-      const Value made = operand(own, whole);
+      const Value made = operand(own, form.dtype, whole);
       axes_.pop_back();
       facts_ = outside;
       return made;
     };
-    Value left = side(form.left, Dimension::Lanes, {shape.rows, depth.block});
-    Value right = side(form.right, Dimension::Rows, {depth.block, shape.lanes});
-    // Products of two 16-bit floats are exact in float32, so those need not be widened.
-    if (left.type != right.type) {
-      left = out_.converted(left, type);
-      right = out_.converted(right, type);
-    }
+    const Value left = side(form.left, Dimension::Lanes, {shape.rows, depth.block});
+    const Value right = side(form.right, Dimension::Rows, {depth.block, shape.lanes});
     total = carried("total", identity(Reduction::Sum, type), shape, suite);
     out_.statement(
         out_.current_suite(),
@@ -57,17 +52,13 @@ Value Emitter::product(const Scope& scope, const Nest& nest) {
 }
 
 /// It is zero in the idle lanes of the depth, which is the last open axis.
-Value Emitter::operand(const Product::Operand& side, Shape shape) {
+Value Emitter::operand(const Product::Operand& side, DType dtype, Shape shape) {
   const Expr& e = side.value;
-  Value counts = all_of({axes_.back().mask, condition(side.guard)});
-  Value block;
-  if (e->op == Op::Load && !side.guard->reads_memory && !values_.contains(e)) {
-    block = load(e, counts);
-  } else {
-    block = where(counts, value(e), identity(Reduction::Sum, e->type));
-    if (e->op == Op::Narrow) block = out_.converted(block, e->storage);
-  }
-  return out_.broadcast(block, shape);
+  const Value counts = all_of({axes_.back().mask, condition(side.guard)});
+  const bool is_plain = e->op == Op::Load && !side.guard->reads_memory && !values_.contains(e);
+  const Value block =
+      is_plain ? load(e, counts) : where(counts, value(e), identity(Reduction::Sum, e->type));
+  return out_.broadcast(out_.converted(block, dtype), shape);
 }
 
 Value Emitter::summed_again(const Scope& scope, const Accumulation& sum, const Value& fast) {

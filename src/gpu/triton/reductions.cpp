@@ -103,8 +103,7 @@ Value Emitter::reduction(const Expr& e) {
 
   const Axis axis{{{e[0], e[1], e[2]}}};
   const Accumulation sum{{}, e->reduction, e[4], e[3]};
-  const bool is_long = e->reduction <= Reduction::Product && e->type == DType::Float32 &&
-                       !context_.holds(le(e[2] - e[1], context_.grains.longest_run));
+  const bool is_long = e->reduction <= Reduction::Product && e->type == DType::Float32;
   Value partial;
   in_ragged_loop(
       axis, false,
