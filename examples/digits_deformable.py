@@ -8,6 +8,19 @@ from sklearn.model_selection import train_test_split
 from opwright.keras import DeformableConv2D, OWAPooling2D
 
 
+def network() -> keras.Model:
+    return keras.Sequential(
+        [
+            keras.Input((8, 8, 1)),
+            keras.layers.Conv2D(16, 3, padding="same", activation="relu"),
+            DeformableConv2D(32, 3, padding="same", activation="relu"),
+            OWAPooling2D(),
+            keras.layers.Flatten(),
+            keras.layers.Dense(10, activation="softmax"),
+        ]
+    )
+
+
 def train() -> float:
     """The accuracy on a quarter of the images, which training never sees."""
     keras.utils.set_random_seed(0)
@@ -15,17 +28,8 @@ def train() -> float:
     images = (digits.images[..., None] / 16).astype(np.float32)
     x, held_x, y, held_y = train_test_split(images, digits.target, random_state=0)
 
-    deformable, pooling = DeformableConv2D(32, 3, padding="same", activation="relu"), OWAPooling2D()
-    model = keras.Sequential(
-        [
-            keras.Input((8, 8, 1)),
-            keras.layers.Conv2D(16, 3, padding="same", activation="relu"),
-            deformable,
-            pooling,
-            keras.layers.Flatten(),
-            keras.layers.Dense(10, activation="softmax"),
-        ]
-    )
+    model = network()
+    deformable, pooling = model.layers[1:3]
     model.compile(keras.optimizers.Adam(5e-3), "sparse_categorical_crossentropy", metrics=["acc"])
     model.fit(x, y, batch_size=32, epochs=10, verbose=2)
 

@@ -131,6 +131,16 @@ class Graph {
     return list;
   }
 
+  nb::list excluded_sizes() const {
+    nb::list list;
+    for (const auto& [symbols, value] : graph_.excluded_sizes) {
+      nb::list places;
+      for (const auto& symbol : symbols) places.append(nb::make_tuple(symbol.operand, symbol.axis));
+      list.append(nb::make_tuple(places, value));
+    }
+    return list;
+  }
+
   nb::list checks() const {
     nb::list list;
     for (const Check& check : graph_.checks) list.append(described(check));
@@ -252,7 +262,9 @@ portable::Target target_of(nb::handle given) {
           .fills = flag("fills"),
           .keeps_nan = flag("keeps_nan"),
           .has_special_functions = flag("special_functions"),
-          .knows_scalars = flag("knows_scalars")};
+          .knows_scalars = flag("knows_scalars"),
+          .library = nb::cast<portable::Library>(given.attr("library")),
+          .opset = nb::cast<int>(given.attr("opset"))};
 }
 
 Graph graph_of(const BoundOp& op, const GivenTypes& given, nb::handle capabilities,
@@ -268,9 +280,15 @@ Graph graph_of(const BoundOp& op, const GivenTypes& given, nb::handle capabiliti
 }  // namespace
 
 void define_decompositions(nb::module_& module) {
+  nb::enum_<portable::Library>(module, "Library")
+      .value("ANY", portable::Library::Any)
+      .value("TENSORFLOW", portable::Library::TensorFlow)
+      .value("ONNX", portable::Library::Onnx)
+      .value("LITERT", portable::Library::LiteRt);
   nb::class_<Graph>(module, "Graph")
       .def("body", &Graph::body)
       .def_prop_ro("symbols", &Graph::symbols)
+      .def_prop_ro("excluded_sizes", &Graph::excluded_sizes)
       .def_prop_ro("checks", &Graph::checks)
       .def_prop_ro("has_doubt", &Graph::has_doubt)
       .def("formulas", &Graph::formulas)

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from opwright import lang
 from opwright._derivatives import Pullback, RowSparse, jvp, vjp
 from opwright._errors import CompileError, UnreplacedProductError
+from opwright._exporters import extend_on_import
 from opwright._gradient_check import check_gradients
 from opwright._hooks import MatmulScope, override, replace_matmul
 from opwright._op import Module, Op, adjoint, op, parse
@@ -51,3 +52,6 @@ else:
         if name == "ops":
             return importlib.import_module("opwright.ops")
         raise AttributeError(f"module 'opwright' has no attribute {name!r}")
+
+
+extend_on_import("torch.onnx._internal.exporter._torchlib.ops", "opwright.torch._onnx")

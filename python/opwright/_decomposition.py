@@ -28,9 +28,11 @@ class Target(NamedTuple):
     keeps_nan: bool = False
     special_functions: bool = False
     knows_scalars: bool = False
+    library: _core.Library = _core.Library.ANY
+    opset: int = 0
 
 
-class Unsupported(Exception):  # noqa: N818
+class Unsupported(Exception):
     """A table's function raises this, with the reason, for what its host cannot express."""
 
 
@@ -69,6 +71,10 @@ class Region(NamedTuple):
     """Whether each result may be a view of an argument, of another result or of a part."""
 
 
+Observer: TypeAlias = Callable[[Step, Any], Any]
+"""It is given each step with its result, and gives what is to stand for that."""
+
+
 class Check(NamedTuple):
     error: type[Exception]
     message: str
@@ -95,6 +101,7 @@ class Decomposition:
         self.body: Region = graph.body((Region, Step, Formula))
         self.checks = [Check(*check) for check in graph.checks]
         self.has_doubt = graph.has_doubt
+        self.excluded_sizes = graph.excluded_sizes
         self._graph = graph
         self._symbols = graph.symbols
 
@@ -132,14 +139,20 @@ class Decomposition:
         operands: Sequence[Any],
         shapes: Sequence[Sequence[Any]] = (),
         arithmetic: Primitives | None = None,
+        each: Observer | None = None,
     ) -> Outcome:
-        return self.replay(self.resolved(operands, shapes, arithmetic), table, operands)
+        return self.replay(self.resolved(operands, shapes, arithmetic), table, operands, each=each)
 
     def replay(
-        self, body: Region, table: Table, operands: Sequence[Any], in_place: Table | None = None
+        self,
+        body: Region,
+        table: Table,
+        operands: Sequence[Any],
+        in_place: Table | None = None,
+        each: Observer | None = None,
     ) -> Outcome:
         """Runs what `resolved` gave. A function of `in_place` first takes the step's donor."""
-        results = _Walker(self.name, table, in_place or {}).run(body, operands)
+        results = _Walker(self.name, table, in_place or {}, each).run(body, operands)
         doubt = results.pop() if self.has_doubt else None
         count = len(results) - len(self.checks)
         return Outcome(results[:count], results[count:], doubt)
@@ -177,11 +190,14 @@ class _Walker(NamedTuple):
     name: str
     table: Table
     in_place: Table
+    each: Observer | None
 
     def run(self, region: Region, arguments: Sequence[Any]) -> list[Any]:
         values = dict(zip(region.arguments, arguments, strict=True))
         for step in region.steps:
             values[step.result] = self._apply(step, [values[i] for i in step.operands])
+            if self.each is not None:
+                values[step.result] = self.each(step, values[step.result])
             for number in step.last_uses:
                 del values[number]
         return [values[number] for number in region.results]

@@ -198,10 +198,18 @@ struct Condition {
   std::string message;
 };
 
+/// A value that the conditions rule out for some sizes, all of which are equal.
+struct ExcludedSize {
+  std::vector<HostSymbol> symbols;
+  std::int64_t value = 0;
+};
+
 struct Graph {
   std::string name;
   std::vector<HostSymbol> symbols;
   std::vector<Condition> conditions;
+  /// Each 0 or 1 for which a host would need another graph. Only `legalise` lists them.
+  std::vector<ExcludedSize> excluded_sizes;
   /// It takes the op's operands. It gives the op's results, and then the flags below, of rank 0.
   Region body;
   /// For each, a flag says whether it has failed. Only their kinds, messages and spans are kept.

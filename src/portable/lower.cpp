@@ -10,11 +10,13 @@
 #include "portable/decompose.h"
 #include "portable/expose_products.h"
 #include "portable/failures.h"
+#include "portable/legalise.h"
 #include "portable/narrow.h"
 #include "portable/rectangular.h"
 #include "portable/stage.h"
 #include "portable/stepwise.h"
 #include "portable/sums.h"
+#include "portable/tabulate.h"
 
 namespace opwright::portable {
 namespace {
@@ -192,6 +194,7 @@ class Lowering {
     add_flags(program, failures);
     const std::vector<TensorId> outputs = program.results;
     for (const Failure& failure : failures) program.results.push_back(failure.tensor);
+    if (!target_.has_float64) program = tabulate_float64(std::move(program));
     Rectangular source = make_rectangular(std::move(program), sizes_, target_);
     fold_tables(source);
     source.program = mask_choices(split_even_blocks(std::move(source.program), sizes_));
@@ -203,6 +206,7 @@ class Lowering {
     graph_.body = narrow_types(graph_.body, builder(), target_.has_float64);
     graph_.body = decompose(graph_.body, builder());
     require_positive_sizes(simplify);
+    legalise(graph_, interface_.span, builder);
     return std::move(graph_);
   }
 

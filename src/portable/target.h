@@ -1,8 +1,12 @@
 #pragma once
 
+#include <cstdint>
 #include <string_view>
 
 namespace opwright::portable {
+
+/// A fixed set of kernels, which lacks some of the simple primitives: see `portable/legalise.h`.
+enum class Library : std::uint8_t { Any, TensorFlow, Onnx, LiteRt };
 
 /// What the host of a graph can do. The defaults ask the least of it.
 struct Target {
@@ -22,9 +26,16 @@ struct Target {
   bool has_special_functions = false;
   /// The host knows run-time floats as numbers, so what depends on them alone is a Constant.
   bool knows_scalars = false;
+  Library library = Library::Any;
+  /// The version of ONNX's operators.
+  int opset = 0;
 
   /// What errors call the outcome.
-  std::string_view name() const { return is_xla ? "StableHLO" : "whole-tensor ops"; }
+  std::string_view name() const {
+    if (library == Library::Onnx) return "ONNX";
+    if (library == Library::LiteRt) return "LiteRT";
+    return is_xla ? "StableHLO" : "whole-tensor ops";
+  }
 };
 
 }  // namespace opwright::portable

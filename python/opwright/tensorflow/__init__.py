@@ -4,17 +4,19 @@ An op that is given TensorFlow's tensors imports this module by itself. Import i
 SavedModel that holds ops.
 """
 
+from opwright._exporters import extend_on_import
 from opwright._hosts import Host, register
 from opwright._versions import require
 
 require("tensorflow")
 
-from opwright.tensorflow import _dispatch, _gradient, _vectorise  # noqa: F401  They register rules.
+from opwright.tensorflow import _converters, _dispatch, _gradient, _vectorise  # noqa: F401  They register rules.
 from opwright.tensorflow._dispatch import apply
 from opwright.tensorflow._export import export_stablehlo
 from opwright.tensorflow._stock import replace_matmul
 from opwright.tensorflow._trace_type import OpType
 
 register("tensorflow", Host(_dispatch.call, OpType))
+extend_on_import("tf2onnx.handler", "opwright.tensorflow._onnx")
 
 __all__ = ["apply", "export_stablehlo", "replace_matmul"]

@@ -8,9 +8,18 @@ from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
 import tensorflow as tf
+from tensorflow.python.eager import record as tapes
 
 from opwright import _core
-from opwright.tensorflow._node import OP_ERRORS, OP_TYPES, ResultType, call_kernel, stand_ins_of
+from opwright._route import requested_route
+from opwright.tensorflow._node import (
+    OP_ERRORS,
+    OP_TYPES,
+    ResultType,
+    call_kernel,
+    record,
+    stand_ins_of,
+)
 from opwright.tensorflow._routing import call_for_xla, call_routed, is_for_xla_only
 from opwright.tensorflow._stand_ins import unread_operands, with_stand_ins
 from opwright.tensorflow._xla import TEXT_ATTRIBUTE, operands_of
@@ -18,10 +27,31 @@ from opwright.tensorflow._xla import TEXT_ATTRIBUTE, operands_of
 _Call: TypeAlias = Callable[[_core.BoundOp, list[tf.Tensor], list[ResultType]], list[tf.Tensor]]
 
 
+def call_with_gradient(
+    bound: _core.BoundOp, operands: list[tf.Tensor], types: Sequence[ResultType]
+) -> list[tf.Tensor]:
+    """As `call_routed`. TensorFlow would differentiate a graph of its own ops by its own rules."""
+    if tf.executing_eagerly() or requested_route() != "decomposed":
+        return call_routed(bound, operands, types)
+
+    @tf.custom_gradient  # type: ignore[untyped-decorator]
+    def decomposed(*given: tf.Tensor) -> Any:
+        inner = call_routed(bound, list(given), types)
+        node = inner[0].op
+        return inner, lambda *seeds: _gradients(
+            call_with_gradient, bound, node, [*given], inner, seeds
+        )
+
+    with tapes.stop_recording():
+        results: list[tf.Tensor] = decomposed(*operands)
+    record(bound, operands, results)
+    return results
+
+
 def _kernel_gradient(node: Any, *cotangents: Any) -> list[Any]:
     """Routed even inside a branch, as XLA may compile a backward pass apart from the choice."""
     bound = _core.BoundOp.load(node.get_attr("op").decode())
-    return _gradients(call_routed, bound, node, list(node.inputs), cotangents)
+    return _gradients(call_with_gradient, bound, node, list(node.inputs), node.outputs, cotangents)
 
 
 def _module_gradient(node: Any, *cotangents: Any) -> list[Any]:
@@ -30,7 +60,9 @@ def _module_gradient(node: Any, *cotangents: Any) -> list[Any]:
     except (KeyError, ValueError, tf.errors.NotFoundError):
         raise LookupError("gradient registry has no entry for: XlaCallModule") from None
     bound = _core.BoundOp.load(text)
-    gradients = _gradients(call_for_xla, bound, node, operands_of(bound, node), cotangents)
+    gradients = _gradients(
+        call_for_xla, bound, node, operands_of(bound, node.inputs), node.outputs, cotangents
+    )
     return gradients + [None] * (len(node.inputs) - len(gradients))
 
 
@@ -46,10 +78,11 @@ def _gradients(
     bound: _core.BoundOp,
     node: Any,
     operands: list[tf.Tensor],
+    outputs: Sequence[tf.Tensor],
     cotangents: Sequence[Any],
 ) -> list[Any]:
     gradients: list[Any] = [None] * len(operands)
-    results, stash = list(node.outputs), None
+    results, stash = list(outputs), None
     if bound.derivation and bound.derivation[0] == "stash":
         bound, operands, stash = bound.parent, operands[:-1], results.pop()
     if isinstance(node, tf.Operation):

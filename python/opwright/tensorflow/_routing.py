@@ -1,7 +1,7 @@
-"""Chooses between the native kernel and StableHLO.
+"""Chooses among the native kernel, StableHLO and TensorFlow's own ops.
 
 A traced function may later be compiled by XLA, or saved and moved to an accelerator. So a graph
-holds both forms, and TensorFlow drops one when it knows the device.
+holds the first two, and TensorFlow drops one when it knows the device.
 """
 
 from __future__ import annotations
@@ -17,8 +17,9 @@ from tensorflow.python.framework import op_def_library
 from tensorflow.python.saved_model import save_context
 
 from opwright import _core
-from opwright._route import current_route
+from opwright._route import current_route, requested_route
 from opwright.tensorflow import _xla
+from opwright.tensorflow._decomposed import call_decomposed
 from opwright.tensorflow._node import OP_ERRORS, ResultType, call_kernel, record, scope_of
 
 _Branch: TypeAlias = Callable[[list[tf.Tensor]], list[tf.Tensor]]
@@ -58,6 +59,8 @@ def _call_either(
     route: str, bound: _core.BoundOp, operands: list[tf.Tensor], types: Sequence[ResultType]
 ) -> list[tf.Tensor]:
     dense, dense_types = _dense_twin(bound, operands, types)
+    if requested_route() == "decomposed":
+        return _with_rows(bound, call_decomposed(dense, operands, dense_types))
     module = _module_for(route, dense, operands, dense_types)
     if module is None:
         return call_kernel(bound, operands, types)

@@ -11,10 +11,9 @@ from tensorflow.python.eager import record as tapes
 
 from opwright import _core, _outline
 from opwright._route import current_route
-from opwright.tensorflow._gradient import row_sparse_operands
+from opwright.tensorflow._gradient import call_with_gradient, row_sparse_operands
 from opwright.tensorflow._node import ResultType, record
 from opwright.tensorflow._operands import OperandType
-from opwright.tensorflow._routing import call_routed
 from opwright.tensorflow._stand_ins import has_tangents, stand_ins_on_tapes, unread_operands
 
 # The kernel then takes what it needs. XLA, which must know every size, gives it one byte.
@@ -27,10 +26,10 @@ def call_for_tapes(
     given: Sequence[OperandType],
     results: Sequence[ResultType],
 ) -> list[tf.Tensor]:
-    """As `call_routed`. `given` has the operands' types."""
+    """As `call_with_gradient`. `given` has the operands' types."""
     watched = _watched(bound, operands) if tapes.could_possibly_record() else ()
     if not watched:
-        return call_routed(bound, operands, results)
+        return call_with_gradient(bound, operands, results)
     # A graph frees what no node reads, but a tape holds the tensors themselves.
     may_drop = tf.executing_eagerly() and not has_tangents(operands)
     unread = unread_operands(bound, operands, _float_tensors(bound, operands)) if may_drop else []
@@ -50,9 +49,9 @@ def _call_holding(
 ) -> list[tf.Tensor]:
     """Leaves the tapes all operands but `unread`."""
     if not unread:
-        return call_routed(bound, operands, types)
+        return call_with_gradient(bound, operands, types)
     with tapes.stop_recording():
-        results = call_routed(bound, operands, types)
+        results = call_with_gradient(bound, operands, types)
     record(bound, stand_ins_on_tapes(operands, unread), results, unread)
     return results
 

@@ -136,13 +136,13 @@ def _unless_failed(bound: _core.BoundOp, outputs: list[tf.Tensor]) -> list[tf.Te
         return [tf.identity(result) for result in results]
 
 
-def operands_of(bound: _core.BoundOp, node: tf.Operation) -> list[tf.Tensor]:
-    """What a node that `call_module` added was made from."""
+def operands_of(bound: _core.BoundOp, arguments: Sequence[tf.Tensor]) -> list[tf.Tensor]:
+    """What the arguments of a node that `call_module` added were made from."""
     return [
         tf.shape(argument, tf.int64)[0]
         if kind is _core.ParameterKind.INT and argument.shape.rank == 2
         else argument
-        for argument, (_, kind) in zip(node.inputs, bound.parameters)
+        for argument, (_, kind) in zip(arguments, bound.parameters)
     ]
 
 

@@ -14,6 +14,7 @@ from opwright import _core
 from opwright._dtypes import DTYPES
 from opwright._op import Op
 from opwright.torch._autograd import Call, require_constant
+from opwright.torch._onnx_traced import call_traced, is_traced_for_onnx
 from opwright.torch._operator import Callee, callee_of, forms_of, hint_of, operand_types
 
 _DTYPES = {getattr(torch, name): dtype for name, dtype in DTYPES.items()}
@@ -34,6 +35,8 @@ def call_eagerly(
         if isinstance(operand, torch.fx.Proxy):
             return _record_node(operand.tracer, op, positional, given, sparse)
     callee = callee_of(bound.text)
+    if is_traced_for_onnx():
+        return call_traced(callee, _traced_operands(callee, operands))
     tensors, integers, reals = [], [], []
     for name, kind, operand in zip(callee.names, callee.kinds, operands):
         if kind is _core.ParameterKind.TENSOR:
@@ -47,6 +50,16 @@ def call_eagerly(
     if len(results) != 1 or _returns_tuple(callee, tensors, integers, reals):
         return results
     return results[0]
+
+
+def _traced_operands(callee: Callee, operands: list[Any]) -> list[Any]:
+    """A scalar that is a tensor stays one, as TorchScript would take its value for a constant."""
+    return [
+        _tensor(name, operand, operands)
+        if kind is _core.ParameterKind.TENSOR or torch.is_tensor(operand)
+        else (_integer if kind is _core.ParameterKind.INT else _real)(name, operand)
+        for name, kind, operand in zip(callee.names, callee.kinds, operands)
+    ]
 
 
 def _record_node(

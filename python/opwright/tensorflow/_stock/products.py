@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable
-from types import SimpleNamespace
 from typing import Any, TypeAlias
 
 import tensorflow as tf
@@ -127,7 +126,7 @@ def _own_op(hook: MatmulScope, node: tf.Operation, *inputs: Any) -> Any:
     """An op of ours that the model calls, as a kernel or as StableHLO."""
     is_kernel = node.type in OP_TYPES
     bound = _core.BoundOp.load(node.get_attr("op" if is_kernel else TEXT_ATTRIBUTE).decode())
-    operands = list(inputs) if is_kernel else operands_of(bound, SimpleNamespace(inputs=inputs))
+    operands = list(inputs) if is_kernel else operands_of(bound, inputs)
     types = [ResultType(output.dtype, output.shape) for output in node.outputs]
     return call_routed(hook.attach(bound), operands, types)
 
