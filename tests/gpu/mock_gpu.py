@@ -26,7 +26,7 @@ class MockGpu:
         self.is_eager = is_eager
         self.target, self.shared_memory = TARGETS[target], shared_memory
         self.utils = self
-        self.queue, self.loaded, self.streams = [], [], []
+        self.queue, self.streams, self.loaded = [], [], set()
         self.stream, self.waits, self.is_capturing = 0, 0, False
 
     def get_current_target(self):
@@ -42,7 +42,6 @@ class MockGpu:
         return {"max_shared_mem": self.shared_memory}
 
     def load_binary(self, name, binary, shared, device):
-        self.loaded.append(name)
         return None, name, 0, 0, 1024
 
     def launcher_cls(self, source, metadata):
@@ -57,6 +56,7 @@ class MockGpu:
             if self.is_eager:
                 self.finish()
 
+        self.loaded.add(metadata.hash)
         return launch
 
     def synchronize(self, device=None):
