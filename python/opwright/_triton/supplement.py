@@ -41,6 +41,7 @@ def supplement() -> Iterator[Patch]:
     yield interpreter, "_get_np_dtype", lambda dtype: _dtype_of(dtype.scalar)
     yield TensorHandle, "__post_init__", lambda self: None
     yield interpreter.ReduceOps, "generic_reduce", _reduce
+    yield interpreter.ReduceOps, "sum", _sum
     yield interpreter.ScanOps, "generic_scan", _scan
     yield tl, "range", counted
     yield tl.tensor, "__index__", lambda self: int(self.handle.data.item())
@@ -140,6 +141,14 @@ def _reduce(step: Any, tensors: Sequence[Any]) -> list[Any]:
         parts = _combined(step, tensors, [p[:half] for p in parts], [p[half:] for p in parts])
     kept = (tuple(range(rank)) if axis is None else axis) if step.keep_dims else ()
     return [_block(np.expand_dims(p[0], kept), t.dtype) for p, t in zip(parts, tensors)]
+
+
+def _sum(step: Any, tensor: Any) -> Any:
+    """NumPy adds pairwise, as a GPU does, only along the axis that is contiguous."""
+    data, axis = tensor.handle.data, step.axis
+    if axis is not None:
+        data = np.moveaxis(np.ascontiguousarray(np.moveaxis(data, axis, -1)), -1, axis)
+    return step.to_tensor(data.sum(axis, keepdims=step.keep_dims), tensor.dtype)
 
 
 def _scan(step: Any, tensors: Sequence[Any]) -> list[Any]:
