@@ -25,9 +25,12 @@ def run_tests(deadline):
 
 
 def run_programs(minutes, first_seed):
-    command = [sys.executable, "-m", "tests.random_programs", "--minutes", f"{minutes:g}"]
-    seed = [] if first_seed is None else ["--first-seed", str(first_seed)]
-    return subprocess.call([*command, *seed], cwd=suites.ROOT) == 0
+    def passes(share, *words):
+        command = [sys.executable, "-m", *words, seed, "--minutes", f"{share * minutes:g}"]
+        return subprocess.call(command, cwd=suites.ROOT) == 0
+
+    seed = str(int(time.time()) * 1000 if first_seed is None else first_seed)
+    return passes(0.75, "tests.random_programs") & passes(0.25, "tests.gpu", "programs")
 
 
 def main():

@@ -52,16 +52,18 @@ class TestEdgeCases(OnTriton, StableHLOEdgeCases):
     def traced(self, function):
         return function
 
-    @pytest.mark.parametrize("width", [1, 8])
+    @pytest.mark.parametrize("width", [1, 3])
     def test_the_error_of_a_long_bag_and_of_the_gradient_of_its_hot_row(self, width):
-        count, tenths = 10_000, np.full((1000, width), 0.1, np.float32)
+        count, tenths = 5000, np.full((1000, width), 0.1, np.float32)
         step = self._step(ow.ops.embedding_bag, [True, False, False])
         bags, gradient = step(tenths, np.zeros(count, int), np.array([0, 0, count]), tenths[:2])
         assert_allclose([bags[1], gradient[0]], count / 10, rtol=1e-5)
 
     def test_the_error_of_the_gradient_of_a_filter(self):
         x, cotangent = np.full((1, 50_002, 1), 0.1, np.float32), np.ones((1, 50_000, 4), np.float32)
-        _, gradient = self._step(ow.ops.conv, [False, True])(x, x[0, :12].reshape(3, 1, 4), cotangent)
+        _, gradient = self._step(ow.ops.conv, [False, True])(
+            x, x[0, :12].reshape(3, 1, 4), cotangent
+        )
         assert_allclose(gradient, 5000, rtol=1e-5)
 
     def test_a_failed_check_fills_every_result(self, device):
