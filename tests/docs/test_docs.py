@@ -37,8 +37,9 @@ def test_the_python_blocks_run(page, tmp_path):
 
 
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="the listings are for AVX2")
-def test_the_listings_of_the_architecture_are_real_dumps(tmp_path):
-    page = ROOT / "docs/architecture.md"
+@pytest.mark.parametrize("name", ["architecture.md", "gpu-internals.md"])
+def test_the_listings_are_real_dumps(name, tmp_path):
+    page = ROOT / "docs" / name
     (tmp_path / "page.py").write_text(script_of(page))
     environment = os.environ | {"OPWRIGHT_DUMP": str(tmp_path), "OPWRIGHT_CPU": "avx2"}
     subprocess.run([sys.executable, tmp_path / "page.py"], env=environment, check=True)
@@ -46,10 +47,10 @@ def test_the_listings_of_the_architecture_are_real_dumps(tmp_path):
         r"^```text (\S+)\n(.*?)\n```$", page.read_text(), re.DOTALL | re.MULTILINE
     )
     assert listings
-    for name, listing in listings:
+    for ending, listing in listings:
         pattern = ".*?".join(re.escape(part.strip()) for part in listing.split("..."))
-        dumps = [path.read_text() for path in tmp_path.glob(f"*-{name}")]
-        assert any(re.search(pattern, dump, re.DOTALL) for dump in dumps), name
+        dumps = [path.read_text() for path in tmp_path.glob(f"*-{ending}")]
+        assert any(re.search(pattern, dump, re.DOTALL) for dump in dumps), ending
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -23,9 +23,8 @@ Compute regularised(const Context& context, Compute stage) {
   for (const Update& update : stage.updates) indices = joined({indices, update.index});
   Substitution shift;
   for (Loop& loop : stage.loops) {
-    if (const Expr end = loop.end; end->op == Op::Select && end[2] == loop.begin &&
-                                   context.is_static({loop.variable, loop.begin, end[1]}) &&
-                                   !variables_in({loop}, indices).empty()) {
+    if (const Expr end = loop.end;
+        is_switched(context, loop) && !variables_in({loop}, indices).empty()) {
       loop.end = end[1];
       for (Update& update : stage.updates) update.guard = end[0] & update.guard;
     }

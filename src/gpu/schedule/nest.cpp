@@ -111,6 +111,11 @@ Exprs strides_of(const Tensor& tensor) {
   return strides;
 }
 
+bool is_switched(const Context& context, const Loop& loop) {
+  return loop.end->op == Op::Select && loop.end[2] == loop.begin &&
+         context.is_static({loop.variable, loop.begin, loop.end[1]});
+}
+
 Expr iterations_of(const Loops& loops) {
   Expr count = 1;
   for (const Loop& loop : loops) count = count * maximum(loop.extent(), 0);

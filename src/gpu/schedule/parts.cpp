@@ -25,18 +25,35 @@ Expr real(const Expr& count) {
   return cast(DType::Float64, count);
 }
 
-/// A guess, where data decides: a row is typical, a fallback empty, and any other loop long.
-Expr length_of(const Context& context, const Loop& loop, const Loops& nest) {
+/// The size of an axis that a loop's variable indexes, or is checked against.
+Expr axis_walked_by(const Context& context, const Loop& loop, const Nest& nest) {
+  for (const Expr& e :
+       nodes_of(joined({expressions_of(nest), accesses_of(context.program, nest)}))) {
+    if (e->op == Op::Inside && e[0] == loop.variable && context.sizes.knows(e[1])) return e[1];
+    for (std::size_t axis = 0; e->op == Op::Load && axis < e->args.size(); ++axis) {
+      if (e[axis] == loop.variable) return context.program.tensors[e->tensor].shape[axis];
+    }
+  }
+  return {};
+}
+
+/// A guess, where data decides: a fallback is empty, and rows share the axis that they walk.
+Expr length_of(const Context& context, const Loop& loop, const Nest& nest) {
   if (context.is_static(loop)) return real(maximum(loop.extent(), 0));
-  if (loop.end->op == Op::Select && loop.end[2] == loop.begin) return real(1.0);
-  return real(is_rectangular(loop, nest) ? 32 * context.grains.long_work : estimate(loop));
+  if (is_switched(context, loop)) return real(1.0);
+  if (const auto fixed = constant_extent(loop)) return real(*fixed);
+  const Loops rows = loops_behind(nest.loops(), {loop.begin, loop.end});
+  const Expr total = axis_walked_by(context, loop, nest);
+  if (total && context.sizes.knows(iterations_of(rows)))
+    return maximum(real(total) / real(maximum(iterations_of(rows), 1)), real(1.0));
+  return real(rows.empty() ? 32 * context.grains.long_work : estimate(loop));
 }
 
 /// Of the loops that a nest runs within a program.
 Expr inner_iterations(const Context& context, const Group& group, const Nest& nest) {
   Expr count = real(1.0);
   for (const Loop& loop : loops_without(nest.loops(), variables_of(group.root.loops)))
-    count = count * length_of(context, loop, nest.loops());
+    count = count * length_of(context, loop, nest);
   return count;
 }
 
@@ -109,6 +126,19 @@ bool can_repeat(const Context& context, const Group& group, const Scope& scope) 
          context.holds(le(work_in(context, group, scope), real(context.grains.long_work / 8)));
 }
 
+/// The parts share the blocks of the static axes; or of a ragged one, if those are too few.
+void spread_axes(const Context& context, const Expr& parts, Scope& scope) {
+  const auto is_static = [&](const Axis& axis) { return context.is_static(axis.loops[0]); };
+  Expr blocks = 1;
+  for (const Axis& axis : scope.axes) blocks = is_static(axis) ? blocks * blocks_of(axis) : blocks;
+  const auto ragged = std::ranges::find_if_not(scope.axes, is_static);
+  if (ragged != scope.axes.end() && (blocks == 1 || context.holds(lt(4 * blocks, parts)))) {
+    ragged->is_spread = true;
+  } else {
+    for (Axis& axis : scope.axes) axis.is_spread = is_static(axis);
+  }
+}
+
 }  // namespace
 
 std::optional<Nest> split_reduction(Context& context, const Group& alone, Nest& nest) {
@@ -157,7 +187,11 @@ bool spread_scopes(const Context& context, Group& group) {
   if (!group.parts) return true;
   for (Scope& scope : group.root.children) {
     scope.is_spread = can_spread(group, scope);
-    if (!scope.is_spread && !can_repeat(context, group, scope)) return false;
+    if (scope.is_spread) {
+      spread_axes(context, group.parts, scope);
+    } else if (!can_repeat(context, group, scope)) {
+      return false;
+    }
   }
   return true;
 }

@@ -27,6 +27,10 @@ struct Axis {
   int block = 1;
   /// Whether one block holds it all, so that what is loaded stays in registers for later scopes.
   bool is_whole = false;
+  /// Whether a large access takes its last loop an element at a time, so that vectors would serve.
+  bool is_dense = false;
+  /// Whether the group's parts take its blocks in turn. If several axes are, all are static.
+  bool is_spread = false;
 };
 
 /// A node of a loop tree. The root's loops are the grid, and those of the others run within a
@@ -38,7 +42,7 @@ struct Scope {
   int nest = -1;
   /// The same loops, outermost first.
   std::vector<Axis> axes;
-  /// Whether the group's parts take its blocks in turn. Every part runs all of any other scope.
+  /// Whether any of those is. Every part runs all of any other scope.
   bool is_spread = false;
 };
 

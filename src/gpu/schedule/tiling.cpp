@@ -142,12 +142,21 @@ class Tiler {
     return constant_iterations(loops) ? fitted(loops, most) : most;
   }
 
+  /// The same for the grid's rows, which may be a batch. Only far fewer of them make a class.
+  int height_for(const Loops& rows, int most) const {
+    int block = filled(rows, most);
+    while (block > 1 && context_.holds(le(iterations_of(rows), std::max(block / 4, 1))))
+      block = std::max(block / 4, 1);
+    return block;
+  }
+
   Axis axis_of(const Loops& loops, Dimension dimension, int block, bool may_be_whole) const {
     const Facts facts(context_.program);
     const auto runs = [&](const Loop& loop) { return facts.proves(lt(loop.begin, loop.end)); };
     return {loops, dimension, block,
             may_be_whole && std::ranges::all_of(loops, runs) &&
-                context_.holds(le(iterations_of(loops), block))};
+                context_.holds(le(iterations_of(loops), block)),
+            locality_.is_dense(loops.back())};
   }
 
   /// Blocks `loops`, unless the block would be a single iteration. Gives the block, or else 0.
@@ -214,7 +223,7 @@ class Tiler {
     } else {
       // A square serves a transposition, where another loop is dense in other accesses.
       const int most = grains_.least_lanes * (locality_.is_dense(rows.back()) ? 1 : 4);
-      const int height = filled(rows, tile_ / fitted(lanes, std::min(most, tile_)));
+      const int height = height_for(rows, tile_ / fitted(lanes, std::min(most, tile_)));
       taken.lanes = add_axis(root, lanes, Dimension::Lanes, fitted(lanes, tile_ / height));
       taken.rows = std::max(add_axis(root, rows, Dimension::Rows, height), 1);
     }
@@ -230,7 +239,7 @@ class Tiler {
       // If no access is new in each row and each lane, a squarer block loads less.
       const bool streams = locality_.count_using(variables_of(root.loops), {lane_}) > 0;
       const int most = streams ? tile_ : std::min(tile_, 4 * grains_.least_lanes);
-      const int height = filled(root.loops, tile_ / fitted(walk, most));
+      const int height = height_for(root.loops, tile_ / fitted(walk, most));
       taken.rows =
           std::max(add_axis(root, locality_.sorted(root.loops), Dimension::Rows, height), 1);
     }

@@ -34,15 +34,21 @@ bool Emitter::align(const Expr& size) {
   return aligned_[size] = factor >= 4;
 }
 
+bool Emitter::is_dense(const Tensor& tensor, const Exprs& index) const {
+  const auto is_long = [&](int axis) { return tensor.shape[axis] != 1; };
+  const auto last = std::ranges::find_if(std::views::reverse(tensor.layout), is_long);
+  return last != tensor.layout.rend() && uses_any(index[*last], dense_);
+}
+
 Value Emitter::address(TensorId id, const Exprs& index) {
   const Tensor& tensor = program_.tensors[id];
   const Exprs strides = strides_of(tensor);
   std::vector<Stepping> steps;
-  bool is_aligned = false;
+  bool needs_aligning = is_dense(tensor, index);
   for (auto last = std::ssize(tensor.layout) - 1; last >= 0; --last) {
     const int axis = tensor.layout[last];
     Stepping& step = steps.emplace_back(Stepping{index[axis], strides[axis]});
-    if (step.stride != 1 && !is_aligned) is_aligned = align(step.stride);
+    if (step.stride != 1 && needs_aligning) needs_aligning = !align(step.stride);
     // Loops that are flattened just as the tensor's axes are need not be taken apart again.
     for (const OpenAxis& open : axes_) {
       const Loops& loops = open.axis->loops;

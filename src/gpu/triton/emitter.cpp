@@ -14,6 +14,16 @@ bool has_dimension(const Scope& scope, Dimension dimension) {
                              [&](const Scope& child) { return has_dimension(child, dimension); });
 }
 
+/// The last variable of each dense axis.
+Exprs dense_variables(const Scope& scope) {
+  Exprs found;
+  for (const Axis& axis : scope.axes) {
+    if (axis.is_dense) found.push_back(axis.loops.back().variable);
+  }
+  for (const Scope& child : scope.children) found = joined({found, dense_variables(child)});
+  return found;
+}
+
 }  // namespace
 
 Emitter::Emitter(const Context& context, Parameters& parameters, const Group& group)
@@ -24,7 +34,8 @@ Emitter::Emitter(const Context& context, Parameters& parameters, const Group& gr
       out_(has_dimension(group.root, Dimension::Rows) &&
            has_dimension(group.root, Dimension::Lanes)),
       bounds_(context),
-      facts_(context.program) {
+      facts_(context.program),
+      dense_(dense_variables(group.root)) {
   facts_.distrust_arithmetic();
 }
 
@@ -33,7 +44,7 @@ Function::Text Emitter::emit(const std::string& program) {
   for (const Nest& nest : group_.nests) {
     for (const Expr& access : accesses_of(program_, nest)) {
       const Tensor& tensor = program_.tensors[access->tensor];
-      if (tensor.layout.empty()) continue;
+      if (!is_dense(tensor, access->args)) continue;
       tensors.push_back(&tensor);
       if (bytes_of(tensor.dtype) <= 2) vector_ = 8;
     }

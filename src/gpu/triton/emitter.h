@@ -69,6 +69,7 @@ class Emitter {
   // accesses.cpp
   /// Tells Triton that a size is a multiple of a vector, if it is, so that it takes wide accesses.
   bool align(const Expr& size);
+  bool is_dense(const Tensor& tensor, const Exprs& index) const;
   Value address(TensorId tensor, const Exprs& index);
   /// Whether an access is in range, in a lane that is not idle.
   Value access_mask(TensorId tensor, const Exprs& index);
@@ -97,8 +98,7 @@ class Emitter {
   void open_static(const Axis& axis, const Expr& block, const Expr& offset, Shape shape);
   /// Opens the loop over a static axis's block with an offset for each lane.
   void open_block(const Axis& axis, const Expr& block, Dimension dimension);
-  void in_ragged_loop(const Axis& axis, bool is_spread, const std::function<void()>& body,
-                      int suite = -1);
+  void in_ragged_loop(const Axis& axis, const std::function<void()>& body, int suite = -1);
   /// `body` is given the block of the axis of depth, if there is one, which it must open itself.
   void in_loops(const Scope& scope, const std::function<void(const Expr&)>& body);
 
@@ -131,6 +131,8 @@ class Emitter {
   Function out_;
   Bounds bounds_;
   Facts facts_;
+  /// The variables along which accesses may be vectors.
+  Exprs dense_;
   /// The elements of the widest access.
   int vector_ = 4;
   ExprMap<Value> values_;

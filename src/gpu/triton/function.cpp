@@ -202,8 +202,8 @@ Value Function::broadcast(const Value& value, Shape shape) {
 
 Value Function::counting(Shape shape) {
   const char* axes = shape.rows > 1 ? "[:, None]" : "[None, :]";
-  return constant(
-      fmt::format("tl.arange(0, {}){}", shape.rows * shape.lanes, has_two_axes_ ? axes : ""),
+  return call(
+      fmt::format("tl.arange(0, {}){}", shape.rows * shape.lanes, has_two_axes_ ? axes : ""), {},
       DType::Int32, shape);
 }
 

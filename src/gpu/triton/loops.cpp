@@ -80,7 +80,7 @@ Exprs Emitter::blocks_at(Expr number, std::span<const Axis> axes) {
 
 void Emitter::open_static(const Axis& axis, const Expr& block, const Expr& offset, Shape shape) {
   const Expr count = iterations_of(axis.loops);
-  if (!shape.is_scalar() && !align(axis.loops.back().end)) align(count);
+  if (axis.is_dense && !align(axis.loops.back().end)) align(count);
   Expr place = block * axis.block + offset;
   Value position = out_.typed(value(place));
   if (position.type == DType::Int32 && !bounds_.is_small(count))
@@ -108,8 +108,7 @@ void Emitter::open_block(const Axis& axis, const Expr& block, Dimension dimensio
               shape);
 }
 
-void Emitter::in_ragged_loop(const Axis& axis, bool is_spread, const std::function<void()>& body,
-                             int suite) {
+void Emitter::in_ragged_loop(const Axis& axis, const std::function<void()>& body, int suite) {
   const Loop& loop = axis.loops[0];
   const Value is_live = mask_of({loop.begin, loop.end});
   const std::optional<std::int64_t> fixed = constant_extent(loop);
@@ -128,7 +127,7 @@ void Emitter::in_ragged_loop(const Axis& axis, bool is_spread, const std::functi
 
   const Facts outside = facts_;
   repeat(
-      steps, is_spread,
+      steps, axis.is_spread,
       [&](Value offset) {
         const Shape shape = shape_along(axis.dimension, axis.block);
         if (!shape.is_scalar()) {
@@ -153,8 +152,8 @@ void Emitter::in_ragged_loop(const Axis& axis, bool is_spread, const std::functi
 
 void Emitter::in_loops(const Scope& scope, const std::function<void(const Expr&)>& body) {
   const auto is_static = [&](const Axis& axis) { return context_.is_static(axis.loops[0]); };
-  std::vector<Axis> spread;
-  if (scope.is_spread) std::ranges::copy_if(scope.axes, std::back_inserter(spread), is_static);
+  std::vector<Axis> spread = scope.axes;
+  std::erase_if(spread, [&](const Axis& axis) { return !axis.is_spread || !is_static(axis); });
   Exprs spread_blocks;
 
   const std::function<void(std::size_t, const Expr&)> nest = [&](std::size_t k, const Expr& depth) {
@@ -167,9 +166,8 @@ void Emitter::in_loops(const Scope& scope, const std::function<void(const Expr&)
       axes_.pop_back();
     };
     if (!is_static(axis)) {
-      in_ragged_loop(axis, scope.is_spread && spread.empty() && k == 0,
-                     [&] { nest(k + 1, depth); });
-    } else if (scope.is_spread) {
+      in_ragged_loop(axis, [&] { nest(k + 1, depth); });
+    } else if (axis.is_spread) {
       at(spread_blocks[std::ranges::count_if(std::span(scope.axes).first(k), is_static)]);
     } else if (axis.is_whole) {
       at(0);

@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "analysis/variables.h"
 #include "gpu/triton/emitter.h"
 
 namespace opwright::gpu {
@@ -54,8 +55,9 @@ Value Emitter::product(const Scope& scope, const Nest& nest) {
 /// It is zero in the idle lanes of the depth, which is the last open axis.
 Value Emitter::operand(const Product::Operand& side, DType dtype, Shape shape) {
   const Expr& e = side.value;
-  const Value counts = all_of({axes_.back().mask, condition(side.guard)});
   const bool is_plain = e->op == Op::Load && !side.guard->reads_memory && !values_.contains(e);
+  const bool is_masked = is_plain && uses_any(e, variables_of(axes_.back().axis->loops));
+  const Value counts = all_of({is_masked ? Value() : axes_.back().mask, condition(side.guard)});
   const Value block =
       is_plain ? load(e, counts) : where(counts, value(e), identity(Reduction::Sum, e->type));
   return out_.broadcast(out_.converted(block, dtype), shape);

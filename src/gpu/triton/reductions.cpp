@@ -106,7 +106,7 @@ Value Emitter::reduction(const Expr& e) {
   const bool is_long = e->reduction <= Reduction::Product && e->type == DType::Float32;
   Value partial;
   in_ragged_loop(
-      axis, false,
+      axis,
       [&] {
         const Value mask = axes_.back().mask;
         partial = e->reduction >= Reduction::ArgMax ? best_position(e, mask, suite)
