@@ -71,7 +71,7 @@ class TorchEngine:
                 given = iter(tangent if isinstance(tangent, list) else [tangent])
                 arguments[name] = _mapped(dual, arguments[name])
             results = op(**arguments)
-            pushed = _mapped(lambda r: tangent_of(r) if r.is_floating_point() else None, results)
+            pushed = _mapped(tangent_of, results)
             return self.finish(results), self.finish(pushed)
 
     def _arguments(self, op, positional, keywords):
