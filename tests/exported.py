@@ -83,6 +83,7 @@ def library_calls(name, rng):
 class Exported:
     kind = "onnx"
     lacks = ()
+    broken_rule = r"Gather.*op.py:\d: the sizes given to `f` must satisfy"
 
     def export(self, function, arrays, shapes):
         """The model's bytes. `shapes` has None for each dynamic size."""
@@ -152,7 +153,7 @@ class Exported:
         op = op_of("x: Tensor", "assert len(x) % 2 == 0\nreturn x + 1, x > 0")
         model = self.export(lambda x: list(op(x)), [normal(rng, 4)], [[None]])
         assert run_elsewhere(self.kind, model, [floats(1, 2)])[0][0].tolist() == [2, 3]
-        with pytest.raises(RuntimeFailure, match=r"(?i)gather"):
+        with pytest.raises(RuntimeFailure, match=self.broken_rule):
             run_elsewhere(self.kind, model, [floats(1, 2, 3)])
 
     @pytest.mark.soak

@@ -79,11 +79,14 @@ def _choose(
 
 
 def _deferred(x: tf.Tensor, true: tf.Tensor) -> tf.Tensor:
-    """LiteRT checks the shapes of both sides of a branch beforehand, unless they depend on data."""
+    """LiteRT checks the shapes of both sides of a branch beforehand, unless they depend on data.
+    Its converter would merge a reshape alone with the next."""
     if x.shape.is_fully_defined():
         return x
     sizes, one = tf.shape(x), tf.cast(true, tf.int32)
-    return tf.reshape(x, [sizes[k] * one if n is None else n for k, n in enumerate(x.shape)])
+    flat = tf.reshape(x, [-1])
+    flat = tf.slice(flat, [0], tf.shape(flat) * one)
+    return tf.reshape(flat, [sizes[k] * one if n is None else n for k, n in enumerate(x.shape)])
 
 
 def _checked(

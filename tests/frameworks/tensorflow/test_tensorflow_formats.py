@@ -46,6 +46,13 @@ class TestTf2Onnx(Exported):
 
 class TestLiteRT(AnyOpExported, TestTf2Onnx):
     kind = "litert"
+    broken_rule = "GATHER"
+
+
+def test_litert_takes_a_branch_for_a_size_of_one(rng):
+    data = normal(rng, 5, 3)
+    calls = [(data, rng.integers(0, 5, n), np.sort(rng.integers(0, 2, n)), 2) for n in (4, 1, 0)]
+    TestLiteRT().check(ow.ops.sparse_segment_sum, *calls)
 
 
 class Ranking(tf.Module):

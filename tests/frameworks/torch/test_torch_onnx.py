@@ -28,6 +28,7 @@ class Calling(torch.nn.Module):
 class TestTorchScript(Exported):
     opset = None
     lacks = ("uint32",)
+    broken_rule = "Gather"
 
     def export(self, function, arrays, shapes):
         names, file = [f"x{i}" for i in range(len(arrays))], io.BytesIO()
