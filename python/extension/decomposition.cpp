@@ -86,6 +86,13 @@ std::string name_of(const Instruction& instruction) {
     case Argsort: return "argsort";
     case Branch: return "branch";
     case Primitive::Loop: return "loop";
+    case SumOfProducts: return "sum_of_products";
+    case CumulativeSum: return "cumulative_sum";
+    case AddToSlice: return "add_to_slice";
+    case TransposedConvolution: return "transposed_convolution";
+    case FilterGradient: return "filter_gradient";
+    case SparseProduct: return "sparse_product";
+    case SampledProduct: return "sampled_product";
     default: internal_error("a primitive is not simple");
   }
 }
@@ -196,7 +203,7 @@ class Graph {
       all["dtype"] = name_of(dtype);
     if (primitive == Primitive::Scatter) all["kind"] = "assign";
     for (const auto& [name, value] : instruction.properties) {
-      if (name == "interior") continue;
+      if (name == "interior" || name == "most") continue;
       const bool is_element = name == "value";
       all[nb::cast(name)] = match(
           value,
@@ -263,6 +270,8 @@ portable::Target target_of(nb::handle given) {
           .keeps_nan = flag("keeps_nan"),
           .has_special_functions = flag("special_functions"),
           .knows_scalars = flag("knows_scalars"),
+.has_fused_ops = flag("fused_ops"),
+.has_sparse_products = flag("sparse_products"),
           .library = nb::cast<portable::Library>(given.attr("library")),
           .opset = nb::cast<int>(given.attr("opset"))};
 }

@@ -28,6 +28,8 @@ class Target(NamedTuple):
     keeps_nan: bool = False
     special_functions: bool = False
     knows_scalars: bool = False
+    fused_ops: bool = False
+    sparse_products: bool = False
     library: _core.Library = _core.Library.ANY
     opset: int = 0
 
@@ -58,7 +60,7 @@ class Step(NamedTuple):
     """The file and line in the op's source."""
     last_uses: list[int]
     donor: int | None
-    """The position of an operand that the result may overwrite."""
+    """A value whose memory may take the result: an operand, or else one of as many elements."""
 
 
 class Region(NamedTuple):
@@ -151,7 +153,7 @@ class Decomposition:
         in_place: Table | None = None,
         each: Observer | None = None,
     ) -> Outcome:
-        """Runs what `resolved` gave. A function of `in_place` first takes the step's donor."""
+        """Runs a resolved body. A function of `in_place` first takes the step and its donor."""
         results = _Walker(self.name, table, in_place or {}, each).run(body, operands)
         doubt = results.pop() if self.has_doubt else None
         count = len(results) - len(self.checks)
@@ -195,7 +197,7 @@ class _Walker(NamedTuple):
     def run(self, region: Region, arguments: Sequence[Any]) -> list[Any]:
         values = dict(zip(region.arguments, arguments, strict=True))
         for step in region.steps:
-            values[step.result] = self._apply(step, [values[i] for i in step.operands])
+            values[step.result] = self._apply(step, values)
             if self.each is not None:
                 values[step.result] = self.each(step, values[step.result])
             for number in step.last_uses:
@@ -205,12 +207,12 @@ class _Walker(NamedTuple):
     def _nested(self, region: Region, *arguments: Any) -> Any:
         return self.run(region, arguments)[0]
 
-    def _apply(self, step: Step, operands: list[Any]) -> Any:
-        attributes = step.attributes
+    def _apply(self, step: Step, values: dict[int, Any]) -> Any:
+        operands, attributes = [values[i] for i in step.operands], step.attributes
         if step.regions:
             attributes = {k: functools.partial(self._nested, r) for k, r in step.regions.items()}
         if step.donor is not None and step.primitive in self.in_place:
-            return self.in_place[step.primitive](operands[step.donor], *operands, **attributes)
+            return self.in_place[step.primitive](step, values[step.donor], *operands, **attributes)
         try:
             if step.primitive not in self.table:
                 raise Unsupported(f"the host has no `{step.primitive}`")

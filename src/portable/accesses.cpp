@@ -23,6 +23,28 @@ std::pair<Expr, Expr> reach_of(const Stride& stride) {
   return {stride.step < 0 ? stride.offset - distance : stride.offset, maximum(distance + 1, 0)};
 }
 
+/// Where the host can, a part is added where it belongs, and is not padded to the whole.
+std::optional<Value> added_to_slice(Nest& nest, const Value& tensor, const Access& access,
+                                    const Value& part) {
+  Builder& builder = nest.builder();
+  if (!builder.target().has_fused_ops || tensor.dtype == DType::Bool ||
+      part.shape == tensor.shape || contains(part.shape, 0))
+    return std::nullopt;
+  Exprs starts;
+  Exprs stops;
+  Exprs steps;
+  for (std::size_t k = 0; k < access.strides.size(); ++k) {
+    const auto [first, length] = reach_of(*access.strides[k]);
+    if (!nest.facts().proves(le(0, first) & le(first + length, tensor.shape[k])))
+      return std::nullopt;
+    starts.push_back(builder.simplified(first));
+    stops.push_back(builder.simplified(first + length));
+    steps.emplace_back(std::abs(access.strides[k]->step));
+  }
+  return builder.op(Primitive::AddToSlice, {tensor, part}, tensor.dtype, tensor.shape,
+                    {{"starts", starts}, {"stops", stops}, {"steps", steps}});
+}
+
 }  // namespace
 
 std::optional<Stride> Nest::stride_of(const Expr& index) const {
@@ -151,7 +173,7 @@ Field Nest::load(const Expr& e) {
   for (std::size_t k = 0; k < shape.size(); ++k) {
     const std::optional<Stride>& stride = access.strides[k];
     if (!stride) {
-      within = within & simplify_(inside(index[k], shape[k]));
+      within = within & is_inside(index[k], shape[k]);
       continue;
     }
     const auto [first, length] = reach_of(*stride);
@@ -188,6 +210,10 @@ Value Nest::combine_into(const Value& target, const Exprs& place, Reduction redu
   const Access access = classify(index);
   Value part = builder().reverse(builder().reshape(aligned(field, access.variables), access.shape),
                                  access.backwards);
+  if (reduction == Reduction::Sum && access.indexed.empty()) {
+    if (const std::optional<Value> sum = added_to_slice(*this, tensor, access, part))
+      return builder().reshape(*sum, target.shape);
+  }
   std::vector<Padding> spreading(access.shape.size());
   std::vector<Padding> placing(access.shape.size());
   auto axis = access.whole.begin();

@@ -328,6 +328,7 @@ Region Builder::nested(Values arguments, const std::function<Value()>& body) {
 
 Value Builder::branch(const Value& condition, const std::function<Value()>& then,
                       const std::function<Value()>& otherwise) {
+  if (const Expr known = splat_of(condition)) return is_true(known) ? then() : otherwise();
   std::vector<Region> sides;
   sides.push_back(nested({}, then));
   sides.push_back(nested({}, otherwise));
@@ -338,7 +339,7 @@ Value Builder::branch(const Value& condition, const std::function<Value()>& then
 Value Builder::unless(const Value& is_unusual, const Value& usual,
                       const std::function<Value()>& careful) {
   if (target_.has_control_flow) return branch(is_unusual, careful, [&] { return usual; });
-  doubts_.push_back(is_unusual);
+  if (splat_of(is_unusual) != boolean(false)) doubts_.push_back(is_unusual);
   return usual;
 }
 

@@ -4,6 +4,7 @@
 
 #include "analysis/access.h"
 #include "analysis/contraction.h"
+#include "analysis/estimate.h"
 #include "ir/traverse.h"
 #include "portable/product.h"
 #include "portable/windows.h"
@@ -110,37 +111,91 @@ class Convolution {
     return is_fixed(nest_.extents_of(groups_)) && (is_wide || at_any_width);
   }
 
-  Value added_to(const Value& tensor) {
-    for (Window& window : windows_) trim(window, tensor);
-    Nest nest(nest_.emission(), with_reaches(loops_));
-    Builder& builder = nest.builder();
-    const auto merged = [&](const Exprs& variables) {
-      return Exprs{product_of(nest.extents_of(variables))};
-    };
-    const Exprs inputs = joined({groups_, channels_});
-    const Exprs outputs = joined({groups_, features_});
-    const Value images =
-        builder.reshape(nest.aligned(nest.evaluate(left_), joined({batch_, image_, inputs})),
-                        joined({merged(batch_), nest.extents_of(image_), merged(inputs)}));
-    Value kernel =
-        builder.reshape(nest.aligned(nest.evaluate(right_), joined({taps_, channels_, outputs})),
-                        joined({nest.extents_of(taps_), merged(channels_), merged(outputs)}));
-    if (is_transposed_) {
-      kernel = builder.reverse(kernel, first_axes(taps_.size()));
-    } else {
-      nest.emission().padded_kernels.push_back(kernel);
+  /// Whether it has just the source's two factors, and no condition.
+  bool is_literal(const Update& update) const {
+    const Term term = Term::of(update, variables_of(loops_));
+    const auto is_plain = [](const Factor& factor) { return !factor.is_partial && !factor.divisor; };
+    return term.factors.size() == 2 && std::ranges::all_of(term.factors, is_plain) &&
+           term.conditions.empty() && outer_.factors.empty() &&
+           is_subset(channels_, common(nest_.variables_in({left_}), nest_.variables_in({right_})));
+  }
+
+  /// If `pads_itself`, the zeros around an image are given to the host as part of it.
+  Value added_to(const Value& tensor, bool pads_itself) {
+    for (Window& window : windows_) {
+      if (is_transposed_ || !pads_itself) trim(window, tensor);
     }
-    const Value result = builder.op(
-        is_transposed_ ? Primitive::SpreadConvolution : Primitive::Convolution, {images, kernel},
-        images.dtype, joined({merged(batch_), nest.extents_of(places_), merged(outputs)}),
-        properties());
-    const Exprs variables = joined({batch_, places_, outputs});
-    const Field sum{builder.reshape(result, nest.extents_of(variables)), variables};
+    Nest nest(nest_.emission(), with_reaches(loops_));
+    const auto size = [&](const Exprs& variables) { return estimate(loops_of(nest.loops(), variables)); };
+    const bool is_filter_gradient = nest.builder().target().has_fused_ops && !is_transposed_ &&
+                                    size(places_) < size(taps_) && is_fixed(nest.extents_of(places_));
+    const Field sum = is_filter_gradient ? filter_gradient(nest) : convolved(nest);
     return nest.combine_into(tensor, index_, Reduction::Sum,
                              times_invariants(nest, sum, outer_, mask_));
   }
 
  private:
+  /// The variables of each axis of an operand.
+  using Layout = std::vector<Exprs>;
+
+  static Layout around(const Layout& before, const Exprs& spatial, const Layout& after) {
+    Layout layout = before;
+    for (const Expr& variable : spatial) layout.push_back({variable});
+    layout.insert(layout.end(), after.begin(), after.end());
+    return layout;
+  }
+
+  /// The variables in order, and the sizes of the axes.
+  static std::pair<Exprs, Exprs> spelled(const Nest& nest, const Layout& layout) {
+    std::pair<Exprs, Exprs> both;
+    for (const Exprs& axis : layout) {
+      both.first = joined({both.first, axis});
+      both.second.push_back(product_of(nest.extents_of(axis)));
+    }
+    return both;
+  }
+
+  static Value operand(Nest& nest, const Expr& e, const Layout& layout) {
+    const auto [variables, shape] = spelled(nest, layout);
+    return nest.builder().reshape(nest.aligned(nest.evaluate(e), variables), shape);
+  }
+
+  static Field applied(Nest& nest, Primitive primitive, const Values& operands,
+                       const Layout& layout, const Properties& properties) {
+    const auto [variables, shape] = spelled(nest, layout);
+    const Value result = nest.builder().op(primitive, operands, operands[0].dtype, shape, properties);
+    return {nest.builder().reshape(result, nest.extents_of(variables)), variables};
+  }
+
+  Field convolved(Nest& nest) const {
+    const Exprs outputs = joined({groups_, features_});
+    const Value images = operand(nest, left_, around({batch_}, image_, {joined({groups_, channels_})}));
+    Value kernel = operand(nest, right_, around({}, taps_, {channels_, outputs}));
+    Primitive primitive = Primitive::Convolution;
+    if (!is_transposed_) {
+      nest.emission().padded_kernels.push_back(kernel);
+    } else if (nest.builder().target().has_fused_ops) {
+      primitive = Primitive::TransposedConvolution;
+    } else {
+      primitive = Primitive::SpreadConvolution;
+      kernel = nest.builder().reverse(kernel, first_axes(taps_.size()));
+    }
+    return applied(nest, primitive, {images, kernel}, around({batch_}, places_, {outputs}),
+                   properties(primitive));
+  }
+
+  /// The same sum, where the kernel is the larger: what counts as channels is then a batch.
+  Field filter_gradient(Nest& nest) const {
+    const Exprs outputs = joined({groups_, features_});
+    const Value images = operand(nest, left_, around({channels_}, image_, {joined({groups_, batch_})}));
+    const Value results = operand(nest, right_, around({channels_}, taps_, {outputs}));
+    nest.emission().padded_kernels.push_back(results);
+    Properties all = properties(Primitive::FilterGradient);
+    all.push_back({"taps", nest.extents_of(places_)});
+    return applied(nest, Primitive::FilterGradient, {images, results},
+                   around({}, places_, {batch_, outputs}), all);
+  }
+
   /// Gives both sides each condition that both can see. A condition on the reach alone is padding,
   /// which may count as zeros. False for any other: a NaN would get past one side's zero.
   bool share_conditions(Term& left, Term& right) {
@@ -194,20 +249,21 @@ class Convolution {
     return loops;
   }
 
-  Properties properties() const {
+  Properties properties(Primitive primitive) const {
     Exprs strides;
     Exprs dilations;
     Exprs low;
     Exprs high;
     for (const Window& window : windows_) {
       const auto side = [&](std::int64_t outside) {
-        return is_transposed_ ? margin_of(window) - outside : outside;
+        return primitive == Primitive::SpreadConvolution ? margin_of(window) - outside : outside;
       };
       low.emplace_back(side(window.before));
       high.emplace_back(side(window.after));
       strides.emplace_back(window.stride);
       dilations.emplace_back(window.dilation);
     }
+    if (primitive == Primitive::FilterGradient) std::swap(strides, dilations);
     return {{"strides", strides},
             {"dilations", dilations},
             {"low", low},
@@ -297,8 +353,12 @@ std::optional<Value> as_convolution(Nest& nest, const Value& tensor, const Updat
   Convolution convolution(nest, rising, std::move(windows), is_transposed);
   if (!convolution.match(rising, at_any_width)) return std::nullopt;
   // It takes zeros for padding, and may for the gaps of a dilation and for other groups.
-  nest.emission().is_regrouped = true;
-  return convolution.added_to(tensor);
+  // A host that cannot branch is given just the source's terms instead, where that is possible.
+  const Target& target = nest.builder().target();
+  const bool is_exact = !target.has_control_flow && target.has_fused_ops && is_true(update.guard) &&
+                        convolution.is_literal(rising);
+  nest.emission().is_regrouped |= !is_exact;
+  return convolution.added_to(tensor, is_exact);
 }
 
 }  // namespace opwright::portable

@@ -128,6 +128,10 @@ class Decomposer {
     if (contains(x.shape, 0)) return b_.constant(identity_of(kind, x.dtype));
     if (std::ranges::all_of(axes, [&](std::int64_t axis) { return x.shape[axis] == 1; }))
       return b_.reshape(x, plain.shape);
+    const Instruction* product = b_.made_by(x, Multiply);
+    if (kind == Reduction::Sum && product != nullptr && is_float(x.dtype) &&
+        b_.target().has_fused_ops)
+      return b_.op(SumOfProducts, product->operands, x.dtype, plain.shape, {{"axes", as_sizes(axes)}});
     if (!may_lose_nan(kind, x.dtype)) return plain;
     return b_.select(b_.reduce(Reduction::Max, is_nan(x), axes), scalar(x.dtype, NAN), plain);
   }

@@ -104,6 +104,24 @@ enum class Primitive : std::uint8_t {
   /// (counter, state). Its regions take both: whether to go on, and the next state.
   Loop,
 
+  // Fused, for the targets that have them.
+  /// axes: the sum of the products of two operands that broadcast.
+  SumOfProducts,
+  /// most: of a vector of counts, whose total is no more than that.
+  CumulativeSum,
+  /// starts, stops, steps: (target, part). The target, with the part added to that slice.
+  AddToSlice,
+  /// As Convolution, but the gradient by its image, whose padding is cropped: (result, kernel). The
+  /// kernel's last two axes are swapped within each group, so that it fits the result as an image.
+  TransposedConvolution,
+  /// As Convolution, and taps: the gradient by its kernel, from (image, result).
+  FilterGradient,
+  /// count, is_sorted: (matrix, rows, columns, weights). Of `count` rows, the one that `rows[j]`
+  /// names has `weights[j] * matrix[columns[j]]` among its terms.
+  SparseProduct,
+  /// (a, rows, b, columns): for each j, the dot product of `a[rows[j]]` and `b[columns[j]]`.
+  SampledProduct,
+
   // The rest are for XLA alone.
   /// indexed, whole: see `Builder::gather_slices`.
   GatherSlices,

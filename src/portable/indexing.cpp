@@ -75,7 +75,7 @@ Value row_numbers(Nest& nest, const Access& access, const Exprs& shape, bool has
   Expr within = boolean(true);
   for (std::size_t i = 0; i < sizes.size(); ++i) {
     const Expr& index = access.indices[i];
-    const Expr is_inside = nest.simplified(inside(index, sizes[i]));
+    const Expr is_inside = nest.is_inside(index, sizes[i]);
     within = within & is_inside;
     const bool is_clamped = !has_spare && !is_true(is_inside);
     row = row * sizes[i] + (is_clamped ? minimum(maximum(index, 0), sizes[i] - 1) : index);
@@ -83,6 +83,13 @@ Value row_numbers(Nest& nest, const Access& access, const Exprs& shape, bool has
   if (has_spare) row = select(within, row, nest.simplified(product_of(sizes)));
   return nest.builder().reshape(nest.aligned(nest.evaluate(row), access.index_variables),
                                 {product_of(nest.extents_of(access.index_variables))});
+}
+
+bool may_miss(Nest& nest, const Access& access, const Exprs& sizes) {
+  for (std::size_t i = 0; i < sizes.size(); ++i) {
+    if (!is_true(nest.is_inside(access.indices[i], sizes[i]))) return true;
+  }
+  return false;
 }
 
 Value with_more_rows(Builder& builder, const Value& rows, std::int64_t axis, const Expr& count) {
@@ -129,7 +136,7 @@ class Scattering {
         reduction_(reduction),
         part_(part),
         places_(sizes_at(target.shape, access.indexed)),
-        has_spare_(!is_true(nest.simplified(inside_all(access.indices, places_)))),
+        has_spare_(may_miss(nest, access, places_)),
         indices_(b_.target().is_xla ? index_vectors(nest, access, target.shape)
                                     : row_numbers(nest, access, target.shape, has_spare_)) {
     // Iterations that differ in a variable which is itself an index write different elements.
@@ -147,7 +154,7 @@ class Scattering {
       return in(DType::Float64);
     if (!host.has_control_flow) return in(DType::Float32, true);
     return b_.branch(
-        b_.map(Greater, {longest_run(), b_.constant(kLongestRun)}),
+        is_long(),
         [&] { return host.has_float64 ? in(DType::Float64) : in(DType::Float32, true); },
         [&] { return in(DType::Float32); });
   }
@@ -176,19 +183,13 @@ class Scattering {
     return rows.restored(b_.slice(result, 0, 0, rows.value.shape[0]));
   }
 
-  /// The most terms that any element is given.
-  Value longest_run() const {
-    if (b_.target().is_xla) {
-      const Axes all = first_axes(places_.size());
-      const Value ones = b_.splat(1, nest_.extents_of(access_.index_variables));
-      return b_.reduce(
-          Reduction::Max,
-          b_.scatter_slices(Reduction::Sum, b_.splat(0, places_), indices_, ones, all, {}), all);
-    }
-    const Expr count = product_of(places_);
+  Value is_long() const {
+    if (!b_.target().is_xla) return has_long_run(b_, indices_, product_of(places_));
+    const Axes all = first_axes(places_.size());
+    const Value ones = b_.splat(1, nest_.extents_of(access_.index_variables));
     const Value counts =
-        b_.scatter(Reduction::Sum, b_.splat(0, {count + 1}), indices_, b_.like(indices_, 1));
-    return b_.reduce(Reduction::Max, b_.slice(counts, 0, 0, count), {0});
+        b_.scatter_slices(Reduction::Sum, b_.splat(0, places_), indices_, ones, all, {});
+    return b_.map(Greater, {b_.reduce(Reduction::Max, counts, all), b_.constant(kLongestRun)});
   }
 
   Nest& nest_;
@@ -221,6 +222,13 @@ Value gathered(Nest& nest, const Value& source, const Access& access, Expr& with
   if (has_spare) within = boolean(true);
   return b.reshape(b.gather(rows, row_numbers(nest, access, source.shape, has_spare), axis),
                    access.shape);
+}
+
+Value has_long_run(Builder& b, const Value& rows, const Expr& count) {
+  if (is_true(b.simplified(le(rows.shape[0], kLongestRun)))) return b.constant(boolean(false));
+  const Value counts = b.scatter(Reduction::Sum, b.splat(0, {count + 1}), rows, b.like(rows, 1));
+  return b.map(Greater, {b.reduce(Reduction::Max, b.slice(counts, 0, 0, count), {0}),
+                         b.constant(kLongestRun)});
 }
 
 Value scattered(Nest& nest, const Value& target, const Access& access,

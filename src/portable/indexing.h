@@ -17,4 +17,7 @@ Value gathered(Nest& nest, const Value& source, const Access& access, Expr& with
 Value scattered(Nest& nest, const Value& target, const Access& access,
                 std::optional<Reduction> reduction, const Value& part);
 
+/// Whether more than 256 of `rows` name the same one below `count`. None is above `count`.
+Value has_long_run(Builder& builder, const Value& rows, const Expr& count);
+
 }  // namespace opwright::portable

@@ -4,6 +4,8 @@
 #include <set>
 #include <unordered_map>
 
+#include "analysis/variables.h"
+
 namespace opwright::portable {
 namespace {
 
@@ -54,21 +56,38 @@ class Analysis {
     return storage_.try_emplace(value.id, Storage{{value.id}, false, true}).first->second;
   }
 
-  Lifetime at(const Instruction& instruction, std::size_t position) {
-    Lifetime lifetime;
+  /// The values that an instruction is the last to use.
+  Values last_uses(const Instruction& instruction, std::size_t position) {
+    Values values;
     for (const Value& input : inputs_of(instruction)) {
-      if (last_use_[input.id] == position && std::ranges::count(lifetime.last_uses, input.id) == 0)
-        lifetime.last_uses.push_back(input.id);
+      if (last_use_[input.id] == position && std::ranges::count(values, input.id, &Value::id) == 0)
+        values.push_back(input);
     }
-    const std::size_t candidates = is_elementwise(instruction.primitive)
-                                       ? instruction.operands.size()
-                                   : instruction.primitive == Scatter ? 1
-                                                                      : 0;
-    for (std::size_t k = 0; k < candidates && !lifetime.donor; ++k) {
-      if (may_donate(instruction, instruction.operands[k], position))
-        lifetime.donor = static_cast<int>(k);
+    return values;
+  }
+
+  /// Whether nothing reads the memory of `value` after `position`, and it may be written.
+  bool is_free(const Value& value, std::size_t position) {
+    const Storage& storage = storage_of(value);
+    const auto is_read_later = [&](int owner) { return last_read_[owner] > position; };
+    return storage.is_writable && !storage.is_borrowed &&
+           std::ranges::none_of(storage.owners, is_read_later);
+  }
+
+  std::optional<Value> donated_operand(const Instruction& instruction, std::size_t position) {
+    const bool updates = instruction.primitive == Scatter || instruction.primitive == AddToSlice;
+    if (!updates && !is_elementwise(instruction.primitive)) return std::nullopt;
+    for (const Value& operand : std::span(instruction.operands).first(updates ? 1 : instruction.operands.size())) {
+      const auto overlaps = [&](const Value& other) {
+        return &other != &operand && (updates || other.id != operand.id) &&
+               storage_of(operand).overlaps(storage_of(other));
+      };
+      if (is_free(operand, position) && operand.dtype == instruction.result.dtype &&
+          operand.shape == instruction.result.shape &&
+          std::ranges::none_of(instruction.operands, overlaps))
+        return operand;
     }
-    return lifetime;
+    return std::nullopt;
   }
 
  private:
@@ -96,22 +115,52 @@ class Analysis {
     storage_[instruction.result.id] = std::move(storage);
   }
 
-  bool may_donate(const Instruction& instruction, const Value& operand, std::size_t position) {
-    const Storage& storage = storage_of(operand);
-    const auto is_read_later = [&](int owner) { return last_read_[owner] > position; };
-    if (!storage.is_writable || std::ranges::any_of(storage.owners, is_read_later) ||
-        operand.dtype != instruction.result.dtype || operand.shape != instruction.result.shape)
-      return false;
-    return std::ranges::none_of(instruction.operands, [&](const Value& other) {
-      const bool is_same = other.id == operand.id && instruction.primitive != Scatter;
-      return &other != &operand && !is_same && storage.overlaps(storage_of(other));
-    });
-  }
-
   std::unordered_map<int, Storage> storage_;
   std::unordered_map<int, std::size_t> last_use_;
   /// By owner: the last use of any view.
   std::unordered_map<int, std::size_t> last_read_;
+};
+
+/// Keeps the memory of large values that have just died, for the next result of the same size. An
+/// allocator would give it back to the system, and then pay for fresh pages. Whatever else is large
+/// empties this, so the peak does not rise.
+class Spares {
+ public:
+  explicit Spares(std::vector<Lifetime>& lifetimes) : lifetimes_(lifetimes) {}
+
+  void add(const Value& value) {
+    if (count_of(value) >= kLarge) spares_.emplace_back(value, lifetimes_.size() - 1);
+  }
+
+  /// For the latest instruction, which has no donor.
+  void serve(const Instruction& instruction) {
+    const Value& result = instruction.result;
+    if (is_view(instruction.primitive) || count_of(result) < kLarge) return;
+    const auto spare = std::ranges::find_if(spares_, [&](const auto& each) {
+      return each.first.dtype == result.dtype && count_of(each.first) == count_of(result);
+    });
+    const bool takes_memory = instruction.primitive == Gather ||
+                              (is_elementwise(instruction.primitive) && instruction.primitive != Convert);
+    if (spare != spares_.end() && takes_memory) {
+      std::erase(lifetimes_[spare->second].last_uses, spare->first.id);
+      lifetimes_.back().last_uses.push_back(spare->first.id);
+      lifetimes_.back().donor = spare->first.id;
+      spares_.erase(spare);
+    } else {
+      std::erase_if(spares_, [&](const auto& each) { return count_of(each.first) <= 8 * count_of(result); });
+    }
+  }
+
+ private:
+  static constexpr std::int64_t kLarge = 1 << 16;
+
+  static std::int64_t count_of(const Value& value) {
+    return as_integer(product_of(value.shape)).value_or(0);
+  }
+
+  std::vector<Lifetime>& lifetimes_;
+  /// Each with the position of its last use.
+  std::vector<std::pair<Value, std::size_t>> spares_;
 };
 
 }  // namespace
@@ -119,8 +168,25 @@ class Analysis {
 Lifetimes lifetimes_in(const Region& region) {
   Analysis analysis(region);
   Lifetimes lifetimes;
-  for (std::size_t i = 0; i < region.instructions.size(); ++i)
-    lifetimes.of_instructions.push_back(analysis.at(region.instructions[i], i));
+  Spares spares(lifetimes.of_instructions);
+  for (std::size_t i = 0; i < region.instructions.size(); ++i) {
+    const Instruction& instruction = region.instructions[i];
+    Lifetime& lifetime = lifetimes.of_instructions.emplace_back();
+    const std::optional<Value> donor = analysis.donated_operand(instruction, i);
+    if (donor) {
+      lifetime.donor = donor->id;
+    } else {
+      spares.serve(instruction);
+    }
+    // Memory that two of the operands view is offered once.
+    Storage taken = analysis.storage_of(donor.value_or(instruction.result));
+    for (const Value& value : analysis.last_uses(instruction, i)) {
+      lifetime.last_uses.push_back(value.id);
+      if (!analysis.is_free(value, i) || taken.overlaps(analysis.storage_of(value))) continue;
+      taken.merge(analysis.storage_of(value));
+      spares.add(value);
+    }
+  }
   Storage given;
   for (const Value& result : region.results) {
     const Storage& storage = analysis.storage_of(result);

@@ -10,7 +10,8 @@ namespace opwright::portable {
 struct Lifetime {
   /// The values that nothing needs afterwards.
   std::vector<int> last_uses;
-  /// The position of an operand that the result may overwrite, in place.
+  /// A value whose memory may take the result: an operand, or else one that is no longer needed. It
+  /// has the result's dtype and number of elements.
   std::optional<int> donor;
 };
 
@@ -23,8 +24,8 @@ struct Lifetimes {
 
 /// The region's primitives must be simple.
 ///
-/// It allows for a host in which a Reshape, Broadcast, Transpose or Slice is a view. A donor has
-/// the result's dtype and shape, was computed in the region, and shares no element with itself,
+/// It allows for a host in which a Reshape, Broadcast, Transpose or Slice is a view. A donor was
+/// computed in the region, and shares no element with itself,
 /// with the other operands or with any value that is needed later.
 Lifetimes lifetimes_in(const Region& region);
 

@@ -112,6 +112,7 @@ struct Tensors {
     const Value value = match(
         stage,
         [&](const Compute& compute) {
+          if (is_counted(id)) return write_segments(emission, id, source.segments.at(id));
           return is_float_sum(program, compute)
                      ? write_sum(emission, program, compute, is_derivative)
                      : write_stage(emission, compute);
@@ -123,6 +124,12 @@ struct Tensors {
   }
 
  private:
+  bool is_counted(TensorId id) const {
+    const auto found = source.segments.find(id);
+    return emission.builder.target().has_fused_ops && found != source.segments.end() &&
+           found->second.ranges.end != 0 && source.program.tensors[id].shape[0] != 0;
+  }
+
   Value with_detour(const Value& usual, const Detour& detour) {
     if (contains(usual.shape, 0)) return usual;
     for (const TensorId read : tensors_read(detour.expressions())) written(read);

@@ -110,13 +110,23 @@ class Narrower {
 
  private:
   static bool is_index(const Instruction& old, std::size_t operand) {
-    return (old.primitive == Gather || old.primitive == Scatter) && operand == 1;
+    switch (old.primitive) {
+      case Gather:
+      case Scatter: return operand == 1;
+      case SparseProduct:
+      case SampledProduct: return !is_float(old.operands[operand].dtype);
+      default: return false;
+    }
   }
 
   /// An index is in range, so it fits if its axis does.
   Value as_index(const Instruction& old, const Value& index) {
-    const Expr& size = old.operands[0].shape[old.primitive == Gather ? old.integer("axis") : 0];
-    return of_size(size).is_within(kInt32) ? b_.convert(index, DType::Int32) : index;
+    const auto fits_at = [&](const Value& value) {
+      const std::int64_t axis = old.primitive == Gather ? old.integer("axis") : 0;
+      return of_size(value.shape[std::min(axis, value.rank() - 1)]).is_within(kInt32);
+    };
+    const bool is_narrow = std::ranges::all_of(old.operands, fits_at) && fits_at(old.result);
+    return b_.convert(index, is_narrow ? DType::Int32 : DType::Int64);
   }
 
   /// The operand that a choice always gives.
@@ -214,8 +224,14 @@ class Narrower {
         return all;
       }
       case Argsort: return {0, of_size(old.result.shape.back()).high};
-      case Reduce:
+      case CumulativeSum: return {0, of_size(old.get<Expr>("most")).high};
       case Scatter:
+        if (old.kind() == Reduction::Sum && !are_floats && a.is_finite() && b.is_finite()) {
+          const Interval terms = {0, of_size(old.operands[1].shape[0]).high};
+          return of_integers(Add, a, of_integers(Multiply, b, terms));
+        }
+        [[fallthrough]];
+      case Reduce:
         return old.kind().value_or(Reduction::Max) >= Reduction::Max ? hull(a, b) : Interval{};
       default: return are_floats ? Interval{} : of_integers(old.primitive, a, b);
     }

@@ -37,6 +37,12 @@ Nest::Nest(Emission& emission, Loops loops)
   for (Loop& loop : loops_) loop.end = builder().simplified(loop.end);
 }
 
+Expr Nest::is_inside(const Expr& index, const Expr& size) {
+  const bool is_counted = emission_.is_segment(index) &&
+                          facts().proves(le(emission_.segment_counts.at(index->tensor), size));
+  return is_counted ? boolean(true) : simplify_(inside(index, size));
+}
+
 Exprs Nest::extents_of(const Exprs& variables) const {
   return opwright::extents_of(loops_of(loops_, variables));
 }

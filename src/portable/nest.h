@@ -24,6 +24,14 @@ struct Emission {
   bool is_regrouped = false;
   /// That sum's weights that meet a convolution's padding, which XLA may skip or multiply.
   Values padded_kernels;
+  /// For each tensor of `Segments` that was written by counting, the number of ranges. Its elements
+  /// are below that, and never fall.
+  std::map<TensorId, Expr> segment_counts;
+
+  /// Whether `e` loads from one, at a loop's variable.
+  bool is_segment(const Expr& e) const {
+    return e->op == Op::Load && segment_counts.contains(e->tensor) && e[0]->op == Op::Variable;
+  }
 };
 
 /// Whether any host can work `e` out: it is integer arithmetic on `sizes`.
@@ -75,6 +83,8 @@ class Nest {
   const Loops& loops() const { return loops_; }
   Expr simplified(const Expr& e) { return simplify_(e); }
   const Facts& facts() const { return simplify_.facts(); }
+  /// `inside(index, size)`, or true if that is known.
+  Expr is_inside(const Expr& index, const Expr& size);
   Exprs extents_of(const Exprs& variables) const;
   /// Those of the loops' variables that any of `expressions` uses.
   Exprs variables_in(const Exprs& expressions) const;

@@ -38,6 +38,10 @@ class Sum {
     std::vector<Term> terms = {Term::of(update_, summed_)};
     const bool is_product = Term(terms[0]).take(summed_).factors.size() > 1;
     const bool is_split = split(terms);
+    const bool is_plain_split = std::ranges::all_of(terms, [&](Term term) {
+      const Term varying = term.take(summed_);
+      return is_plain(varying) && is_bare(varying);
+    });
     std::vector<Pass> passes;
     for (Term& term : terms) {
       Loops loops = stage_.loops;
@@ -47,7 +51,8 @@ class Sum {
                   [&](const InnerSum& sum, const Loops&) { return stored(sum); }});
       if (is_derivative_) free_factors(term, loops);
       if (!is_split && loops.size() == stage_.loops.size()) return {{loops, {update_}}};
-      outcome_.is_regrouped |= is_split || is_product || !is_derivative_;
+      outcome_.is_regrouped |= (is_split && !is_plain_split) || is_product || !is_derivative_;
+      outcome_.is_split |= is_split;
       add(passes, loops, {update_.index, term.product(), conjunction(term.conditions)});
     }
     return passes;

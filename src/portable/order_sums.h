@@ -9,6 +9,8 @@ struct OrderedSum {
   std::vector<Compute> stages;
   /// Whether more was done than to apply to a derivative's sum the factors that its terms share.
   bool is_regrouped = false;
+  /// Whether that much was done for each addend of a derivative's terms, which the language allows.
+  bool is_split = false;
 };
 
 /// Takes a float sum of a rectangular program apart, until what is left is a product of two

@@ -62,7 +62,7 @@ class Boxer {
       for (const TensorId read : tensors_read(detour.expressions()))
         program_.results.push_back(read);
     }
-    return {prune(std::move(program_)), std::move(detours_)};
+    return {prune(std::move(program_)), std::move(detours_), std::move(segments_)};
   }
 
  private:
@@ -218,7 +218,14 @@ class Boxer {
     const Expr held = program_.load(
         program_.define("segment", DType::Int64, extents_of(own), place, segment, span_), place);
 
-    reached = lt(0, count) & le(loop.begin, loop.variable) & lt(loop.variable, loop.end);
+    if (place == Exprs{loop.variable} && variables_in(outer, {loop.begin}) == Exprs{b})
+      segments_[held->tensor] = {*segments, loop.begin};
+
+    // Ranges that adjoin cover all from the first to the last, which takes no search to tell.
+    const bool is_whole = !is_conditional && !target_.is_xla;
+    reached = lt(0, count) &
+              le(is_whole ? substitute(loop.begin, b, 0) : loop.begin, loop.variable) &
+              lt(loop.variable, is_whole ? substitute(loop.begin, b, count) : loop.end);
     require(stage, reached);
     reached = substitute(reached, b, held);
     stage.loops.erase(stage.loops.begin() + (segments - outer.begin()));
@@ -373,6 +380,7 @@ class Boxer {
   const Target& target_;
   Program original_;
   std::map<TensorId, Detour> detours_;
+  std::map<TensorId, Segments> segments_;
   /// Of the stage at hand.
   Span span_;
   Expr is_irregular_ = boolean(false);

@@ -20,10 +20,20 @@ struct Detour {
   Exprs expressions() const;
 };
 
+/// A vector that gives each element of a flat loop the number of its range. A range is the last that
+/// begins at or before the element, or else the first.
+struct Segments {
+  Loop ranges;
+  /// In terms of the variable of `ranges`.
+  Expr begin;
+};
+
 struct Rectangular {
   /// Whatever the detours read is among its results, after its own.
   Program program;
   std::map<TensorId, Detour> detours;
+  /// Their stages search the ranges. A host with a cumulative sum can do without that.
+  std::map<TensorId, Segments> segments;
 };
 
 /// Makes a program without checks one that whole-tensor ops can express. Every loop and reduction

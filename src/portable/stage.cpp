@@ -9,12 +9,13 @@
 #include "ir/traverse.h"
 #include "portable/convolution.h"
 #include "portable/dot.h"
+#include "portable/sparse_products.h"
 #include "portable/windows.h"
 
 namespace opwright::portable {
 namespace {
 
-/// Up to so many taps, slices are faster than a convolution that has few features.
+/// Up to so many taps, slices that fuse are faster than a convolution that has few features.
 constexpr double kFewTaps = 64;
 /// The most taps that become slices, rather than a gather of all the patches.
 constexpr double kMostTaps = 256;
@@ -110,16 +111,23 @@ Value updated(Nest& nest, Value tensor, Reduction reduction, Update update) {
   if (is_false(update.guard)) return tensor;
 
   const bool sums_floats = reduction == Reduction::Sum && is_float(tensor.dtype);
+  const Target& target = nest.builder().target();
   const std::optional<Loops> taps = taps_of(nest, update);
   const bool has_taps = taps && !taps->empty();
   if (sums_floats && !(has_taps && is_too_deep_to_convolve(nest, update))) {
-    const bool has_few_taps = has_taps && estimate(*taps) <= kFewTaps;
+    const bool has_few_taps =
+        has_taps && estimate(*taps) <= kFewTaps && !target.has_fused_ops;
     if (std::optional<Value> result = as_convolution(nest, tensor, update, !has_few_taps))
       return *std::move(result);
   }
   if (has_taps) return updated_by_taps(nest, std::move(tensor), reduction, update, *taps);
 
-  const std::optional<Field> total = sums_floats ? as_dot(nest, update) : std::nullopt;
+  std::optional<Field> total = sums_floats ? as_dot(nest, update) : std::nullopt;
+  if (!total && sums_floats && target.has_sparse_products) {
+    if (std::optional<Value> result = as_sparse_product(nest, tensor, update))
+      return *std::move(result);
+    total = as_sampled_product(nest, update);
+  }
   return total ? nest.combine_into(tensor, update.index, reduction, *total)
                : nest.apply(tensor, reduction, update);
 }
@@ -129,6 +137,20 @@ Value updated(Nest& nest, Value tensor, Reduction reduction, Update update) {
 Value write_start(Emission& emission, const Compute& stage) {
   Nest elements(emission, axis_loops(emission.program, stage));
   return elements.aligned(elements.evaluate(elements.simplified(stage.init)), stage.axes);
+}
+
+Value write_segments(Emission& emission, TensorId result, const Segments& segments) {
+  Builder& builder = emission.builder;
+  const Loop& ranges = segments.ranges;
+  const Expr length = emission.program.tensors[result].shape[0];
+  const Expr place = select(lt(0, ranges.variable), minimum(maximum(segments.begin, 0), length), length);
+  Nest nest(emission, {ranges});
+  const Value places = nest.aligned(nest.evaluate(place), {ranges.variable});
+  const Value marks =
+      builder.scatter(Reduction::Sum, builder.splat(0, {length + 1}), places, builder.like(places, 1));
+  emission.segment_counts[result] = ranges.end;
+  return builder.op(Primitive::CumulativeSum, {builder.slice(marks, 0, 0, length)}, DType::Int64,
+                    {length}, {{"most", builder.simplified(ranges.end)}});
 }
 
 Value write_sort(Emission& emission, const Sort& sort) {

@@ -1,11 +1,15 @@
 #pragma once
 
 #include "portable/nest.h"
+#include "portable/rectangular.h"
 
 namespace opwright::portable {
 
 /// Writes a stage's `init`, over all of its axes.
 Value write_start(Emission& emission, const Compute& stage);
+
+/// Counts the ranges that have begun, by a cumulative sum. There must be some.
+Value write_segments(Emission& emission, TensorId result, const Segments& segments);
 
 Value write_sort(Emission& emission, const Sort& sort);
 

@@ -86,7 +86,8 @@ Value write_sum(Emission& emission, Program& program, const Compute& stage,
   Compute terms = stage;
   terms.init = number(stage.init->type, 0);
   const OrderedSum ordered = order_sums(program, terms, is_derivative);
-  emission.is_regrouped = ordered.is_regrouped;
+  emission.is_regrouped =
+      ordered.is_regrouped || (ordered.is_split && emission.builder.target().has_control_flow);
   emission.padded_kernels.clear();
   Value sum;
   for (const Compute& step : ordered.stages)

@@ -26,6 +26,10 @@ struct Target {
   bool has_special_functions = false;
   /// The host knows run-time floats as numbers, so what depends on them alone is a Constant.
   bool knows_scalars = false;
+  /// The fused primitives of `portable/graph.h`, but for the sparse ones.
+  bool has_fused_ops = false;
+  /// SparseProduct and SampledProduct.
+  bool has_sparse_products = false;
   Library library = Library::Any;
   /// The version of ONNX's operators.
   int opset = 0;

@@ -29,6 +29,8 @@ def target_for(device: torch.device) -> Target:
         keeps_nan=is_reference,
         special_functions=is_reference,
         knows_scalars=True,
+        fused_ops=True,
+        sparse_products=is_reference,
     )
 
 

@@ -7,9 +7,9 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
-from torch.nn import functional
 
-from opwright._decomposition import Table
+from opwright._decomposition import Step, Table
+from opwright.torch import _products
 
 Sizes = Sequence[Any]
 
@@ -44,7 +44,6 @@ _ELEMENTWISE: dict[str, Callable[..., Any]] = {
     "select": torch.where,
 }
 _SCATTERS = {"product": "prod", "max": "amax", "min": "amin"}
-_CONVOLUTIONS = (functional.conv1d, functional.conv2d, functional.conv3d)
 
 
 def _slice(a: Any, starts: Sizes, stops: Sizes, steps: Sizes) -> Any:
@@ -52,6 +51,15 @@ def _slice(a: Any, starts: Sizes, stops: Sizes, steps: Sizes) -> Any:
         if stop is not a.shape[axis] or type(start) is not int or start != 0 or step != 1:
             a = torch.ops.aten.slice.Tensor(a, axis, start, stop, step)
     return a
+
+
+def _add_to_slice(target: Any, part: Any, **place: Sizes) -> Any:
+    _slice(target, **place).add_(part)
+    return target
+
+
+def _copy(a: Any) -> Any:
+    return a.clone(memory_format=torch.contiguous_format)
 
 
 def _pad(a: Any, low: Sizes, high: Sizes, value: Any) -> Any:
@@ -68,23 +76,8 @@ def _reduce(a: Any, kind: str, axes: Sequence[int]) -> Any:
     return a
 
 
-def _matmul(a: Any, b: Any, transpose_a: bool, transpose_b: bool) -> Any:
-    a, b = a.mT if transpose_a else a, b.mT if transpose_b else b
-    if a.ndim == 2:
-        return torch.mm(a, b)
-    return torch.bmm(a.flatten(0, -3), b.flatten(0, -3)).reshape(*a.shape[:-1], b.shape[-1])
-
-
-def _convolution(
-    image: Any, kernel: Any, strides: Sizes, dilations: Sizes, low: Sizes, high: Sizes, groups: int
-) -> Any:
-    if low != high:
-        image, low = _pad(image, (0, *low, 0), (0, *high, 0), 0), (0,) * len(low)
-    filters = kernel.movedim((-1, -2), (0, 1))
-    convolve = _CONVOLUTIONS[len(strides) - 1]
-    return convolve(image.movedim(-1, 1), filters, None, strides, low, dilations, groups).movedim(
-        1, -1
-    )
+def _gather(a: Any, indices: Any, axis: int, **out: Any) -> Any:
+    return torch.index_select(a, axis, indices, **out)
 
 
 def _scatter(target: Any, indices: Any, updates: Any, kind: str, suffix: str = "") -> Any:
@@ -112,7 +105,9 @@ def table_for(device: torch.device) -> Table:
     def constant(value: Any, dtype: str) -> Any:
         return torch.full((), value, dtype=getattr(torch, dtype), device=device)
 
-    return _ELEMENTWISE | {
+    return {
+        **_ELEMENTWISE,
+        **_products.TABLE,
         "constant": constant,
         "table": lambda array: torch.tensor(array, device=device),
         "iota": lambda size, dtype: torch.arange(size, dtype=getattr(torch, dtype), device=device),
@@ -125,9 +120,9 @@ def table_for(device: torch.device) -> Table:
         "pad": _pad,
         "concatenate": lambda *parts, axis: torch.cat(parts, axis),
         "reduce": _reduce,
-        "matmul": _matmul,
-        "convolution": _convolution,
-        "gather": lambda a, indices, axis: a.index_select(axis, indices),
+        "cumulative_sum": lambda a: a.cumsum(0, dtype=a.dtype),
+        "add_to_slice": lambda a, *rest, **place: _add_to_slice(_copy(a), *rest, **place),
+        "gather": _gather,
         "scatter": _scatter,
         "argsort": lambda keys, descending: keys.sort(descending=descending, stable=True).indices,
         "branch": _branch,
@@ -135,10 +130,18 @@ def table_for(device: torch.device) -> Table:
     }
 
 
-def _writing_to_donor(function: Callable[..., Any]) -> Callable[..., Any]:
-    return lambda donor, *operands: function(*operands, out=donor)
+def _into_donor(function: Callable[..., Any]) -> Callable[..., Any]:
+    def apply(step: Step, donor: Any, *operands: Any, **attributes: Any) -> Any:
+        if step.donor not in step.operands:
+            donor = donor.view(step.shape) if donor.is_contiguous() else None
+        return function(*operands, **attributes, out=donor)
+
+    return apply
 
 
-IN_PLACE: Table = {name: _writing_to_donor(function) for name, function in _ELEMENTWISE.items()} | {
-    "scatter": lambda _, *operands, kind: _scatter(*operands, kind, "_"),
+IN_PLACE: Table = {
+    **{name: _into_donor(function) for name, function in _ELEMENTWISE.items()},
+    "gather": _into_donor(_gather),
+    "scatter": lambda step, donor, *operands, kind: _scatter(*operands, kind, "_"),
+    "add_to_slice": lambda step, donor, *operands, **place: _add_to_slice(*operands, **place),
 }
