@@ -276,14 +276,26 @@ portable::Target target_of(nb::handle given) {
           .opset = nb::cast<int>(given.attr("opset"))};
 }
 
+constexpr portable::Options kOptions = {.flags = portable::Options::Flags::OneForEach};
+
 Graph graph_of(const BoundOp& op, const GivenTypes& given, nb::handle capabilities,
                const GivenTypes& real) {
   const std::vector<TensorType> types = types_of(op, given);
   const auto examples = real.empty() ? std::vector<TensorType>() : types_of(op, real);
   const portable::Target target = target_of(capabilities);
-  return Graph(without_gil([&] {
-    return decompose(op, types, target, {.flags = portable::Options::Flags::OneForEach}, examples);
-  }));
+  return Graph(without_gil([&] { return decompose(op, types, target, kOptions, examples); }));
+}
+
+nb::list sparse_graphs_of(const BoundOp& op, const GivenTypes& given, nb::handle capabilities,
+                          const GivenTypes& real) {
+  const std::vector<TensorType> types = types_of(op, given);
+  const std::vector<TensorType> examples = types_of(op, real);
+  const portable::Target target = target_of(capabilities);
+  nb::list graphs;
+  for (portable::Graph& graph :
+       without_gil([&] { return decompose_sparse(op, types, target, kOptions, examples); }))
+    graphs.append(Graph(std::move(graph)));
+  return graphs;
 }
 
 }  // namespace
@@ -303,6 +315,7 @@ void define_decompositions(nb::module_& module) {
       .def("formulas", &Graph::formulas)
       .def("conditions", &Graph::conditions);
   module.def("decompose", graph_of);
+  module.def("decompose_sparse", sparse_graphs_of);
 }
 
 }  // namespace opwright::python

@@ -170,6 +170,14 @@ def decompose(
     return Decomposition(op.name, _core.decompose(op, types, target, examples or []))
 
 
+def decompose_sparse(
+    op: _core.BoundOp, types: Types, target: Target, examples: Types
+) -> list[Decomposition]:
+    """The three programs of an adjoint with sparse gradients: see `src/hosts/decomposition.h`."""
+    graphs = _core.decompose_sparse(op, types, target, examples)
+    return [Decomposition(op.name, graph) for graph in graphs]
+
+
 def _resolved(region: Region, numbers: list[Any]) -> Region:
     def value_of(attribute: Any) -> Any:
         if type(attribute) is tuple:

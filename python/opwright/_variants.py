@@ -14,6 +14,8 @@ _KEPT = 64
 
 # Every size and run-time scalar of a call, in order. None is one that is left unknown.
 Numbers = tuple[Any, ...]
+# Those that make up one call. The first has its conditions.
+Programs = Sequence[Decomposition]
 
 
 class Variants:
@@ -24,24 +26,24 @@ class Variants:
     Floats are unknown from the start.
     """
 
-    def __init__(self, lower: Callable[[Types, Types], Decomposition]) -> None:
+    def __init__(self, lower: Callable[[Types, Types], Programs]) -> None:
         """`lower` takes the types with some numbers unknown, and then the real ones."""
         self._lower = lower
-        self._known: list[tuple[Numbers, Decomposition]] = []
+        self._known: list[tuple[Numbers, Programs]] = []
 
-    def serving(self, types: Types) -> Decomposition:
+    def serving(self, types: Types) -> Programs:
         numbers = tuple(n for _, shape, value in types for n in _numbers_of(shape, value))
-        for pattern, program in self._known:
-            if _matches(pattern, numbers) and _holds(program, types):
-                return program
+        for pattern, programs in self._known:
+            if _matches(pattern, numbers) and _holds(programs[0], types):
+                return programs
         pattern = self._generalised(numbers)
         try:
-            program = self._lower(_filled(types, pattern), types)
-            if _holds(program, types):
-                self._known = [*self._known[-_KEPT:], (pattern, program)]
-                return program
+            programs = self._lower(_filled(types, pattern), types)
+            if _holds(programs[0], types):
+                self._known = [*self._known[-_KEPT:], (pattern, programs)]
+                return programs
         except CompileError:
-            if pattern == numbers:
+            if None not in pattern:
                 raise
         return self._lower(types, types)
 
@@ -74,5 +76,5 @@ def _filled(types: Types, numbers: Numbers) -> Types:
 
 
 def _holds(program: Decomposition, types: Types) -> bool:
-    _, shapes, values = zip(*types) if types else ((), (), ())
+    values, shapes = [value for _, _, value in types], [shape for _, shape, _ in types]
     return all(holds for holds, _ in program.conditions(values, shapes))

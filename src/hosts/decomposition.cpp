@@ -3,13 +3,20 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <utility>
 
 #include "analysis/simplify.h"
+#include "autodiff/row_sparse.h"
+#include "call/reverse_call.h"
 #include "call/variant.h"
 #include "compile/pipeline.h"
 #include "hosts/example_call.h"
 #include "ir/interpreter.h"
 #include "ir/traverse.h"
+#include "transform/checks.h"
+#include "transform/inline_stages.h"
+#include "transform/make_pointwise.h"
+#include "transform/specialise.h"
 
 namespace opwright {
 namespace {
@@ -89,6 +96,60 @@ std::vector<TensorType> plain_types(const BoundOp& op, std::span<const TensorTyp
   return plain;
 }
 
+/// A graph's sizes cannot be zero, so each bound that `measure` gives becomes a start or a positive
+/// length. A list that is longer than it need be names no row there.
+RowSparsePass with_positive_sizes(RowSparsePass pass) {
+  Program& measure = pass.measure;
+  Substitution bounds;
+  Exprs positive;
+  Expr start = 0;
+  Expr measured_start = 0;
+  std::size_t next = measure.symbols.size();
+  for (TensorId& result : measure.results) {
+    const Expr bound = measure.load(result, {});
+    const Expr& symbol = pass.list.symbols[next++].variable;
+    Expr value;
+    if (measure.compute_of(result)->combine == Combine::Min) {
+      start = symbol;
+      value = measured_start = select(eq(bound, identity_of(Reduction::Min, DType::Int64)), 0, bound);
+    } else {
+      bounds.add(symbol, std::exchange(start, 0) + symbol);
+      positive.push_back(symbol);
+      value = maximum(bound, measured_start + 1) - measured_start;
+      measured_start = 0;
+    }
+    result = measure.define("bound", DType::Int64, {}, {}, value, {});
+  }
+  for (Program* part : {&pass.list, &pass.compute}) {
+    *part = map_expressions(std::move(*part), [&](const Expr& e) { return bounds(e); });
+    for (const Symbol& count : std::span(part->symbols).subspan(next))
+      positive.push_back(count.variable);
+    for (const Expr& size : positive)
+      part->assumptions.insert(part->assumptions.end(), {le(1, size), le(size, INT32_MAX)});
+  }
+  return pass;
+}
+
+/// Throws unless the op reads each sparse operand by rows.
+void require_row_sparse(const BoundOp& op, std::span<const TensorType> examples) {
+  const Derivation& step = op.description().derivations.back();
+  const BoundOp primal = op.parent();
+  const auto own = examples.first(primal.flat().signature().parameters.size());
+  std::vector<TensorType> types(own.begin(), own.end());
+  for (const int operand : step.unread) types[operand].shape.erase(types[operand].shape.begin());
+  const Arguments arguments = primal.arguments_like(types);
+  const ReverseCall checked({primal.flat(), arguments, {Engine::Interpreter}}, step);
+}
+
+void require_no_hooks(const BoundOp& op, const portable::Target& target) {
+  if (!op.hooks()) return;
+  throw Error(ErrorKind::Value,
+              fmt::format("`{}` is called under `replace_matmul` or `override`, whose functions "
+                          "run only beside the native kernel on the CPU, so it cannot be lowered "
+                          "to {}",
+                          op.flat().signature().name, target.name()));
+}
+
 /// Compiles an example call. What the answers about its unknown sizes take for granted becomes the
 /// graph's conditions.
 class Lowering {
@@ -118,29 +179,55 @@ class Lowering {
   }
 
   portable::Graph lowered(const portable::Options& options) {
-    Program program;
-    try {
-      program = call_.search([this](Specialisation& sizes) { return traced(sizes); });
-    } catch (const Error& error) {
-      if (is_real_) throw;
-      throw refusal(error, call_.conditions());
+    return graph_of(traced(prepare), {}, options);
+  }
+
+  /// Only the passes over sizes run before the split, which needs the scatters as they are derived.
+  std::vector<portable::Graph> lowered_sparse(std::span<const std::size_t> sparse,
+                                              const portable::Options& options) {
+    const Program backward = traced([](Program program, Specialisation& sizes) {
+      return discharge_checks(specialise(std::move(program), sizes), sizes);
+    });
+    RowSparsePass pass = with_positive_sizes(make_row_sparse(backward, sparse));
+    std::vector<portable::Graph> graphs;
+    for (Program* part : {&pass.measure, &pass.list, &pass.compute}) {
+      std::vector<portable::Operand> more;
+      for (const Symbol& symbol : std::span(part->symbols).subspan(backward.symbols.size()))
+        more.push_back({.dtype = DType::Int64, .scalar = symbol.variable});
+      for (const TensorId input : std::span(part->inputs).subspan(backward.inputs.size()))
+        more.push_back({DType::Int64, part->tensors[input].shape, input});
+      graphs.push_back(
+          graph_of(simplify(inline_stages(make_pointwise(std::move(*part)))), more, options));
     }
-    const portable::Interface interface{
-        op_.signature().name,         op_.signature().span, operands_,
-        batches_.of_results(program), graph_conditions(),   options};
-    return portable::lower(std::move(program), interface, target_);
+    return graphs;
   }
 
  private:
-  Program traced(Specialisation& sizes) {
-    Program program = prepare(op_.state().trace(call_.header(), sizes).program, sizes);
+  Program traced(Program (*passes)(Program, Specialisation&)) {
     Rewriter fold([](const Expr& e) {
       return e->op == Op::Reduce && e->variables.empty() && !e->reads_memory
                  ? constant(e->type, interpret(e, {}))
                  : e;
     });
-    return simplify(
-        map_expressions(std::move(program), [&](const Expr& e) { return fold(known_(e)); }));
+    try {
+      return call_.search([&](Specialisation& sizes) {
+        Program program = passes(op_.state().trace(call_.header(), sizes).program, sizes);
+        return simplify(
+            map_expressions(std::move(program), [&](const Expr& e) { return fold(known_(e)); }));
+      });
+    } catch (const Error& error) {
+      if (is_real_) throw;
+      throw refusal(error, call_.conditions());
+    }
+  }
+
+  /// It takes `more` operands after the op's own.
+  portable::Graph graph_of(Program program, const std::vector<portable::Operand>& more,
+                           const portable::Options& options) {
+    portable::Interface interface{op_.signature().name,         op_.signature().span, operands_,
+                                  batches_.of_results(program), graph_conditions(),   options};
+    interface.operands.insert(interface.operands.end(), more.begin(), more.end());
+    return portable::lower(std::move(program), interface, target_);
   }
 
   /// The error of a trace that no example sizes got through.
@@ -198,15 +285,26 @@ portable::Graph decompose(const BoundOp& op, std::span<const TensorType> operand
                             target.name()),
                 op.flat().signature().span);
   }
-  if (op.hooks()) {
-    throw Error(ErrorKind::Value,
-                fmt::format("`{}` is called under `replace_matmul` or `override`, whose functions "
-                            "run only beside the native kernel on the CPU, so it cannot be lowered "
-                            "to {}",
-                            op.flat().signature().name, target.name()));
-  }
+  require_no_hooks(op, target);
   const CompileLock compiling;
   return Lowering(op, operands, target, examples).lowered(options);
+}
+
+std::vector<portable::Graph> decompose_sparse(const BoundOp& op,
+                                              std::span<const TensorType> operands,
+                                              const portable::Target& target,
+                                              const portable::Options& options,
+                                              std::span<const TensorType> examples) {
+  if (!op.description().is_sparse()) throw Error(ErrorKind::Value, "no gradient is sparse");
+  op.check_count(examples.size());
+  require_no_hooks(op, target);
+  require_row_sparse(op, examples);
+  const Derivation& step = op.description().derivations.back();
+  std::vector<std::size_t> sparse;
+  for (const int operand : step.sparse)
+    sparse.push_back(std::ranges::find(step.operands, operand) - step.operands.begin());
+  const CompileLock compiling;
+  return Lowering(op, operands, target, examples).lowered_sparse(sparse, options);
 }
 
 }  // namespace opwright

@@ -16,4 +16,12 @@ portable::Graph decompose(const BoundOp& op, std::span<const TensorType> operand
                           const portable::Target& target, const portable::Options& options = {},
                           std::span<const TensorType> examples = {});
 
+/// For an adjoint with sparse gradients: the three programs of `autodiff/row_sparse.h`. Each takes
+/// the op's operands, its further symbols as ints, and its further inputs. No count may be zero.
+std::vector<portable::Graph> decompose_sparse(const BoundOp& op,
+                                              std::span<const TensorType> operands,
+                                              const portable::Target& target,
+                                              const portable::Options& options,
+                                              std::span<const TensorType> examples);
+
 }  // namespace opwright

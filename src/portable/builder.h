@@ -29,6 +29,9 @@ class Builder {
   Expr simplified(const Expr& size) const { return simplify_(size); }
   /// The place in the source of what is written next.
   void locate(const Span& span) { span_ = span; }
+  /// Makes a condition on sizes one of the graph's.
+  void assume(const Expr& holds) { assumptions_.push_back(holds); }
+  const Exprs& assumptions() const { return assumptions_; }
   Value argument(DType dtype, Exprs shape);
   /// All that `results` need, as a region.
   Region finish(Values results);
@@ -141,6 +144,7 @@ class Builder {
   /// The values that are in scope, by what computes them.
   std::map<Fingerprint, int> written_;
   Values doubts_;
+  Exprs assumptions_;
 };
 
 }  // namespace opwright::portable

@@ -71,6 +71,12 @@ Value multiplied_in_blocks(Builder& builder, const Matrices& left, const Matrice
   const Expr count =
       builder.simplified(select(le(left.depth(), deepest), 1, maximum(left.depth() / block, 1)));
   if (left.value.dtype != DType::Float32 || count == 1) return multiplied(builder, left, right);
+  // Only XLA learns the sizes in time to drop the copies. A host that lowers each call as it comes
+  // can do so again for one that is deep.
+  if (!as_integer(count) && !builder.target().is_xla) {
+    if (builder.target().knows_scalars) builder.assume(le(left.depth(), deepest));
+    return multiplied(builder, left, right);
+  }
   const Matrices rows = in_blocks(builder, left, count);
   const Value parts = multiplied(builder, rows, in_blocks(builder, right, count));
   return builder.reduce(Reduction::Sum, parts, {std::ssize(parts.shape) - 3});

@@ -42,14 +42,18 @@ void require_static_shapes(const Program& program, const Exprs& sizes, const Tar
 /// XLA knows only sizes. Other hosts know ints too, in the way that they know sizes.
 std::vector<HostSymbol> host_symbols(const std::vector<Operand>& operands, const Target& target) {
   std::vector<HostSymbol> symbols;
+  const auto add = [&](const HostSymbol& symbol) {
+    if (std::ranges::count(symbols, symbol.variable, &HostSymbol::variable) == 0)
+      symbols.push_back(symbol);
+  };
   for (int i = 0; i < std::ssize(operands); ++i) {
     const Operand& operand = operands[i];
     for (int k = 0; k < std::ssize(operand.shape); ++k) {
-      if (!as_integer(operand.shape[k])) symbols.push_back({operand.shape[k], i, k});
+      if (operand.shape[k]->op == Op::Variable) add({operand.shape[k], i, k});
     }
     if (operand.scalar && !target.is_xla &&
         (target.knows_scalars || !is_float(operand.scalar->type)))
-      symbols.push_back({operand.scalar, i});
+      add({operand.scalar, i});
   }
   return symbols;
 }
@@ -274,6 +278,8 @@ class Lowering {
     for (const Failure& failure : failures) tensors.written(failure.tensor);
     Values results;
     for (const TensorId id : outputs) results.push_back(tensors.written(id));
+    for (const Expr& holds : builder.assumptions())
+      graph_.conditions.push_back(stated(holds, interface_, target_));
     graph_.has_doubt = !builder.doubts().empty();
     if (graph_.has_doubt) results.push_back(builder.constant(boolean(false)));
     for (const Value& doubt : builder.doubts())

@@ -275,16 +275,16 @@ class Boxer {
     if (const Expr most = extreme(extent, 1)) return {loop.begin, most};
 
     const std::optional<IndexedAxis> axis = indexed_axis(stage, loop);
-    if (!axis && !target_.is_xla) {
+    if (!axis && !target_.is_xla && target_.has_control_flow) {
       detour_if(outer, reached & lt(loop.begin, loop.end));
       return {0, 0};
     }
     if (!axis) {
       throw Error(
           ErrorKind::Compile,
-          fmt::format("the loop over `{}` cannot be lowered to StableHLO: its length is not known "
+          fmt::format("the loop over `{}` cannot be lowered to {}: its length is not known "
                       "from the shapes, and its variable indexes no axis that would bound it",
-                      loop.variable->name),
+                      loop.variable->name, target_.name()),
           loop.span.source ? loop.span : span_);
     }
     const Expr overruns =

@@ -45,10 +45,9 @@ struct Rectangular {
 ///     for b: for j in range(s[b], s[b + 1])   ->   for j in range(len(ids)), with b = segment(j)
 ///
 /// A range from data is taken to lie within an axis that its variable indexes, and adjoining ranges
-/// not to run backwards; the stage has a detour for when that is not so. The loops of a
-/// fallback are only a detour. So is a loop from data that has no such axis, but for XLA,
-/// where this throws. `sizes` are the
-/// symbols that may stand in a shape.
+/// not to run backwards; the stage has a detour for when that is not so. The loops of a fallback
+/// are only a detour. So is a loop from data that has no such axis, but this throws for one if the
+/// target is XLA or has no control flow. `sizes` are the symbols that may stand in a shape.
 ///
 /// The iterations that are added are skipped by guards, so an empty range gives the identity and
 /// no NaN or infinity in them is seen. Only the order of the terms changes.

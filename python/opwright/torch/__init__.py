@@ -8,7 +8,7 @@ from opwright._versions import require
 
 require("torch")
 
-from opwright.torch import _dispatch
+from opwright.torch import _dispatch, _export  # noqa: F401
 from opwright.torch._deform_conv import DeformConv2d, deform_conv2d
 from opwright.torch._dispatch import with_sparse_gradient
 from opwright.torch._stock import replace_matmul

@@ -4,18 +4,16 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Sequence
-from typing import Any, NoReturn
+from typing import Any, NamedTuple
 
 import torch
 
-from opwright._decomposition import Check, Decomposition, Outcome, Region, Target, decompose
-from opwright._variants import Variants
+from opwright._decomposition import Decomposition, Outcome, Region, Target, decompose, decompose_sparse
+from opwright._errors import CompileError
+from opwright._variants import Programs, Variants
 from opwright.torch import _native
 from opwright.torch._operator import Callee, Form, forms_of, operand_types
-from opwright.torch._primitives import IN_PLACE, table_for
-
-# Devices that run each op as it comes, into memory that it is given.
-_EAGER = ("cpu", "cuda", "mps", "xpu")
+from opwright.torch._primitives import in_place_for, table_for
 
 
 @functools.cache
@@ -39,7 +37,6 @@ def run(
     tensors: Sequence[Any],
     integers: Sequence[int],
     reals: Sequence[float],
-    target: Target | None = None,
 ) -> list[Any]:
     """The results of a call whose tensors are all on one device. It raises the usual errors.
 
@@ -47,19 +44,15 @@ def run(
     data. For other data the call runs again, with the branches that serve it.
     """
     device = tensors[0].device if tensors else torch.device("cpu")
-    target = target or target_for(device)
-    # The sign of a zero would be lost in a key.
-    key = callee, forms_of(tensors), tuple(integers), tuple(map(float.hex, reals))
-    operands = callee.merge(list(tensors), integers, reals)
+    call = _Call(callee, tensors, integers, reals, device)
     with torch._C._AutoDispatchBelowADInplaceOrView(), torch._C._DisableAutocast():
-        program, outcome = _replayed(key, target, operands, device)
+        if callee.sparse:
+            return _run_sparse(call)
+        program, outcome = call.replayed(target_for(device))
         if _is_any_set([*outcome.failures, outcome.doubt]):
             if outcome.doubt is not None and outcome.doubt:
-                careful = target._replace(control_flow=True)
-                program, outcome = _replayed(key, careful, operands, device)
-            for check, has_failed in zip(program.checks, outcome.failures):
-                if has_failed:
-                    _raise(check, callee, tensors, integers, reals)
+                program, outcome = call.replayed(_careful(target_for(device)))
+            call.raise_failure(program, outcome)
         return owned(program, outcome.results)
 
 
@@ -71,31 +64,65 @@ def owned(program: Decomposition, results: Sequence[Any]) -> list[Any]:
     ]
 
 
-def _replayed(
-    key: Any, target: Target, operands: list[Any], device: torch.device
-) -> tuple[Decomposition, Outcome]:
-    program, body = _planned(target, *key)
-    in_place = IN_PLACE if device.type in _EAGER else None
-    return program, program.replay(body, table_for(device), operands, in_place)
+class _Call(NamedTuple):
+    callee: Callee
+    tensors: Sequence[Any]
+    integers: Sequence[int]
+    reals: Sequence[float]
+    device: torch.device
+
+    @property
+    def operands(self) -> list[Any]:
+        return self.callee.merge(list(self.tensors), self.integers, self.reals)
+
+    def planned(self, target: Target) -> tuple[Programs, Region]:
+        """Its programs, and the resolved body of the first."""
+        reals = tuple(map(float.hex, self.reals))  # A key would lose the sign of a zero.
+        return _planned(self.callee, target, forms_of(self.tensors), tuple(self.integers), reals)
+
+    def replayed(self, target: Target) -> tuple[Decomposition, Outcome]:
+        (program, *_), body = self.planned(target)
+        return program, self.replay(program, body, self.operands)
+
+    def replay(self, program: Decomposition, body: Region, operands: Sequence[Any]) -> Outcome:
+        return program.replay(body, table_for(self.device), operands, in_place_for(self.device))
+
+    def raise_failure(self, program: Decomposition, outcome: Outcome) -> None:
+        """The native kernel finds the first iteration that fails, and its message's values."""
+        for check, has_failed in zip(program.checks, outcome.failures):
+            if has_failed:
+                _native.run(self.callee, [t.cpu() for t in self.tensors], self.integers, self.reals)
+                raise check.error(check.message)
+
+
+def _careful(target: Target) -> Target:
+    return target._replace(control_flow=True)
 
 
 @functools.lru_cache(maxsize=1024)
 def _planned(
-    target: Target,
     callee: Callee,
+    target: Target,
     forms: Sequence[Form],
     integers: Sequence[int],
     reals: Sequence[str],
-) -> tuple[Decomposition, Region]:
+) -> tuple[Programs, Region]:
     types = operand_types(callee, forms, integers, list(map(float.fromhex, reals)))
     kinds = tuple((dtype, len(shape)) for dtype, shape in forms)
-    program = _variants(callee, target, kinds).serving(types)
-    return program, program.resolved([t.value for t in types], [t.shape for t in types])
+    try:
+        programs = _variants(callee, target, kinds).serving(types)
+    except CompileError:
+        if target.control_flow:
+            raise
+        return _planned(callee, _careful(target), forms, integers, reals)  # A loop may need it.
+    return programs, programs[0].resolved([t.value for t in types], [t.shape for t in types])
 
 
 @functools.lru_cache(maxsize=1024)
 def _variants(callee: Callee, target: Target, kinds: Any) -> Variants:
-    return Variants(lambda types, examples: decompose(callee.bound, types, target, examples))
+    if callee.sparse:
+        return Variants(lambda types, real: decompose_sparse(callee.bound, types, target, real))
+    return Variants(lambda types, real: [decompose(callee.bound, types, target, real)])
 
 
 def _is_any_set(flags: Sequence[Any]) -> bool:
@@ -103,7 +130,30 @@ def _is_any_set(flags: Sequence[Any]) -> bool:
     return bool(present) and bool(functools.reduce(torch.bitwise_or, present))
 
 
-def _raise(check: Check, callee: Callee, tensors: Sequence[Any], *scalars: Any) -> NoReturn:
-    """The native kernel finds the first iteration that fails, and the values for its message."""
-    _native.run(callee, [tensor.cpu() for tensor in tensors], *scalars)
-    raise check.error(check.message)
+def _run_sparse(call: _Call) -> list[Any]:
+    """The sizes of its results depend on data, so the host reads them."""
+
+    def run(program: Decomposition, *more: Any) -> list[Any]:
+        operands = [*call.operands, *more]
+        body = program.resolved(operands, [getattr(x, "shape", ()) for x in operands])
+        outcome = call.replay(program, body, operands)
+        call.raise_failure(program, outcome)
+        return owned(program, outcome.results)
+
+    (measure, list_rows, compute), _ = call.planned(_careful(target_for(call.device)))
+    bounds = list(map(int, run(measure)))
+    listed = iter(run(list_rows, *bounds))
+    numbered = [_numbered([next(listed) for _ in range(int(n))], call.device) for n in listed]
+    counts = [max(len(rows), 1) for rows, _ in numbered]
+    results = run(compute, *bounds, *counts, *(slot for _, slots in numbered for slot in slots))
+    for position, (rows, _) in reversed(list(zip(call.callee.sparse, numbered))):
+        results[position : position + 1] = rows, results[position][: len(rows)]
+    return results
+
+
+def _numbered(lists: Sequence[Any], device: torch.device) -> tuple[Any, list[Any]]:
+    """The distinct rows in ascending order, and the lists with their numbers. No row is -1."""
+    none = torch.full((1,), -1, device=device)
+    rows, slots = torch.cat([none, *(each.flatten() for each in lists)]).unique(return_inverse=True)
+    parts = (slots[1:] - 1).split([each.numel() for each in lists]) if lists else []
+    return rows[1:].clone(), [part.reshape(each.shape) for part, each in zip(parts, lists)]

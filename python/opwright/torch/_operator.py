@@ -36,6 +36,9 @@ class Callee:
         self.text = text
         self.bound = _core.BoundOp.load(text)
         self.is_hooked = bool(self.bound.hooks)
+        derivation = self.bound.derivation
+        # The places among an adjoint's gradients of those that are sparse.
+        self.sparse = [derivation[1].index(i) for i in derivation[3]] if derivation else []
         self.kinds = [kind for _, kind in self.bound.parameters]
         self.names = [name for name, _ in self.bound.parameters]
         self.tensors = [i for i, k in enumerate(self.kinds) if k is _core.ParameterKind.TENSOR]
@@ -97,7 +100,7 @@ def hint_of(value: Any) -> Any:
     return value.node.hint if isinstance(value, torch.SymInt) else value
 
 
-def _example_of(value: Any) -> Any:
+def example_of(value: Any) -> Any:
     hint = hint_of(value)
     return _core.EXAMPLE_SIZE if hint is None else hint
 
@@ -109,7 +112,7 @@ def _result_types(op: _core.BoundOp, types: list[OperandType]) -> list[tuple[str
         strict = all(hint_of(symbol) is not None for symbol in symbols)
         try:
             results, conditions = symbolic_results(
-                op, types, _example_of, _PRIMITIVES, strict=strict
+                op, types, example_of, _PRIMITIVES, strict=strict
             )
         except NoFormulaError:
             pass
@@ -127,7 +130,7 @@ def _result_types(op: _core.BoundOp, types: list[OperandType]) -> list[tuple[str
 
 def room_for(stashing: Callee, types: Sequence[OperandType]) -> Any:
     """As `stash_room`. With symbolic sizes it is symbolic too, and adds no guard."""
-    return stash_room(stashing.bound, types, _example_of, _PRIMITIVES)
+    return stash_room(stashing.bound, types, example_of, _PRIMITIVES)
 
 
 def unread_tensors(
@@ -138,7 +141,7 @@ def unread_tensors(
     The call's own guards keep symbolic sizes on the way that their examples take through the text.
     """
     examples = [
-        (d, [*map(_example_of, shape)], None if v is None else _example_of(v))
+        (d, [*map(example_of, shape)], None if v is None else example_of(v))
         for d, shape, v in types
     ]
     return tuple(callee.bound.unread_by_derivatives(examples, wanted))

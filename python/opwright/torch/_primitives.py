@@ -43,6 +43,7 @@ _ELEMENTWISE: dict[str, Callable[..., Any]] = {
     "not_equal": torch.ne,
     "select": torch.where,
 }
+_BITS = {torch.float32: torch.int32, torch.float64: torch.int64}
 _SCATTERS = {"product": "prod", "max": "amax", "min": "amin"}
 
 
@@ -100,8 +101,9 @@ def _loop(counter: Any, state: Any, *captured: Any, proceeds: Any, body: Any) ->
     return state
 
 
-@functools.cache
-def table_for(device: torch.device) -> Table:
+def traceable_table_for(device: torch.device) -> Table:
+    """It looks at no size and at no tensor's memory, so a tracer can record it."""
+
     def constant(value: Any, dtype: str) -> Any:
         return torch.full((), value, dtype=getattr(torch, dtype), device=device)
 
@@ -125,9 +127,33 @@ def table_for(device: torch.device) -> Table:
         "gather": _gather,
         "scatter": _scatter,
         "argsort": lambda keys, descending: keys.sort(descending=descending, stable=True).indices,
-        "branch": _branch,
-        "loop": _loop,
     }
+
+
+def _select_on_cpu(condition: Any, a: Any, b: Any, out: Any = None) -> Any:
+    """PyTorch's own takes a branch for each element, and data makes those hard to predict."""
+    bits = _BITS.get(a.dtype)
+    if bits is None or not condition.shape == a.shape == b.shape or a.numel() < 1024 or a is b:
+        return torch.where(condition, a, b, out=out)
+    first, second = a.view(bits), b.view(bits)
+    room = None if out is None or out is b else out.view(bits)
+    difference = torch.bitwise_xor(first, second, out=room).mul_(condition)
+    return (second.bitwise_xor_(difference) if out is b else difference.bitwise_xor_(second)).view(
+        a.dtype
+    )
+
+
+def _reduce_on_cpu(a: Any, kind: str, axes: Sequence[int]) -> Any:
+    """Bytes are reduced in vectors, and bools are not."""
+    if a.dtype is not torch.bool:
+        return _reduce(a, kind, axes)
+    return _reduce(a.view(torch.uint8), "max" if kind == "any" else "min", axes).view(torch.bool)
+
+
+@functools.cache
+def table_for(device: torch.device) -> Table:
+    own = {"select": _select_on_cpu, "reduce": _reduce_on_cpu} if device.type == "cpu" else {}
+    return {**traceable_table_for(device), "branch": _branch, "loop": _loop, **own}
 
 
 def _into_donor(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -139,9 +165,14 @@ def _into_donor(function: Callable[..., Any]) -> Callable[..., Any]:
     return apply
 
 
-IN_PLACE: Table = {
-    **{name: _into_donor(function) for name, function in _ELEMENTWISE.items()},
-    "gather": _into_donor(_gather),
-    "scatter": lambda step, donor, *operands, kind: _scatter(*operands, kind, "_"),
-    "add_to_slice": lambda step, donor, *operands, **place: _add_to_slice(*operands, **place),
-}
+@functools.cache
+def in_place_for(device: torch.device) -> Table:
+    """Only for the devices that run each op as it comes, into memory that it is given."""
+    if device.type not in ("cpu", "cuda", "mps", "xpu"):
+        return {}
+    table = table_for(device)
+    return {
+        **{name: _into_donor(table[name]) for name in (*_ELEMENTWISE, "gather")},
+        "scatter": lambda step, donor, *operands, kind: _scatter(*operands, kind, "_"),
+        "add_to_slice": lambda step, donor, *operands, **place: _add_to_slice(*operands, **place),
+    }

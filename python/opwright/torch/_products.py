@@ -99,7 +99,7 @@ def _sparse_product(
     offsets = torch.searchsorted(rows.contiguous(), numbers, out_int32=rows.dtype is torch.int32)
     # The op that autograd would take also prepares for a backward pass.
     return torch._embedding_bag_forward_only(
-        matrix.contiguous(), columns.contiguous(), offsets, per_sample_weights=weights.contiguous()
+        matrix, columns.contiguous(), offsets, per_sample_weights=weights.contiguous()
     )[0]
 
 
@@ -107,7 +107,7 @@ def _sampled_product(a: Any, rows: Any, b: Any, columns: Any) -> Any:
     """It is the gradient of an embedding bag by its weights."""
     rows, columns = rows.contiguous(), columns.contiguous()
     return torch.ops.aten._embedding_bag_per_sample_weights_backward(
-        a.contiguous(), b.contiguous(), columns, rows[:1], rows, 0
+        a, b, columns, rows[:1], rows, 0
     )
 
 

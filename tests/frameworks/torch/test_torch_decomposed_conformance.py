@@ -33,9 +33,9 @@ class TestDecomposed(StableHLOConformance, StableHLOEdgeCases, test_torch_confor
 
     def test_random_arithmetic_has_numpys_bits(self, rng, monkeypatch):
         """PyTorch's own square root may be off by one in the last place."""
-        table = _primitives.table_for(torch.device("cpu"))
-        monkeypatch.setitem(table, "sqrt", lambda a: a.double().sqrt().float())
-        monkeypatch.delitem(_primitives.IN_PLACE, "sqrt")
+        cpu = torch.device("cpu")
+        monkeypatch.delitem(_primitives.in_place_for(cpu), "sqrt")
+        monkeypatch.setitem(_primitives.table_for(cpu), "sqrt", lambda a: a.double().sqrt().float())
         super().test_random_arithmetic_has_numpys_bits(rng)
 
     def test_integer_sums_over_splits_that_fall_or_fail(self):
