@@ -30,7 +30,9 @@ def run_programs(minutes, first_seed):
         return subprocess.call(command, cwd=suites.ROOT) == 0
 
     seed = str(int(time.time()) * 1000 if first_seed is None else first_seed)
-    return passes(0.75, "tests.random_programs") & passes(0.25, "tests.gpu", "programs")
+    native = passes(0.6, "tests.random_programs")
+    decomposed = passes(0.2, "tests.random_programs", "--decomposed")
+    return passes(0.2, "tests.gpu", "programs") and native and decomposed
 
 
 def main():

@@ -7,5 +7,6 @@ what fails:
 
 Each seed has two programs: a general one, and one of `corners`. Seeds take turns at cutting these
 small tensors into many tiles, chunks and tasks, and at the schedules for cheap masks.
-OPWRIGHT_CPU=avx2 or baseline compiles for narrower vectors.
+OPWRIGHT_CPU=avx2 or baseline compiles for narrower vectors. `--decomposed` runs the programs on
+PyTorch's decomposed route instead.
 """

@@ -48,6 +48,7 @@ def parse_options():
     parser.add_argument("--minutes", type=float, help="go on to further seeds for this long")
     parser.add_argument("--first-seed", type=int, help="with --minutes; by default, a new one")
     parser.add_argument("--interpreted", action="store_true", help="compile nothing: much faster")
+    parser.add_argument("--decomposed", action="store_true", help="run them as PyTorch's own ops")
     families = [*sorted(set(FAMILIES)), *CORNERS]
     parser.add_argument("--family", choices=families, help="in place of each seed's own two")
     parser.add_argument("--cases", nargs="+", help="of small, smooth, edge, tails, large, relaid")
@@ -82,15 +83,23 @@ def seeds_of(options):
 
 def chosen_cases(program, options):
     cases = [case for case in cases_of(program) if case.name in (options.cases or [case.name])]
-    cases = [case for case in cases if case.values != "rough" or not options.interpreted]
+    cases = [case for case in cases if case.values != "rough" or not (options.interpreted or options.decomposed)]
     count = min(options.draw or len(cases), len(cases))
     return [cases[i] for i in sorted(random.Random(program.seed).sample(range(len(cases)), count))]
+
+
+def engines_of(options):
+    if options.decomposed:
+        from . import decomposed
+
+        return decomposed.ENGINES
+    return ENGINES[:1] if options.interpreted else ENGINES
 
 
 def main():
     options = parse_options()
     os.environ.setdefault("OPWRIGHT_GUARD_PAGES", "1")
-    worker = Worker(ENGINES[:1] if options.interpreted else ENGINES)
+    worker = Worker(engines_of(options))
     failures, passed = collections.defaultdict(list), 0
     deadline = time.monotonic() + 60 * (options.minutes or math.inf)
     for program, cases in trials(options):

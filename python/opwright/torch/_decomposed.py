@@ -13,7 +13,7 @@ from opwright._errors import CompileError
 from opwright._variants import Programs, Variants
 from opwright.torch import _native
 from opwright.torch._operator import Callee, Form, forms_of, operand_types
-from opwright.torch._primitives import in_place_for, table_for
+from opwright.torch._primitives import EAGER_DEVICES, in_place_for, table_for
 
 
 @functools.cache
@@ -44,6 +44,8 @@ def run(
     data. For other data the call runs again, with the branches that serve it.
     """
     device = tensors[0].device if tensors else torch.device("cpu")
+    if device.type in EAGER_DEVICES:
+        _require_storage(callee, tensors)
     call = _Call(callee, tensors, integers, reals, device)
     with torch._C._AutoDispatchBelowADInplaceOrView(), torch._C._DisableAutocast():
         if callee.sparse:
@@ -93,6 +95,13 @@ class _Call(NamedTuple):
             if has_failed:
                 _native.run(self.callee, [t.cpu() for t in self.tensors], self.integers, self.reals)
                 raise check.error(check.message)
+
+
+def _require_storage(callee: Callee, tensors: Sequence[Any]) -> None:
+    """Sharded training frees a tensor's storage, and PyTorch's own ops would read it all the same."""
+    for position, tensor in zip(callee.tensors, tensors):
+        if tensor.numel() and not tensor._is_zerotensor() and not tensor.untyped_storage().nbytes():
+            raise ValueError(f"`{callee.names[position]}` has elements, but its storage was freed")
 
 
 def _careful(target: Target) -> Target:

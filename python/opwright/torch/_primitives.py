@@ -13,6 +13,9 @@ from opwright.torch import _products
 
 Sizes = Sequence[Any]
 
+# These run each op as it comes, into memory that it is given.
+EAGER_DEVICES = ("cpu", "cuda", "mps", "xpu")
+
 # Each of these takes `out=`.
 _ELEMENTWISE: dict[str, Callable[..., Any]] = {
     name: getattr(torch, name)
@@ -167,8 +170,7 @@ def _into_donor(function: Callable[..., Any]) -> Callable[..., Any]:
 
 @functools.cache
 def in_place_for(device: torch.device) -> Table:
-    """Only for the devices that run each op as it comes, into memory that it is given."""
-    if device.type not in ("cpu", "cuda", "mps", "xpu"):
+    if device.type not in EAGER_DEVICES:
         return {}
     table = table_for(device)
     return {

@@ -47,6 +47,7 @@ class TestDecomposed(StableHLOConformance, StableHLOEdgeCases, test_torch_confor
                 run(x, np.array(wild))
 
 
+@pytest.mark.soak
 class TestDecomposedForTheLeastDevice(TestDecomposed):
     """With no float64, no branches on ordinary data, and no trust in how ops treat NaN."""
 
