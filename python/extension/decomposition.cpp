@@ -270,6 +270,8 @@ portable::Target target_of(nb::handle given) {
           .keeps_nan = flag("keeps_nan"),
           .has_special_functions = flag("special_functions"),
           .knows_scalars = flag("knows_scalars"),
+          .has_fused_ops = flag("fused_ops"),
+          .has_sparse_products = flag("sparse_products"),
 .has_fused_ops = flag("fused_ops"),
 .has_sparse_products = flag("sparse_products"),
           .library = nb::cast<portable::Library>(given.attr("library")),

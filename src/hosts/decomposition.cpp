@@ -111,7 +111,8 @@ RowSparsePass with_positive_sizes(RowSparsePass pass) {
     Expr value;
     if (measure.compute_of(result)->combine == Combine::Min) {
       start = symbol;
-      value = measured_start = select(eq(bound, identity_of(Reduction::Min, DType::Int64)), 0, bound);
+      value = measured_start =
+          select(eq(bound, identity_of(Reduction::Min, DType::Int64)), 0, bound);
     } else {
       bounds.add(symbol, std::exchange(start, 0) + symbol);
       positive.push_back(symbol);
@@ -204,22 +205,19 @@ class Lowering {
 
  private:
   Program traced(Program (*passes)(Program, Specialisation&)) {
-    Rewriter fold([](const Expr& e) {
-      return e->op == Op::Reduce && e->variables.empty() && !e->reads_memory
-                 ? constant(e->type, interpret(e, {}))
-                 : e;
-    });
     try {
       return call_.search([&](Specialisation& sizes) {
         Program program = passes(op_.state().trace(call_.header(), sizes).program, sizes);
         return simplify(
-            map_expressions(std::move(program), [&](const Expr& e) { return fold(known_(e)); }));
+            map_expressions(std::move(program), [&](const Expr& e) { return with_known(e); }));
       });
     } catch (const Error& error) {
       if (is_real_) throw;
       throw refusal(error, call_.conditions());
     }
   }
+
+  Expr with_known(const Expr& e) { return fold_(known_(e)); }
 
   /// It takes `more` operands after the op's own.
   portable::Graph graph_of(Program program, const std::vector<portable::Operand>& more,
@@ -244,8 +242,8 @@ class Lowering {
   Exprs graph_conditions() {
     Exprs conditions;
     for (const Expr& condition : call_.conditions()) {
-      for (const Expr& term : flatten(Op::And, known_(condition))) {
-        if (!contains(conditions, term)) conditions.push_back(term);
+      for (const Expr& term : flatten(Op::And, with_known(condition))) {
+        if (!is_true(term) && !contains(conditions, term)) conditions.push_back(term);
       }
     }
     if (is_real_) return conditions;
@@ -268,6 +266,11 @@ class Lowering {
   ExampleCall call_;
   Batches batches_;
   Substitution known_;
+  Rewriter fold_{[](const Expr& e) {
+    return e->op == Op::Reduce && e->variables.empty() && !e->reads_memory
+               ? constant(e->type, interpret(e, {}))
+               : e;
+  }};
   /// Whether the examples are those of a real call.
   bool is_real_;
   std::vector<portable::Operand> operands_;

@@ -114,7 +114,9 @@ class Convolution {
   /// Whether it has just the source's two factors, and no condition.
   bool is_literal(const Update& update) const {
     const Term term = Term::of(update, variables_of(loops_));
-    const auto is_plain = [](const Factor& factor) { return !factor.is_partial && !factor.divisor; };
+    const auto is_plain = [](const Factor& factor) {
+      return !factor.is_partial && !factor.divisor;
+    };
     return term.factors.size() == 2 && std::ranges::all_of(term.factors, is_plain) &&
            term.conditions.empty() && outer_.factors.empty() &&
            is_subset(channels_, common(nest_.variables_in({left_}), nest_.variables_in({right_})));
@@ -126,9 +128,12 @@ class Convolution {
       if (is_transposed_ || !pads_itself) trim(window, tensor);
     }
     Nest nest(nest_.emission(), with_reaches(loops_));
-    const auto size = [&](const Exprs& variables) { return estimate(loops_of(nest.loops(), variables)); };
+    const auto size = [&](const Exprs& variables) {
+      return estimate(loops_of(nest.loops(), variables));
+    };
     const bool is_filter_gradient = nest.builder().target().has_fused_ops && !is_transposed_ &&
-                                    size(places_) < size(taps_) && is_fixed(nest.extents_of(places_));
+                                    size(places_) < size(taps_) &&
+                                    is_fixed(nest.extents_of(places_));
     const Field sum = is_filter_gradient ? filter_gradient(nest) : convolved(nest);
     return nest.combine_into(tensor, index_, Reduction::Sum,
                              times_invariants(nest, sum, outer_, mask_));
@@ -163,13 +168,15 @@ class Convolution {
   static Field applied(Nest& nest, Primitive primitive, const Values& operands,
                        const Layout& layout, const Properties& properties) {
     const auto [variables, shape] = spelled(nest, layout);
-    const Value result = nest.builder().op(primitive, operands, operands[0].dtype, shape, properties);
+    const Value result =
+        nest.builder().op(primitive, operands, operands[0].dtype, shape, properties);
     return {nest.builder().reshape(result, nest.extents_of(variables)), variables};
   }
 
   Field convolved(Nest& nest) const {
     const Exprs outputs = joined({groups_, features_});
-    const Value images = operand(nest, left_, around({batch_}, image_, {joined({groups_, channels_})}));
+    const Value images =
+        operand(nest, left_, around({batch_}, image_, {joined({groups_, channels_})}));
     Value kernel = operand(nest, right_, around({}, taps_, {channels_, outputs}));
     Primitive primitive = Primitive::Convolution;
     if (!is_transposed_) {
@@ -187,7 +194,8 @@ class Convolution {
   /// The same sum, where the kernel is the larger: what counts as channels is then a batch.
   Field filter_gradient(Nest& nest) const {
     const Exprs outputs = joined({groups_, features_});
-    const Value images = operand(nest, left_, around({channels_}, image_, {joined({groups_, batch_})}));
+    const Value images =
+        operand(nest, left_, around({channels_}, image_, {joined({groups_, batch_})}));
     const Value results = operand(nest, right_, around({channels_}, taps_, {outputs}));
     nest.emission().padded_kernels.push_back(results);
     Properties all = properties(Primitive::FilterGradient);

@@ -131,7 +131,8 @@ class Decomposer {
     const Instruction* product = b_.made_by(x, Multiply);
     if (kind == Reduction::Sum && product != nullptr && is_float(x.dtype) &&
         b_.target().has_fused_ops)
-      return b_.op(SumOfProducts, product->operands, x.dtype, plain.shape, {{"axes", as_sizes(axes)}});
+      return b_.op(SumOfProducts, product->operands, x.dtype, plain.shape,
+                   {{"axes", as_sizes(axes)}});
     if (!may_lose_nan(kind, x.dtype)) return plain;
     return b_.select(b_.reduce(Reduction::Max, is_nan(x), axes), scalar(x.dtype, NAN), plain);
   }

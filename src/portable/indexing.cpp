@@ -154,8 +154,7 @@ class Scattering {
       return in(DType::Float64);
     if (!host.has_control_flow) return in(DType::Float32, true);
     return b_.branch(
-        is_long(),
-        [&] { return host.has_float64 ? in(DType::Float64) : in(DType::Float32, true); },
+        is_long(), [&] { return host.has_float64 ? in(DType::Float64) : in(DType::Float32, true); },
         [&] { return in(DType::Float32); });
   }
 

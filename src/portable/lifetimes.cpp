@@ -77,7 +77,8 @@ class Analysis {
   std::optional<Value> donated_operand(const Instruction& instruction, std::size_t position) {
     const bool updates = instruction.primitive == Scatter || instruction.primitive == AddToSlice;
     if (!updates && !is_elementwise(instruction.primitive)) return std::nullopt;
-    for (const Value& operand : std::span(instruction.operands).first(updates ? 1 : instruction.operands.size())) {
+    for (const Value& operand :
+         std::span(instruction.operands).first(updates ? 1 : instruction.operands.size())) {
       const auto overlaps = [&](const Value& other) {
         return &other != &operand && (updates || other.id != operand.id) &&
                storage_of(operand).overlaps(storage_of(other));
@@ -139,15 +140,17 @@ class Spares {
     const auto spare = std::ranges::find_if(spares_, [&](const auto& each) {
       return each.first.dtype == result.dtype && count_of(each.first) == count_of(result);
     });
-    const bool takes_memory = instruction.primitive == Gather ||
-                              (is_elementwise(instruction.primitive) && instruction.primitive != Convert);
+    const bool takes_memory =
+        instruction.primitive == Gather ||
+        (is_elementwise(instruction.primitive) && instruction.primitive != Convert);
     if (spare != spares_.end() && takes_memory) {
       std::erase(lifetimes_[spare->second].last_uses, spare->first.id);
       lifetimes_.back().last_uses.push_back(spare->first.id);
       lifetimes_.back().donor = spare->first.id;
       spares_.erase(spare);
     } else {
-      std::erase_if(spares_, [&](const auto& each) { return count_of(each.first) <= 8 * count_of(result); });
+      std::erase_if(spares_,
+                    [&](const auto& each) { return count_of(each.first) <= 8 * count_of(result); });
     }
   }
 

@@ -20,8 +20,8 @@ struct Detour {
   Exprs expressions() const;
 };
 
-/// A vector that gives each element of a flat loop the number of its range. A range is the last that
-/// begins at or before the element, or else the first.
+/// A vector that gives each element of a flat loop the number of its range. A range is the last
+/// that begins at or before the element, or else the first.
 struct Segments {
   Loop ranges;
   /// In terms of the variable of `ranges`.

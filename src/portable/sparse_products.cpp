@@ -133,7 +133,8 @@ std::optional<Field> as_sampled_product(Nest& nest, const Update& update) {
                     b.gather(b.reduce(Reduction::Sum, zeros, {1}), rows, 0));
   }
   if (!invariants.conditions.empty())
-    sums = b.select(listed(nest, conjunction(invariants.conditions), samples), sums, b.like(sums, 0));
+    sums =
+        b.select(listed(nest, conjunction(invariants.conditions), samples), sums, b.like(sums, 0));
   return Field{b.reshape(sums, nest.extents_of(samples)), samples};
 }
 

@@ -115,8 +115,7 @@ Value updated(Nest& nest, Value tensor, Reduction reduction, Update update) {
   const std::optional<Loops> taps = taps_of(nest, update);
   const bool has_taps = taps && !taps->empty();
   if (sums_floats && !(has_taps && is_too_deep_to_convolve(nest, update))) {
-    const bool has_few_taps =
-        has_taps && estimate(*taps) <= kFewTaps && !target.has_fused_ops;
+    const bool has_few_taps = has_taps && estimate(*taps) <= kFewTaps && !target.has_fused_ops;
     if (std::optional<Value> result = as_convolution(nest, tensor, update, !has_few_taps))
       return *std::move(result);
   }
@@ -143,11 +142,12 @@ Value write_segments(Emission& emission, TensorId result, const Segments& segmen
   Builder& builder = emission.builder;
   const Loop& ranges = segments.ranges;
   const Expr length = emission.program.tensors[result].shape[0];
-  const Expr place = select(lt(0, ranges.variable), minimum(maximum(segments.begin, 0), length), length);
+  const Expr place =
+      select(lt(0, ranges.variable), minimum(maximum(segments.begin, 0), length), length);
   Nest nest(emission, {ranges});
   const Value places = nest.aligned(nest.evaluate(place), {ranges.variable});
-  const Value marks =
-      builder.scatter(Reduction::Sum, builder.splat(0, {length + 1}), places, builder.like(places, 1));
+  const Value marks = builder.scatter(Reduction::Sum, builder.splat(0, {length + 1}), places,
+                                      builder.like(places, 1));
   emission.segment_counts[result] = ranges.end;
   return builder.op(Primitive::CumulativeSum, {builder.slice(marks, 0, 0, length)}, DType::Int64,
                     {length}, {{"most", builder.simplified(ranges.end)}});

@@ -1,7 +1,5 @@
 """The benchmark's naive ops, whose speed rests on many passes, against their plain meaning."""
 
-from dataclasses import replace
-
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
@@ -10,23 +8,11 @@ import opwright as ow
 from comparison import as_tuple, assert_close
 from opwright import _testing
 from opwright._testing import Engine
+from small_workloads import small
 from workloads import ops
 from workloads.users import user_workloads
 
 WORKLOADS = {workload.name: workload for workload in user_workloads()}
-# A few rows and several vectors, each with a tail; small sizes stay, as they pick the kernel.
-LARGEST = {"N": 2, "G": 2, "M": 2, "B": 3, "C": 9, "H": 9, "D": 9, "K": 9, "W": 75, "T": 139}
-
-
-def small(workload):
-    sizes = {name: min(size, LARGEST.get(name, 37)) for name, size in workload.sizes.items()}
-    if {"D", "H", "W"} <= sizes.keys():
-        sizes["W"] = 9
-    if "groups" in workload.attributes:
-        sizes["G"] = workload.attributes["groups"]
-    if workload.name == "deform_conv3d":
-        sizes |= {"D": 2, "H": 3, "W": 4}
-    return replace(workload, sizes=sizes)
 
 
 @pytest.mark.parametrize("name", WORKLOADS)

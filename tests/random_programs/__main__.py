@@ -83,7 +83,11 @@ def seeds_of(options):
 
 def chosen_cases(program, options):
     cases = [case for case in cases_of(program) if case.name in (options.cases or [case.name])]
-    cases = [case for case in cases if case.values != "rough" or not (options.interpreted or options.decomposed)]
+    cases = [
+        case
+        for case in cases
+        if case.values != "rough" or not (options.interpreted or options.decomposed)
+    ]
     count = min(options.draw or len(cases), len(cases))
     return [cases[i] for i in sorted(random.Random(program.seed).sample(range(len(cases)), count))]
 

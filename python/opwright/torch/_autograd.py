@@ -172,7 +172,7 @@ class _Function(torch.autograd.Function):  # type: ignore[misc]
         else:
             results = iter(adjoint.resuming()(*tensors, *seeds, stash))
         for i in wanted:
-            gradients[i] = next(results).to(ctx.forms[i][2])
+            gradients[i] = next(results)
             if call.callee.tensors[i] in sparse:
                 gradients[i] = _sparse_gradient(gradients[i], next(results), ctx.forms[i][0])
         return None, None, *gradients

@@ -121,7 +121,7 @@ def _tensor(name: str, value: Any, operands: list[Any]) -> Any:
         raise TypeError(f"`{name}` has dtype {value.dtype}, which is not supported")
     if value.layout is not torch.strided or value.is_nested:
         raise TypeError(f"`{name}` must be a dense tensor, and is sparse or nested")
-    return value
+    return value.to(_device_among(operands)) if value.ndim == 0 and value.is_cpu else value
 
 
 def _number(name: str, value: Any) -> Any:

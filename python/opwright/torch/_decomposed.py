@@ -8,7 +8,14 @@ from typing import Any, NamedTuple
 
 import torch
 
-from opwright._decomposition import Decomposition, Outcome, Region, Target, decompose, decompose_sparse
+from opwright._decomposition import (
+    Decomposition,
+    Outcome,
+    Region,
+    Target,
+    decompose,
+    decompose_sparse,
+)
 from opwright._errors import CompileError
 from opwright._variants import Programs, Variants
 from opwright.torch import _native

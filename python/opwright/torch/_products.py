@@ -25,9 +25,10 @@ def _matmul(a: Any, b: Any, transpose_a: bool, transpose_b: bool) -> Any:
 
 def _sum_of_products(a: Any, b: Any, axes: Sequence[int]) -> Any:
     """On the CPU, the products never exist all at once."""
+    if not a.is_cpu or type(a) is not torch.Tensor:
+        return (a * b).sum(axes)
     a, b = torch.broadcast_tensors(a, b)
-    is_eager = a.is_cpu and type(a) is torch.Tensor
-    count = a.numel() // (_CHUNK * torch.get_num_threads()) if is_eager else 0
+    count = a.numel() // (_CHUNK * torch.get_num_threads())
     if count < 2:
         return (a * b).sum(axes)
     outermost_first = sorted(range(a.ndim), key=lambda k: -max(a.stride(k), b.stride(k)))
@@ -83,8 +84,15 @@ def _filter_gradient(
     filters = image.new_empty((result.shape[-1], *taps, image.shape[-1] // groups)).movedim(-1, 1)
     image, padding = _padded(image, low, high)
     geometry = strides, padding, dilations, False, (0,) * len(low), groups
+    # The lazy device gives all three gradients or none, and computes only those that are used.
+    is_lazy = image.device.type == "lazy"
     _, gradient, _ = torch.ops.aten.convolution_backward(
-        result.movedim(-1, 1), image, filters, None, *geometry, (False, True, False)
+        result.movedim(-1, 1),
+        image,
+        filters,
+        result.shape[-1:],
+        *geometry,
+        (is_lazy, True, is_lazy),
     )
     return gradient.movedim((0, 1), (-1, -2))
 
@@ -95,6 +103,9 @@ def _sparse_product(
     if not is_sorted:
         rows, order = rows.sort(stable=True)
         columns, weights = columns.index_select(0, order), weights.index_select(0, order)
+    if not matrix.is_contiguous() and len(matrix) > len(columns):  # It would be copied whole.
+        matrix = matrix.index_select(0, columns)
+        columns = torch.arange(len(matrix), dtype=columns.dtype, device=columns.device)
     numbers = torch.arange(count, dtype=rows.dtype, device=rows.device)
     offsets = torch.searchsorted(rows.contiguous(), numbers, out_int32=rows.dtype is torch.int32)
     # The op that autograd would take also prepares for a backward pass.

@@ -103,6 +103,7 @@ def test_another_device_takes_the_route_and_is_read_only_for_a_check(name, rng, 
 @pytest.mark.parametrize("name", quick_every(3, NAMES))
 def test_no_tensor_is_made_on_another_device_or_in_float64(name, rng, monkeypatch):
     """Meta tensors have no values, so the flags of checks are taken for false."""
+
     def run(text, tensors, *scalars):
         with recorder:
             return _decomposed.run(_operator.callee_of(text), tensors, *scalars)
@@ -262,7 +263,9 @@ def test_a_compiled_step_takes_the_route():
     x, w = torch.randn(3, 4), torch.randn(4, 2)
     expected, before = natively(step, layer, x, w), ow.stats().compilations
     compiled = torch.compile(layer, backend="aot_eager", fullgraph=True, dynamic=True)
-    assert_close(step(compiled, x.double(), w.double()), expected, check_dtype=False, rtol=1e-4, atol=1e-4)
+    assert_close(
+        step(compiled, x.double(), w.double()), expected, check_dtype=False, rtol=1e-4, atol=1e-4
+    )
     assert ow.stats().compilations == before
 
 

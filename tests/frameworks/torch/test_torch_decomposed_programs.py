@@ -11,9 +11,9 @@ from random_programs.checks import check_case
 from random_programs.decomposed import ENGINES
 from random_programs.generator import corner_of, family_of, generate
 from sampling import quick_every
+from small_workloads import small
 from stablehlo_conformance import assert_same
 from workloads import ops
-from workloads.problem import shrunk
 from workloads.users import user_workloads
 
 USERS = {workload.name: workload for workload in user_workloads()}
@@ -28,16 +28,16 @@ def test_a_random_program(seed):
                 check_case(program, case, [ENGINES[seed % len(ENGINES)]])
 
 
-@pytest.mark.parametrize(
-    ("name", "engine"), quick_every(4, [(name, engine) for name in USERS for engine in ENGINES])
-)
-def test_a_users_op(name, engine):
+@pytest.mark.parametrize("name", quick_every(5, USERS))
+def test_a_users_op(name):
     def step(engine):
         results, pullback = _testing.vjp(engine, ops.find(workload.op), **arguments)
         others = [None] * (len(as_tuple(results)) - 1)
         return flat([results, pullback(cotangent, *others)])
 
-    workload = shrunk(USERS[name])
+    workload = small(USERS[name])
     problem, cotangent = workload.build()
     arguments = {**problem.inputs, **problem.numbers, **workload.attributes}
-    assert_same(step(engine), step(Engine.INTERPRETER))
+    expected = step(Engine.INTERPRETER)
+    for engine in ENGINES:
+        assert_same(step(engine), expected)
