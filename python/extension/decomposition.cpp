@@ -272,8 +272,6 @@ portable::Target target_of(nb::handle given) {
           .knows_scalars = flag("knows_scalars"),
           .has_fused_ops = flag("fused_ops"),
           .has_sparse_products = flag("sparse_products"),
-.has_fused_ops = flag("fused_ops"),
-.has_sparse_products = flag("sparse_products"),
           .library = nb::cast<portable::Library>(given.attr("library")),
           .opset = nb::cast<int>(given.attr("opset"))};
 }

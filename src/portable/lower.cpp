@@ -273,6 +273,7 @@ class Lowering {
                  const std::vector<Failure>& failures, const std::vector<TensorId>& outputs) {
     builder.locate(interface_.span);
     Emission emission = declared(builder, source.program);
+    emission.has_checks = !failures.empty();
     // The checks come first and in order, as each may stop the loops of what follows.
     Tensors tensors{emission, source, samples, failures};
     for (const Failure& failure : failures) tensors.written(failure.tensor);

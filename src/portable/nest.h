@@ -22,6 +22,12 @@ struct Emission {
   Exprs numbers;
   /// Set when a sum is written in a form that needs moderate numbers. See `write_sum`.
   bool is_regrouped = false;
+  /// Set to have only the forms that do not.
+  bool is_literal = false;
+  /// The most iterations of that sum that were made one tensor.
+  double widest = 0;
+  /// Whether the host has the flag of a check to read in any case.
+  bool has_checks = false;
   /// That sum's weights that meet a convolution's padding, which XLA may skip or multiply.
   Values padded_kernels;
   /// For each tensor of `Segments` that was written by counting, the number of ranges. Its elements

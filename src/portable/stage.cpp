@@ -114,19 +114,22 @@ Value updated(Nest& nest, Value tensor, Reduction reduction, Update update) {
   const Target& target = nest.builder().target();
   const std::optional<Loops> taps = taps_of(nest, update);
   const bool has_taps = taps && !taps->empty();
-  if (sums_floats && !(has_taps && is_too_deep_to_convolve(nest, update))) {
+  Emission& emission = nest.emission();
+  const bool seeks_products = sums_floats && !emission.is_literal;
+  if (seeks_products && !(has_taps && is_too_deep_to_convolve(nest, update))) {
     const bool has_few_taps = has_taps && estimate(*taps) <= kFewTaps && !target.has_fused_ops;
     if (std::optional<Value> result = as_convolution(nest, tensor, update, !has_few_taps))
       return *std::move(result);
   }
   if (has_taps) return updated_by_taps(nest, std::move(tensor), reduction, update, *taps);
 
-  std::optional<Field> total = sums_floats ? as_dot(nest, update) : std::nullopt;
-  if (!total && sums_floats && target.has_sparse_products) {
+  std::optional<Field> total = seeks_products ? as_dot(nest, update) : std::nullopt;
+  if (!total && seeks_products && target.has_sparse_products) {
     if (std::optional<Value> result = as_sparse_product(nest, tensor, update))
       return *std::move(result);
     total = as_sampled_product(nest, update);
   }
+  if (!total) emission.widest = std::max(emission.widest, estimate(nest.loops()));
   return total ? nest.combine_into(tensor, update.index, reduction, *total)
                : nest.apply(tensor, reduction, update);
 }

@@ -1,8 +1,10 @@
 #include "portable/sums.h"
 
+#include <algorithm>
 #include <cmath>
 
 #include "analysis/access.h"
+#include "analysis/estimate.h"
 #include "analysis/term.h"
 #include "ir/traverse.h"
 #include "portable/order_sums.h"
@@ -74,6 +76,18 @@ Value is_doubtful(Emission& emission, const Compute& stage, const Value& sum) {
   return doubt;
 }
 
+/// The sum with no term moved or regrouped, if that takes no tensor much larger than its operands,
+/// or than the form that was just written does.
+std::optional<Value> literal_sum(Emission emission, const Compute& stage) {
+  double largest = std::max(emission.widest, estimate(emission.program.tensors[stage.result]));
+  for (const TensorId read : tensors_read(expressions_of(stage)))
+    largest = std::max(largest, estimate(emission.program.tensors[read]));
+  emission.is_literal = true;
+  emission.widest = 0;
+  Value sum = write_stage(emission, stage);
+  return emission.widest <= 2 * largest ? std::optional(std::move(sum)) : std::nullopt;
+}
+
 }  // namespace
 
 bool is_float_sum(const Program& program, const Compute& stage) {
@@ -89,12 +103,19 @@ Value write_sum(Emission& emission, Program& program, const Compute& stage,
   emission.is_regrouped =
       ordered.is_regrouped || (ordered.is_split && emission.builder.target().has_control_flow);
   emission.padded_kernels.clear();
+  emission.widest = 0;
   Value sum;
   for (const Compute& step : ordered.stages)
     sum = emission.tensors[step.result] = write_stage(emission, step);
 
   Builder& builder = emission.builder;
-  if (emission.is_regrouped) {
+  // Without control flow, a doubt makes the host wait for its device.
+  const bool would_wait = emission.is_regrouped && !builder.target().has_control_flow &&
+                          !emission.has_checks && builder.doubts().empty();
+  if (const std::optional<Value> literal =
+          would_wait ? literal_sum(emission, terms) : std::nullopt) {
+    sum = *literal;
+  } else if (emission.is_regrouped) {
     sum = builder.unless(is_doubtful(emission, terms, sum), sum,
                          [&] { return sum_as_written(emission, terms, sum.shape); });
   }

@@ -105,7 +105,7 @@ class _Call(NamedTuple):
 
 
 def _require_storage(callee: Callee, tensors: Sequence[Any]) -> None:
-    """Sharded training frees a tensor's storage, and PyTorch's own ops would read it all the same."""
+    """Sharded training frees storage, which PyTorch's own ops would read all the same."""
     for position, tensor in zip(callee.tensors, tensors):
         if tensor.numel() and not tensor._is_zerotensor() and not tensor.untyped_storage().nbytes():
             raise ValueError(f"`{callee.names[position]}` has elements, but its storage was freed")

@@ -16,14 +16,14 @@ Sizes = Sequence[Any]
 # These run each op as it comes, into memory that it is given.
 EAGER_DEVICES = ("cpu", "cuda", "mps", "xpu")
 
+_NAMED_ALIKE = (
+    *("minimum", "maximum", "fmod", "abs", "floor", "ceil", "round", "sqrt", "erf", "lgamma"),
+    *("exp", "expm1", "log", "log1p", "tanh", "sigmoid", "sin", "cos"),
+    *("bitwise_and", "bitwise_or", "bitwise_xor", "bitwise_not"),
+)
 # Each of these takes `out=`.
 _ELEMENTWISE: dict[str, Callable[..., Any]] = {
-    name: getattr(torch, name)
-    for name in """
-        minimum maximum fmod abs floor ceil round sqrt exp expm1 log log1p tanh sigmoid sin cos erf
-        lgamma bitwise_and bitwise_or bitwise_xor bitwise_not
-    """.split()
-} | {
+    **{name: getattr(torch, name) for name in _NAMED_ALIKE},
     "add": torch.add,
     "subtract": torch.sub,
     "multiply": torch.mul,

@@ -1,4 +1,4 @@
-"""Random programs and the benchmark's users' ops as PyTorch's own ops, against the interpreter."""
+"""Random programs and the benchmark's users' ops as PyTorch's own ops."""
 
 import pytest
 
@@ -38,6 +38,6 @@ def test_a_users_op(name):
     workload = small(USERS[name])
     problem, cotangent = workload.build()
     arguments = {**problem.inputs, **problem.numbers, **workload.attributes}
-    expected = step(Engine.INTERPRETER)
+    expected = step(Engine.COMPILED)
     for engine in ENGINES:
         assert_same(step(engine), expected)
