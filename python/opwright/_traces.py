@@ -94,9 +94,13 @@ def _install_in_jax() -> Callable[[str], Any]:
     import jax
 
     def tokens_in(text: str | None) -> set[str]:
-        calls = [line for line in (text or "").split("\n") if "opwright_call" in line]
+        lines = (text or "").split("\n")
+        calls = [line for line in lines if "opwright_call" in line]
         found = (re.search(r"\\0Ahooks \\22([\w-]+)", call) for call in calls)
-        return {match[1] if match else "" for match in found}
+        # As StableHLO, an op has no hooks, and leaves only the primitive's name in the locations.
+        lowered = [line for line in lines if re.search(r'/opwright["/]', line) and "jit(" in line]
+        is_plain = lowered and not calls and not any("callback" in line for line in lowered)
+        return {""} if is_plain else {match[1] if match else "" for match in found}
 
     _guard(jax.stages.Compiled, "__call__", lambda f: tokens_in(f.as_text()), "compiled function")
     _guard(jax.export.Exported, "call", lambda f: tokens_in(f.mlir_module()), "exported function")

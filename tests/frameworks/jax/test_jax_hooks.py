@@ -137,6 +137,20 @@ def test_an_export_from_outside_the_scope_is_refused():
         exported.call(X, W)
 
 
+def test_what_holds_an_op_as_stablehlo_is_refused_too(monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setenv("OPWRIGHT_ROUTE", "stablehlo")
+        function = jax.jit(lambda x, w: layer(x, w))
+        finished = [function.lower(X, W).compile(), jax.export.export(function)(X, W).call]
+    without_ops = jax.jit(jnp.add).lower(X, X).compile()
+    with ow.replace_matmul(halved):
+        layer(jnp.asarray(X), W)
+        assert_all_close([without_ops(X, X)], [2 * X])
+        for call in finished:
+            with pytest.raises(RuntimeError, match="traced outside"):
+                call(X, W)
+
+
 def test_equal_calls_are_neither_merged_nor_moved_out_of_a_loop():
     def function(x, w):
         _, rows = jax.lax.scan(lambda *_: (None, layer(x, w)), None, length=2)
