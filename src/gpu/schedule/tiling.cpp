@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <bit>
-#include <functional>
 #include <ranges>
 
 #include "analysis/access.h"
@@ -31,7 +30,8 @@ class Tiler {
       : context_(context),
         grains_(context.grains),
         group_(group),
-        locality_(context.program, group.nests) {}
+        locality_(context.program, group.nests),
+        facts_(context.program) {}
 
   bool run() {
     const auto product = std::ranges::find_if(
@@ -51,8 +51,13 @@ class Tiler {
   }
 
  private:
-  static bool is_long(const Loop& loop) {
-    return constant_extent(loop).value_or(kShortestBlocked) >= kShortestBlocked;
+  bool is_long(const Loop& loop) const {
+    return facts_.range_of(canonical(loop.extent())).high >= kShortestBlocked;
+  }
+
+  Loops long_ones(Loops loops) const {
+    std::erase_if(loops, [&](const Loop& loop) { return !is_long(loop); });
+    return loops;
   }
 
   /// Those of a scope's loops that may be blocked: the long ones, and those that some nest keeps.
@@ -151,8 +156,7 @@ class Tiler {
   }
 
   Axis axis_of(const Loops& loops, Dimension dimension, int block, bool may_be_whole) const {
-    const Facts facts(context_.program);
-    const auto runs = [&](const Loop& loop) { return facts.proves(lt(loop.begin, loop.end)); };
+    const auto runs = [&](const Loop& loop) { return facts_.proves(lt(loop.begin, loop.end)); };
     return {loops, dimension, block,
             may_be_whole && std::ranges::all_of(loops, runs) &&
                 context_.holds(le(iterations_of(loops), block)),
@@ -209,7 +213,7 @@ class Tiler {
     const int least_tile = std::min(tile_, 4 * grains_.threads);
     const bool has_loop =
         std::ranges::any_of(root.children, [](const Scope& child) { return !child.loops.empty(); });
-    const bool blocks_within = std::ranges::any_of(inner_loops(root), is_long) &&
+    const bool blocks_within = !long_ones(inner_loops(root)).empty() &&
                                (is_ragged || !fills(grains_.enough_programs / 2, least_tile));
     if (has_loop && !blocks_within && !fills(grains_.enough_programs, tile_)) tile_ = least_tile;
     Taken taken;
@@ -301,8 +305,7 @@ class Tiler {
   /// on them alone is computed once; unless they are what lies side by side, and cost little.
   Loops side_of(const Loops& loops) const {
     const Loops sorted = locality_.sorted(loops);
-    Loops lengthy = sorted;
-    std::erase_if(lengthy, std::not_fn(is_long));
+    const Loops lengthy = long_ones(sorted);
     const bool peels = sorted.size() > 1 && lengthy.size() == 1 &&
                        (is_long(sorted.back()) || !locality_.sampled_with(sorted.back()).empty()) &&
                        context_.holds(le(kLeastSide, lengthy[0].extent()));
@@ -363,6 +366,7 @@ class Tiler {
   const Grains& grains_;
   Group& group_;
   Locality locality_;
+  Facts facts_;
   /// The variable of the loop that runs along the lanes.
   Expr lane_;
   /// The elements of a block.

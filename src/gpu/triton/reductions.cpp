@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <cmath>
 
 #include "analysis/access.h"
 #include "analysis/estimate.h"
