@@ -1,10 +1,23 @@
-"""The bytes that a plan's steps read and write, as if a cache held all that each one touches."""
+"""What a plan's source tells of it. Bytes are counted as if a cache held all that a step touches."""
 
 import ast
+import functools
 import math
 from collections.abc import Iterator
 
 from opwright._triton.plan import Launch, Plan, width_of
+
+
+def has_product(source: str, name: str) -> bool:
+    """Whether the kernel, or a function that it calls, has a `tl.dot`."""
+    functions = _functions_in(source)
+    calls = {ast.unparse(n.func) for n in ast.walk(functions[name]) if isinstance(n, ast.Call)}
+    return "tl.dot" in calls or any(has_product(source, call) for call in calls & set(functions))
+
+
+@functools.lru_cache(maxsize=16)
+def _functions_in(source: str) -> dict[str, ast.FunctionDef]:
+    return {n.name: n for n in ast.parse(source).body if isinstance(n, ast.FunctionDef)}
 
 
 def most_bytes(plan: Plan) -> int:
@@ -32,9 +45,14 @@ def delegated_bytes(plan: Plan) -> int:
 
 def _accesses(source: str, step: Launch) -> Iterator[tuple[int, str]]:
     """The position of a pointer, and how the kernel uses it."""
-    functions = (node for node in ast.parse(source).body if isinstance(node, ast.FunctionDef))
-    kernel = next(function for function in functions if function.name == step.name)
-    pointers = {p.arg: {i} for i, p in enumerate(kernel.args.args[: len(step.buffers)])}
+    return _uses(_functions_in(source), step.name, [{i} for i in range(len(step.buffers))])
+
+
+def _uses(
+    functions: dict[str, ast.FunctionDef], name: str, given: list[set[int]]
+) -> Iterator[tuple[int, str]]:
+    """`given` has, for each argument, the kernel's pointers that it derives from."""
+    pointers = {p.arg: bases for p, bases in zip(functions[name].args.args, given)}
 
     def bases(node: ast.AST) -> set[int]:
         if isinstance(node, ast.Name):
@@ -43,15 +61,12 @@ def _accesses(source: str, step: Launch) -> Iterator[tuple[int, str]]:
             return set()
         return set().union(*map(bases, ast.iter_child_nodes(node)))
 
-    located = (node for node in ast.walk(kernel) if isinstance(node, ast.Assign | ast.Call))
+    located = (n for n in ast.walk(functions[name]) if isinstance(n, ast.Assign | ast.Call))
     for node in sorted(located, key=lambda node: node.lineno):
         if isinstance(node, ast.Assign):
             pointers[ast.unparse(node.targets[0])] = bases(node.value)
-            continue
-        name = ast.unparse(node.func)
-        kinds = {"tl.load": "r", "tl.store": "w"}.get(name, "")
-        # A helper of the module's own may do anything with a pointer.
-        if name.startswith("tl.atomic") or "." not in name:
-            kinds = "rw"
-        for argument in node.args[: 1 if "." in name else None]:
-            yield from ((position, kind) for position in bases(argument) for kind in kinds)
+        elif (callee := ast.unparse(node.func)) in functions:
+            yield from _uses(functions, callee, [*map(bases, node.args)])
+        elif callee.startswith(("tl.load", "tl.store", "tl.atomic")):
+            kinds = {"tl.load": "r", "tl.store": "w"}.get(callee, "rw")
+            yield from ((position, kind) for position in bases(node.args[0]) for kind in kinds)

@@ -60,6 +60,7 @@ class Plan(NamedTuple):
     measures: bool = False
 
 
+_IS_MINUTE = "OPWRIGHT_MINUTE_GRAINS" in os.environ
 _STEPS = {"launch": Launch, "sort": Sort, "matmul": Matmul}
 
 
@@ -70,13 +71,12 @@ def width_of(dtype: str) -> int:
 
 def current_settings(is_amd: bool, has_tf32: bool) -> Settings:
     """Those for tf32 and determinism are PyTorch's, if it is in use."""
-    has_minute_grains = "OPWRIGHT_MINUTE_GRAINS" in os.environ
     if (torch := sys.modules.get("torch")) is None:
-        return Settings(is_amd, has_minute_grains=has_minute_grains)
+        return Settings(is_amd, has_minute_grains=_IS_MINUTE)
     # The older ways to allow tf32 set this too, and reading theirs raises once this is set.
     precision = getattr(torch.backends.cuda.matmul, "fp32_precision", None)
     is_deterministic = torch.are_deterministic_algorithms_enabled()
-    return Settings(is_amd, has_tf32 and precision == "tf32", is_deterministic, has_minute_grains)
+    return Settings(is_amd, has_tf32 and precision == "tf32", is_deterministic, _IS_MINUTE)
 
 
 def plan_of(
