@@ -8,7 +8,7 @@ import torch
 import triton
 from torch.testing import assert_close
 
-from opwright.torch import _routes, _triton, synchronize
+from opwright.torch import _autograd, _routes, _triton, synchronize, with_sparse_gradient
 from opwright.torch._operator import callee_of
 from opwright.torch._triton import runner, self_test
 from opwright.torch._triton.device import Unavailable
@@ -176,6 +176,20 @@ def test_the_decomposition_serves_instead_with_one_warning(cause, gpu):
         with pytest.raises(Unavailable, match=cause):
             lookup(X, IDS)
     assert [cause in str(warning.message) for warning in caught] == [True]
+
+
+@pytest.mark.filterwarnings("ignore:opwright")
+@pytest.mark.parametrize("sparse", [(), "table"])
+def test_the_fallback_has_gradients(sparse, gpu, monkeypatch):
+    monkeypatch.setenv("OPWRIGHT_ROUTE", "auto")
+    monkeypatch.setitem(sys.modules, "triton", None)
+    for module in (_routes, _autograd):
+        monkeypatch.setattr(module, "route_of", lambda *_: "triton")
+    op = op_of("table: Tensor, ids: Tensor", "return exp(table[ids].sum(1))")
+    table = torch.linspace(0, 1, 15).view(5, 3).requires_grad_()
+    (ours,) = torch.autograd.grad(with_sparse_gradient(op, sparse)(table, IDS).sum(), table)
+    assert_close(ours.to_dense(), torch.autograd.grad(table[IDS].sum(1).exp().sum(), table)[0])
+    assert _triton._warned and ours.is_sparse == bool(sparse)
 
 
 @pytest.mark.soak

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import atexit
 import os
+import sys
 import threading
 import warnings
 from collections.abc import Sequence
@@ -136,5 +137,11 @@ def _triton() -> Any:
     return triton
 
 
-atexit.register(synchronize)
+@atexit.register
+def _raise_at_exit() -> None:
+    # After an uncaught exception, a collective that another process never joins may hold the GPU.
+    if not hasattr(sys, "last_value"):
+        synchronize()
+
+
 os.register_at_fork(after_in_child=DEVICES.clear)
