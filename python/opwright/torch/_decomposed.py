@@ -159,7 +159,7 @@ def _run_sparse(call: _Call) -> list[Any]:
     (measure, list_rows, compute), _ = call.planned(_careful(target_for(call.device)))
     bounds = list(map(int, run(measure)))
     listed = iter(run(list_rows, *bounds))
-    numbered = [_numbered([next(listed) for _ in range(int(n))], call.device) for n in listed]
+    numbered = [number_rows([next(listed) for _ in range(int(n))], call.device) for n in listed]
     counts = [max(len(rows), 1) for rows, _ in numbered]
     results = run(compute, *bounds, *counts, *(slot for _, slots in numbered for slot in slots))
     for position, (rows, _) in reversed(list(zip(call.callee.sparse, numbered))):
@@ -167,7 +167,7 @@ def _run_sparse(call: _Call) -> list[Any]:
     return results
 
 
-def _numbered(lists: Sequence[Any], device: torch.device) -> tuple[Any, list[Any]]:
+def number_rows(lists: Sequence[Any], device: torch.device) -> tuple[Any, list[Any]]:
     """The distinct rows in ascending order, and the lists with their numbers. No row is -1."""
     none = torch.full((1,), -1, device=device)
     rows, slots = torch.cat([none, *(each.flatten() for each in lists)]).unique(return_inverse=True)

@@ -12,6 +12,7 @@ import torch
 
 from opwright import _core
 from opwright._triton.plan import Launch, Matmul, Plan, Settings, Sort, plan_of
+from opwright.torch._decomposed import number_rows
 from opwright.torch._triton.device import Device, Unavailable
 
 
@@ -79,7 +80,7 @@ class _Call:
         listed, rows, slots = self.run_phase(1, bounds), [], []
         while listed:
             (count,) = self.read(listed[:1])
-            distinct, numbered = _number_rows(listed[1 : 1 + count], self.device)
+            distinct, numbered = number_rows(listed[1 : 1 + count], self.device.place)
             rows.append(distinct)
             slots += numbered
             listed = listed[1 + count :]
@@ -87,15 +88,6 @@ class _Call:
         for position, distinct in reversed(list(zip(sparse, rows, strict=True))):
             gradients.insert(position, distinct)
         return gradients
-
-
-def _number_rows(lists: Sequence[Any], device: Device) -> tuple[Any, list[Any]]:
-    """The distinct rows, and the lists with each row's position among them. -1 is no row."""
-    none = torch.full((1,), -1, dtype=torch.int64, device=device.place)
-    rows = torch.cat([none, *(given.reshape(-1) for given in lists)])
-    distinct, positions = torch.unique(rows, return_inverse=True)
-    parts = positions[1:].split([given.numel() for given in lists]) if lists else ()
-    return distinct[1:], [(part - 1).view(given.shape) for part, given in zip(parts, lists)]
 
 
 def execute(
