@@ -70,9 +70,8 @@ def peak_megabytes(call: Callable[[], Any]) -> float:
 def entry_of(workload: Workload) -> Entry:
     problem, cotangent = workload.build()
     op = ops.find(workload.op)
-    if workload.sparse:
-        op = with_sparse_gradient(op, workload.sparse)
-    call = partial(op, **problem.numbers, **workload.attributes)
+    function = with_sparse_gradient(op, workload.sparse) if workload.sparse else op
+    call = partial(function, **problem.numbers, **workload.attributes)
 
     def first_result(*tensors: Any) -> Any:
         results = call(*tensors)

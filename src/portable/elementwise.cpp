@@ -45,88 +45,98 @@ Primitive primitive_of(Op op) {
 
 /// XLA would multiply by the reciprocal of a divisor that is broadcast, which makes `49 / 49` less
 /// than 1. So this one depends on the dividend: it differs only where that is NaN.
-Value true_quotient(Builder& w, const Value& a, const Value& b) {
-  if (a.shape.empty() || !is_float(a.dtype) || !w.target().is_xla) return w.map(Divide, {a, b});
-  return w.map(Divide, {a, w.select(w.map(Equal, {a, a}), b, w.like(b, 1))});
+Value true_quotient(Builder& builder, const Value& a, const Value& b) {
+  if (a.shape.empty() || !is_float(a.dtype) || !builder.target().is_xla)
+    return builder.map(Divide, {a, b});
+  return builder.map(Divide,
+                     {a, builder.select(builder.map(Equal, {a, a}), b, builder.like(b, 1))});
 }
 
 /// By squaring, over the bits that the exponent may have. XLA's own reads only six.
-Value integer_power(Builder& w, const Facts& facts, const Expr& e, const Value& a, const Value& b) {
+Value integer_power(Builder& builder, const Facts& facts, const Expr& e, const Value& a,
+                    const Value& b) {
   const Range range = facts.range_of(e[1]);
-  const Value zero = w.like(a, 0);
-  const Value one = w.like(a, 1);
+  const Value zero = builder.like(a, 0);
+  const Value one = builder.like(a, 1);
   Value power = one;
   for (int bit = range.high > 0 ? std::bit_width<std::uint64_t>(range.high) : 0; bit-- > 0;) {
-    const Value digit = w.map(And, {b, w.splat(std::int64_t{1} << bit, b.shape)});
-    const Value factor = w.select(w.map(Equal, {digit, zero}), one, a);
-    power = w.map(Multiply, {w.map(Multiply, {power, power}), factor});
+    const Value digit = builder.map(And, {b, builder.splat(std::int64_t{1} << bit, b.shape)});
+    const Value factor = builder.select(builder.map(Equal, {digit, zero}), one, a);
+    power = builder.map(Multiply, {builder.map(Multiply, {power, power}), factor});
   }
-  return w.select(w.map(Less, {b, zero}), zero, power);
+  return builder.select(builder.map(Less, {b, zero}), zero, power);
 }
 
 /// Python's quotient or remainder of integers, from the host's own. That may trap on a divisor of 0
 /// or -1, for which the answer is plain.
-Value floor_divide(Builder& w, const Facts& facts, const Expr& e, const Value& a, const Value& b) {
+Value floor_divide(Builder& builder, const Facts& facts, const Expr& e, const Value& a,
+                   const Value& b) {
   const Primitive primitive = e->op == Op::Mod ? Modulo : FloorDivide;
-  if (facts.proves(lt(0, e[1]) | lt(e[1], -1))) return w.map(primitive, {a, b});
-  const Value traps =
-      w.map(Or, {w.map(Equal, {b, w.like(b, 0)}), w.map(Equal, {b, w.like(b, -1)})});
-  Value plain = w.map(primitive, {a, w.select(traps, w.like(b, 1), b)});
-  return e->op == Op::Mod ? plain : w.select(traps, w.map(Multiply, {a, b}), plain);
+  if (facts.proves(lt(0, e[1]) | lt(e[1], -1))) return builder.map(primitive, {a, b});
+  const Value traps = builder.map(Or, {builder.map(Equal, {b, builder.like(b, 0)}),
+                                       builder.map(Equal, {b, builder.like(b, -1)})});
+  Value plain = builder.map(primitive, {a, builder.select(traps, builder.like(b, 1), b)});
+  return e->op == Op::Mod ? plain : builder.select(traps, builder.map(Multiply, {a, b}), plain);
 }
 
 /// XLA's own shifts move everything out if the count is out of range.
-Value shift(Builder& w, const Facts& facts, const Expr& e, const Value& a, const Value& b) {
+Value shift(Builder& builder, const Facts& facts, const Expr& e, const Value& a, const Value& b) {
   const Primitive primitive = e->op == Op::ShiftLeft ? ShiftLeft : ShiftRight;
-  if (w.target().is_xla || facts.proves(inside(e[1], 64))) return w.map(primitive, {a, b});
-  const Value count = w.map(And, {b, w.like(b, 63)});
-  const Value emptied =
-      primitive == ShiftLeft ? w.like(a, 0) : w.map(ShiftRight, {a, w.like(b, 63)});
-  return w.select(w.map(Equal, {count, b}), w.map(primitive, {a, count}), emptied);
+  if (builder.target().is_xla || facts.proves(inside(e[1], 64)))
+    return builder.map(primitive, {a, b});
+  const Value count = builder.map(And, {b, builder.like(b, 63)});
+  const Value emptied = primitive == ShiftLeft ? builder.like(a, 0)
+                                               : builder.map(ShiftRight, {a, builder.like(b, 63)});
+  return builder.select(builder.map(Equal, {count, b}), builder.map(primitive, {a, count}),
+                        emptied);
 }
 
 /// Python's quotient or remainder, from those that truncate.
-Value divide(Builder& w, const Facts& facts, const Expr& e, const Value& a, const Value& b) {
+Value divide(Builder& builder, const Facts& facts, const Expr& e, const Value& a, const Value& b) {
   const bool is_real = is_float(e->type);
-  if (!is_real && !w.target().is_xla) return floor_divide(w, facts, e, a, b);
+  if (!is_real && !builder.target().is_xla) return floor_divide(builder, facts, e, a, b);
   const bool is_positive = !is_real && facts.proves(lt(0, e[1]));
   if (is_positive && facts.proves(le(0, e[0])))
-    return w.map(e->op == Op::Mod ? Remainder : Divide, {a, b});
+    return builder.map(e->op == Op::Mod ? Remainder : Divide, {a, b});
 
-  const Value zero = w.like(a, 0);
-  const Value one = w.like(a, 1);
-  const Value by_zero = w.map(Equal, {b, zero});
-  const Value divisor = is_real || is_positive ? b : w.select(by_zero, one, b);
-  const Value rest = w.map(Remainder, {a, divisor});
-  const Value differ = w.select(w.map(Less, {divisor, zero}), w.map(Greater, {rest, zero}),
-                                w.map(Less, {rest, zero}));
+  const Value zero = builder.like(a, 0);
+  const Value one = builder.like(a, 1);
+  const Value by_zero = builder.map(Equal, {b, zero});
+  const Value divisor = is_real || is_positive ? b : builder.select(by_zero, one, b);
+  const Value rest = builder.map(Remainder, {a, divisor});
+  const Value differ =
+      builder.select(builder.map(Less, {divisor, zero}), builder.map(Greater, {rest, zero}),
+                     builder.map(Less, {rest, zero}));
   if (e->op == Op::Mod) {
-    Value modulus = w.select(differ, w.map(Add, {rest, divisor}), rest);
+    Value modulus = builder.select(differ, builder.map(Add, {rest, divisor}), rest);
     if (!is_real) return modulus;
-    const Value signed_zero = w.select(w.map(Less, {b, zero}), w.like(a, -0.0), zero);
-    return w.select(w.map(Equal, {rest, zero}), signed_zero, modulus);
+    const Value signed_zero =
+        builder.select(builder.map(Less, {b, zero}), builder.like(a, -0.0), zero);
+    return builder.select(builder.map(Equal, {rest, zero}), signed_zero, modulus);
   }
 
-  const Value plain = true_quotient(w, a, divisor);
+  const Value plain = true_quotient(builder, a, divisor);
   const Value whole =
-      is_real ? w.map(Round, {true_quotient(w, w.map(Subtract, {a, rest}), b)}) : plain;
-  const Value quotient = w.select(differ, w.map(Subtract, {whole, one}), whole);
-  return is_positive ? quotient : w.select(by_zero, is_real ? plain : zero, quotient);
+      is_real ? builder.map(Round, {true_quotient(builder, builder.map(Subtract, {a, rest}), b)})
+              : plain;
+  const Value quotient = builder.select(differ, builder.map(Subtract, {whole, one}), whole);
+  return is_positive ? quotient : builder.select(by_zero, is_real ? plain : zero, quotient);
 }
 
-Value cast(Builder& w, const Value& x, DType type) {
-  if (type == DType::Bool) return w.map(NotEqual, {x, w.like(x, 0)});
-  if (type != DType::Int64 || !is_float(x.dtype)) return w.convert(x, type);
-  const Value number = w.select(w.map(Equal, {x, x}), x, w.like(x, 0));
-  const Value whole = w.convert(w.map(Maximum, {number, w.like(x, -0x1p63)}), type);
-  return w.select(w.map(GreaterEqual, {x, w.like(x, 0x1p63)}),
-                  w.splat(std::numeric_limits<std::int64_t>::max(), x.shape), whole);
+Value cast(Builder& builder, const Value& x, DType type) {
+  if (type == DType::Bool) return builder.map(NotEqual, {x, builder.like(x, 0)});
+  if (type != DType::Int64 || !is_float(x.dtype)) return builder.convert(x, type);
+  const Value number = builder.select(builder.map(Equal, {x, x}), x, builder.like(x, 0));
+  const Value whole =
+      builder.convert(builder.map(Maximum, {number, builder.like(x, -0x1p63)}), type);
+  return builder.select(builder.map(GreaterEqual, {x, builder.like(x, 0x1p63)}),
+                        builder.splat(std::numeric_limits<std::int64_t>::max(), x.shape), whole);
 }
 
-Value narrow(Builder& w, const Value& x, DType storage) {
-  const Value stored = w.convert(x, storage);
+Value narrow(Builder& builder, const Value& x, DType storage) {
+  const Value stored = builder.convert(x, storage);
   // XLA would drop a pair of conversions between floats, to keep the excess precision.
-  return w.convert(is_float(storage) ? w.barrier(stored) : stored, x.dtype);
+  return builder.convert(is_float(storage) ? builder.barrier(stored) : stored, x.dtype);
 }
 
 }  // namespace
@@ -156,24 +166,25 @@ int uses_of_operands(const Expr& e) {
   return is_float(e->type) && (e->op == Op::Min || e->op == Op::Max || e->op == Op::Div) ? 3 : 1;
 }
 
-Value apply_elementwise(Builder& w, const Facts& facts, const Expr& e, const Values& operands) {
+Value apply_elementwise(Builder& builder, const Facts& facts, const Expr& e,
+                        const Values& operands) {
   const Value& a = operands.front();
   const Value& b = operands.back();
   switch (e->op) {
-    case Op::Cast: return cast(w, a, e->type);
-    case Op::Narrow: return narrow(w, a, e->storage);
-    case Op::Min: return w.join(Reduction::Min, a, b);
-    case Op::Max: return w.join(Reduction::Max, a, b);
-    case Op::Div: return true_quotient(w, a, b);
+    case Op::Cast: return cast(builder, a, e->type);
+    case Op::Narrow: return narrow(builder, a, e->storage);
+    case Op::Min: return builder.join(Reduction::Min, a, b);
+    case Op::Max: return builder.join(Reduction::Max, a, b);
+    case Op::Div: return true_quotient(builder, a, b);
     case Op::FloorDiv:
-    case Op::Mod: return divide(w, facts, e, a, b);
+    case Op::Mod: return divide(builder, facts, e, a, b);
     case Op::ShiftLeft:
-    case Op::ShiftRight: return shift(w, facts, e, a, b);
+    case Op::ShiftRight: return shift(builder, facts, e, a, b);
     default: break;
   }
-  if (e->op == Op::Pow && !is_float(e->type)) return integer_power(w, facts, e, a, b);
+  if (e->op == Op::Pow && !is_float(e->type)) return integer_power(builder, facts, e, a, b);
   if (e->op >= Op::Floor && e->op <= Op::Round && !is_float(e->type)) return a;
-  return w.map(primitive_of(e->op), operands);
+  return builder.map(primitive_of(e->op), operands);
 }
 
 }  // namespace opwright::portable

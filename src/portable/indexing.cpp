@@ -114,8 +114,10 @@ Value added_by_levels(Builder& b, const Value& target, const Value& rows, const 
     return b.scatter(Reduction::Sum, target, rows, terms);
   const Value order = b.argsort(rows, false);
   const Value sorted = is_sorted ? rows : b.gather(rows, order, 0);
-  const Expr runs = ceil_div(count, kRun);
-  const Value heads = b.slice(sorted, 0, 0, runs, kRun);
+  // A tracer would fix a size that is 1 in its example, so one that is unknown has runs to spare.
+  const Expr runs = as_integer(count) ? ceil_div(count, kRun) : (count / kRun) + 2;
+  const Value starts = b.map(Multiply, {b.iota(runs), b.splat(kRun, {runs})});
+  const Value heads = b.gather(sorted, b.map(Minimum, {starts, b.splat(count - 1, {runs})}), 0);
   const Value run = b.map(FloorDivide, {b.iota(count), b.like(rows, kRun)});
   Value places = b.select(b.map(Equal, {sorted, b.gather(heads, run, 0)}),
                           b.map(Add, {run, b.splat(target.shape[0], {count})}), sorted);

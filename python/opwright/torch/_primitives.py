@@ -84,7 +84,7 @@ def _gather(a: Any, indices: Any, axis: int, **out: Any) -> Any:
     return torch.index_select(a, axis, indices, **out)
 
 
-def _scatter(target: Any, indices: Any, updates: Any, kind: str, suffix: str = "") -> Any:
+def _scatter(target: Any, indices: Any, updates: Any, *, kind: str, suffix: str = "") -> Any:
     """The `suffix` of an op that works in place is an underscore."""
     if kind == "sum":
         return getattr(target, "index_add" + suffix)(0, indices, updates)
@@ -140,10 +140,9 @@ def _select_on_cpu(condition: Any, a: Any, b: Any, out: Any = None) -> Any:
         return torch.where(condition, a, b, out=out)
     first, second = a.view(bits), b.view(bits)
     room = None if out is None or out is b else out.view(bits)
-    difference = torch.bitwise_xor(first, second, out=room).mul_(condition)
-    return (second.bitwise_xor_(difference) if out is b else difference.bitwise_xor_(second)).view(
-        a.dtype
-    )
+    change = torch.bitwise_xor(first, second, out=room).mul_(condition)
+    chosen = second.bitwise_xor_(change) if out is b else change.bitwise_xor_(second)
+    return chosen.view(a.dtype)
 
 
 def _reduce_on_cpu(a: Any, kind: str, axes: Sequence[int]) -> Any:
@@ -155,8 +154,10 @@ def _reduce_on_cpu(a: Any, kind: str, axes: Sequence[int]) -> Any:
 
 @functools.cache
 def table_for(device: torch.device) -> Table:
-    own = {"select": _select_on_cpu, "reduce": _reduce_on_cpu} if device.type == "cpu" else {}
-    return {**traceable_table_for(device), "branch": _branch, "loop": _loop, **own}
+    table: Table = {**traceable_table_for(device), "branch": _branch, "loop": _loop}
+    if device.type != "cpu":
+        return table
+    return {**table, "select": _select_on_cpu, "reduce": _reduce_on_cpu}
 
 
 def _into_donor(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -175,6 +176,6 @@ def in_place_for(device: torch.device) -> Table:
     table = table_for(device)
     return {
         **{name: _into_donor(table[name]) for name in (*_ELEMENTWISE, "gather")},
-        "scatter": lambda step, donor, *operands, kind: _scatter(*operands, kind, "_"),
+        "scatter": lambda step, donor, *operands, kind: _scatter(*operands, kind=kind, suffix="_"),
         "add_to_slice": lambda step, donor, *operands, **place: _add_to_slice(*operands, **place),
     }

@@ -42,7 +42,9 @@ def _run(text: str, tensors: Sequence[Any], integers: list[int], reals: list[flo
     return _wrappers.call_with_views(run, tensors) if device.type in _VIEWLESS else run(tensors)
 
 
-def _run_on(device: torch.device, callee: Callee, tensors: Sequence[Any], *scalars: Any) -> Any:
+def _run_on(
+    device: torch.device, callee: Callee, tensors: Sequence[Any], *scalars: Any
+) -> list[Any]:
     route = route_of(callee, device)
     if route == "triton":
         run = _triton.run if requested_route() == "triton" else _triton.run_or_fall_back

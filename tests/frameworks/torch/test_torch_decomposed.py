@@ -322,6 +322,20 @@ def test_an_exported_deformable_convolution_serves_other_sizes():
     assert_close(module(*given), natively(function, *given), rtol=1e-4, atol=1e-4)
 
 
+def test_an_exported_scatter_serves_any_number_of_terms():
+    def function(x, ids):
+        return ops.unsorted_segment_sum(x, ids, 3)
+
+    def tensors(count):
+        return torch.full((count, 8), 0.1), torch.arange(count) % 2
+
+    module = exported(function, tensors(9), ({0: Dim("n")},) * 2)
+    for count in (1, 40, 100_000):
+        assert_close(
+            module(*tensors(count)), natively(function, *tensors(count)), rtol=2e-6, atol=0
+        )
+
+
 def test_without_the_setting_an_exported_program_keeps_the_call(monkeypatch):
     monkeypatch.delenv("OPWRIGHT_ROUTE")
     program = torch.export.export(Module(wave), (torch.ones(2), torch.ones(2)))
