@@ -1,4 +1,4 @@
-"""What a plan's source tells of it. Bytes are counted as if a cache held all that a step touches."""
+"""What a plan's source tells of it. Bytes are counted as if a cache held all a step touches."""
 
 import ast
 import functools
