@@ -42,6 +42,16 @@ nb::list steps_of(const Program& program, const std::vector<Step>& steps) {
     fields["kind"] = match(
         step, [](const Fill&) { return "fill"; }, [](const Sort&) { return "sort"; },
         [](const Extern&) { return "extern"; }, [](const RunCheck&) { return "check"; },
+        [&](const Sequential& scan) {
+          fields["steps"] = steps_of(program, scan.steps);
+          fields["variable"] = scan.loop.variable->name;
+          return "sequential";
+        },
+        [&](const Recurrence& recurrence) {
+          fields["steps"] = steps_of(program, recurrence.steps);
+          fields["rows"] = recurrence.rows.size();
+          return "recurrence";
+        },
         [&](const ParallelNest& nest) {
           fields["is_parallel"] =
               !nest.parallel_loops.empty() || !nest.reduction_loops.empty() || nest.band_axis;

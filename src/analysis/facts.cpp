@@ -204,6 +204,7 @@ Facts::Facts(const Program& program) : program_(&program), strict_(!program.has_
     if (symbol.is_size) given_ranges_[symbol.variable].low = 0;
   }
   for (const Expr& assumption : program.assumptions) assume(assumption);
+  if (!program.steps.empty()) *this = within(program.steps);
 }
 
 Facts Facts::within(const Loops& loops) const {

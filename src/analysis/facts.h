@@ -23,7 +23,7 @@ struct Range {
 /// is sound but incomplete: false means only that none was found.
 class Facts {
  public:
-  /// Knows that sizes are not negative, and the program's assumptions.
+  /// Knows that sizes are not negative, the program's assumptions, and the bounds of its steps.
   explicit Facts(const Program& program);
 
   /// The facts inside some loops.

@@ -6,6 +6,7 @@
 
 #include "analysis/access.h"
 #include "analysis/simplify.h"
+#include "ir/scan.h"
 #include "ir/traverse.h"
 
 namespace opwright {
@@ -102,7 +103,7 @@ Positions common_positions(const Program& program, const Compute& stage,
   Positions common = reads.front();
   for (std::size_t axis = 0; axis < common.size(); ++axis) {
     const auto agrees = [&](const Positions& read) {
-      return is_determined(program, stage.axes, read[axis]) &&
+      return common[axis] && is_determined(program, stage.axes, read[axis]) &&
              facts.proves_equal(read[axis], common[axis]);
     };
     if (!std::ranges::all_of(reads, agrees)) common[axis] = {};
@@ -144,11 +145,20 @@ std::vector<IndependentAxes> independent_axes(const Program& program, TensorId i
     const std::vector<Positions> reads = reads_of(program, known, stage);
     if (!reads.empty()) known[stage.result] = {stage.axes, common_positions(program, stage, reads)};
   };
-  for (const Stage& stage : program.stages) {
-    match(
-        stage, follow, [&](const Sort& sort) { follow(with_same_reads(program, sort)); },
-        [&](const Extern& call) { std::ranges::for_each(fallback_copies(program, call), follow); });
-  }
+  const auto flow = [&](TensorId from, TensorId to) {
+    if (!known.contains(from)) return false;
+    const auto [entry, is_new] = known.try_emplace(to, known[from]);
+    const auto& [own_axes, positions] = entry->second;
+    Simplifier simplify(facts_at(program, to, own_axes));
+    const Positions common =
+        common_positions(program, {.result = to, .axes = own_axes},
+                         {positions, positions_read(known[from], own_axes, simplify)});
+    return std::exchange(entry->second.positions, common) != common || is_new;
+  };
+  follow_stages(
+      program.stages, flow, follow,
+      [&](const Sort& sort) { follow(with_same_reads(program, sort)); },
+      [&](const Extern& call) { std::ranges::for_each(fallback_copies(program, call), follow); });
   std::vector<IndependentAxes> all;
   for (const TensorId result : program.results) {
     IndependentAxes& pairs = all.emplace_back();

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <ranges>
+#include <utility>
 
 #include "ir/traverse.h"
 
@@ -21,6 +22,35 @@ Exprs indices_of(const Compute& stage) {
   return indices;
 }
 
+void follow(const Program& program, const std::vector<Stage>& stages, std::set<TensorId>& sources) {
+  const auto is_source = [&](TensorId tensor) { return sources.contains(tensor); };
+  const auto add = [&](const std::vector<TensorId>& more) {
+    sources.insert(more.begin(), more.end());
+  };
+  for (const Stage& stage : std::views::reverse(stages)) {
+    const auto follow_whole = [&](const auto& /*kind*/) {
+      if (std::ranges::any_of(results_of(stage), is_source)) add(tensors_read(program, stage));
+    };
+    const auto follow_compute = [&](const Compute& compute) {
+      follow_whole(compute);
+      add(tensors_read(indices_of(compute)));
+    };
+    const auto follow_scan = [&](const Scan& scan) {
+      add(tensors_read({scan.count}));
+      for (std::size_t before = SIZE_MAX;
+           std::exchange(before, sources.size()) != sources.size();) {
+        for (const Carry& carry : scan.carries) {
+          if (is_source(carry.last) || is_source(carry.previous)) add({carry.initial, carry.next});
+        }
+        follow(program, scan.body, sources);
+      }
+    };
+    match(
+        stage, follow_compute, follow_scan, [&](const Sort& sort) { follow_whole(sort); },
+        [&](const Extern& call) { follow_whole(call); });
+  }
+}
+
 }  // namespace
 
 std::set<TensorId> index_sources(const Program& program) {
@@ -29,16 +59,7 @@ std::set<TensorId> index_sources(const Program& program) {
     const DType dtype = program.tensors[result].dtype;
     if (!is_float(dtype) && dtype != DType::Bool) sources.insert(result);
   }
-  const auto is_source = [&](TensorId tensor) { return sources.contains(tensor); };
-  for (const Stage& stage : std::views::reverse(program.stages)) {
-    const Exprs indices = match(
-        stage, [](const Compute& compute) { return indices_of(compute); },
-        [](const Sort&) { return Exprs(); }, [](const Extern&) { return Exprs(); });
-    const std::vector<TensorId> read = std::ranges::any_of(results_of(stage), is_source)
-                                           ? tensors_read(program, stage)
-                                           : tensors_read(indices);
-    sources.insert(read.begin(), read.end());
-  }
+  follow(program, program.stages, sources);
   return sources;
 }
 

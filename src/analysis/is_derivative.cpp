@@ -1,7 +1,8 @@
 #include "analysis/is_derivative.h"
 
 #include <algorithm>
-#include <functional>
+
+#include "ir/scan.h"
 
 namespace opwright {
 
@@ -9,13 +10,15 @@ IsDerivative::IsDerivative(const Program& program) {
   for (const TensorId input : program.inputs) {
     if (program.tensors[input].is_derivative) tensors_.insert(input);
   }
-  const auto is_derivative = [&](TensorId tensor) { return tensors_.contains(tensor); };
-  for (const Stage& stage : program.stages) {
-    if (std::ranges::any_of(expressions_of(stage), std::cref(*this)) ||
-        std::ranges::any_of(whole_operands_of(stage), is_derivative)) {
-      for (const TensorId result : results_of(stage)) tensors_.insert(result);
+  const auto flow = [&](TensorId from, TensorId to) {
+    return tensors_.contains(from) && tensors_.insert(to).second;
+  };
+  const auto follow = [&](const Stage& stage) {
+    for (const TensorId operand : tensors_read(program, stage)) {
+      for (const TensorId result : results_of(stage)) flow(operand, result);
     }
-  }
+  };
+  if (!tensors_.empty()) follow_stages(program.stages, flow, follow);
 }
 
 bool IsDerivative::operator()(const Expr& e) const {

@@ -14,6 +14,7 @@ constexpr double kOverflow = 0x1p63;
 constexpr double kBelowOverflow = 0x1.8p62;
 /// Passes add up and scale what is there, which this leaves room for.
 constexpr double kModest = 0x1p56;
+constexpr std::int64_t kMostSteps = std::int64_t{1} << 50;
 
 /// A bound, no less than 1, on an integer's absolute value as it would be without wrapping.
 struct Magnitude {
@@ -52,7 +53,9 @@ class Magnitudes {
 
   /// Notes the bounds of the variables of `loops`, and of the reductions among `nodes`.
   void bind(const Loops& loops, const Exprs& nodes) {
-    for (const Loop& loop : loops) bound(loop.variable, loop.begin, loop.end);
+    // The steps of a `while` are counted one by one, so they stay far from its count.
+    for (const Loop& loop : loops)
+      bound(loop.variable, loop.begin, loop.end == kEndless ? kMostSteps : loop.end);
     for (const Expr& e : nodes) {
       if (e->op == Op::Reduce) bound(e[0], e[1], e[2]);
     }
@@ -133,10 +136,10 @@ class Magnitudes {
       for (const Update& update : compute.updates) all = all + of(update.value);
       return all;
     };
-    // Like data, a position in a row is never trusted, nor is what a callee gives.
+    // Like data, a position in a row is never trusted, nor is what a callee or a scan gives.
     return match(
         *stage, of_values, [](const Sort&) { return Magnitude{}; },
-        [](const Extern&) { return Magnitude{}; });
+        [](const Extern&) { return Magnitude{}; }, [](const Scan&) { return Magnitude{}; });
   }
 
   Magnitude of_reduction(const Expr& e) {
@@ -169,10 +172,13 @@ Expr modest_arithmetic(const Program& program, const Specialisation& sizes, std:
     magnitudes.bind(loops, {});
     roots.insert(roots.end(), expressions.begin(), expressions.end());
   };
-  for (const Compute& stage : computes_of(program)) {
-    add(axis_loops(program, stage), {});
-    add(stage.loops, expressions_of(stage));
-  }
+  for_each_stage(program.stages, [&](const Stage& stage, const Loops& steps) {
+    const auto* compute = std::get_if<Compute>(&stage);
+    if (compute == nullptr) return;
+    add(steps, {});
+    add(axis_loops(program, *compute), {});
+    add(compute->loops, expressions_of(stage));
+  });
   for (const Check& check : program.checks) add(check.loops, expressions_of(check));
   const Exprs nodes = nodes_of(roots);
   magnitudes.bind({}, nodes);

@@ -199,16 +199,7 @@ class Prover {
     std::vector<TensorId> given = tables_of(program_);
     given.insert(given.end(), program_.inputs.begin(), program_.inputs.end());
     if (!std::ranges::all_of(given, std::bind_front(&Prover::place, this))) return std::nullopt;
-    for (const Stage& stage : program_.stages) {
-      const bool is_proved =
-          std::ranges::all_of(results_of(stage), std::bind_front(&Prover::place, this)) &&
-          match(
-              stage, [&](const Compute& compute) { return follow(compute); },
-              [&](const Sort& sort) { return follow(sort); },
-              // A callee may do anything with the size of what it is given.
-              [](const Extern&) { return false; });
-      if (!is_proved) return std::nullopt;
-    }
+    if (!follow(program_.stages)) return std::nullopt;
     Placements placements;
     for (const Check& check : program_.checks) {
       if (!follow(check, placements)) return std::nullopt;
@@ -224,6 +215,7 @@ class Prover {
   /// Finds a tensor's split axis, if it has one. False if its shape allows for neither.
   bool place(TensorId tensor) {
     known_.shares[tensor] = Share::Whole;
+    known_.splits.erase(tensor);
     const Exprs& shape = program_.tensors[tensor].shape;
     for (int axis = 0; axis < std::ssize(shape); ++axis) {
       if (is_whole(outermost().share(shape[axis]))) continue;
@@ -239,6 +231,36 @@ class Prover {
     if (known_.splits.contains(tensor)) return known_.splits.at(tensor);
     const bool is_partial = known_.shares.at(tensor) == Share::Partial;
     return {is_partial ? Placement::Kind::Partial : Placement::Kind::Replicated};
+  }
+
+  bool follow(const std::vector<Stage>& stages) {
+    return std::ranges::all_of(stages, [&](const Stage& stage) {
+      return std::ranges::all_of(results_of(stage), std::bind_front(&Prover::place, this)) &&
+             match(
+                 stage, [&](const Compute& compute) { return follow(compute); },
+                 [&](const Sort& sort) { return follow(sort); },
+                 [&](const Scan& scan) { return follow(scan); },
+                 // A callee may do anything with the size of what it is given.
+                 [](const Extern&) { return false; });
+    });
+  }
+
+  /// A shard skips the steps that its own rows do not need, so the limit does not matter.
+  bool follow(const Scan& scan) {
+    std::map<TensorId, Share>& shares = known_.shares;
+    for (const Carry& carry : scan.carries) {
+      if (!place(carry.previous)) return false;
+      shares[carry.previous] = shares.at(carry.initial);
+    }
+    for (bool changed = true; std::exchange(changed, false);) {
+      if (!follow(scan.body)) return false;
+      for (const Carry& carry : scan.carries) {
+        const Share share = shares[carry.last] = join(shares[carry.previous], shares[carry.next]);
+        if (share == Share::Unrelated) return false;
+        changed |= std::exchange(shares[carry.previous], share) != share;
+      }
+    }
+    return is_whole(outermost().share(scan.count));
   }
 
   bool follow(const Compute& stage) {

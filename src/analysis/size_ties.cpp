@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "analysis/access.h"
+#include "analysis/variables.h"
 #include "ir/evaluate.h"
 #include "ir/traverse.h"
 
@@ -117,10 +118,12 @@ std::vector<SizeGroup> tied_sizes(const Program& program, const Exprs& condition
     ties.add_equations(check.failure);
     ties.add_accesses(check.loops, {check.failure});
   }
-  for (const Compute& stage : computes_of(program)) {
-    ties.add_accesses(axis_loops(program, stage), {stage.init});
-    ties.add_accesses(stage.loops, update_expressions(stage), &stage);
-  }
+  for_each_stage(program.stages, [&](const Stage& stage, const Loops& steps) {
+    const auto* compute = std::get_if<Compute>(&stage);
+    if (compute == nullptr) return;
+    ties.add_accesses(joined({steps, axis_loops(program, *compute)}), {compute->init});
+    ties.add_accesses(joined({steps, compute->loops}), update_expressions(*compute), compute);
+  });
   std::vector<SizeGroup> groups;
   for (const auto& [symbol, is_size] : program.symbols) {
     if (!is_size || ties.value_of(symbol) < 2) continue;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <numeric>
+#include <ranges>
 
 #include "ir/traverse.h"
 
@@ -28,6 +29,17 @@ Loops loops_of(const Loops& loops, const Exprs& variables) {
 Loops loops_without(Loops loops, const Exprs& variables) {
   std::erase_if(loops, [&](const Loop& loop) { return contains(variables, loop.variable); });
   return loops;
+}
+
+Loops loops_behind(const Loops& loops, Exprs users) {
+  Loops needed;
+  for (const Loop& loop : std::views::reverse(loops)) {
+    if (std::ranges::none_of(users, [&](const Expr& e) { return uses(e, loop.variable); }))
+      continue;
+    needed.insert(needed.begin(), loop);
+    users.insert(users.end(), {loop.begin, loop.end});
+  }
+  return needed;
 }
 
 Loops joined(std::initializer_list<Loops> nests) {

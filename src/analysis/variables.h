@@ -13,6 +13,8 @@ Exprs variables_in(const Loops& loops, const Exprs& expressions);
 /// The loops of these variables, in this order.
 Loops loops_of(const Loops& loops, const Exprs& variables);
 Loops loops_without(Loops loops, const Exprs& variables);
+/// The loops that `users` need, with those that their bounds need.
+Loops loops_behind(const Loops& loops, Exprs users);
 Loops joined(std::initializer_list<Loops> nests);
 Exprs extents_of(const Loops& loops);
 Expr product_of(std::span<const Expr> sizes);

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "ir/operation.h"
+#include "ir/scan.h"
 
 namespace opwright {
 
@@ -15,14 +16,14 @@ Activity::Activity(const Program& program, std::span<const TensorId> sources)
     expressions_.clear();
     const auto follow = [&](const Compute& stage) {
       const auto varies = [&](const Update& update) { return of(update.value); };
-      if (of(stage.init) || std::ranges::any_of(stage.updates, varies))
+      if (!tensors_[stage.result] && (of(stage.init) || std::ranges::any_of(stage.updates, varies)))
         tensors_[stage.result] = true;
     };
     const auto follow_call = [&](const Extern& call) {
       std::ranges::for_each(fallback_copies(program, call), follow);
     };
     // Positions are integers, so a sort is never active.
-    for (const Stage& stage : program.stages) match(stage, follow, follow_call, [](const Sort&) {});
+    follow_stages(program.stages, spread_marks(tensors_), follow, follow_call, [](const Sort&) {});
     for (const GradientRule& rule : program.gradient_rules) {
       if (std::ranges::none_of(rule.arguments,
                                [&](TensorId argument) { return of_tensor(argument); }))

@@ -197,7 +197,8 @@ Footprints::Footprints(Program backward, std::size_t count, std::size_t residual
                                 [&](TensorId tensor) { return is_late[tensor]; });
   };
   for (const Stage& stage : backward_.stages) {
-    for (const TensorId operand : whole_operands_of(stage)) is_saved_whole_[operand] = true;
+    if (std::holds_alternative<Compute>(stage)) continue;
+    for (const TensorId operand : tensors_read(backward_, stage)) is_saved_whole_[operand] = true;
   }
   rewrite_loads(backward_, [&](const Expr& load, const Loops& loops) {
     if (std::ranges::count(inputs.first(count), load->tensor) == 0) return load;

@@ -1,4 +1,5 @@
 #include "autodiff/linearity.h"
+#include "ir/scan.h"
 
 #include <algorithm>
 #include <set>
@@ -26,11 +27,16 @@ class Degrees {
       const Degree degree = of(stage);
       tensors_[stage.result] = under_rules.contains(stage.result) ? opaque(degree) : degree;
     };
-    for (const Stage& stage : program.stages) {
-      match(stage, follow, [&](const Extern& call) {
-        std::ranges::for_each(fallback_copies(program, call), follow);
-      });
-    }
+    const auto flow = [&](TensorId from, TensorId to) {
+      if (tensors_[from] <= tensors_[to]) return false;
+      tensors_[to] = tensors_[from];
+      done_.clear();
+      return true;
+    };
+    follow_stages(
+        program.stages, flow, [&](const Compute& stage) { follow(stage); },
+        [&](const Sort& sort) { follow(sort); },
+        [&](const Extern& call) { std::ranges::for_each(fallback_copies(program, call), follow); });
   }
 
   Degree of_tensor(TensorId tensor) const { return tensors_[tensor]; }

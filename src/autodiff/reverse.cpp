@@ -7,6 +7,7 @@
 
 #include "analysis/access.h"
 #include "autodiff/adjoint.h"
+#include "ir/scan.h"
 #include "ir/traverse.h"
 
 namespace opwright {
@@ -32,8 +33,8 @@ bool scatters_by_data(const Contribution& contribution) {
 
 class Reversal {
  public:
-  explicit Reversal(Linearisation& linear)
-      : program_(linear.program), activity_(linear.activity), winners_(linear.winners) {}
+  explicit Reversal(Linearisation& linear, Redirects starts = {}, std::set<TensorId> streamed = {})
+      : linear_(linear), so_far_(std::move(starts)), streamed_(std::move(streamed)) {}
 
   void seed(TensorId result, TensorId cotangent, bool may_be_dead = false) {
     const Tensor& tensor = program_.tensors[result];
@@ -53,13 +54,15 @@ class Reversal {
         return std::ranges::count(candidate.results, stage.result) != 0;
       });
       if (rule == rules.end()) {
-        if (activity_.of_tensor(stage.result) && pending_.contains(stage.result)) reverse(stage);
+        if (has_adjoint(stage.result)) reverse(stage);
       } else if (stage.result == rule->results.front()) {
         follow(*rule);
       }
     };
     for (const Stage& stage : std::views::reverse(stages))
-      match(stage, visit, [this](const Extern& call) { reverse(call); }, [](const Sort&) {});
+      match(
+          stage, visit, [this](const Extern& call) { reverse(call); },
+          [this](const Scan& scan) { reverse(scan); }, [](const Sort&) {});
   }
 
   /// Sums what has been sent to a tensor, with a stage for each contribution.
@@ -68,8 +71,9 @@ class Reversal {
     const std::string name = "d_" + primal.name;
     const DType type = widened(primal.dtype);
     const Exprs axes = axis_variables(primal.shape.size());
-    std::vector<Contribution>& contributions = pending_[tensor];
-    if (contributions.empty())
+    std::vector<Contribution> contributions = std::exchange(pending_[tensor], {});
+    const auto start = so_far_.find(tensor);
+    if (contributions.empty() && start == so_far_.end())
       return program_.define(name, type, primal.shape, axes, number(type, 0), {});
 
     // Scatters first, as their terms would be lost one by one in a large total. Then those with
@@ -77,17 +81,52 @@ class Reversal {
     std::ranges::stable_sort(contributions, {}, [](const Contribution& c) {
       return std::pair(!scatters_by_data(c), c.loops.size());
     });
-    Expr so_far = number(type, 0);
+    Expr so_far = start == so_far_.end() ? number(type, 0) : program_.load(start->second, axes);
     for (Contribution& part : contributions) {
       const TensorId sum = program_.declare(name, type, primal.shape);
       program_.stages.emplace_back(
           Compute{sum, axes, so_far, Combine::Add, part.loops, part.updates, part.span});
       so_far = program_.load(sum, axes);
     }
-    return so_far->tensor;
+    return so_far_[tensor] = so_far->tensor;
   }
 
  private:
+  bool has_adjoint(TensorId tensor) const {
+    return activity_.of_tensor(tensor) && (pending_.contains(tensor) || so_far_.contains(tensor));
+  }
+
+  /// Adds a whole tensor to an adjoint, without a copy if it is the first.
+  void give(TensorId tensor, TensorId adjoint) {
+    if (activity_.of_tensor(tensor) && !so_far_.try_emplace(tensor, adjoint).second)
+      seed(tensor, adjoint, true);
+  }
+
+  /// The adjoint of the version before is that of this one, but for the elements that it assigns.
+  void reverse_in_place(const Compute& stage, TensorId adjoint) {
+    if (stage.combine == Combine::Add || streamed_.contains(stage.result))
+      return give(start_of(stage), adjoint);
+    Compute cleared = copy_of(program_, adjoint, stage.span);
+    cleared.loops = stage.loops;
+    cleared.updates = stage.updates;
+    for (Update& update : cleared.updates) update.value = number(update.value->type, 0);
+    program_.stages.emplace_back(cleared);
+    give(start_of(stage), cleared.result);
+  }
+
+  void reverse(const Scan& scan) {
+    const std::vector<TensorId> results = results_of(scan);
+    const auto first = std::ranges::find_if(results, [&](TensorId t) { return has_adjoint(t); });
+    if (first == results.end()) return;
+    auto [reversed, takes, gives] = linear_.scans.at(*first);
+    for (std::size_t i = 0; i < takes.size(); ++i) {
+      reversed.carries[i].initial = collect(takes[i]);
+      so_far_.erase(takes[i]);
+    }
+    for (std::size_t i = gives.size(); i-- > 0;) give(gives[i], reversed.carries[i].last);
+    program_.stages.emplace_back(std::move(reversed));
+  }
+
   bool has_dead_elements(TensorId tensor) {
     return std::ranges::none_of(pending_[tensor], &Contribution::reaches_all);
   }
@@ -96,9 +135,13 @@ class Reversal {
     const bool may_be_dead = has_dead_elements(stage.result);
     const TensorId adjoint = collect(stage.result);
     const Winners& winners = winners_.at(stage.result);
-    send(axis_loops(program_, stage),
-         {{stage.init, {program_.load(adjoint, stage.axes), winners.init, may_be_dead}}},
-         stage.span);
+    if (linear_.chained.contains(stage.result) && stage.combine < Combine::Max) {
+      reverse_in_place(stage, adjoint);
+    } else {
+      send(axis_loops(program_, stage),
+           {{stage.init, {program_.load(adjoint, stage.axes), winners.init, may_be_dead}}},
+           stage.span);
+    }
     const Facts facts = Facts(program_).within(stage.loops);
     const Exprs shape = program_.tensors[stage.result].shape;
     std::vector<std::pair<Expr, Adjoint>> seeds;
@@ -116,7 +159,7 @@ class Reversal {
   void reverse(const Extern& call) {
     for (std::size_t i = 0; i < call.results.size(); ++i) {
       const TensorId result = call.results[i];
-      if (!activity_.of_tensor(result) || !pending_.contains(result)) continue;
+      if (!has_adjoint(result)) continue;
       const bool may_be_dead = has_dead_elements(result);
       seed(call.fallbacks[i], collect(result), may_be_dead);
     }
@@ -131,8 +174,7 @@ class Reversal {
 
   /// Copies the rule's stages onto the real cotangents. The originals stay, for higher orders.
   void follow(const GradientRule& rule) {
-    if (std::ranges::none_of(rule.results,
-                             [&](TensorId result) { return pending_.contains(result); }))
+    if (std::ranges::none_of(rule.results, [&](TensorId result) { return has_adjoint(result); }))
       return;
     const bool may_be_dead = std::ranges::any_of(
         rule.results, [&](TensorId result) { return has_dead_elements(result); });
@@ -144,15 +186,8 @@ class Reversal {
       return std::ranges::any_of(operands, [&](TensorId t) { return copies.contains(t); });
     };
     for (const Stage& stage : stages) {
-      if (!is_affected(tensors_read(program_, stage))) continue;
-      Stage copy = redirect(stage, copies);
-      for (TensorId& result : results_of(copy)) {
-        Tensor tensor = program_.tensors[result];
-        for (Expr& size : tensor.shape) size = redirect_loads(copies)(size);
-        const TensorId original = result;
-        copies[original] = result = program_.declare(tensor.name, tensor.dtype, tensor.shape);
-      }
-      program_.stages.push_back(std::move(copy));
+      if (is_affected(tensors_read(program_, stage)))
+        program_.stages.push_back(duplicate(program_, stage, copies));
     }
     for (const Check& check : std::vector(program_.checks)) {
       if (is_affected(tensors_read(expressions_of(check))))
@@ -164,19 +199,26 @@ class Reversal {
     }
   }
 
-  Program& program_;
-  Activity& activity_;
-  const std::map<TensorId, Winners>& winners_;
+  Linearisation& linear_;
+  Program& program_ = linear_.program;
+  Activity& activity_ = linear_.activity;
+  const std::map<TensorId, Winners>& winners_ = linear_.winners;
+  /// The part of a tensor's adjoint that is summed already.
+  Redirects so_far_;
+  std::set<TensorId> streamed_;
   std::map<TensorId, std::vector<Contribution>> pending_;
 };
 
 }  // namespace
 
-Linearisation::Linearisation(Program primal, std::span<const TensorId> inputs)
-    : program(std::move(primal)),
-      sources(inputs.begin(), inputs.end()),
-      activity(program, sources),
-      winners(find_winners(program, activity)) {}
+std::vector<TensorId> transpose_body(Linearisation& linear, const Redirects& starts,
+                                     const std::set<TensorId>& streamed) {
+  Reversal reversal(linear, starts, streamed);
+  reversal.run();
+  std::vector<TensorId> adjoints;
+  for (const TensorId source : linear.sources) adjoints.push_back(reversal.collect(source));
+  return adjoints;
+}
 
 Program transpose(Linearisation linear, std::span<const std::optional<TensorId>> cotangents) {
   Program& program = linear.program;

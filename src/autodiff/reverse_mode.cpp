@@ -10,18 +10,12 @@ bool any_marked(std::span<const TensorId> tensors, const std::vector<bool>& mark
   return std::ranges::any_of(tensors, [&](TensorId tensor) { return marks[tensor]; });
 }
 
-bool is_costly(const Compute& stage) {
-  if (stage.is_pointwise()) return stage.init->has_reduce;
-  // Who assigned last is found from indices alone, and then never has to exist whole.
-  return stage.combine != Combine::Assign ||
-         std::ranges::any_of(stage.updates, [](const Update& u) { return u.value->reads_memory; });
-}
-
 bool is_worth_saving(const Program& program, const Stage& stage, TensorId result) {
   return tensors_read(program.tensors[result].shape).empty() && !program.is_result(result) &&
          match(
              stage, [](const Compute& compute) { return is_costly(compute); },
-             [](const Sort&) { return true; }, [](const Extern&) { return true; });
+             [](const Sort&) { return true; }, [](const Extern&) { return true; },
+             [](const Scan&) { return true; });
 }
 
 Program without_rules(Program gradient) {
@@ -77,7 +71,9 @@ std::vector<TensorId> ReverseMode::choose_residuals() const {
   std::vector<TensorId> residuals;
   for (const Stage& stage : std::views::reverse(gradient_.stages)) {
     // A stage's results are saved together, or computed again together.
-    const std::span<const TensorId> results = results_of(stage);
+    std::vector<TensorId> results = results_of(stage);
+    if (std::holds_alternative<Scan>(stage))
+      std::erase_if(results, [&](TensorId result) { return !needed[result]; });
     const auto is_saved = [&](TensorId result) {
       return result < primal_count && is_worth_saving(gradient_, stage, result);
     };
@@ -110,7 +106,7 @@ Program ReverseMode::forward() const {
     }
     program.results.push_back(residual);
   }
-  return prune(std::move(program));
+  return without_rules(std::move(program));
 }
 
 Program ReverseMode::backward_part(Program gradient) const {

@@ -9,18 +9,6 @@
 namespace opwright {
 namespace {
 
-/// The loops that `users` need, with those that their bounds need.
-Loops loops_behind(const Loops& loops, Exprs users) {
-  Loops needed;
-  for (const Loop& loop : std::views::reverse(loops)) {
-    if (std::ranges::none_of(users, [&](const Expr& e) { return uses(e, loop.variable); }))
-      continue;
-    needed.insert(needed.begin(), loop);
-    users.insert(users.end(), {loop.begin, loop.end});
-  }
-  return needed;
-}
-
 class Splitter {
  public:
   explicit Splitter(const Program& backward) : pass_{backward, backward, backward} {
@@ -137,6 +125,8 @@ bool has_row_sparse_gradient(const Program& program, TensorId input) {
   };
   return !program.tensors[input].shape.empty() &&
          std::ranges::none_of(program.stages, [&](const Stage& stage) {
+           if (std::holds_alternative<Scan>(stage))
+             return std::ranges::count(tensors_read(program, stage), input) != 0;
            return std::ranges::any_of(loads_in(expressions_of(stage)), is_dense);
          });
 }

@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include "ir/scan.h"
+
 namespace opwright {
 namespace {
 
@@ -18,14 +20,14 @@ Expr replace_in_value(const Expr& e, const Expr& scalar, ExprMap<Expr>& done) {
 }  // namespace
 
 TensorId hold_in_tensor(Program& program, const Expr& scalar) {
-  const TensorId held = program.define(scalar->name, scalar->type, {}, {}, scalar, {});
-  std::ranges::rotate(program.stages, program.stages.end() - 1);
+  const TensorId held = program.declare(scalar->name, scalar->type, {});
   ExprMap<Expr> done{{scalar, program.load(held, {})}};
-  for (Compute& stage : computes_of(program) | std::views::drop(1)) {
+  rewrite_all_computes(program.stages, [&](Compute& stage) {
     stage.init = replace_in_value(stage.init, scalar, done);
     for (Update& update : stage.updates)
       update.value = replace_in_value(update.value, scalar, done);
-  }
+  });
+  program.stages.insert(program.stages.begin(), Compute{.result = held, .init = scalar});
   return held;
 }
 
@@ -34,13 +36,14 @@ void require_gradient(const Program& program, const Expr& scalar) {
   for (const GradientRule& rule : program.gradient_rules) {
     std::vector<bool> affected(program.tensors.size());
     const auto is_affected = [&](TensorId tensor) { return affected[tensor]; };
-    for (const Stage& stage : program.stages) {
+    const auto follow = [&](const Stage& stage) {
       const bool reads = std::ranges::any_of(expressions_of(stage), uses_scalar) ||
                          std::ranges::any_of(tensors_read(program, stage), is_affected);
       // The rule does cover what comes in through its arguments.
       for (const TensorId result : results_of(stage))
         affected[result] = reads && std::ranges::count(rule.arguments, result) == 0;
-    }
+    };
+    follow_stages(program.stages, spread_marks(affected), follow);
     if (std::ranges::none_of(rule.results, is_affected)) continue;
     throw Error(ErrorKind::Type,
                 fmt::format("`{}` has no gradient: it is a `float`, and a `gradient=` function "

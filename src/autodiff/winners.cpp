@@ -96,12 +96,13 @@ std::optional<Expr> untouched(const Compute& stage) {
   return ~touched;
 }
 
-Winners winners_of(Program& program, const Compute& stage) {
+Winners winners_of(Program& program, const Compute& stage, bool is_on_chain) {
   Winners all{.init = boolean(true)};
   for (const Update& update : stage.updates) all.updates.push_back(update.guard);
   if (stage.is_pointwise() || stage.combine == Combine::Add) return all;
   if (stage.combine == Combine::Assign && is_collision_free(program, stage)) {
-    if (!stage.init->reads_memory) return all;  // Nobody asks where a constant `init` stays.
+    // Nobody asks where a constant `init` stays, nor one that is updated in place.
+    if (!stage.init->reads_memory || is_on_chain) return all;
     if (const std::optional<Expr> stays = untouched(stage)) return {*stays, all.updates};
   }
   return record_winners(program, stage, std::move(all));
@@ -109,10 +110,12 @@ Winners winners_of(Program& program, const Compute& stage) {
 
 }  // namespace
 
-std::map<TensorId, Winners> find_winners(Program& program, const Activity& activity) {
+std::map<TensorId, Winners> find_winners(Program& program, const Activity& activity,
+                                         const std::set<TensorId>& chained) {
   std::map<TensorId, Winners> winners;
   rewrite_computes(program, [&](const Compute& stage) {
-    if (activity.of_tensor(stage.result)) winners[stage.result] = winners_of(program, stage);
+    if (activity.of_tensor(stage.result))
+      winners[stage.result] = winners_of(program, stage, chained.contains(stage.result));
   });
   return winners;
 }

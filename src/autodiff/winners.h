@@ -1,6 +1,7 @@
 #pragma once
 
 #include <map>
+#include <set>
 
 #include "autodiff/activity.h"
 
@@ -18,7 +19,11 @@ struct Winners {
 /// Adds the integer stages that record the winners of every active stage, by its result.
 ///
 ///     y[p] max= x[2 * p + r]   ->   y_winner[p] min= r  if x[2 * p + r] == y[p]
-std::map<TensorId, Winners> find_winners(Program& program, const Activity& activity);
+///
+/// In the body of a scan, `chained` has the tensors on its chains. An assignment to one of them
+/// leaves `init` unanswered: it stays wherever no update lands.
+std::map<TensorId, Winners> find_winners(Program& program, const Activity& activity,
+                                         const std::set<TensorId>& chained);
 
 /// Where a Max or Min reduction has its first best term; before its beginning if it has none.
 Expr winner_of(const Expr& reduction);

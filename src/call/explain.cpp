@@ -22,11 +22,12 @@ std::string explain_program(const Program& program, const Program& written,
   std::vector<std::string> fused;
   for (const Compute& stage : computes_of(written)) {
     const std::string& name = written.tensors[stage.result].name;
-    const auto has_name = [&](const Compute& kept) {
-      return optimised.tensors[kept.result].name == name;
+    const auto has_name = [&](const Stage& kept) {
+      return std::ranges::any_of(tensors_defined(kept), [&](TensorId tensor) {
+        return optimised.tensors[tensor].name == name;
+      });
     };
-    if (std::ranges::none_of(computes_of(optimised), has_name) &&
-        std::ranges::count(fused, name) == 0)
+    if (std::ranges::none_of(optimised.stages, has_name) && std::ranges::count(fused, name) == 0)
       fused.push_back(name);
   }
   const std::string text =

@@ -7,43 +7,59 @@
 
 #include "analysis/simplify.h"
 #include "ir/printer.h"
+#include "ir/scan.h"
 #include "ir/sites.h"
 #include "ir/verifier.h"
 #include "support/dump.h"
 #include "transform/absorb_copies.h"
+#include "transform/bodies.h"
 #include "transform/checks.h"
 #include "transform/enumerate_choices.h"
 #include "transform/factorise.h"
+#include "transform/gather_reads.h"
 #include "transform/hoist_factors.h"
+#include "transform/hoist_from_scans.h"
 #include "transform/inline_stages.h"
 #include "transform/invert_writes.h"
 #include "transform/isolate_products.h"
 #include "transform/lift.h"
 #include "transform/make_pointwise.h"
 #include "transform/nest_sums.h"
+#include "transform/privatise_sums.h"
 #include "transform/share_stages.h"
 #include "transform/specialise.h"
 #include "transform/split_quotients.h"
 #include "transform/straighten_windows.h"
+#include "transform/tidy_carries.h"
 #include "transform/unroll_corners.h"
 
-// A pass goes by the name of its function.
-#define PASS(function)       \
-  Pass {                     \
-    #function, run<function> \
+// A pass goes by the name of its function. Most also apply to the bodies of scans.
+#define PASS(function, ...)                             \
+  Pass {                                                \
+    #function, run<function __VA_OPT__(, ) __VA_ARGS__> \
   }
 
 namespace opwright {
 namespace {
 
-template <Program (*Function)(Program)>
+using Reach = Program (*)(Program, const ProgramPass&);
+
+Program outermost(Program program, const ProgramPass& pass) {
+  return pass(std::move(program));
+}
+
+template <Program (*Function)(Program), Reach Apply = everywhere_but_on_chains>
 Program run(Program program, Specialisation& /*sizes*/) {
-  return Function(std::move(program));
+  return Apply(std::move(program), Function);
 }
 
 template <Program (*Function)(Program, Specialisation&)>
 Program run(Program program, Specialisation& sizes) {
   return Function(std::move(program), sizes);
+}
+
+Program simplify_bodies(Program program) {
+  return program.steps.empty() ? program : simplify(std::move(program));
 }
 
 std::string listing_of(const Program& program) {
@@ -86,17 +102,23 @@ std::span<const Pass> passes_of_prepare() {
   static constexpr std::array kPasses = {
       PASS(specialise),
       PASS(discharge_checks),
+      PASS(simplify_bodies, everywhere),
+      PASS(tidy_carries, everywhere),
       PASS(straighten_windows),
       PASS(enumerate_choices),
       PASS(unroll_corners),
       PASS(nest_sums),
       // Early, while stages from one loop still share its variables, and so their reductions. And
       // before differentiation, so that a maximum and the search for its winner read the same sums.
-      PASS(lift),
-      PASS(make_pointwise),
+      PASS(lift, everywhere),
+      PASS(make_pointwise, everywhere),
       // Products hide behind temporaries until these are inlined.
-      PASS(inline_stages),
-      PASS(share_stages),
+      PASS(inline_stages, everywhere),
+      PASS(share_stages, everywhere),
+      // Before differentiation, so that the gradients of what leaves a scan need none either.
+      PASS(tidy_carries, everywhere),
+      PASS(hoist_from_scans, everywhere),
+      PASS(sink_from_scans, everywhere),
       PASS(split_groups),
       PASS(separate_products),
       // Inlining and splitting show more sums to nest, such as one within a matrix operand.
@@ -109,26 +131,35 @@ std::span<const Pass> passes_of_prepare() {
 
 std::span<const Pass> passes_of_optimise() {
   static constexpr std::array kPasses = {
-      PASS(simplify),
+      PASS(simplify, everywhere),
       // Differentiation leaves every adjoint as a scatter, with copies between them.
-      PASS(make_pointwise),
-      PASS(inline_stages),
+      PASS(make_pointwise, everywhere),
+      PASS(tidy_carries, everywhere),
+      PASS(inline_stages, everywhere),
+      // Early, so that what leaves a scan is optimised as any other stage is.
+      PASS(tidy_carries, everywhere),
+      PASS(sink_from_scans, everywhere),
       PASS(separate_products),
       // A product that can be made a gather needs no temporary, so inversion has the first try.
       PASS(invert_writes),
       PASS(split_scattered_products),
       // Inversion and differentiation both expose new pointwise stages and new invariants.
       PASS(nest_sums),
-      PASS(make_pointwise),
-      PASS(lift),
-      PASS(inline_stages),
+      PASS(make_pointwise, everywhere),
+      PASS(lift, everywhere),
+      PASS(inline_stages, everywhere),
       // After inlining, which brings the factors in. What it leaves is pointwise, and often small.
       PASS(hoist_factors),
-      PASS(inline_stages),
-      PASS(share_stages),
+      PASS(inline_stages, everywhere),
+      PASS(share_stages, everywhere),
+      PASS(hoist_from_scans, everywhere),
+      PASS(privatise_sums, everywhere),
       PASS(absorb_copies),
+      PASS(tidy_carries, everywhere),
+      // After all inlining, which would undo it.
+      PASS(gather_stale_reads, everywhere),
       // Last, as nothing may move a check away from its screen.
-      PASS(screen_checks),
+      PASS(screen_checks, outermost),
   };
   return kPasses;
 }
@@ -136,7 +167,8 @@ std::span<const Pass> passes_of_optimise() {
 Program prepare(Program program, Specialisation& sizes) {
   inspect("elaborated", program);
   // Marked products must keep their form until their derivatives are known.
-  static constexpr std::array kForHooks = {PASS(specialise), PASS(discharge_checks), PASS(lift)};
+  static constexpr std::array kForHooks = {PASS(specialise), PASS(discharge_checks),
+                                           PASS(lift, everywhere)};
   const std::span<const Pass> passes = has_sites(program) ? kForHooks : passes_of_prepare();
   return run_passes(std::move(program), sizes, passes);
 }

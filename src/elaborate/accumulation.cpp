@@ -124,6 +124,13 @@ Expr join_terms(Reduction reduction, const Expr& a, const Expr& b) {
   return make(joining_op(reduction), {a, b});
 }
 
+std::optional<Expr> term_added(const Expr& carry, const Expr& next) {
+  if (carry->type == DType::Bool) return std::nullopt;
+  const std::optional<Contribution> each = RecurrenceMatcher(carry, Reduction::Sum)(next);
+  if (!each) return std::nullopt;
+  return select(each->guard, each->value, number(next->type, 0));
+}
+
 std::optional<Expr> accumulated(const Expr& initial, const Expr& carry, const Expr& next,
                                 const Loop& loop, Wrapping wrapping) {
   if (next == carry) return initial;

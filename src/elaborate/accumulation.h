@@ -29,6 +29,9 @@ enum class Wrapping : std::uint8_t {
 std::optional<Expr> accumulated(const Expr& initial, const Expr& carry, const Expr& next,
                                 const Loop& loop, Wrapping wrapping);
 
+/// What an iteration adds to `carry`, if `next` is such a sum.
+std::optional<Expr> term_added(const Expr& carry, const Expr& next);
+
 /// A Sum, Product, Max or Min over `loop`.
 Expr reduce_over(Reduction reduction, const Loop& loop, const Expr& guard, const Expr& body);
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "analysis/variables.h"
+#include "elaborate/scans.h"
 #include "ir/traverse.h"
 
 namespace opwright::elaboration {
@@ -12,10 +13,8 @@ namespace {
 constexpr std::size_t kMaxLazyNodes = 400;
 constexpr std::size_t kMaxNodes = 100000;
 
-Exprs leading_index(const Loops& loops) {
-  Exprs index;
-  for (const Loop& loop : loops) index.push_back(loop.variable - loop.begin);
-  return index;
+std::string name_of(const Buffer& buffer) {
+  return buffer.name.empty() ? "this array" : quoted(buffer.name);
 }
 
 Expr fitted(const Builder& builder, const Expr& e, DType dtype) {
@@ -29,32 +28,12 @@ Expr load_version(const Builder& builder, const Buffer& buffer, const Exprs& ind
                 buffer.field.element.type.dtype);
 }
 
-void set_version(const Builder& builder, Buffer& buffer, TensorId tensor) {
-  buffer.tensor = tensor;
-  buffer.field.element.expr = load_version(
-      builder, buffer, joined({leading_index(buffer.loops), axes(buffer.field.shape.size())}));
-}
-
-/// Floats are held wide. So are sums of integers, which wrap when they are read.
-DType held_dtype(DType dtype, Combine combine) {
-  return is_float(dtype) || combine == Combine::Add ? widened(dtype) : dtype;
-}
-
-/// Starts the stage of a buffer's next version, which holds what the current one does.
-Compute next_version(Builder& builder, const Buffer& buffer, Combine combine) {
-  Storage storage;
-  if (buffer.tensor >= 0) {
-    storage.shape = builder.program.tensors[buffer.tensor].shape;
-    storage.init = load_version(builder, buffer, axes(storage.shape.size()));
-  } else {
-    storage = storage_for(builder, buffer.field, buffer.loops, buffer.conditions);
-  }
-  const DType dtype = held_dtype(buffer.field.element.type.dtype, combine);
-  return {.result = builder.program.declare(buffer.name.empty() ? "t" : buffer.name, dtype,
-                                            storage.shape),
-          .axes = axes(storage.shape.size()),
-          .init = storage.init,
-          .combine = combine};
+/// Floats are held wide. So are sums of integers, which wrap when they are read, unless a scan
+/// updates them in place.
+DType held_dtype(const Buffer& buffer, Combine combine) {
+  const DType dtype = buffer.field.element.type.dtype;
+  return is_float(dtype) || (combine == Combine::Add && !buffer.is_carried) ? widened(dtype)
+                                                                            : dtype;
 }
 
 void bound_growth(Builder& builder, Buffer& buffer) {
@@ -62,7 +41,7 @@ void bound_growth(Builder& builder, Buffer& buffer) {
   if (nodes > kMaxNodes) {
     builder.give_up("this array's expression is too large; store a part of it in an array first");
   }
-  if (nodes > kMaxLazyNodes && buffer.loops.empty()) {
+  if (nodes > kMaxLazyNodes && builder.rows_of(buffer.loops).empty()) {
     // Held wide, as arithmetic on small integers may have left their range.
     Expr& element = buffer.field.element.expr;
     const TensorId held = materialise(builder, buffer.field, element->type, "t");
@@ -70,21 +49,22 @@ void bound_growth(Builder& builder, Buffer& buffer) {
   }
 }
 
-void record(Builder& builder, const View& view, std::optional<Combine> combine, std::size_t stage) {
+void record(Builder& builder, const View& view, std::optional<Combine> combine, TensorId version) {
   Buffer& buffer = *view.buffer;
   const std::size_t depth = buffer.loops.size();
   if (builder.loops.size() <= depth) return;
   std::erase_if(buffer.accesses, [&](const Access& access) {
     return access.loops[depth].variable != builder.loops[depth].variable;
   });
-  Access access{combine, builder.loops, {}, stage, builder.span()};
+  Access access{combine, builder.loops, {}, version, builder.span()};
+  for (const OpenScan& open : builder.scans) access.steps.push_back(open.loop.variable);
   const Exprs own = axis_variables(view.rank());
   for (std::size_t k = 0; k < view.rank(); ++k) access.loops.push_back({own[k], 0, view.shape[k]});
   for (const Expr& e : view.index) access.index.push_back(at_index(e, own));
+  buffer.accesses.push_back(access);
   for (const Access& earlier : buffer.accesses) {
     require_fission(builder, earlier, access, depth, buffer.name.empty() ? "array" : buffer.name);
   }
-  buffer.accesses.push_back(std::move(access));
 }
 
 /// How many of a sort's first elements a view may touch. Nothing, if that is not known.
@@ -110,7 +90,7 @@ void extend_ranking(Builder& builder, const Ranking& ranking, const Expr& prefix
 }
 
 bool can_join(const Builder& builder, const View& view, Combine combine) {
-  if (!view.buffer->open_stage || view.rank() > 0) return false;
+  if (!view.buffer->open_stage || view.rank() > 0 || !builder.scans.empty()) return false;
   const Compute& stage = std::get<Compute>(builder.program.stages[*view.buffer->open_stage]);
   return stage.combine == combine && variables_of(stage.loops) == variables_of(builder.loops);
 }
@@ -125,6 +105,45 @@ void replace_contents(Builder& builder, Buffer& buffer, Combine combine, const E
 }
 
 }  // namespace
+
+Exprs leading_index(const Builder& builder, const Loops& loops) {
+  Exprs index;
+  for (const Loop& loop : builder.rows_of(loops)) index.push_back(loop.variable - loop.begin);
+  return index;
+}
+
+void set_version(const Builder& builder, Buffer& buffer, TensorId tensor) {
+  buffer.tensor = tensor;
+  buffer.held_shape = builder.program.tensors[tensor].shape;
+  buffer.field.element.expr =
+      load_version(builder, buffer,
+                   joined({leading_index(builder, buffer.loops), axes(buffer.field.shape.size())}));
+}
+
+Compute next_version(Builder& builder, Buffer& buffer, Combine combine) {
+  if (!buffer.held_shape)
+    buffer.held_shape = storage_for(builder, buffer.field, buffer.loops, buffer.conditions).shape;
+  const Exprs shape = *buffer.held_shape;
+  const Expr init = buffer.tensor >= 0
+                        ? load_version(builder, buffer, axes(shape.size()))
+                        : stored_element(builder, buffer.field, builder.rows_of(buffer.loops));
+  return {.result = builder.program.declare(buffer.name.empty() ? "t" : buffer.name,
+                                            held_dtype(buffer, combine), shape),
+          .axes = axes(shape.size()),
+          .init = init,
+          .combine = combine};
+}
+
+TensorId settle(Builder& builder, Buffer& buffer) {
+  buffer.open_stage.reset();
+  if (buffer.tensor < 0 ||
+      builder.program.tensors[buffer.tensor].dtype != held_dtype(buffer, Combine::Assign)) {
+    const Compute stage = next_version(builder, buffer, Combine::Assign);
+    builder.add(stage);
+    set_version(builder, buffer, stage.result);
+  }
+  return buffer.tensor;
+}
 
 View View::mapped(Exprs new_shape, const Exprs& at) const {
   return {buffer, std::move(new_shape), Substitution(axes(rank()), at)(index), false};
@@ -146,8 +165,11 @@ View new_array(Builder& builder, Field field) {
     builder.refuse("an array has at most " + std::to_string(kMaxRank) + " axes");
   }
   field.element.computed = true;
-  auto buffer = std::make_shared<Buffer>(
-      Buffer{.field = field, .loops = builder.loops, .conditions = builder.conditions});
+  auto buffer = std::make_shared<Buffer>(Buffer{.field = field,
+                                                .loops = builder.loops,
+                                                .conditions = builder.conditions,
+                                                .site = {builder.place.span, builder.place.caller},
+                                                .scans = builder.scans.size()});
   bound_growth(builder, *buffer);
   return {buffer, field.shape, axes(field.shape.size())};
 }
@@ -164,8 +186,15 @@ View ambiguous_copy(Builder& builder, Field field, const std::vector<View>& sour
 
 Field read_array(Builder& builder, const View& view) {
   Buffer& buffer = *view.buffer;
+  if (buffer.is_unreadable) {
+    builder.refuse("cannot read " + name_of(buffer) +
+                   ": a loop may or may not have left two names for it, and one was stored to. "
+                   "Give each name a `.copy()` of its own");
+  }
+  buffer.last_read = ++builder.clock;
+  carry_if_stored(builder, view.buffer);
   // An array that has turned read-only may still have been written earlier in this loop.
-  if (buffer.read_only.empty() || !buffer.accesses.empty()) record(builder, view, std::nullopt, 0);
+  if (buffer.read_only.empty() || !buffer.accesses.empty()) record(builder, view, std::nullopt, -1);
   if (buffer.ranking) extend_ranking(builder, *buffer.ranking, ranked_prefix(builder, view));
   buffer.open_stage.reset();
   Number element = buffer.field.element;
@@ -176,25 +205,32 @@ Field read_array(Builder& builder, const View& view) {
 void store(Builder& builder, const View& view, Combine combine, const Number& value) {
   Buffer& buffer = *view.buffer;
   const DType dtype = view.type().dtype;
-  const std::string name = buffer.name.empty() ? "this array" : quoted(buffer.name);
+  const std::string name = name_of(buffer);
+  if (buffer.stands_in_for)
+    builder.try_ordering(buffer.stands_in_for, name + " is both bound anew and stored to");
+  if (buffer.is_unreadable) read_array(builder, view);
   if (!buffer.read_only.empty())
     builder.refuse("cannot store to " + name + ": " + buffer.read_only);
   if (is_float(value.type.dtype) && !is_float(dtype)) {
     builder.fail(ErrorKind::Type, "cannot store a float in " + name + ", which is " + shown(dtype) +
                                       "; convert it with `cast`, or make the array a float one");
   }
-  ++buffer.stores;
+  buffer.last_store = ++builder.clock;
+  for (const std::weak_ptr<Buffer>& other : buffer.possible_aliases) {
+    if (const std::shared_ptr<Buffer> alias = other.lock()) alias->is_unreadable = true;
+  }
+  carry_for_store(builder, view.buffer);
   if (dtype == DType::UInt32) builder.note_uint32_cast(value.expr);
   if (buffer.ranking) extend_ranking(builder, *buffer.ranking, {});
   Expr stored = dtype == DType::Bool ? truth_of(value) : converted(value, view.type()).expr;
   if (combine != Combine::Add) stored = fitted(builder, stored, dtype);
 
-  if (builder.loops.size() == buffer.loops.size() && view.shape == buffer.field.shape &&
-      view.index == axes(view.rank())) {
+  if (builder.rows().size() == builder.rows_of(buffer.loops).size() &&
+      view.shape == buffer.field.shape && view.index == axes(view.rank())) {
     replace_contents(builder, buffer, combine, stored);
     return;
   }
-  Update update{joined({leading_index(buffer.loops), view.index}), stored, builder.path()};
+  Update update{joined({leading_index(builder, buffer.loops), view.index}), stored, builder.path()};
   if (can_join(builder, view, combine)) {
     builder.refuse_carried(joined({update.index, {update.value, update.guard}}));
     std::get<Compute>(builder.program.stages[*buffer.open_stage])
@@ -207,26 +243,33 @@ void store(Builder& builder, const View& view, Combine combine, const Number& va
     buffer.open_stage = builder.add(stage);
     set_version(builder, buffer, stage.result);
   }
-  record(builder, view, combine, *buffer.open_stage);
+  record(builder, view, combine, buffer.tensor);
+}
+
+Expr stored_element(const Builder& builder, const Field& field, const Loops& rows) {
+  Exprs from;
+  Exprs to;
+  for (const Loop& loop : rows) {
+    to.push_back(Substitution(from, to)(builder.in_steps(loop.begin)) + axis(from.size()));
+    from.push_back(loop.variable);
+  }
+  for (std::size_t k = 0; k < field.shape.size(); ++k) {
+    from.push_back(axis(k));
+    to.push_back(axis(rows.size() + k));
+  }
+  return Substitution(from, to)(builder.in_steps(field.element.expr));
 }
 
 Storage storage_for(Builder& builder, const Field& field, const Loops& loops,
                     const Exprs& conditions) {
-  Storage storage;
-  Exprs from;
-  Exprs to;
-  for (const Loop& loop : loops) {
-    const Loops outer(loops.begin(), loops.begin() + std::ssize(from));
+  const Loops rows = builder.rows_of(loops);
+  Storage storage{.init = stored_element(builder, field, rows)};
+  for (const Loop& loop : rows) {
+    const Loops outer(rows.begin(), rows.begin() + std::ssize(storage.shape));
     storage.shape.push_back(builder.greatest(loop.extent(), outer, boolean(true)));
-    to.push_back(Substitution(from, to)(loop.begin) + axis(from.size()));
-    from.push_back(loop.variable);
   }
-  for (std::size_t k = 0; k < field.shape.size(); ++k) {
-    storage.shape.push_back(builder.greatest(field.shape[k], loops, conjunction(conditions)));
-    from.push_back(axis(k));
-    to.push_back(axis(loops.size() + k));
-  }
-  storage.init = Substitution(from, to)(field.element.expr);
+  for (const Expr& size : field.shape)
+    storage.shape.push_back(builder.greatest(size, rows, conjunction(conditions)));
   return storage;
 }
 
@@ -238,7 +281,7 @@ TensorId materialise(Builder& builder, const Field& field, DType dtype, std::str
 }
 
 Expr load_in_iteration(const Builder& builder, TensorId tensor, const Exprs& index) {
-  return builder.program.load(tensor, joined({leading_index(builder.loops), index}));
+  return builder.program.load(tensor, joined({leading_index(builder, builder.loops), index}));
 }
 
 }  // namespace opwright::elaboration

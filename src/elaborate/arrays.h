@@ -28,7 +28,7 @@ struct Ranking {
 struct Buffer {
   std::string name;
   Field field;
-  /// Where it was made. Its tensors have a leading axis for each of these loops.
+  /// Where it was made. Its tensors have a leading axis for each of these that is parallel.
   Loops loops;
   Exprs conditions;
   /// Why it takes no stores, if it does not.
@@ -41,7 +41,23 @@ struct Buffer {
   /// Those in the loops that are still open.
   std::vector<Access> accesses;
 
-  std::size_t stores = 0;
+  /// The shape of its tensors, once it has had one.
+  std::optional<Exprs> held_shape;
+
+  ArraySite site;
+  /// How many of the open scans it was made within, or is carried by.
+  std::size_t scans = 0;
+  bool is_carried = false;
+  /// If it stands for what a parallel loop's earlier iterations left in a name, that loop's
+  /// variable.
+  Expr stands_in_for;
+
+  /// By the builder's clock.
+  std::size_t last_read = 0;
+  std::size_t last_store = 0;
+  /// Those that NumPy may or may not share its memory with. A store makes them unreadable.
+  std::vector<std::weak_ptr<Buffer>> possible_aliases;
+  bool is_unreadable = false;
 
   std::optional<Ranking> ranking;
   /// Stands for a Python list of run-time length.
@@ -77,7 +93,15 @@ Field read_array(Builder& builder, const View& view);
 /// `view (combine)= value`, where `value` has the view's shape.
 void store(Builder& builder, const View& view, Combine combine, const Number& value);
 
-/// A field's storage within some loops: a leading axis for each, and then its own.
+/// Makes sure that the current version is a tensor, of the dtype that a scan would carry.
+TensorId settle(Builder& builder, Buffer& buffer);
+void set_version(const Builder& builder, Buffer& buffer, TensorId tensor);
+/// Starts the stage of a buffer's next version, which holds what the current one does.
+Compute next_version(Builder& builder, Buffer& buffer, Combine combine);
+/// The index of this iteration in what is made within `loops`.
+Exprs leading_index(const Builder& builder, const Loops& loops);
+
+/// A field's storage within some loops: a leading axis for each parallel one, and then its own.
 struct Storage {
   Exprs shape;
   /// The field's element, in terms of the storage's axes.
@@ -86,7 +110,10 @@ struct Storage {
 Storage storage_for(Builder& builder, const Field& field, const Loops& loops,
                     const Exprs& conditions);
 
-/// Computes a field into a new tensor, which has a leading axis for each open loop.
+/// The `init` alone, within the parallel loops `rows`.
+Expr stored_element(const Builder& builder, const Field& field, const Loops& rows);
+
+/// Computes a field into a new tensor, which has a leading axis for each open parallel loop.
 TensorId materialise(Builder& builder, const Field& field, DType dtype, std::string name);
 /// An element of such a tensor, in this iteration of the open loops.
 Expr load_in_iteration(const Builder& builder, TensorId tensor, const Exprs& index);

@@ -5,6 +5,7 @@
 #include "elaborate/indexing.h"
 #include "elaborate/operands.h"
 #include "elaborate/operators.h"
+#include "elaborate/scan_variables.h"
 #include "elaborate/sequences.h"
 
 namespace opwright::elaboration {
@@ -63,7 +64,7 @@ std::optional<Combine> combine_of(const Value& function) {
 
 void Evaluator::run_assign(const Tree& statement) {
   if (statement.parts.size() == 2 && run_as_accumulation(statement[1], statement[0])) return;
-  const Value value = evaluate(statement[0]);
+  const Value value = computed_once(context, evaluate(statement[0]), spelling_of(statement[1]));
   for (const Tree& target : std::span(statement.parts).subspan(1)) assign(target, value);
 }
 
@@ -134,9 +135,9 @@ void Evaluator::run_augment(const Tree& statement) {
 
 /// Python would have loaded the element before such a store, and an accumulation never loads it.
 Value Evaluator::evaluate_term(const View& place, const Tree& term) {
-  const std::size_t stores = place.buffer->stores;
+  const std::size_t last_store = place.buffer->last_store;
   Value value = evaluate(term);
-  if (place.buffer->stores != stores) {
+  if (place.buffer->last_store != last_store) {
     context.refuse(
         "the right side of this statement stores to the array that the statement updates; compute "
         "it on a line of its own");

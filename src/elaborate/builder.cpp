@@ -3,9 +3,12 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <iterator>
 #include <ranges>
 
 #include "analysis/magnitudes.h"
+#include "analysis/variables.h"
+#include "elaborate/failure_record.h"
 #include "ir/evaluate.h"
 #include "ir/traverse.h"
 
@@ -52,8 +55,8 @@ Expr at_index(const Expr& e, const Exprs& index) {
   return Substitution(axes(index.size()), index)(e);
 }
 
-Builder::Builder(Program start, Specialisation& specialisation, Plan& plan)
-    : program(std::move(start)), sizes(specialisation), plan_(plan), facts_(program) {
+Builder::Builder(Program start, Specialisation& specialisation, Plan& shared_plan)
+    : program(std::move(start)), sizes(specialisation), plan(shared_plan), facts_(program) {
   facts_.trust_arithmetic(trust(Data::MayWrap));
 }
 
@@ -69,6 +72,32 @@ Loops Builder::loops_over(const Exprs& shape) const {
   Loops nest;
   for (std::size_t k = 0; k < shape.size(); ++k) nest.push_back({axis(k), 0, shape[k], span()});
   return nest;
+}
+
+Loops Builder::rows_of(Loops nest) const {
+  for (const OpenScan& open : scans) nest = loops_without(std::move(nest), {open.loop.variable});
+  return nest;
+}
+
+Expr Builder::in_steps(Expr e) const {
+  for (const OpenScan& open : std::views::reverse(scans)) {
+    const auto& [variable, begin, end, span] = open.loop;
+    e = substitute(substitute(e, variable - begin, open.scan.step), variable,
+                   begin + open.scan.step);
+  }
+  return e;
+}
+
+Compute Builder::in_steps(Compute stage) const {
+  if (scans.empty()) return stage;
+  stage.loops = rows_of(std::move(stage.loops));
+  return map_expressions(std::move(stage), [&](const Expr& e) { return in_steps(e); });
+}
+
+bool Builder::reads_state(const Exprs& expressions) const {
+  return !scans.empty() && std::ranges::any_of(tensors_read(expressions), [&](TensorId tensor) {
+    return state.contains(tensor);
+  });
 }
 
 Text Builder::in_context(const Text& cause) const {
@@ -122,6 +151,11 @@ void Builder::check(const Expr& failure, ErrorKind kind, const Text& cause) {
 
   if (loops.empty() && sizes.knows(check.failure) && is_inequality(check.failure))
     facts_.assume(~check.failure);
+  if (std::optional<Check> outside = record_unless_stateless(*this, std::move(check)))
+    append(*std::move(outside));
+}
+
+void Builder::append(Check check) {
   Substitution renaming;
   for (Loop& loop : check.loops) freshen(loop.variable, renaming);
   program.checks.push_back(map_expressions(std::move(check), std::ref(renaming)));
@@ -143,34 +177,39 @@ std::size_t Builder::add(Compute stage) {
   }
   refuse_carried(expressions_of(stage));
   stage.span = span();
+  stage = in_steps(std::move(stage));
   Substitution of_axes;
   for (Expr& binder : stage.axes) freshen(binder, of_axes);
   stage.init = of_axes(stage.init);
   Substitution of_loops;
   for (Loop& loop : stage.loops) freshen(loop.variable, of_loops);
-  program.stages.emplace_back(map_updates(std::move(stage), std::ref(of_loops)));
+  append(Stage(map_updates(std::move(stage), std::ref(of_loops))));
   return program.stages.size() - 1;
 }
 
 void Builder::add(Sort stage) {
   stage.span = span();
-  program.stages.emplace_back(std::move(stage));
+  append(Stage(std::move(stage)));
+}
+
+void Builder::append(Stage stage) {
+  if (!scans.empty()) std::ranges::copy(results_of(stage), std::inserter(state, state.end()));
+  program.stages.push_back(std::move(stage));
 }
 
 void Builder::refuse_carried(const Exprs& expressions) const {
-  for (const Carry& carry : carries) {
+  for (const Accumulator& carry : carries) {
     if (std::ranges::any_of(expressions, [&](const Expr& e) { return uses(e, carry.variable); })) {
-      try_unrolling(carry.loop);
-      refuse(quoted(carry.name) +
-             " is used here with the value that earlier iterations left in it. That is a scan, "
-             "which is not supported: use it after its loop, or compute it afresh in each "
-             "iteration, as in `sum(x[j] for j in range(i))`");
+      const std::string reason =
+          quoted(carry.name) + " is used with the value that earlier iterations left in it";
+      try_ordering(carry.loop, reason);
+      refuse(reason + ", which only a `for` statement or a `while` allows");
     }
   }
 }
 
 void Builder::note_uint32_cast(const Expr& e) {
-  for (const Carry& carry : carries) {
+  for (const Accumulator& carry : carries) {
     if (uses(e, carry.variable)) cast_carries.insert(carry.variable);
   }
 }
@@ -180,7 +219,7 @@ std::optional<std::set<LoopSite>> Builder::sites_in(const Expr& e) const {
   std::set<LoopSite> sites;
   for (const Expr& part : nodes_of(e)) {
     if (part->op != Op::Variable) continue;
-    const auto carry = std::ranges::find(carries, part, &Carry::variable);
+    const auto carry = std::ranges::find(carries, part, &Accumulator::variable);
     const auto found = unrollable_.find(carry == carries.end() ? part->id : carry->loop->id);
     if (found == unrollable_.end()) return std::nullopt;
     sites.insert(found->second.begin(), found->second.end());
@@ -196,10 +235,18 @@ void Builder::introduce(const Loop& loop, const LoopSite& site) {
   unrollable_[loop.variable->id] = *std::move(sites);
 }
 
+void Builder::try_ordering(const Expr& variable, const std::string& reason, bool may_leave) const {
+  const auto site = sites_.find(variable->id);
+  if (site == sites_.end()) return try_unrolling(variable);
+  const auto [entry, is_new] = plan.sequential.try_emplace(site->second, Order{reason, span()});
+  const bool learns = may_leave && !std::exchange(entry->second.may_leave, true);
+  if (is_new || learns) throw Replan();
+}
+
 void Builder::try_unrolling(const Expr& e) const {
-  const std::size_t before = plan_.unrolled.size();
-  plan_.unrolled.merge(sites_in(e).value_or(std::set<LoopSite>()));
-  if (plan_.unrolled.size() > before) throw Replan();
+  const std::size_t before = plan.unrolled.size();
+  plan.unrolled.merge(sites_in(e).value_or(std::set<LoopSite>()));
+  if (plan.unrolled.size() > before) throw Replan();
 }
 
 void Builder::try_unrolling_from(std::size_t depth) const {
@@ -212,13 +259,13 @@ void Builder::try_deciding(const Expr& condition) const {
   try_unrolling(condition);
   // A reduction's variable is new in each attempt, so such a condition would never be recognised.
   if (!sizes.knows(condition) || condition->op == Op::Constant || condition->has_reduce) return;
-  if (plan_.decided.insert(condition->op == Op::Not ? condition[0] : condition).second) {
+  if (plan.decided.insert(condition->op == Op::Not ? condition[0] : condition).second) {
     throw Replan();
   }
 }
 
 Expr Builder::planned(const Expr& condition) {
-  const bool decided = plan_.decided.contains(condition->op == Op::Not ? condition[0] : condition);
+  const bool decided = plan.decided.contains(condition->op == Op::Not ? condition[0] : condition);
   return decided ? boolean(sizes.decide(condition)) : condition;
 }
 
@@ -262,8 +309,9 @@ Expr Builder::greatest(const Expr& size, const Loops& over, const Expr& guard) {
                 .init = 0,
                 .combine = Combine::Max,
                 .updates = {{{}, size, guard}}};
-  Exprs users = {size, guard};
-  for (const Loop& loop : std::views::reverse(over)) {
+  Exprs users = {in_steps(size), in_steps(guard)};
+  const Loops rows = map_bounds(rows_of(over), [&](const Expr& e) { return in_steps(e); });
+  for (const Loop& loop : std::views::reverse(rows)) {
     if (std::ranges::none_of(users, [&](const Expr& e) { return uses(e, loop.variable); }))
       continue;
     stage.loops.insert(stage.loops.begin(), loop);

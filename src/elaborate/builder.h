@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <map>
+#include <memory>
 #include <optional>
 #include <set>
 #include <string>
@@ -9,6 +10,7 @@
 #include <vector>
 
 #include "analysis/facts.h"
+#include "elaborate/plan.h"
 #include "elaborate/text.h"
 #include "ir/program.h"
 #include "ir/specialisation.h"
@@ -18,6 +20,9 @@ namespace opwright::elaboration {
 inline constexpr std::size_t kMaxRank = 32;
 /// The most iterations of one loop, and the most items of one list, that are spelled out.
 inline constexpr std::int64_t kMaxUnrolled = 1024;
+/// Sequential loops of so few iterations in all are unrolled, so that they fuse with their
+/// neighbours.
+inline constexpr std::int64_t kMaxShortScan = 32;
 /// A proof that fails may refuse a program, so it gets longer than an optimisation's does.
 inline constexpr int kMaxProofSteps = 2000;
 
@@ -58,30 +63,38 @@ class Pushed {
   std::size_t size_;
 };
 
-/// A loop of the text, and which axis of it if it is over a grid.
-using LoopSite = std::pair<const Span*, std::size_t>;
-
-/// Loops stay loops and conditions on sizes stay open, until something turns out to need more: a
-/// tuple indexed by a loop's variable, say. That goes into the plan, and elaboration starts again.
-struct Plan {
-  std::set<LoopSite> unrolled;
-  ExprSet decided;
-  /// What the attempts so far have spent.
-  std::size_t steps = 0;
-};
-
-/// Thrown when the plan has grown.
-struct Replan {};
-
 /// Thrown past text that no call reaches, because a check just before it always fails.
 struct Unreachable {};
 
-/// A stand-in for what a local held when this iteration began. It may be accumulated into, and must
-/// reach nothing else.
-struct Carry {
+/// A stand-in for what a local held when this iteration of a parallel loop began. It may be
+/// accumulated into. If it reaches anything else, the loop is sequential.
+struct Accumulator {
   Expr variable;
   std::string name;
   Expr loop;
+};
+
+struct Buffer;
+struct FailureRecord;
+
+/// A sequential loop whose body is being run. The text sees `loop`, and stages see the scan's step.
+struct OpenScan {
+  Scan scan;
+  Loop loop;
+  LoopSite site;
+  /// How many loops and conditions are outside it.
+  std::size_t depth = 0;
+  std::size_t conditions = 0;
+  /// The stages before it. Those of the innermost scan's body are in the program's list meanwhile.
+  std::vector<Stage> outer;
+  /// The arrays from outside that it stores to. Their carries have no `next` yet.
+  std::vector<std::pair<std::shared_ptr<Buffer>, Carry>> arrays;
+  /// Whether a row is below its limit.
+  Expr active = boolean(true);
+  /// If a `break` may lower its limit.
+  std::optional<Carry> limit;
+  /// Of the checks that depend on state, in it and in the scans within. Only the outermost has one.
+  std::shared_ptr<FailureRecord> failures;
 };
 
 /// The place in the text that is being run.
@@ -95,15 +108,22 @@ struct Place {
 /// The program so far, and the loops and conditions under which the next part of it runs.
 class Builder {
  public:
-  Builder(Program start, Specialisation& specialisation, Plan& plan);
+  Builder(Program start, Specialisation& specialisation, Plan& shared_plan);
   Builder(const Builder&) = delete;
   Builder& operator=(const Builder&) = delete;
 
   Program program;
   Specialisation& sizes;
+  Plan& plan;
   Loops loops;
   Exprs conditions;
-  std::vector<Carry> carries;
+  std::vector<Accumulator> carries;
+  std::vector<OpenScan> scans;
+  std::size_t scans_opened = 0;
+  /// The tensors that are known only within a scan.
+  std::set<TensorId> state;
+  /// Counts the reads and stores of arrays.
+  std::size_t clock = 0;
   Place place;
   /// For a value that is costly only for its gradient's sake, a cheaper one that equals it.
   ExprMap<Expr> without_gradient;
@@ -116,6 +136,14 @@ class Builder {
   Expr path() const { return path_since({}); }
   /// One loop for each axis of an array.
   Loops loops_over(const Exprs& shape) const;
+  /// Those of the loops that are parallel. What is made within them has an axis for each.
+  Loops rows_of(Loops nest) const;
+  Loops rows() const { return rows_of(loops); }
+  /// `e`, with the variable of each open sequential loop in terms of its scan's step.
+  Expr in_steps(Expr e) const;
+  /// The same for a stage, which loses those loops.
+  Compute in_steps(Compute stage) const;
+  bool reads_state(const Exprs& expressions) const;
 
   /// Throws, unless the call's sizes fail an earlier check: that is the better explanation.
   [[noreturn]] void fail(ErrorKind kind, const Text& cause) const;
@@ -129,13 +157,21 @@ class Builder {
   /// Takes a stage whose variables may be the shared axes, and gives its place in the program.
   std::size_t add(Compute stage);
   void add(Sort stage);
+  /// Takes a stage as it is.
+  void append(Stage stage);
+  /// The same for a check, but that its loops' variables may be the shared axes.
+  void append(Check check);
   void refuse_carried(const Exprs& expressions) const;
   /// Notes that `e` wraps at 32 bits whatever type the carries in it have.
   void note_uint32_cast(const Expr& e);
 
-  bool is_unrolled(const LoopSite& site) const { return plan_.unrolled.contains(site); }
+  bool is_unrolled(const LoopSite& site) const { return plan.unrolled.contains(site); }
   /// Notes that `loop` comes from `site`, in case it has to be unrolled.
   void introduce(const Loop& loop, const LoopSite& site);
+  /// Notes that the loop is a statement's, and so may be made sequential.
+  void allow_order(const Loop& loop, const LoopSite& site) { sites_[loop.variable->id] = site; }
+  /// Throws Replan if the loop of `variable` can be made sequential or unrolled, and is not yet.
+  void try_ordering(const Expr& variable, const std::string& reason, bool may_leave = false) const;
   /// Throws Replan if unrolling loops could make `e` a constant.
   void try_unrolling(const Expr& e) const;
   /// The same for all open loops but the first `depth`.
@@ -159,7 +195,7 @@ class Builder {
   Expr greatest(const Expr& size, const Loops& over, const Expr& guard);
 
  protected:
-  std::size_t& steps_of_all_attempts() { return plan_.steps; }
+  std::size_t& steps_of_all_attempts() { return plan.steps; }
 
  private:
   bool non_negative(const Expr& e, const Loops& nest);
@@ -168,11 +204,11 @@ class Builder {
   /// The loops that stand between `e` and a constant. Nothing, if anything else does.
   std::optional<std::set<LoopSite>> sites_in(const Expr& e) const;
 
-  Plan& plan_;
   /// Outside all loops.
   Facts facts_;
   /// For each loop whose bounds could be constants, the loops to unroll for it: itself too.
   std::map<VariableId, std::set<LoopSite>> unrollable_;
+  std::map<VariableId, LoopSite> sites_;
 };
 
 }  // namespace opwright::elaboration

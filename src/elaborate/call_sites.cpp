@@ -93,7 +93,7 @@ Value with_call_site(Evaluator& evaluator, const Function& op, const Values& val
   } else {
     returned = boundary.result(returned);
   }
-  if (!call.results.empty()) context.program.stages.emplace_back(std::move(call));
+  if (!call.results.empty()) context.append(Stage(std::move(call)));
   return returned;
 }
 

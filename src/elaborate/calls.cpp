@@ -128,8 +128,10 @@ Value Evaluator::inline_call(const Function& function, const Values& values) {
   const Pushed<const Tree*> running(running_, {&tree});
   const Override<Frame*> within(frame_, context.keep(std::move(frame)));
   const Exit exit = run(tree[1]);
-  if (exit.variables_at_continue)
-    context.refuse(quoted(tree.text) + " has a `continue` outside any loop");
+  if (exit.continues.variables || exit.breaks.variables) {
+    context.refuse(quoted(tree.text) + " has a " +
+                   quoted(exit.breaks.variables ? "break" : "continue") + " outside any loop");
+  }
   if (!exit.returned) return {None()};
   return merged(context, context.planned(exit.goes_on), {None()}, *exit.returned);
 }

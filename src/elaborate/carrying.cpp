@@ -10,10 +10,7 @@
 namespace opwright::elaboration {
 namespace {
 
-constexpr const char* kScan =
-    "is carried from one iteration to the next other than by `+=`, `-=`, `*=`, `max` or `min`. "
-    "That is a scan, which is not supported: use a reduction such as `sum`, `max` or `argmax`, or "
-    "compute it afresh in each iteration";
+constexpr const char* kScan = "is carried from one iteration to the next";
 constexpr const char* kLocal =
     "is set only inside a loop, which may not run at all; give it a value before the loop";
 constexpr const char* kMayBeKept =
@@ -44,7 +41,7 @@ class LoopCarried {
   void add_variable(const std::string& name) { add({name}); }
 
   void add_items(const std::string& name, Sequence& list) {
-    if (!list.is_list || list.carried_depth + 1 != context_.loops.size() ||
+    if (list.carried_depth + 1 != context_.loops.size() ||
         !std::ranges::all_of(list.items, &Value::is<Number>))
       return;
     depths_.emplace_back(list.carried_depth, context_.loops.size());
@@ -55,7 +52,7 @@ class LoopCarried {
   void run(const std::function<void()>& iteration) {
     bool ends = true;
     try {
-      const Pushed<Carry> carried(context_.carries, carries_);
+      const Pushed<Accumulator> carried(context_.carries, carries_);
       iteration();
     } catch (const Unreachable&) {
       ends = false;
@@ -69,7 +66,9 @@ class LoopCarried {
     return slot.list != nullptr ? slot.list->items[slot.item] : variables_[slot.name];
   }
 
-  Value unusable(const char* why) const { return {Unusable{why, loop_.variable}}; }
+  Value unusable(const char* why) const {
+    return {Unusable{why, loop_.variable, nullptr, why == kScan}};
+  }
 
   void add(Slot slot) {
     Value& place = place_of(slot);
@@ -84,8 +83,8 @@ class LoopCarried {
       slot.mark = variable(slot.name);
       const View view = new_array(context_, {array->shape, {element_of(slot), array->type()}});
       view.buffer->name = slot.name;
-      view.buffer->read_only =
-          "this loop also binds its name anew. Use only `=` on the name, or only stores";
+      view.buffer->read_only = "it is what an earlier iteration left in this name";
+      view.buffer->stands_in_for = loop_.variable;
       place = {view};
     } else if (!place.is<Unusable>()) {
       place = unusable(kScan);
@@ -103,9 +102,9 @@ class LoopCarried {
   }
 
   bool is_uniform(const Expr& size) const {
-    return !uses(size, loop_.variable) && std::ranges::none_of(carries_, [&](const Carry& carry) {
-      return uses(size, carry.variable);
-    });
+    return !uses(size, loop_.variable) &&
+           std::ranges::none_of(
+               carries_, [&](const Accumulator& carry) { return uses(size, carry.variable); });
   }
 
   /// Whether the loop made an array of its own, of a shape that the first iteration gives too.
@@ -137,7 +136,7 @@ class LoopCarried {
       carry = variable(slot.name, slot.initial.element.expr->type);
       change = substitute(change, element_of(slot), carry);
     }
-    const auto interferes = [&](const Carry& other) {
+    const auto interferes = [&](const Accumulator& other) {
       return other.variable != carry && uses(change, other.variable);
     };
     const bool is_cast = context_.cast_carries.contains(slot.mark);
@@ -182,30 +181,35 @@ class LoopCarried {
   const Loop& loop_;
   Variables& variables_;
   std::vector<Slot> slots_;
-  std::vector<Carry> carries_;
+  std::vector<Accumulator> carries_;
   std::deque<Override<std::size_t>> depths_;
 };
-
-bool changes_in_place(const Value& value) {
-  return value.array() != nullptr || (value.sequence() != nullptr && value.sequence()->is_list);
-}
 
 }  // namespace
 
 void carry_through(Context& context, const Loop& loop, const Effects& effects, Variables& variables,
                    const std::function<void()>& iteration) {
   LoopCarried carried(context, loop, variables);
+  const Changed changed = changed_by(effects, variables);
+  for (const std::string& name : changed.names) carried.add_variable(name);
+  for (const auto& [name, list] : changed.lists) carried.add_items(name, *list);
+  carried.run(iteration);
+}
+
+Changed changed_by(const Effects& effects, Variables& variables) {
+  Changed changed;
   for (const std::string& name : effects.bound)
     variables.try_emplace(name, Value{Unusable{"has no value yet"}});
   for (auto& [name, value] : variables) {
+    const bool is_list = value.sequence() != nullptr && value.sequence()->is_list;
     if (effects.bound.contains(name) ||
-        (effects.augmented.contains(name) && !changes_in_place(value))) {
-      carried.add_variable(name);
-    } else if (effects.indexed.contains(name) && value.sequence() != nullptr) {
-      carried.add_items(name, *value.sequence());
+        (effects.augmented.contains(name) && value.array() == nullptr && !is_list)) {
+      changed.names.push_back(name);
+    } else if (effects.indexed.contains(name) && is_list) {
+      changed.lists.emplace_back(name, value.sequence());
     }
   }
-  carried.run(iteration);
+  return changed;
 }
 
 }  // namespace opwright::elaboration

@@ -76,6 +76,7 @@ void Context::require_usable(const Value& value, std::string_view name) const {
   if (unusable == nullptr) return;
   if (unusable->error) throw Error(*unusable->error);
   if (const Expr& obstacle = unusable->obstacle) {
+    if (unusable->is_state) try_ordering(obstacle, fmt::format("{} {}", name, unusable->why));
     if (obstacle->type == DType::Bool) try_deciding(obstacle);
     try_unrolling(obstacle);
   }

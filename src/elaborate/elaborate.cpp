@@ -1,6 +1,9 @@
 #include "elaborate/elaborate.h"
 
 #include <algorithm>
+#include <optional>
+#include <ranges>
+#include <set>
 
 #include "elaborate/identity.h"
 #include "elaborate/interface.h"
@@ -21,11 +24,13 @@ using elaboration::Context;
 using elaboration::Evaluator;
 using elaboration::Frame;
 using elaboration::Function;
+using elaboration::LoopSite;
+using elaboration::Plan;
 
 /// Runs `attempt` on a fresh evaluator, until one gets through with the plan as it stands.
 template <typename Attempt>
-auto until_planned(const Program& start, Specialisation& sizes, const Attempt& attempt) {
-  for (elaboration::Plan plan;;) {
+auto follow_plan(const Program& start, Specialisation& sizes, Plan& plan, const Attempt& attempt) {
+  for (;;) {
     Context context(start, sizes, plan);
     Evaluator evaluator(context);
     try {
@@ -37,6 +42,28 @@ auto until_planned(const Program& start, Specialisation& sizes, const Attempt& a
           context.program.checks.empty() ? Span() : context.program.checks.back().span;
       const elaboration::Override<elaboration::Place> place(context.place, {&span});
       context.fail(ErrorKind::Value, "every way through the op raises an error");
+    }
+  }
+}
+
+/// The state of a scan is known only at run time, and keeps its shape. Text that needs more of it
+/// gets a second chance, with each sequential loop unrolled that can be.
+template <typename Attempt>
+auto until_planned(const Program& start, Specialisation& sizes, const Attempt& attempt) {
+  Plan plan;
+  std::optional<Error> first;
+  for (std::set<LoopSite> tried;;) {
+    try {
+      return follow_plan(start, sizes, plan, attempt);
+    } catch (const Error& error) {
+      if (error.kind() == ErrorKind::Internal) throw;
+      if (!first || error.kind() != ErrorKind::Compile) first = error;
+      const std::size_t before = tried.size();
+      for (const LoopSite& site : plan.sequential | std::views::keys) {
+        if (tried.insert(site).second) plan.unrolled.insert(site);
+      }
+      if (tried.size() == before) throw Error(*first);
+      plan.widened.clear();
     }
   }
 }

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "elaborate/context.h"
+#include "elaborate/exit.h"
 #include "elaborate/folds.h"
 #include "elaborate/names.h"
 
@@ -16,16 +17,6 @@ namespace opwright::elaboration {
 struct Arguments {
   Values positional;
   std::vector<std::pair<std::string, Value>> keywords;
-};
-
-/// How a statement ends. With run-time conditions it may end in several ways.
-struct Exit {
-  /// The next statement runs.
-  Expr goes_on = boolean(true);
-  Expr continued = boolean(false);
-  /// Where it neither goes on nor continues.
-  std::optional<Value> returned;
-  std::optional<Variables> variables_at_continue;
 };
 
 /// What takes the items of an iterable.
@@ -39,7 +30,7 @@ struct Consumer {
   /// Takes an item, with the filters that it has passed. They are among the conditions already.
   std::function<void(const Value&, const Expr&)> item;
   /// Runs what gives the items of one iteration of a loop, which is open.
-  std::function<void(const Loop&, const std::function<void()>&)> loop;
+  std::function<void(const Loop&, const LoopSite&, const std::function<void()>&)> loop;
   Expr guard = boolean(true);
   /// More than one for a grid.
   std::size_t axes = 1;
@@ -117,7 +108,14 @@ class Evaluator {
 
   // loops.cpp
   Exit run_for(const Tree& statement);
-  Exit run_iteration(const Tree& statement, const Value& item);
+  Exit run_while(const Tree& statement);
+  /// Nothing, if the loop is to be a scan.
+  std::optional<Exit> run_unrolled_while(const Tree& statement);
+  Exit run_iteration(const Tree& body);
+  /// Takes the `break`s of a loop's iterations, and runs its `else` where there was none.
+  Exit finish_loop(Exit iterations, const Tree& otherwise);
+  /// Gives the variables the values that they had at a jump, where it was taken.
+  void land(Jump jump, const Expr& goes_on);
   const Effects& effects(const Tree& statement);
 
   // iteration.cpp
@@ -144,6 +142,8 @@ class Evaluator {
   Value imported(const std::string& module, const std::string& name);
 
   Frame* frame_ = nullptr;
+  /// The iterations of the sequential loops that are being unrolled for being short.
+  std::int64_t short_iterations_ = 1;
   std::vector<const Tree*> running_;
   /// The ops whose own gradients are being elaborated.
   std::vector<const Function*> differentiating_;

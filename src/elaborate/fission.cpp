@@ -101,22 +101,28 @@ class DependenceTest {
 };
 
 bool commute(const Access& a, const Access& b) {
-  return a.combine == b.combine && (a.combine != Combine::Assign || a.stage == b.stage);
+  return a.combine == b.combine && a.combine != Combine::Assign;
 }
 
 [[noreturn]] void refuse_order(const Builder& builder, const Access& earlier, const Access& later,
                                const Loop& loop, const std::string& array) {
-  builder.try_unrolling(loop.variable);
   const auto verb = [](const Access& access) { return access.combine ? "written" : "read"; };
-  const std::string both = fmt::format(
+  const std::string reason = fmt::format(
       "`{}` is {} here and {} on line {}, and different iterations of the loop over "
       "`{}` may touch the same element",
       array, verb(later), verb(earlier), position_of(earlier.span).line, loop.variable->name);
-  builder.refuse(both + (earlier.combine && later.combine
-                             ? ", so the result would depend on their order. Give each of the two "
-                               "statements a loop of its own"
-                             : ". That is a scan, which is not supported: accumulate with `+=`, "
-                               "`-=`, `max` or `min`, and read the array after that loop"));
+  builder.try_ordering(loop.variable, reason);
+  builder.refuse(reason + ". Write that loop as a `for` statement");
+}
+
+/// The loops that must keep their order. One stage keeps that of its own.
+Loops loops_at_risk(const Access& a, const Access& b) {
+  Loops shared(a.loops.begin(),
+               std::ranges::mismatch(a.loops, b.loops, {}, &Loop::variable, &Loop::variable).in1);
+  const bool is_one_stage = a.combine && a.version == b.version;
+  while (is_one_stage && !shared.empty() && !contains(a.steps, shared.back().variable))
+    shared.pop_back();
+  return shared;
 }
 
 void check_rising(Builder& builder, Loops loops, const Loop& range, const std::string& array) {
@@ -133,9 +139,7 @@ void check_rising(Builder& builder, Loops loops, const Loop& range, const std::s
 void require_fission(Builder& builder, const Access& earlier, const Access& later,
                      std::size_t private_loops, const std::string& array) {
   if (commute(earlier, later)) return;
-  const auto end =
-      std::ranges::mismatch(earlier.loops, later.loops, {}, &Loop::variable, &Loop::variable).in1;
-  const Loops shared(earlier.loops.begin(), end);
+  const Loops shared = loops_at_risk(earlier, later);
   Exprs equal;
   for (std::size_t k = 0; k < shared.size(); ++k) {
     if (k < private_loops || (is_constant(shared[k].begin, 0) && is_constant(shared[k].end, 1))) {
@@ -149,8 +153,10 @@ void require_fission(Builder& builder, const Access& earlier, const Access& late
   for (;;) {
     const auto open = std::ranges::find_if(shared, is_open);
     if (open == shared.end() || dependence.is_impossible()) return;
+    // Within one iteration of the loops around it, a scan keeps the order of its steps.
     const auto selected = std::ranges::find_if(shared, [&](const Loop& loop) {
-      return is_open(loop) && dependence.is_selected(loop.variable);
+      const bool is_in_order = &loop == &*open && contains(later.steps, loop.variable);
+      return is_open(loop) && (is_in_order || dependence.is_selected(loop.variable));
     });
     if (selected != shared.end()) {
       dependence.set_equal(selected->variable);

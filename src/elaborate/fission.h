@@ -13,15 +13,17 @@ struct Access {
   /// The enclosing loops, and then one for each axis of the view, with variables of their own.
   Loops loops;
   Exprs index;
-  /// For a write, the stage that it is in.
-  std::size_t stage = 0;
+  /// For a write, the result of the stage that it is in.
+  TensorId version = -1;
   Span span;
+  /// The variables of the loops that are sequential.
+  Exprs steps;
 };
 
 /// Each store becomes a stage with a loop nest of its own, so all iterations of one statement run
-/// before any of the next. This refuses two accesses to an array for which that could change the
-/// result. They are safe if they commute, or if they can meet at an element only within one
-/// iteration of the loops that they share:
+/// before any of the next, and the parallel loops around a scan run within it. This makes a loop
+/// sequential if that could change what two accesses to an array do. They are safe if they commute,
+/// or if they can meet at an element only within one iteration of the loops that they share:
 ///
 ///     for b in range(B):
 ///         for j in range(n): y[b] += x[b, j]

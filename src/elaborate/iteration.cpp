@@ -120,7 +120,13 @@ void Evaluator::for_each_of_axis(const Value& iterable, const Consumer& consumer
   const LoopSite site{consumer.site, axis};
   const Expr count = length_of(context, iterable);
   const std::int64_t limit = context.is_unrolled(site) ? kMaxUnrolled : consumer.unroll_up_to;
-  if (as_integer(count) && (*as_integer(count) <= limit || is_spelled(context, iterable))) {
+  const std::int64_t fixed_count = as_integer(count).value_or(INT64_MAX);
+  const bool is_short =
+      context.plan.sequential.contains(site) && fixed_count <= kMaxShortScan / short_iterations_;
+  if (as_integer(count) && (fixed_count <= limit || is_short || is_spelled(context, iterable))) {
+    const Override<std::int64_t> within(
+        short_iterations_,
+        short_iterations_ * (is_short ? std::max<std::int64_t>(fixed_count, 1) : 1));
     // The body may change a list's length.
     for (std::int64_t k = 0; k < *as_integer(length_of(context, iterable)); ++k)
       body(item_at(context, iterable, k));
@@ -132,7 +138,7 @@ void Evaluator::for_each_of_axis(const Value& iterable, const Consumer& consumer
       loop_over(context, range, count, name_for(consumer.target, axis, consumer.axes));
   context.introduce(loop, site);
   const Pushed<Loop> open(context.loops, {loop});
-  consumer.loop(loop, [&] {
+  consumer.loop(loop, site, [&] {
     body(range != nullptr ? Value{computed_integer(loop.variable)}
                           : item_at(context, iterable, loop.variable));
   });
@@ -188,7 +194,7 @@ Yields Evaluator::collect(const Value& iterable, std::int64_t unroll_up_to, cons
     Value order = key.is<Absent>() || key.is<None>() ? value : call(key, {{item}});
     yields.push_back({value, std::move(order), guard});
   };
-  consumer.loop = [&](const Loop& loop, const Action& iteration) {
+  consumer.loop = [&](const Loop& loop, const LoopSite& /*site*/, const Action& iteration) {
     Yields outer = std::exchange(yields, {});
     under(boolean(true), iteration);
     if (!yields.empty())

@@ -28,8 +28,10 @@ void note(const Tree& statement, Effects& effects) {
     case Kind::For:
       note_target(statement[0], effects.bound, effects);
       note(statement[2], effects);
+      note(statement[3], effects);
       break;
     case Kind::If:
+    case Kind::While:
       note(statement[1], effects);
       note(statement[2], effects);
       break;

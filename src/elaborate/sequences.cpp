@@ -194,6 +194,11 @@ void change_item(Context& context, const Value& list, const Value& index, const 
     return;
   }
   Sequence& sequence = *list.sequence();
+  if (sequence.is_list && context.loops.size() > sequence.carried_depth) {
+    context.try_ordering(
+        context.loops[sequence.carried_depth].variable,
+        "an item of " + quoted(name) + " is carried from one iteration to the next");
+  }
   require_changeable(context, sequence, sequence.carried_depth);
   const Expr path = context.path_since(sequence.conditions);
   context.spend(sequence.items.size() / 16);

@@ -17,9 +17,13 @@ std::optional<T> merged_if_both(Context& context, const Expr& condition, const s
 }
 
 Exit merged_exits(Context& context, const Expr& condition, const Exit& a, const Exit& b) {
-  return {select(condition, a.goes_on, b.goes_on), select(condition, a.continued, b.continued),
-          merged_if_both(context, condition, a.returned, b.returned),
-          merged_if_both(context, condition, a.variables_at_continue, b.variables_at_continue)};
+  const auto merged_jumps = [&](const Jump& then, const Jump& otherwise) {
+    return Jump{select(condition, then.taken, otherwise.taken),
+                merged_if_both(context, condition, then.variables, otherwise.variables)};
+  };
+  return {select(condition, a.goes_on, b.goes_on), merged_jumps(a.continues, b.continues),
+          merged_jumps(a.breaks, b.breaks),
+          merged_if_both(context, condition, a.returned, b.returned)};
 }
 
 /// " (`n` is 3, `x.shape` is (2, 4))", for the operands of a comparison that are not literals.
@@ -62,7 +66,11 @@ Exit Evaluator::dispatch(const Tree& statement) {
           test(statement[0]), [&] { return run(statement[1]); }, [&] { return run(statement[2]); });
     case Kind::For: return run_for(statement);
     case Kind::Return: return {.goes_on = boolean(false), .returned = evaluate(statement[0])};
-    case Kind::Continue: return {boolean(false), boolean(true), std::nullopt, frame_->variables};
+    case Kind::While: return run_while(statement);
+    case Kind::Continue:
+      return {.goes_on = boolean(false), .continues = {boolean(true), frame_->variables}};
+    case Kind::Break:
+      return {.goes_on = boolean(false), .breaks = {boolean(true), frame_->variables}};
     case Kind::Evaluate: evaluate_loosely(statement[0]); break;
     case Kind::Assign: run_assign(statement); break;
     case Kind::Augment: run_augment(statement); break;

@@ -81,6 +81,8 @@ struct Unusable {
   Expr obstacle;
   /// What went wrong in the statement that was to define it.
   std::shared_ptr<const Error> error;
+  /// Whether it would also do for the obstacle's loop to be sequential.
+  bool is_state = false;
   bool operator==(const Unusable& other) const {
     return why == other.why && obstacle == other.obstacle;
   }

@@ -122,7 +122,7 @@ bool load_guards(const Builder& builder, const View& view, std::size_t k) {
   const Buffer& buffer = *view.buffer;
   const auto found = std::ranges::find(view.index, axis(k));
   if (buffer.tensor < 0 || found == view.index.end()) return false;
-  const std::size_t along = buffer.loops.size() + (found - view.index.begin());
+  const std::size_t along = builder.rows_of(buffer.loops).size() + (found - view.index.begin());
   return builder.program.tensors[buffer.tensor].shape[along] == view.shape[k];
 }
 

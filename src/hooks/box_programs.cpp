@@ -53,7 +53,7 @@ std::vector<TensorId> sums_of(const Program& program, TensorId tensor) {
     const std::vector<TensorId> read = tensors_read(program, stage);
     const bool waits = std::ranges::any_of(read, [&](TensorId t) { return later.contains(t); });
     const bool is_reader = std::ranges::count(read, tensor) != 0;
-    if (waits || is_reader) later.insert(results_of(stage).begin(), results_of(stage).end());
+    if (waits || is_reader) std::ranges::copy(results_of(stage), std::inserter(later, later.end()));
     const auto* sum = std::get_if<Compute>(&stage);
     if (is_reader && !waits && sum != nullptr && adds_up(program, *sum, tensor))
       sums.push_back(sum->result);

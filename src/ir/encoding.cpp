@@ -54,9 +54,19 @@ void transfer(auto& stream, Extern& call) {
   stream(callee, operands, results, fallbacks, span);
 }
 
+void transfer(auto& stream, Carry& carry) {
+  auto& [initial, previous, next, last] = carry;
+  stream(initial, previous, next, last);
+}
+
+void transfer(auto& stream, Scan& scan) {
+  auto& [step, count, reversed, carries, limit, body, span, reason, cause] = scan;
+  stream(step, count, reversed, carries, limit, body, span, reason, cause);
+}
+
 /// Reading replaces the stage by a blank one of its kind, which is then filled in.
 void transfer(auto& stream, Stage& stage) {
-  static const auto kBlanks = std::to_array<Stage>({Compute{}, Sort{}, Extern{}});
+  static const auto kBlanks = std::to_array<Stage>({Compute{}, Sort{}, Extern{}, Scan{}});
   static_assert(kBlanks.size() == std::variant_size_v<Stage>);
   std::size_t kind = stage.index();
   stream(kind);
@@ -81,10 +91,10 @@ void transfer(auto& stream, GradientRule& rule) {
 
 void transfer(auto& stream, Program& program) {
   auto& [symbols, tensors, inputs, stages, checks, results, gradient_rules, assumptions,
-         has_modest_arithmetic, sites] = program;
+         has_modest_arithmetic, sites, steps] = program;
   expect(!sites, "a program with marked products cannot be encoded");
   stream(symbols, tensors, inputs, stages, checks, results, gradient_rules, assumptions,
-         has_modest_arithmetic);
+         has_modest_arithmetic, steps);
 }
 
 /// Of any node but a variable.

@@ -29,6 +29,16 @@ Array allocate(DType dtype, std::vector<std::int64_t> shape) {
   return dense_array(std::shared_ptr<void>(memory, std::free), dtype, std::move(shape));
 }
 
+/// Of an integer array with any strides, from `axis` on.
+std::int64_t greatest_of(const Array& array, std::size_t axis = 0, std::int64_t offset = 0) {
+  if (axis == array.shape.size())
+    return read_element(static_cast<const std::byte*>(array.data) + offset, array.dtype).integer;
+  std::int64_t greatest = 0;
+  for (std::int64_t i = 0; i < array.shape[axis]; ++i)
+    greatest = std::max(greatest, greatest_of(array, axis + 1, offset + (i * array.strides[axis])));
+  return greatest;
+}
+
 /// Whether `a` sorts before `b`, with NaN largest.
 bool precedes(Scalar a, Scalar b) {
   return a.integer < b.integer || a.real < b.real || (std::isnan(b.real) && !std::isnan(a.real));
@@ -54,7 +64,7 @@ struct Cell {
 
 class Interpreter {
  public:
-  explicit Interpreter(const ExprMap<Scalar>& known) {
+  explicit Interpreter(const ExprMap<Scalar>& known) : known_(known) {
     for (const auto& [e, value] : known) {
       if (e->op == Op::Variable) declare(e)->value = value;
     }
@@ -95,6 +105,33 @@ class Interpreter {
     std::vector<Array> results = run_extern(call, std::move(operands));
     for (std::size_t i = 0; i < results.size(); ++i)
       tensors[call.results[i]] = std::move(results[i]);
+  }
+
+  void run(const Program& program, const Scan& scan) {
+    const std::int64_t count = value_of(scan.count).integer;
+    for (const Carry& carry : scan.carries) tensors[carry.previous] = tensors[carry.initial];
+    for (std::int64_t i = 0; i < count; ++i) {
+      const std::int64_t step = scan.reversed ? count - 1 - i : i;
+      if (scan.limit >= 0 && step >= greatest_of(tensors[scan.limit])) {
+        if (scan.reversed) continue;
+        break;
+      }
+      // Cells remember their loads, and the tensors are new in each step.
+      ExprMap<Scalar> known = known_;
+      known[scan.step] = {.integer = step};
+      Interpreter inner(known);
+      inner.tensors = std::move(tensors);
+      inner.run_extern = run_extern;
+      for (const Stage& stage : scan.body)
+        std::visit([&](const auto& kind) { inner.run(program, kind); }, stage);
+      tensors = std::move(inner.tensors);
+      arithmetic += inner.arithmetic;
+      for (const Carry& carry : scan.carries) tensors[carry.previous] = tensors[carry.next];
+    }
+    for (const Carry& carry : scan.carries) {
+      const Exprs axes = axis_variables(program.tensors[carry.last].shape.size());
+      run(program, Compute{carry.last, axes, program.load(carry.previous, axes)});
+    }
   }
 
   void run(const Program& program, const Compute& stage) {
@@ -289,6 +326,7 @@ class Interpreter {
     }
   }
 
+  ExprMap<Scalar> known_;
   std::deque<Cell> cells_;
   ExprMap<Cell*> scope_;
   std::unordered_map<VariableId, Expr> variables_;

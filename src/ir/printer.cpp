@@ -103,6 +103,24 @@ class Printer {
                        call.fallbacks.empty() ? "" : " or " + names(call.fallbacks));
   }
 
+  std::string definition(const Scan& scan) {
+    const auto name = [&](TensorId tensor) { return program_.tensors[tensor].name; };
+    std::string text;
+    std::string body;
+    std::string results;
+    for (const Stage& stage : scan.body) body += to_string(program_, stage, names_);
+    for (const Carry& carry : scan.carries) {
+      text += fmt::format("{} = {}\n", name(carry.previous), name(carry.initial));
+      body += fmt::format("{} = {}\n", name(carry.previous), name(carry.next));
+      results += fmt::format("{} = {}\n", name(carry.last), name(carry.previous));
+    }
+    text += fmt::format("scan {}{}{}:\n", range(scan.loop()), scan.reversed ? ", reversed" : "",
+                        scan.limit < 0 ? "" : ", below " + name(scan.limit));
+    for (std::size_t at = 0; at < body.size(); at = body.find('\n', at) + 1)
+      body.insert(at, "    ");
+    return text + body + results;
+  }
+
   std::string definitions() const {
     std::string text;
     for (const std::string& definition : definitions_) text += "    where " + definition + "\n";
@@ -161,7 +179,7 @@ Program with_distinct_names(Program program) {
   std::vector<TensorId> order = program.inputs;
   order.insert(order.end(), program.results.begin(), program.results.end());
   for (const Stage& stage : program.stages)
-    std::ranges::copy(results_of(stage), std::back_inserter(order));
+    std::ranges::copy(tensors_defined(stage), std::back_inserter(order));
   for (TensorId tensor = 0; tensor < std::ssize(program.tensors); ++tensor) order.push_back(tensor);
   std::set<TensorId> named;
   std::set<std::string> taken;
@@ -185,7 +203,8 @@ std::string to_string(const Program& program, const Stage& stage) {
 }
 
 std::string to_string(const Program& program, const Stage& stage, VariableNames& names) {
-  Printer print(program, expressions_of(stage), names);
+  const bool has_body = std::holds_alternative<Scan>(stage);
+  Printer print(program, has_body ? Exprs() : expressions_of(stage), names);
   std::string text;
   for (const TensorId result : results_of(stage)) {
     const Tensor& tensor = program.tensors[result];

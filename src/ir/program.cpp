@@ -119,9 +119,12 @@ std::vector<TensorId> tensors_read(const Program& program, const Stage& stage) {
   Exprs roots = expressions_of(stage);
   for (const TensorId operand : whole_operands_of(stage))
     roots.push_back(program.load(operand, {}));
-  for (const TensorId result : results_of(stage))
-    std::ranges::copy(program.tensors[result].shape, std::back_inserter(roots));
-  return tensors_read(roots);
+  const std::vector<TensorId> own = tensors_defined(stage);
+  for (const TensorId tensor : own)
+    std::ranges::copy(program.tensors[tensor].shape, std::back_inserter(roots));
+  std::vector<TensorId> tensors = tensors_read(roots);
+  std::erase_if(tensors, [&](TensorId tensor) { return std::ranges::count(own, tensor) != 0; });
+  return tensors;
 }
 
 int count_readers(const Program& program, TensorId tensor) {
@@ -141,6 +144,13 @@ bool is_rule_boundary(const Program& program, TensorId tensor) {
   });
 }
 
+bool belongs_to_rule(const Program& program, TensorId tensor) {
+  return is_rule_boundary(program, tensor) ||
+         std::ranges::any_of(program.gradient_rules, [&](const GradientRule& rule) {
+           return std::ranges::count(rule.gradients, tensor) != 0;
+         });
+}
+
 std::vector<TensorId> tables_of(const Program& program) {
   std::vector<TensorId> tables;
   for (TensorId tensor = 0; tensor < std::ssize(program.tensors); ++tensor) {
@@ -149,34 +159,23 @@ std::vector<TensorId> tables_of(const Program& program) {
   return tables;
 }
 
-Program prune(Program program) {
-  std::vector<TensorId> roots;
-  const auto add_roots = [&](const std::vector<TensorId>& more) {
-    roots.insert(roots.end(), more.begin(), more.end());
-  };
-  for (const Check& check : program.checks) add_roots(tensors_read(expressions_of(check)));
-  add_roots(program.results);
-  for (const GradientRule& rule : program.gradient_rules) {
-    for (const auto* part : {&rule.arguments, &rule.results, &rule.cotangents, &rule.gradients}) {
-      add_roots(*part);
+Stage duplicate(Program& program, const Stage& stage, Redirects& copies) {
+  const std::vector<TensorId> own = tensors_defined(stage);
+  for (const TensorId original : own) {
+    const Tensor tensor = program.tensors[original];
+    copies[original] = program.declare(tensor.name, tensor.dtype, tensor.shape);
+  }
+  const ExprFunction redirected = redirect_loads(copies);
+  for (const TensorId original : own) map_all(program.tensors[copies[original]].shape, redirected);
+  for (GradientRule rule : std::vector(program.gradient_rules)) {
+    if (!std::holds_alternative<Scan>(stage) || std::ranges::count(own, rule.results.front()) == 0)
+      continue;
+    for (auto* part : {&rule.arguments, &rule.results, &rule.cotangents, &rule.gradients}) {
+      for (TensorId& tensor : *part) tensor = copies.contains(tensor) ? copies[tensor] : tensor;
     }
+    program.gradient_rules.push_back(std::move(rule));
   }
-
-  std::vector<const Stage*> pending(program.tensors.size());
-  for (const Stage& stage : program.stages) {
-    for (const TensorId result : results_of(stage)) pending[result] = &stage;
-  }
-  std::vector<Stage> ordered;
-  const auto visit = [&](const auto& self, TensorId tensor) -> void {
-    const Stage* stage = pending[tensor];
-    if (stage == nullptr) return;
-    for (const TensorId result : results_of(*stage)) pending[result] = nullptr;
-    for (const TensorId operand : tensors_read(program, *stage)) self(self, operand);
-    ordered.push_back(*stage);
-  };
-  for (const TensorId root : roots) visit(visit, root);
-  program.stages = std::move(ordered);
-  return program;
+  return rename(stage, copies);
 }
 
 }  // namespace opwright

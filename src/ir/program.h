@@ -79,6 +79,8 @@ struct Program {
   bool has_modest_arithmetic = false;
   /// Null unless hooks apply. See `ir/sites.h`.
   std::shared_ptr<const Sites> sites;
+  /// If this is the body of a scan, the loops of that scan and of those around it. See `ir/scan.h`.
+  Loops steps;
 
   /// Declares a row-major tensor.
   TensorId declare(std::string name, DType dtype, Exprs shape);
@@ -86,7 +88,7 @@ struct Program {
   TensorId define(std::string name, DType dtype, Exprs shape, Exprs axes, Expr value, Span span);
   void erase_stage_of(TensorId tensor);
   Expr load(TensorId tensor, Exprs index) const;
-  /// Null for an input or a table.
+  /// Null for an input, a table, or a tensor within a scan.
   const Stage* stage_of(TensorId tensor) const;
   /// Null also if the stage is of another kind.
   const Compute* compute_of(TensorId tensor) const;
@@ -117,18 +119,26 @@ Program redirect(Program program, const Redirects& redirects);
 
 /// The tensors that `roots` read, each once.
 std::vector<TensorId> tensors_read(const Exprs& roots);
-/// The tensors that a stage needs, those in its results' shapes included.
+/// The outer tensors that a stage needs, those in its own tensors' shapes included.
 std::vector<TensorId> tensors_read(const Program& program, const Stage& stage);
 /// The stages and checks that read a tensor, and one more if it is a result.
 int count_readers(const Program& program, TensorId tensor);
 
 /// Whether a tensor marks the boundary of a gradient rule's call, so that it must keep its stage.
 bool is_rule_boundary(const Program& program, TensorId tensor);
+/// The same, or it is one of the rule's gradients.
+bool belongs_to_rule(const Program& program, TensorId tensor);
 
 /// The tensors that have `contents`.
 std::vector<TensorId> tables_of(const Program& program);
 
-/// Keeps the stages that checks, results and gradient rules need, each after those that it reads.
+/// A stage that computes the same into new tensors, which `copies` gains. It reads the tensors that
+/// `copies` has already in place of theirs. The gradient rules within a scan are copied with it.
+Stage duplicate(Program& program, const Stage& stage, Redirects& copies);
+
+/// Keeps the stages and carries that checks, results and gradient rules need, each stage after
+/// those that it reads. In a scan, one that may update a tensor in place comes after its other
+/// readers, where it can.
 Program prune(Program program);
 
 }  // namespace opwright

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <type_traits>
 #include <utility>
 
 #include "ir/traverse.h"
@@ -11,34 +12,77 @@
 namespace opwright {
 namespace {
 
-std::vector<TensorId*> whole_operands(Stage& stage) {
-  std::vector<TensorId*> operands;
-  match(
-      stage, [](Compute&) {}, [&](Sort& sort) { operands.push_back(&sort.keys); },
-      [&](Extern& call) {
-        for (TensorId& operand : call.operands) operands.push_back(&operand);
-        for (TensorId& fallback : call.fallbacks) operands.push_back(&fallback);
-      });
-  return operands;
+/// Of a place that names a tensor other than in an expression.
+enum class Role : std::uint8_t { Operand, Definition };
+
+void for_each_name(auto& stage, Role role, const auto& visit) {
+  const bool defines = role == Role::Definition;
+  const auto visit_all = [&](auto& tensors) { std::ranges::for_each(tensors, visit); };
+  std::visit(
+      [&]<typename Kind>(Kind& kind) {
+        if constexpr (std::is_same_v<const Kind, const Compute>) {
+          if (defines) visit(kind.result);
+        } else if constexpr (std::is_same_v<const Kind, const Sort>) {
+          visit(defines ? kind.result : kind.keys);
+        } else if constexpr (std::is_same_v<const Kind, const Extern>) {
+          visit_all(defines ? kind.results : kind.operands);
+          if (!defines) visit_all(kind.fallbacks);
+        } else {
+          for (auto& carry : kind.carries) {
+            visit(defines ? carry.last : carry.initial);
+            visit(defines ? carry.previous : carry.next);
+          }
+          if (!defines && kind.limit >= 0) visit(kind.limit);
+          for (auto& inner : kind.body) for_each_name(inner, role, visit);
+        }
+      },
+      stage);
+}
+
+void replace_names(Stage& stage, Role role, const Redirects& redirects) {
+  for_each_name(stage, role, [&](TensorId& tensor) {
+    if (const auto found = redirects.find(tensor); found != redirects.end()) tensor = found->second;
+  });
+}
+
+void visit_within(const std::vector<Stage>& stages, Loops& steps,
+                  const std::function<void(const Stage&, const Loops&)>& visit) {
+  for (const Stage& stage : stages) {
+    visit(stage, steps);
+    const auto* scan = std::get_if<Scan>(&stage);
+    if (scan == nullptr) continue;
+    steps.push_back(scan->loop());
+    visit_within(scan->body, steps, visit);
+    steps.pop_back();
+  }
 }
 
 }  // namespace
 
-std::span<TensorId> results_of(Stage& stage) {
+std::vector<TensorId> results_of(const Stage& stage) {
   return match(
-      stage, [](Compute& compute) { return std::span(&compute.result, 1); },
-      [](Sort& sort) { return std::span(&sort.result, 1); },
-      [](Extern& call) { return std::span(call.results); });
+      stage, [](const Compute& compute) { return std::vector{compute.result}; },
+      [](const Sort& sort) { return std::vector{sort.result}; },
+      [](const Extern& call) { return call.results; },
+      [](const Scan& scan) {
+        std::vector<TensorId> results;
+        for (const Carry& carry : scan.carries) results.push_back(carry.last);
+        return results;
+      });
 }
 
-std::span<const TensorId> results_of(const Stage& stage) {
-  return results_of(const_cast<Stage&>(stage));
+std::vector<TensorId> tensors_defined(const Stage& stage) {
+  std::vector<TensorId> tensors;
+  for_each_name(stage, Role::Definition, [&](TensorId tensor) { tensors.push_back(tensor); });
+  return tensors;
 }
 
 std::vector<TensorId> whole_operands_of(const Stage& stage) {
+  const std::vector<TensorId> own = tensors_defined(stage);
   std::vector<TensorId> tensors;
-  for (const TensorId* operand : whole_operands(const_cast<Stage&>(stage)))
-    tensors.push_back(*operand);
+  for_each_name(stage, Role::Operand, [&](TensorId tensor) {
+    if (std::ranges::count(own, tensor) == 0) tensors.push_back(tensor);
+  });
   return tensors;
 }
 
@@ -47,6 +91,7 @@ const Span& span_of(const Stage& stage) {
 }
 
 bool defines(const Stage& stage, TensorId tensor) {
+  if (const auto* compute = std::get_if<Compute>(&stage)) return compute->result == tensor;
   return std::ranges::count(results_of(stage), tensor) != 0;
 }
 
@@ -109,7 +154,11 @@ Compute map_expressions(Compute stage, const ExprFunction& function) {
 Stage map_expressions(Stage stage, const ExprFunction& function) {
   match(
       stage, [&](Compute& compute) { compute = map_expressions(std::move(compute), function); },
-      [](Sort&) {}, [](Extern&) {});
+      [](Sort&) {}, [](Extern&) {},
+      [&](Scan& scan) {
+        scan.count = function(scan.count);
+        for (Stage& inner : scan.body) inner = map_expressions(std::move(inner), function);
+      });
   return stage;
 }
 
@@ -137,11 +186,19 @@ ExprFunction redirect_loads(const Redirects& redirects) {
 }
 
 Stage redirect(Stage stage, const Redirects& redirects) {
-  for (TensorId* operand : whole_operands(stage)) {
-    if (const auto found = redirects.find(*operand); found != redirects.end())
-      *operand = found->second;
-  }
+  replace_names(stage, Role::Operand, redirects);
   return map_expressions(std::move(stage), redirect_loads(redirects));
+}
+
+Stage rename(Stage stage, const Redirects& redirects) {
+  replace_names(stage, Role::Definition, redirects);
+  return redirect(std::move(stage), redirects);
+}
+
+void for_each_stage(const std::vector<Stage>& stages,
+                    const std::function<void(const Stage&, const Loops&)>& visit) {
+  Loops steps;
+  visit_within(stages, steps, visit);
 }
 
 }  // namespace opwright

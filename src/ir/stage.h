@@ -88,16 +88,62 @@ struct Extern {
   Span span;
 };
 
+struct Scan;
+
 /// The one definition of some tensors.
 ///
 /// Code that must know what every stage means uses `match`, with a case for each kind, so that a
 /// new kind fails to compile there. Code that only improves `Compute` stages picks those out, and
 /// sees the others through the functions below.
-using Stage = std::variant<Compute, Sort, Extern>;
+using Stage = std::variant<Compute, Sort, Extern, Scan>;
 
-std::span<const TensorId> results_of(const Stage& stage);
-std::span<TensorId> results_of(Stage& stage);
-/// The tensors that a stage takes whole, in memory, rather than through the loads of expressions.
+/// State that passes from step to step. The four tensors have one dtype and one shape.
+struct Carry {
+  /// From outside the scan.
+  TensorId initial = -1;
+  /// What the body reads: `initial` in the first step, and then the last step's `next`.
+  TensorId previous = -1;
+  /// Defined by a stage of the body. No two carries share one.
+  TensorId next = -1;
+  /// The scan's result: `next` of its last step, or `initial` if it has none.
+  TensorId last = -1;
+};
+
+/// A sequential loop. Independent rows are axes of the carries, and all take each step together.
+///
+///     for step in range(count): body; previous = next, for each carry
+///
+/// Nothing else leaves it: a value for each step is a carry that each step updates in part. That
+/// costs only what the update does. See `analysis/chains.h`.
+struct Scan {
+  Expr step;
+  /// Like a temporary's size, it may load from tensors of rank 0. `kEndless` needs a `limit`.
+  Expr count;
+  /// Whether `step` falls from `count - 1` to 0.
+  bool reversed = false;
+  std::vector<Carry> carries;
+  /// If set, an Int64 tensor with an element for each row: an outer one, or a carry's `previous`
+  /// that never rises. The body's own guards see to it that a row's steps from its limit on change
+  /// nothing that is used. So a step may be skipped if no row's limit is above it.
+  TensorId limit = -1;
+  /// It may read outer tensors, and `step` may stand in its tensors' sizes. Those tensors are known
+  /// only within it.
+  std::vector<Stage> body;
+  Span span;
+  /// Why the loop is sequential, and where the text makes it so. Only for `explain`.
+  std::string reason;
+  Span cause;
+
+  Loop loop() const { return {step, 0, count, span}; }
+};
+
+/// The count of a `while`.
+inline constexpr std::int64_t kEndless = INT64_MAX;
+
+std::vector<TensorId> results_of(const Stage& stage);
+/// A stage's results, and all the tensors that are known only within it.
+std::vector<TensorId> tensors_defined(const Stage& stage);
+/// The outer tensors that a stage takes whole, in memory, rather than through loads.
 std::vector<TensorId> whole_operands_of(const Stage& stage);
 const Span& span_of(const Stage& stage);
 bool defines(const Stage& stage, TensorId tensor);
@@ -129,5 +175,12 @@ using Redirects = std::map<TensorId, TensorId>;
 /// It refers to `redirects`, which may gain a tensor that it has not met yet.
 ExprFunction redirect_loads(const Redirects& redirects);
 Stage redirect(Stage stage, const Redirects& redirects);
+/// The same, and the stage also defines the new tensors in place of the old.
+Stage rename(Stage stage, const Redirects& redirects);
+
+/// Visits each stage of a list, and after a scan those within it. `steps` has the loops of the
+/// scans around the stage.
+void for_each_stage(const std::vector<Stage>& stages,
+                    const std::function<void(const Stage&, const Loops& steps)>& visit);
 
 }  // namespace opwright

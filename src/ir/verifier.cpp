@@ -14,6 +14,7 @@ class Verifier {
  public:
   explicit Verifier(const Program& program) : program_(program), defined_(program.tensors.size()) {
     for (const Symbol& symbol : program.symbols) symbols_.insert(symbol.variable->id);
+    for (const Loop& step : program.steps) symbols_.insert(step.variable->id);
     for (const TensorId input : program.inputs) defined_[input] = true;
     for (const TensorId table : tables_of(program)) defined_[table] = true;
   }
@@ -59,6 +60,34 @@ class Verifier {
     };
     expect(call.fallbacks.empty() || std::ranges::equal(call.fallbacks, call.results, is_alike),
            "an extern call does not match its fallbacks");
+  }
+
+  void definition(const Scan& scan) {
+    expression(scan.count, DType::Int64, symbols_);
+    expect(scan.limit >= 0 || scan.count != kEndless, "an endless scan has no limit");
+    const std::vector<bool> outside = defined_;
+    for (const Carry& carry : scan.carries) {
+      expect(!defined_.at(carry.previous), "a tensor is defined twice");
+      defined_[carry.previous] = true;
+    }
+    expect(scan.limit < 0 || program_.tensors[scan.limit].dtype == DType::Int64,
+           "a scan's limit is no integer");
+    bind(scan.step, symbols_);
+    for (const Stage& inner : scan.body) stage(inner);
+    symbols_.erase(scan.step->id);
+    for (const Carry& carry : scan.carries) {
+      const auto defines_next = [&](const Stage& inner) { return defines(inner, carry.next); };
+      expect(std::ranges::any_of(scan.body, defines_next) &&
+                 std::ranges::count(scan.carries, carry.next, &Carry::next) == 1,
+             "a carry has no stage of its own");
+      const Tensor& last = program_.tensors[carry.last];
+      for (const TensorId tensor : {carry.initial, carry.previous, carry.next}) {
+        expect(program_.tensors[tensor].dtype == last.dtype &&
+                   program_.tensors[tensor].shape.size() == last.shape.size(),
+               "a carry changes its type");
+      }
+    }
+    defined_ = outside;
   }
 
   void definition(const Compute& stage) const {

@@ -39,7 +39,8 @@ bool is_foldable(const Program& program, const Stage& stage) {
          estimate(program.tensors[result]) <= kMostElements &&
          match(
              stage, [&](const Compute& compute) { return is_cheap(program, compute); },
-             [](const Sort&) { return true; }, [](const Extern&) { return false; });
+             [](const Sort&) { return true; }, [](const Extern&) { return false; },
+             [](const Scan&) { return false; });
 }
 
 }  // namespace

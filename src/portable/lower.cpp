@@ -122,6 +122,9 @@ struct Tensors {
                      : write_stage(emission, compute);
         },
         [&](const Sort& sort) { return write_sort(emission, sort); },
+        [](const Scan& scan) -> Value {
+          throw Error(ErrorKind::Compile, "a sequential loop has no form on this route", scan.span);
+        },
         [](const Extern&) -> Value { internal_error("an extern call has no whole-tensor form"); });
     return emission.tensors[id] =
                detour == source.detours.end() ? value : with_detour(value, detour->second);

@@ -25,7 +25,7 @@ Samples::Samples(const Program& program, const std::map<TensorId, BatchAxes>& gi
     if (batches_.contains(sort.keys)) batches_[sort.result] = batches_[sort.keys];
   };
   for (const Stage& stage : program.stages)
-    match(stage, follow_compute, follow_sort, [](const Extern&) {});
+    match(stage, follow_compute, follow_sort, [](const Extern&) {}, [](const Scan&) {});
 }
 
 std::map<int, Loop> Samples::loops_in(const Loops& loops, const Exprs& expressions) const {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <concepts>
 #include <utility>
 #include <variant>
 
@@ -11,6 +12,10 @@ struct Overloaded : Cases... {
 };
 template <typename... Cases>
 Overloaded(Cases...) -> Overloaded<Cases...>;
+
+/// Lets one case of a `match` take several kinds, and leaves it exhaustive.
+template <typename Kind, typename... Kinds>
+concept OneOf = (std::same_as<Kind, Kinds> || ...);
 
 /// Calls the case that takes what `variant` holds. It does not compile if an alternative has none.
 template <typename Variant, typename... Cases>

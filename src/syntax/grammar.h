@@ -65,6 +65,7 @@ class Grammar {
   Tree block();
   Tree if_statement();
   Tree for_statement();
+  Tree while_statement();
   Tree function();
   Tree parameters(std::string_view closer);
   Tree skip_compound(std::string_view refusal);

@@ -15,19 +15,12 @@ struct Refusal {
   bool has_block = false;
 };
 
-constexpr std::array<Refusal, 10> kRefusals = {{
-    {"while",
-     "`while` is not supported, as a loop's bounds must be known when it starts; write `for` over "
-     "the greatest count, with an `if` inside",
-     true},
+constexpr std::array<Refusal, 8> kRefusals = {{
     {"try", "`try` is not supported, as an error ends the op; test the condition with `if`", true},
     {"with", "`with` is not supported; use it around the call of the op instead", true},
     {"class", "classes are not supported; use functions and tuples", true},
     {"async", "`async` is not supported; write a plain `def` or `for`", true},
     {"match", "`match` is not supported; write `if` and `elif`", true},
-    {"break",
-     "`break` is not supported, as iterations may run in any order; shorten the range, or guard "
-     "the loop's body with `if`"},
     {"del", "`del` is not supported; leave it out, as memory is freed when it is no longer needed"},
     {"global", "`global` is not supported, as an op changes nothing outside; return the value"},
     {"nonlocal", "`nonlocal` is not supported; return the value from the inner function"},
@@ -70,6 +63,8 @@ void Grammar::statement(std::vector<Tree>& block) {
     block.push_back(if_statement());
   } else if (at("for")) {
     block.push_back(for_statement());
+  } else if (at("while")) {
+    block.push_back(while_statement());
   } else if (at(TokenKind::Indent)) {
     fail("this line is indented, but no block opens before it");
   } else {
@@ -121,6 +116,7 @@ Tree Grammar::simple_statement() {
                 std::move(defined));
   }
   if (accept("continue")) return node(Kind::Continue, begin);
+  if (accept("break")) return node(Kind::Break, begin);
   if (accept("return")) {
     return node(Kind::Return, begin, {}, at_expression() ? expressions() : node(Kind::None, begin));
   }
@@ -233,8 +229,17 @@ Tree Grammar::for_statement() {
   require("in");
   Tree iterable = expressions();
   Tree body = block();
-  if (at("else")) return skip_compound("a loop's `else` is not supported; write it after the loop");
-  return node(Kind::For, begin, {}, std::move(targets), std::move(iterable), std::move(body));
+  Tree otherwise = accept("else") ? block() : node(Kind::Block, begin);
+  return node(Kind::For, begin, {}, std::move(targets), std::move(iterable), std::move(body),
+              std::move(otherwise));
+}
+
+Tree Grammar::while_statement() {
+  const std::size_t begin = take().begin;
+  Tree test = expression();
+  Tree body = block();
+  Tree otherwise = accept("else") ? block() : node(Kind::Block, begin);
+  return node(Kind::While, begin, {}, std::move(test), std::move(body), std::move(otherwise));
 }
 
 Tree Grammar::function() {

@@ -57,11 +57,13 @@ enum class Kind : std::uint8_t {
   Assign,    ///< value, target...
   Augment,   ///< "operator" target, value
   If,        ///< test, Block, Block
-  For,       ///< target, iterable, Block
+  For,       ///< target, iterable, Block, Block of the `else`
+  While,     ///< test, Block, Block of the `else`
   Return,    ///< value
   Assert,    ///< test, message?
   Raise,     ///< exception
   Continue,
+  Break,
   Import,      ///< Alias...
   ImportFrom,  ///< "module" Alias...
   Alias,       ///< "dotted name" Name?

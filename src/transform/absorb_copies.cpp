@@ -57,8 +57,8 @@ bool adopt_original(Program& program, std::size_t position) {
   const Tensor& from = program.tensors[load->tensor];
   const Tensor& to = program.tensors[copy.result];
   if (source == nullptr || from.dtype != to.dtype || from.shape != to.shape) return false;
-  std::ranges::replace(results_of(program.stages[source - program.stages.data()]), load->tensor,
-                       copy.result);
+  Stage& renamed = program.stages[source - program.stages.data()];
+  renamed = rename(std::move(renamed), {{load->tensor, copy.result}});
   program.stages.erase(program.stages.begin() + static_cast<std::ptrdiff_t>(position));
   program = redirect(std::move(program), {{load->tensor, copy.result}});
   return true;

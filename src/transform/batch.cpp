@@ -1,6 +1,7 @@
 #include "transform/batch.h"
 
 #include <algorithm>
+#include <array>
 #include <utility>
 
 #include "ir/traverse.h"
@@ -32,19 +33,24 @@ std::vector<bool> batched_tensors(const Program& program, std::span<const Tensor
     }
   }
   // A callee is given one sample at a time, even of operands that the samples share.
-  for (const Stage& stage : program.stages) {
+  for_each_stage(program.stages, [&](const Stage& stage, const Loops& /*steps*/) {
     if (std::holds_alternative<Extern>(stage)) mark(results_of(stage));
-  }
+  });
   // A stage that takes a tensor whole takes one for each sample, and that has readers of its own.
-  for (std::vector<bool> before; before != marks;) {
-    before = marks;
-    for (const Stage& stage : program.stages) {
-      if (!any_marked(tensors_read(program, stage), marks) && !any_marked(results_of(stage), marks))
-        continue;
+  const auto follow = [&](const Stage& stage, const Loops& /*steps*/) {
+    if (const auto* scan = std::get_if<Scan>(&stage)) {
+      for (const auto& [initial, previous, next, last] : scan->carries) {
+        const std::array versions = {initial, previous, next, last};
+        if (any_marked(versions, marks)) mark(versions);
+      }
+    } else if (any_marked(tensors_read(program, stage), marks) ||
+               any_marked(results_of(stage), marks)) {
       mark(results_of(stage));
       mark(whole_operands_of(stage));
     }
-  }
+  };
+  for (std::vector<bool> before; std::exchange(before, marks) != marks;)
+    for_each_stage(program.stages, follow);
   return marks;
 }
 
@@ -61,14 +67,14 @@ class Batcher {
   }
 
   void add_stage(Stage stage) {
-    if (any_marked(results_of(stage), marks_)) {
-      for (const TensorId result : results_of(stage)) {
-        widen(result, span_of(stage));
-        add_axis(result);
-      }
-      // A sort has more rows, and a callee more iterations. Neither stage changes.
-      match(stage, [&](Compute& compute) { repeat(compute); }, [](Sort&) {}, [](Extern&) {});
-    }
+    for (const TensorId result : results_of(stage)) add_axis_if_marked(result, span_of(stage));
+    // A sort has more rows, and a callee more iterations. Neither stage changes.
+    match(
+        stage,
+        [&](Compute& compute) {
+          if (marks_[compute.result]) repeat(compute);
+        },
+        [&](Scan& scan) { repeat(scan); }, [](Sort&) {}, [](Extern&) {});
     program_.stages.push_back(std::move(stage));
   }
 
@@ -80,6 +86,25 @@ class Batcher {
   }
 
  private:
+  void add_axis_if_marked(TensorId tensor, const Span& span) {
+    if (!marks_[tensor]) return;
+    Exprs shape = program_.tensors[tensor].shape;
+    for (Expr& extent : shape) extent = widest(extent, span);
+    program_.tensors[tensor].shape = std::move(shape);
+    add_axis(tensor);
+  }
+
+  /// A count from data is only a bound, as the scan has a limit too.
+  void repeat(Scan& scan) {
+    scan.count = widest(scan.count, scan.span);
+    for (const Carry& carry : scan.carries) add_axis_if_marked(carry.previous, scan.span);
+    const ExprMap<Expr> outer_bounds = widest_;
+    std::vector<Stage> outer = std::exchange(program_.stages, {});
+    for (Stage& stage : scan.body) add_stage(std::move(stage));
+    scan.body = std::exchange(program_.stages, std::move(outer));
+    widest_ = outer_bounds;
+  }
+
   void repeat(Compute& stage) const {
     const Expr sample = variable("sample");
     stage = map_updates(std::move(stage), at(sample));
@@ -99,23 +124,18 @@ class Batcher {
   }
 
   /// A size from data is a bound on storage, so the greatest over the samples serves them all.
-  void widen(TensorId result, const Span& span) {
-    Exprs shape = program_.tensors[result].shape;
-    for (Expr& extent : shape) {
-      if (!any_marked(tensors_read({extent}), marks_)) continue;
-      Expr& widest = widest_[extent];
-      if (!widest) {
-        const Expr sample = variable("sample");
-        const Expr greatest =
-            reduce(Reduction::Max, sample, 0, size_, boolean(true), at(sample)(extent));
-        const TensorId bound =
-            program_.define("widest", DType::Int64, {}, {}, maximum(greatest, 0), span);
-        widest = program_.load(bound, {});
-        marks_.push_back(false);
-      }
-      extent = widest;
+  Expr widest(const Expr& extent, const Span& span) {
+    if (!any_marked(tensors_read({extent}), marks_)) return extent;
+    Expr& bound = widest_[extent];
+    if (!bound) {
+      const Expr sample = variable("sample");
+      const Expr greatest =
+          reduce(Reduction::Max, sample, 0, size_, boolean(true), at(sample)(extent));
+      bound = program_.load(
+          program_.define("widest", DType::Int64, {}, {}, maximum(greatest, 0), span), {});
+      marks_.push_back(false);
     }
-    program_.tensors[result].shape = std::move(shape);
+    return bound;
   }
 
   Program& program_;

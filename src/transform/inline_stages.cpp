@@ -6,6 +6,7 @@
 #include "analysis/fallback.h"
 #include "analysis/product.h"
 #include "analysis/simplify.h"
+#include "analysis/variables.h"
 #include "ir/traverse.h"
 
 namespace opwright {
@@ -38,6 +39,20 @@ void count_reads(const Facts& outside, const Loops& loops, const Exprs& roots, T
   }
 }
 
+/// A tensor from outside a scan is read in each step.
+void count_reads(const Program& program, const Scan& scan, TensorId tensor, Reads& reads) {
+  const Facts facts(program);
+  reads.repeats |= std::ranges::count(whole_operands_of(scan), tensor) != 0;
+  for_each_stage({scan}, [&](const Stage& stage, const Loops& steps) {
+    const auto* compute = std::get_if<Compute>(&stage);
+    if (compute == nullptr) return;
+    count_reads(facts, joined({steps, axis_loops(program, *compute)}), {compute->init}, tensor,
+                reads);
+    count_reads(facts, joined({steps, compute->loops}), update_expressions(*compute), tensor,
+                reads);
+  });
+}
+
 void count_reads(const Program& program, const Compute& stage, TensorId tensor, Reads& reads) {
   const Facts facts(program);
   count_reads(facts, axis_loops(program, stage), {stage.init}, tensor, reads);
@@ -56,6 +71,7 @@ Reads reads_of(const Program& program, const std::vector<Stage*>& readers, Tenso
   for (const Stage* reader : readers) {
     match(
         *reader, [&](const Compute& stage) { count_reads(program, stage, tensor, reads); },
+        [&](const Scan& scan) { count_reads(program, scan, tensor, reads); },
         [&](const Sort&) { reads.repeats = true; }, [&](const Extern&) { reads.repeats = true; });
   }
   return reads;
@@ -89,6 +105,17 @@ Expr value_at(const Program& program, const Compute& stage, const Exprs& index) 
   return select(within, value, number(value->type, 0));
 }
 
+void expand_within(const Program& program, Scan& scan, TensorId tensor, Rewriter& expand) {
+  Program around = program;
+  around.steps.push_back(scan.loop());
+  for (Stage& stage : scan.body) {
+    if (std::ranges::count(tensors_read(expressions_of(stage)), tensor) == 0) continue;
+    if (auto* inner = std::get_if<Scan>(&stage)) expand_within(around, *inner, tensor, expand);
+    if (auto* compute = std::get_if<Compute>(&stage))
+      *compute = simplify(around, map_expressions(*compute, std::ref(expand)));
+  }
+}
+
 }  // namespace
 
 Program inline_stages(Program program) {
@@ -109,6 +136,8 @@ Program inline_stages(Program program) {
     for (Stage* reader : readers) {
       if (auto* compute = std::get_if<Compute>(reader))
         *compute = simplify(program, map_expressions(*compute, std::ref(expand)));
+      if (auto* scan = std::get_if<Scan>(reader))
+        expand_within(program, *scan, stage.result, expand);
     }
   }
   return prune(std::move(program));

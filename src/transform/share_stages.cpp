@@ -29,7 +29,8 @@ Fingerprint fingerprint_of(const Program& program, const Stage& stage, Exprs& st
       stage, [&](const Compute& compute) { return fingerprint_of(compute, standard); },
       [](const Sort& sort) { return boolean(sort.descending)->fingerprint; },
       // No two calls are alike, as a callee may be noisy.
-      [](const Extern& call) { return Expr(call.results.front())->fingerprint; });
+      [](const Extern& call) { return Expr(call.results.front())->fingerprint; },
+      [](const Scan& scan) { return Expr(scan.carries.front().last)->fingerprint; });
   key.absorb(stage.index());
   for (const TensorId operand : whole_operands_of(stage)) key.absorb(operand);
   for (const TensorId result : results_of(stage)) {
@@ -37,14 +38,6 @@ Fingerprint fingerprint_of(const Program& program, const Stage& stage, Exprs& st
     for (const Expr& size : program.tensors[result].shape) key.absorb(size->fingerprint);
   }
   return key;
-}
-
-/// A rule's copies mark a call's boundary, and are alike on purpose.
-bool belongs_to_rule(const Program& program, TensorId tensor) {
-  return is_rule_boundary(program, tensor) ||
-         std::ranges::any_of(program.gradient_rules, [&](const GradientRule& rule) {
-           return std::ranges::count(rule.gradients, tensor) != 0;
-         });
 }
 
 }  // namespace
@@ -55,7 +48,8 @@ Program share_stages(Program program) {
   Exprs standard;
   for (Stage& stage : program.stages) {
     stage = redirect(std::move(stage), redirects);
-    const std::span<const TensorId> results = results_of(stage);
+    const std::vector<TensorId> results = results_of(stage);
+    // A rule's copies mark a call's boundary, and are alike on purpose.
     if (std::ranges::any_of(results, [&](TensorId t) { return belongs_to_rule(program, t); }))
       continue;
     const auto [first, is_new] =

@@ -1,6 +1,7 @@
 #include "transform/size_questions.h"
 
 #include <algorithm>
+#include <functional>
 #include <utility>
 
 #include "analysis/access.h"
@@ -19,9 +20,17 @@ constexpr std::int64_t kLargestExactLastAxis = 4;
 constexpr std::size_t kContenderBits = 30;
 constexpr std::int64_t kOrdinaryLimit = (std::int64_t{1} << 31) - 1;
 
-/// Every loop of a stage, those of its reductions included.
-Loops all_loops(const Program& program, const Compute& stage) {
-  Loops loops = axis_loops(program, stage);
+/// Visits each `Compute`, with the loops of the scans around it.
+void for_each_compute(const Program& program,
+                      const std::function<void(const Compute&, const Loops& steps)>& visit) {
+  for_each_stage(program.stages, [&](const Stage& stage, const Loops& steps) {
+    if (const auto* compute = std::get_if<Compute>(&stage)) visit(*compute, steps);
+  });
+}
+
+/// Every loop around a stage and in it, those of its reductions included.
+Loops all_loops(const Program& program, const Compute& stage, const Loops& steps) {
+  Loops loops = joined({steps, axis_loops(program, stage)});
   loops.insert(loops.end(), stage.loops.begin(), stage.loops.end());
   for (const Expr& e :
        nodes_of(expressions_of(stage), [](const Expr& e) { return e->has_reduce; })) {
@@ -31,9 +40,10 @@ Loops all_loops(const Program& program, const Compute& stage) {
 }
 
 /// A window is a loop that the result's index ignores, and that shares a load's index with another.
-void ask_for_windows(const Program& program, const Compute& stage, Specialisation& sizes) {
-  const Loops loops = all_loops(program, stage);
-  Loops summed = loops_without(loops, stage.axes);
+void ask_for_windows(const Program& program, const Compute& stage, const Loops& steps,
+                     Specialisation& sizes) {
+  const Loops loops = all_loops(program, stage, steps);
+  Loops summed = loops_without(loops, joined({stage.axes, variables_of(steps)}));
   for (const Update& update : stage.updates)
     summed = loops_without(summed, variables_in(loops, update.index));
   for (const Expr& index : indices_read(expressions_of(stage))) {
@@ -64,8 +74,9 @@ std::optional<Expr> span_of(const Loops& loops, const Expr& index) {
 }
 
 /// Loops that index an axis of an input most often span it, though no assert says so.
-void ask_for_spans(const Program& program, const Compute& stage, Specialisation& sizes) {
-  const Loops loops = all_loops(program, stage);
+void ask_for_spans(const Program& program, const Compute& stage, const Loops& steps,
+                   Specialisation& sizes) {
+  const Loops loops = all_loops(program, stage, steps);
   for (const Expr& load : loads_in(expressions_of(stage))) {
     if (std::ranges::count(program.inputs, load->tensor) == 0) continue;
     const Exprs& shape = program.tensors[load->tensor].shape;
@@ -116,12 +127,12 @@ Exprs derived_sizes(const Program& program, const Specialisation& sizes) {
   const auto add = [&](const Expr& e) {
     if (sizes.knows(e) && !e->variables.empty() && !contains(derived, e)) derived.push_back(e);
   };
-  for (const Compute& stage : computes_of(program)) {
-    for (const Loop& loop : all_loops(program, stage)) add(loop.extent());
+  for_each_compute(program, [&](const Compute& stage, const Loops& steps) {
+    for (const Loop& loop : all_loops(program, stage, steps)) add(loop.extent());
     for (const Expr& e : nodes_of(expressions_of(stage))) {
       if ((e->op == Op::FloorDiv || e->op == Op::Mod) && e->type == DType::Int64) add(e[1]);
     }
-  }
+  });
   return derived;
 }
 
@@ -136,12 +147,16 @@ Expr ordinary_sizes(const Program& program, const Exprs& derived) {
 }
 
 void ask_for_constants(const Program& program, const Exprs& derived, Specialisation& sizes) {
-  for (const Compute& stage : computes_of(program)) {
-    ask_for_windows(program, stage, sizes);
-    ask_for_spans(program, stage, sizes);
+  for_each_compute(program, [&](const Compute& stage, const Loops& steps) {
+    ask_for_windows(program, stage, steps, sizes);
+    ask_for_spans(program, stage, steps, sizes);
     ask_for_channels(program, stage, sizes);
     ask_for_contenders(program, stage, sizes);
-  }
+    // A lone row of a scan is faster without vectors.
+    for (const Loop& loop : steps.empty() ? Loops() : all_loops(program, stage, {})) {
+      if (loop.end->op == Op::Variable && sizes.knows(loop.end)) sizes.exact_within(loop.end, 1, 1);
+    }
+  });
   for (const TensorId input : program.inputs) {
     const Tensor& tensor = program.tensors[input];
     if (tensor.layout.size() > 1)

@@ -80,8 +80,10 @@ void Scopes::loop(const Expr& variable, llvm::Value* begin, llvm::Value* end, st
   enter(header);
   llvm::PHINode* position = builder_.CreatePHI(builder_.getInt64Ty(), 2);
   bind(variable, position);
+  llvm::BasicBlock* exit = exits_.emplace_back(new_block(variable->name + "_done"));
   body();
-  llvm::BasicBlock* exit = new_block(variable->name + "_done");
+  exits_.pop_back();
+  if (exit != &function_->back()) exit->moveAfter(&function_->back());
   llvm::Value* next = builder_.CreateAdd(position, builder_.getInt64(step));
   position->addIncoming(next, builder_.GetInsertBlock());
   // A longer step might wrap past the largest integer, so what remains is measured instead.
@@ -93,6 +95,11 @@ void Scopes::loop(const Expr& variable, llvm::Value* begin, llvm::Value* end, st
   position->addIncoming(begin, builder_.GetInsertBlock());
   builder_.CreateCondBr(builder_.CreateICmpSLT(begin, end), header, exit);
   builder_.SetInsertPoint(exit);
+}
+
+void Scopes::leave_loop() {
+  builder_.CreateBr(exits_.back());
+  builder_.SetInsertPoint(new_block("unreachable"));
 }
 
 void Scopes::branch(llvm::Value* condition, Body then, Body otherwise) {

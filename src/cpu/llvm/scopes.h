@@ -37,6 +37,8 @@ class Scopes {
 
   void loop(const Expr& variable, llvm::Value* begin, llvm::Value* end, std::int64_t step,
             Body body);
+  /// Jumps to the end of the innermost loop.
+  void leave_loop();
   void branch(llvm::Value* condition, Body then, Body otherwise = nullptr);
   /// A branch that is seldom taken, and so is kept out of the way.
   void unlikely(llvm::Value* condition, Body then);
@@ -56,6 +58,8 @@ class Scopes {
   llvm::Function* function_;
   llvm::IRBuilder<> builder_;
   std::vector<Scope> scopes_;
+  /// The block after each open loop.
+  std::vector<llvm::BasicBlock*> exits_;
   ExprMap<llvm::Value*> values_;
   std::unordered_map<VariableId, int> levels_;
 };

@@ -52,6 +52,15 @@ class Statements {
   }
 
   void emit(const Let& let) { scopes_.bind(let.variable, value_(let.value)); }
+  void emit(const Break& /*exit*/) { scopes_.leave_loop(); }
+
+  void emit(const Local& local) {
+    llvm::AllocaInst* memory =
+        scopes_.local(llvm::ArrayType::get(builder_.getInt8Ty(), local.bytes));
+    memory->setAlignment(llvm::Align(sizeof(std::int64_t)));
+    scopes_.bind(local.variable, builder_.CreatePtrToInt(memory, builder_.getInt64Ty()));
+  }
+
   void emit(const Lanes& lanes) { value_.bind(lanes); }
 
   void emit(const For& loop) {

@@ -8,6 +8,7 @@
 #include "cpu/loops/lower_chunks.h"
 #include "cpu/loops/lower_parallel.h"
 #include "cpu/loops/lower_product.h"
+#include "cpu/loops/lower_recurrence.h"
 #include "cpu/loops/polls.h"
 #include "cpu/loops/printer.h"
 #include "cpu/loops/unroll.h"
@@ -89,7 +90,11 @@ Block lower_step(const Step& step, const Storage& storage, const Context& contex
       [&](const ParallelNest& nest) { return lower_parallel(nest, context); },
       [&](const TiledProduct& product) { return lower_product(product, context); },
       [&](const RunCheck& check) { return lower_check(check.check, context); },
-      [&](const Chunked& chunked) { return lower_chunks(chunked, storage, context, lower_step); });
+      [&](const Chunked& chunked) { return lower_chunks(chunked, storage, context, lower_step); },
+      [&](const Recurrence& scan) { return lower_recurrence(scan, storage, context, lower_step); },
+      [](const Sequential&) -> Block {
+        internal_error("a scan's loop is outside its recurrence");
+      });
 }
 
 /// Binds the symbols, and gives the addresses of the tensors that the caller provides.

@@ -1,6 +1,7 @@
 #include "cpu/loops/lower_parallel.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "analysis/access.h"
 #include "cpu/loops/grid.h"
@@ -27,6 +28,15 @@ Expr typical_iterations(const Memory& memory, const Nest& nest, const Loop& loop
   return typical;
 }
 
+Block in_this_task(const VectorNest& plan, const Context& context) {
+  Block block;
+  const Partials partials(block, context, plan.nest, 1);
+  const Memory memory = partials.memory_of(block, 0);
+  append(block, lower_nest(plan, memory, context.box, context.target));
+  partials.merge(block);
+  return block;
+}
+
 class ParallelLowering {
  public:
   ParallelLowering(const ParallelNest& step, const Context& context)
@@ -37,6 +47,15 @@ class ParallelLowering {
     for (const Loop& loop : plan_.nest.loops) work = work * iterations(loop);
     const Expr worthwhile =
         let(block_, "worthwhile_tasks", maximum(times(work, real(context_.target.grains.task)), 1));
+    if (!step_.is_repeated) return in_tasks(work, worthwhile);
+    Block block = std::exchange(block_, {});
+    append(block,
+           when(eq(worthwhile, 1), in_this_task(plan_, context_), in_tasks(work, worthwhile)));
+    return block;
+  }
+
+ private:
+  Block in_tasks(const Expr& work, const Expr& worthwhile) {
     Grid parts(block_);
     cut_parts(parts, work, worthwhile);
     const Partials partials(block_, context_, plan_.nest, parts.count());
@@ -69,7 +88,6 @@ class ParallelLowering {
     return std::move(block_);
   }
 
- private:
   Loop lowered(const Expr& variable) const {
     const Loop& loop = plan_.nest.loop_of(variable);
     return within(context_.box, {variable, memory_.lower(loop.begin), memory_.lower(loop.end)});
@@ -179,6 +197,7 @@ class ParallelLowering {
 Block lower_parallel(const ParallelNest& parallel, const Context& context) {
   if (parallel.body.nest.loops.empty())
     return lower_nest(parallel.body, context.memory, {}, context.target);
+  if (parallel.runs_in_task) return in_this_task(parallel.body, context);
   return ParallelLowering(parallel, context).run();
 }
 

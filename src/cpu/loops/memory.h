@@ -56,6 +56,8 @@ class Memory {
   /// Puts a whole tensor at `base`, in its own layout.
   void place(TensorId tensor, Expr base);
   void place(TensorId tensor, Buffer buffer) { buffers_[tensor] = std::move(buffer); }
+  /// Goes into the loop of a scan.
+  void enter(const Loop& steps) { facts_ = facts_.within({steps}); }
   /// Binds the addresses of what `roots` read anew, so that no read moves to before this point.
   void synchronise(Block& block, const Exprs& roots);
 

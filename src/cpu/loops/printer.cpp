@@ -188,6 +188,8 @@ class Printer {
   }
 
   void print(const Poll& /*poll*/) { line("poll()"); }
+  void print(const Break& /*exit*/) { line("break"); }
+  void print(const Local& local) { print(Invoke{local.variable, "local", {local.bytes}}); }
   void print(const Return& exit) { line("return {}", text(exit.status)); }
 
   std::string text_;

@@ -21,6 +21,12 @@ struct Let {
   Expr value;
 };
 
+/// Binds a variable to the address of so many bytes of the stack.
+struct Local {
+  Expr variable;
+  std::int64_t bytes;
+};
+
 /// Binds a variable to the vector 0, 1, ..., `width - 1`. Whatever uses it is a vector too.
 struct Lanes {
   Expr variable;
@@ -168,13 +174,17 @@ constexpr std::int64_t kSucceeded = -1;
 constexpr std::int64_t kOutOfMemory = -2;
 constexpr std::int64_t kInterrupted = -3;
 
+/// Leaves the innermost loop, which is serial.
+struct Break {};
+
 /// Ends the task that it is in, or else the kernel.
 struct Return {
   Expr status;
 };
 
-struct Statement : std::variant<Let, Lanes, For, If, SplitInterior, Declare, Accumulate, Fetch,
-                                Transpose, Store, Spill, Prefetch, Invoke, Parallel, Poll, Return> {
+struct Statement
+    : std::variant<Let, Local, Lanes, For, If, SplitInterior, Declare, Accumulate, Fetch, Transpose,
+                   Store, Spill, Prefetch, Invoke, Parallel, Poll, Break, Return> {
   using variant::variant;
 };
 

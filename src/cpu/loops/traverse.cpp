@@ -95,7 +95,11 @@ Parts parts_of(Statement& statement) {
         auto& [status, task, count, scratch, scratch_bytes, body, name] = parallel;
         return Parts{{&status, &task, &scratch}, {&count, &scratch_bytes}, {&body}};
       },
-      [](Poll&) { return Parts{}; },
+      [](Local& local) {
+        auto& [variable, bytes] = local;
+        return Parts{{&variable}};
+      },
+      [](Poll&) { return Parts{}; }, [](Break&) { return Parts{}; },
       [](Return& exit) {
         auto& [status] = exit;
         return Parts{.operands = {&status}};

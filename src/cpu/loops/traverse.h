@@ -1,16 +1,11 @@
 #pragma once
 
 #include <algorithm>
-#include <concepts>
 #include <functional>
 
 #include "cpu/loops/statement.h"
 
 namespace opwright::loops {
-
-/// Lets one case of a `match` take several kinds, and leaves it exhaustive.
-template <typename Kind, typename... Kinds>
-concept OneOf = (std::same_as<Kind, Kinds> || ...);
 
 /// Every expression and block of a statement. All walks over the loop IR go through this, so none
 /// can miss a kind of statement or a field.

@@ -80,7 +80,7 @@ Block interleave(Block body, const Expr& variable, std::deque<Iteration>& iterat
             iterations[i].rename(transpose.columns[i]);
           out.push_back(std::move(statement));
         },
-        [](OneOf<Invoke, Parallel, Return> auto&) {
+        [](OneOf<Invoke, Parallel, Local, Break, Return> auto&) {
           internal_error("a statement cannot be jammed");
         });
   });

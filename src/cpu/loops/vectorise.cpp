@@ -52,7 +52,7 @@ class Widening {
           accumulate.width = width_;
         },
         [](OneOf<Let, For, If, SplitInterior, Fetch, Prefetch, Poll> auto&) {},
-        [](OneOf<Lanes, Transpose, Invoke, Parallel, Return> auto&) {
+        [](OneOf<Local, Lanes, Transpose, Invoke, Parallel, Break, Return> auto&) {
           internal_error("a statement has no form in vectors");
         });
     return statement;

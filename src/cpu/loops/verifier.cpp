@@ -166,7 +166,9 @@ class Verifier {
     bind(parallel.status, DType::Int64);
   }
 
+  void check(const Local& local) { bind(local.variable, DType::Int64, 1); }
   void check(const Poll& /*poll*/) const {}
+  void check(const Break& /*exit*/) const {}
   void check(const Return& exit) const { operand(exit.status, DType::Int64); }
 
   std::unordered_map<VariableId, Binding> scope_;

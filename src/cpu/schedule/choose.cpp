@@ -1,49 +1,19 @@
 #include "cpu/schedule/choose.h"
 
 #include <algorithm>
-#include <cmath>
 #include <iterator>
 #include <ranges>
 
-#include "analysis/access.h"
 #include "analysis/fallback.h"
 #include "cpu/schedule/clusters.h"
 #include "cpu/schedule/fusion.h"
 #include "cpu/schedule/layouts.h"
-#include "cpu/schedule/tiled_product.h"
+#include "cpu/schedule/nest_planner.h"
+#include "cpu/schedule/recurrence.h"
 #include "ir/traverse.h"
 
 namespace opwright {
 namespace {
-
-/// The ways in which a nest may be divided among tasks.
-ParallelNest parallelise(const Program& program, VectorNest body) {
-  ParallelNest parallel{std::move(body)};
-  const Nest& nest = parallel.body.nest;
-  const Exprs owned = parallel_variables(Facts(program), nest);
-  const bool merges = std::ranges::none_of(nest.writes, [](const Write& write) {
-    return write.combine == Combine::Assign ||
-           (write.combine == Combine::Add && write.value->type == DType::Bool);
-  });
-  for (const Loop& loop : nest.loops) {
-    if (!is_rectangular(loop, nest.loops)) continue;
-    if (contains(owned, loop.variable)) {
-      parallel.parallel_loops.push_back(loop.variable);
-    } else if (merges) {
-      parallel.reduction_loops.push_back(loop.variable);
-    }
-  }
-  const Write& first = nest.writes[0];
-  if (first.start || nest.targets().size() > 1) return parallel;
-  const Exprs variables = variables_of(nest.loops);
-  for (const int axis : program.tensors[first.tensor].layout) {
-    const auto is_open = [&](const Expr& variable) {
-      return uses(first.index[axis], variable) && !contains(parallel.parallel_loops, variable);
-    };
-    if (!parallel.band_axis && std::ranges::any_of(variables, is_open)) parallel.band_axis = axis;
-  }
-  return parallel;
-}
 
 Nest shared_nest(const Program& program, const Siblings& siblings) {
   Nest nest = main_nest(program, siblings.stages[0]);
@@ -55,11 +25,6 @@ Nest shared_nest(const Program& program, const Siblings& siblings) {
     if (!std::ranges::all_of(siblings.chunk_variables, is_in_index)) write.start = {};
   }
   return nest;
-}
-
-void forbid_privatising(Step& step) {
-  if (auto* parallel = std::get_if<ParallelNest>(&step)) parallel->reduction_loops.clear();
-  if (auto* product = std::get_if<TiledProduct>(&step)) product->may_privatise = false;
 }
 
 struct Surroundings {
@@ -82,15 +47,15 @@ class Scheduler {
   Scheduler(const Program& program, const Target& target)
       : clusters_(cluster_stages(program, target.grains)),
         storage_(program, chunked_tensors(clusters_)),
-        vectoriser_(storage_, target) {}
+        nests_(storage_, target) {}
 
   Schedule run() {
     // A callee takes its operands as they are declared.
-    for (const Cluster& cluster : clusters_) {
-      if (const auto* call = std::get_if<Extern>(&cluster)) {
+    for_each_stage(std::vector(program_.stages), [&](const Stage& stage, const Loops& /*steps*/) {
+      if (const auto* call = std::get_if<Extern>(&stage)) {
         for (const TensorId operand : call->operands) storage_.fix(operand);
       }
-    }
+    });
     // Consumers go first, so that a temporary is laid out for those that read it.
     std::vector<std::vector<Step>> steps(clusters_.size());
     for (std::size_t i = steps.size(); i-- > 0;)
@@ -102,46 +67,16 @@ class Scheduler {
     for (std::size_t i = 0; i < steps.size(); ++i) {
       const Span span = match(
           clusters_[i], [](const NestCluster& cluster) { return cluster.nests[0].stages[0].span; },
-          [](const Sort& sort) { return sort.span; }, [](const Extern& call) { return call.span; });
+          [](const OneOf<Sort, Extern, Scan> auto& stage) { return stage.span; });
       for (Step& step : steps[i]) append(std::move(step), span);
       make_checks();
     }
+    drop_unread_fills();
     const Storage& storage = storage_.decisions();
-    return {vectoriser_.target(), storage, fuse_steps(program_, storage, steps_)};
+    return {nests_.target(), storage, fuse_steps(program_, storage, steps_)};
   }
 
  private:
-  ParallelNest plan_nest(const Nest& nest, bool may_transpose = true) {
-    return parallelise(program_, vectoriser_.commit(nest, vectoriser_.choose(nest, may_transpose)));
-  }
-
-  /// Vectors run along a summed loop, so that a branch skips each element that needs no redo.
-  ParallelNest plan_fallback(const Nest& nest) {
-    VectorChoice best{.cost = INFINITY};
-    for (const Expr& variable : variables_of(nest.loops)) {
-      VectorChoice choice = vectoriser_.weigh(nest, variable, 0);
-      if (!nest.is_indexed_by(variable) && choice.cost < best.cost) best = std::move(choice);
-    }
-    return parallelise(program_, vectoriser_.commit_fallback(nest, best));
-  }
-
-  ParallelNest plan_copy(TensorId from, TensorId to, const Span& span) {
-    const Exprs axes = axis_variables(program_.tensors[to].shape.size());
-    return plan_nest(
-        init_nest(program_,
-                  {.result = to, .axes = axes, .init = program_.load(from, axes), .span = span}),
-        false);
-  }
-
-  Step plan_updates(const Compute& stage, const Nest& nest) {
-    const std::optional<MatrixProduct> product = match_product(program_, stage);
-    if (!product || parallel_variables(Facts(program_), nest).size() + product->inner.size() !=
-                        nest.loops.size()) {
-      return plan_nest(nest);
-    }
-    return tile_product(storage_, vectoriser_, nest, *product);
-  }
-
   /// Whether the stage starts from a temporary that nothing else needs, and so can update it in
   /// place.
   bool may_update_in_place(const Compute& stage) const {
@@ -162,16 +97,16 @@ class Scheduler {
     if (is_fill(first)) return Fill{first.result, first.init};
 
     const Nest nest = shared_nest(program_, siblings);
-    Step step = match_fallback(first)         ? plan_fallback(nest)
-                : siblings.stages.size() == 1 ? plan_updates(first, nest)
-                                              : plan_nest(nest);
+    Step step = siblings.stages.size() == 1 || match_fallback(first)
+                    ? nests_.plan_stage(first, nest)
+                    : nests_.plan(nest);
     const std::vector<TensorId> written = tensors_written(step);
     for (std::size_t i = 0; i < written.size(); ++i) {
       Compute stage = siblings.stages[i];
       const bool has_start =
           static_cast<bool>(std::ranges::find(nest.writes, stage.result, &Write::tensor)->start);
       if (written[i] != stage.result)
-        around.after.emplace_back(plan_copy(written[i], stage.result, stage.span));
+        around.after.emplace_back(nests_.plan_copy(written[i], stage.result, stage.span));
       stage.result = written[i];
       if (stage.is_pointwise() || has_start) continue;
       if (may_update_in_place(stage)) {
@@ -179,7 +114,7 @@ class Scheduler {
       } else if (stage.init->op == Op::Constant) {
         around.before.emplace_back(Fill{stage.result, stage.init});
       } else {
-        around.before.emplace_back(plan_nest(init_nest(program_, stage), false));
+        around.before.emplace_back(nests_.plan(init_nest(program_, stage), 0));
       }
     }
     return step;
@@ -191,6 +126,8 @@ class Scheduler {
   }
 
   std::vector<Step> plan(const Extern& call) const { return {call}; }
+
+  std::vector<Step> plan(const Scan& scan) { return {plan_recurrence(storage_, nests_, scan)}; }
 
   std::vector<Step> plan(const NestCluster& cluster) {
     Surroundings around;
@@ -218,10 +155,25 @@ class Scheduler {
     const auto& copies = storage_.decisions().copies;
     for (const TensorId tensor : tensors_read(program_, step)) {
       if (copies.contains(tensor) && ready_.insert(tensor).second)
-        steps_.emplace_back(plan_copy(copies.at(tensor).original, tensor, span));
+        steps_.emplace_back(nests_.plan_copy(copies.at(tensor).original, tensor, span));
     }
     for (const TensorId tensor : tensors_written(step)) ready_.insert(tensor);
     steps_.push_back(std::move(step));
+  }
+
+  /// A scan fills its carries itself, where they start from a constant.
+  void drop_unread_fills() {
+    std::set<TensorId> read(program_.results.begin(), program_.results.end());
+    for (const Step& step : steps_) {
+      for (const TensorId tensor : tensors_read(program_, step)) read.insert(tensor);
+    }
+    std::erase_if(steps_, [&](const Step& step) {
+      const auto* fill = std::get_if<Fill>(&step);
+      return fill != nullptr && !read.contains(fill->tensor) &&
+             !storage_.decisions().in_place.contains(fill->tensor) &&
+             program_.compute_of(fill->tensor) != nullptr &&
+             is_fill(*program_.compute_of(fill->tensor));
+    });
   }
 
   /// Each check is made as early as it can be, since later stages may be slow on what it refuses.
@@ -236,7 +188,7 @@ class Scheduler {
   std::vector<Cluster> clusters_;
   StoragePlanner storage_;
   const Program& program_ = storage_.stored();
-  Vectoriser vectoriser_;
+  NestPlanner nests_;
   std::vector<Step> steps_;
   /// The tensors that exist after `steps_`.
   std::set<TensorId> ready_;

@@ -146,7 +146,9 @@ class Clustering {
     std::size_t count = leading_variables(program_, maker, tensor, axes_to_chunk(tensor)).size();
     std::vector<const Compute*> readers;
     for (const Stage& stage : program_.stages) {
-      if (std::ranges::count(whole_operands_of(stage), tensor) != 0) return std::nullopt;
+      if (!std::holds_alternative<Compute>(stage) &&
+          std::ranges::count(operands_.at(results_of(stage).front()), tensor) != 0)
+        return std::nullopt;
     }
     for (const Compute& stage : computes_of(program_)) {
       if (count == 0 || std::ranges::count(operands_.at(stage.result), tensor) == 0) continue;
@@ -215,7 +217,8 @@ class Clustering {
     Cluster cluster = match(
         *stage, [this](const Compute& compute) { return Cluster(cluster_of(compute)); },
         [](const Sort& sort) { return Cluster(sort); },
-        [](const Extern& call) { return Cluster(call); });
+        [](const Extern& call) { return Cluster(call); },
+        [](const Scan& scan) { return Cluster(scan); });
     for (std::size_t i = outer, end = waiting_.size(); i < end; ++i) {
       for (const TensorId operand : operands_.at(waiting_[i])) place(operand);
     }

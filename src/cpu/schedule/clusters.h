@@ -24,7 +24,7 @@ struct NestCluster {
 };
 
 /// A stage that is no loop nest runs by itself.
-using Cluster = std::variant<NestCluster, Sort, Extern>;
+using Cluster = std::variant<NestCluster, Sort, Extern, Scan>;
 
 /// Each cluster comes after those that it reads, and those that checks need come first.
 std::vector<Cluster> cluster_stages(const Program& program, const costs::Grains& grains);

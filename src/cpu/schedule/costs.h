@@ -68,6 +68,15 @@ constexpr double kLongestFusedRow = 32768;
 /// With fewer chunks than this, threads share each chunk rather than take one each.
 constexpr std::int64_t kFewestChunksPerThread = 4;
 
+// Recurrences.
+
+/// Independent rows are cut into at least this many boxes, if each still fills its vectors.
+constexpr std::int64_t kFewestBoxes = 16;
+/// A box with a matrix product in its step has a multiple of this many rows.
+constexpr int kFewestProductRows = 16;
+/// A tensor of a constant size up to this is kept on the stack, and so in registers if it can be.
+constexpr std::int64_t kLargestLocalBytes = 256;
+
 // Threads.
 
 constexpr std::int64_t kTasksPerThread = 8;
@@ -112,9 +121,11 @@ struct Grains {
   double chunked_above = 1;
   /// A chunk that one thread has to itself should stay in the second-level cache.
   std::int64_t own_chunk_bytes = std::int64_t{256} << 10;
+  /// What a step of a scan goes over should stay in the first-level cache.
+  std::int64_t step_bytes = std::int64_t{24} << 10;
 };
 
 /// With these, a test on tiny tensors has many tiles, chunks, parts and tasks.
-constexpr Grains kMinuteGrains = {1, 1, 1e-3, 32, 2, 96, 0, 96};
+constexpr Grains kMinuteGrains = {1, 1, 1e-3, 32, 2, 96, 0, 96, 16};
 
 }  // namespace opwright::costs

@@ -77,6 +77,7 @@ std::string details_of(const TiledProduct& product, VariableNames& names) {
 
 std::string details_of(const ParallelNest& parallel, VariableNames& names) {
   if (parallel.body.nest.loops.empty()) return "    one element\n";
+  if (parallel.runs_in_task) return fmt::format("    {}\n", loops_of(parallel.body, names));
   return fmt::format("    {}\n    {}\n", loops_of(parallel.body, names),
                      threads_of(parallel, names));
 }
@@ -89,7 +90,7 @@ std::string details_of(const Step& step, VariableNames& names) {
       [](const Extern&) { return Text("    called on the caller's thread\n"); },
       [&](const ParallelNest& parallel) { return details_of(parallel, names); },
       [&](const TiledProduct& product) { return details_of(product, names); },
-      [](const RunCheck&) { return Text(); }, [](const Chunked&) { return Text(); });
+      [](const OneOf<RunCheck, Chunked, Sequential, Recurrence> auto&) { return Text(); });
 }
 
 /// Whether the step makes only the start of a stage, whose text is shown with its updates.
@@ -114,18 +115,43 @@ std::string heading_of(const Program& program, const costs::Grains& grains,
       transient.empty() ? "" : fmt::format("; never whole: {}", fmt::join(transient, ", ")));
 }
 
+std::string heading_of(const Program& program, const Recurrence& recurrence) {
+  if (recurrence.rows.empty()) return "  recurrence, whose rows are not independent:\n";
+  std::vector<std::string> sizes;
+  for (const Loop& row : recurrence.rows) sizes.push_back(to_string(program, row.end));
+  return fmt::format("  recurrence, with its {} rows in parallel:\n", fmt::join(sizes, " x "));
+}
+
+std::string heading_of(const Sequential& scan) {
+  return fmt::format("  sequential over {}{}{}, as {}{}:\n", scan.loop.variable->name,
+                     place_of(scan.loop.span), scan.reversed ? ", in reverse" : "", scan.reason,
+                     place_of(scan.cause));
+}
+
+/// The stage that defines a tensor, within a scan or not.
+const Stage* definition_of(const Program& program, TensorId tensor) {
+  const Stage* found = nullptr;
+  for_each_stage(program.stages, [&](const Stage& stage, const Loops& /*steps*/) {
+    if (!std::holds_alternative<Scan>(stage) && defines(stage, tensor)) found = &stage;
+  });
+  return found;
+}
+
 std::string describe(const Program& program, const costs::Grains& grains, const Step& step) {
   if (const auto* check = std::get_if<RunCheck>(&step))
     return fmt::format("  check{}\n", place_of(program.checks[check->check].span));
   std::string text;
-  if (const auto* chunked = std::get_if<Chunked>(&step)) {
-    for (const Step& inner : chunked->steps) text += describe(program, grains, inner);
+  for (const Step& inner : steps_within(step)) text += describe(program, grains, inner);
+  if (const auto* chunked = std::get_if<Chunked>(&step))
     return heading_of(program, grains, *chunked) + indented(text, "  ");
-  }
+  if (const auto* recurrence = std::get_if<Recurrence>(&step))
+    return heading_of(program, *recurrence) + indented(text, "  ");
+  if (const auto* scan = std::get_if<Sequential>(&step))
+    return heading_of(*scan) + indented(text, "  ");
   VariableNames names;
   const std::string details = details_of(step, names);
   for (const TensorId tensor : tensors_written(step)) {
-    const Stage* stage = program.stage_of(tensor);
+    const Stage* stage = definition_of(program, tensor);
     text += fmt::format("  {} {}{}\n", text.empty() ? "stage" : "fused with",
                         program.tensors[tensor].name,
                         stage == nullptr ? "" : place_of(span_of(*stage)));

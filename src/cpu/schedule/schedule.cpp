@@ -8,12 +8,16 @@ namespace opwright {
 namespace {
 
 template <typename Listing>
-std::vector<TensorId> over_steps(const Chunked& chunked, const Listing& tensors_of) {
+std::vector<TensorId> over_steps(const Step& step, const Listing& tensors_of) {
   std::vector<TensorId> all;
-  for (const Step& step : chunked.steps)
-    std::ranges::copy(tensors_of(step), std::back_inserter(all));
+  for (const Step& inner : steps_within(step))
+    std::ranges::copy(tensors_of(inner), std::back_inserter(all));
+  const auto* chunked = std::get_if<Chunked>(&step);
+  const auto* recurrence = std::get_if<Recurrence>(&step);
   std::erase_if(all, [&](TensorId tensor) {
-    return chunked.produced.contains(tensor) && chunked.produced.at(tensor).is_transient;
+    if (recurrence != nullptr) return recurrence->own.contains(tensor);
+    return chunked != nullptr && chunked->produced.contains(tensor) &&
+           chunked->produced.at(tensor).is_transient;
   });
   return all;
 }
@@ -30,6 +34,15 @@ std::vector<const VectorNest*> nests_of(const Step& step) {
   return nests;
 }
 
+const std::vector<Step>& steps_within(const Step& step) {
+  static const std::vector<Step> kNone;
+  return *match(
+      step, [](const OneOf<Chunked, Sequential, Recurrence> auto& group) { return &group.steps; },
+      [](const OneOf<Fill, Sort, Extern, ParallelNest, TiledProduct, RunCheck> auto&) {
+        return &kNone;
+      });
+}
+
 std::vector<TensorId> tensors_written(const Step& step) {
   return match(
       step, [](const Fill& fill) { return std::vector{fill.tensor}; },
@@ -38,13 +51,16 @@ std::vector<TensorId> tensors_written(const Step& step) {
       [](const ParallelNest& parallel) { return parallel.body.nest.targets(); },
       [](const TiledProduct& product) { return product.epilogue.nest.targets(); },
       [](const RunCheck&) { return std::vector<TensorId>(); },
-      [](const Chunked& chunked) { return over_steps(chunked, tensors_written); });
+      [](const Recurrence& recurrence) { return recurrence.results; },
+      [&](const OneOf<Chunked, Sequential> auto&) { return over_steps(step, tensors_written); });
 }
 
 std::vector<TensorId> tensors_read(const Program& program, const Step& step) {
-  if (const auto* chunked = std::get_if<Chunked>(&step)) {
-    return over_steps(*chunked, [&](const Step& inner) { return tensors_read(program, inner); });
-  }
+  const auto read_within = [&] {
+    return over_steps(step, [&](const Step& inner) { return tensors_read(program, inner); });
+  };
+  if (std::holds_alternative<Chunked>(step) || std::holds_alternative<Recurrence>(step))
+    return read_within();
   Exprs roots;
   const auto add = [&](const Exprs& more) { roots.insert(roots.end(), more.begin(), more.end()); };
   const auto add_nests = [&] {
@@ -57,7 +73,12 @@ std::vector<TensorId> tensors_read(const Program& program, const Step& step) {
       },
       [&](const ParallelNest&) { add_nests(); }, [&](const TiledProduct&) { add_nests(); },
       [&](const RunCheck& check) { add(expressions_of(program.checks[check.check])); },
-      [](const Chunked&) {});
+      [&](const Sequential& scan) {
+        add({scan.loop.end});
+        if (scan.limit >= 0) add({program.load(scan.limit, {})});
+        for (const TensorId tensor : read_within()) add({program.load(tensor, {})});
+      },
+      [](const OneOf<Chunked, Recurrence> auto&) {});
   for (const TensorId tensor : tensors_written(step)) add(program.tensors[tensor].shape);
   for (const TensorId tensor : tensors_read(roots)) add(program.tensors[tensor].shape);
   std::vector<TensorId> tensors = tensors_read(roots);

@@ -3,6 +3,7 @@
 #include <map>
 #include <optional>
 #include <set>
+#include <string>
 #include <variant>
 #include <vector>
 
@@ -51,6 +52,10 @@ struct ParallelNest {
   /// An axis of the one target, for owner-computes: every task runs the loops, and makes only the
   /// writes within its own *band* of that axis.
   std::optional<int> band_axis;
+  /// It runs in each step of a scan, so it has a second version for when it is not worth tasks.
+  bool is_repeated = false;
+  /// It is taken to be never worth them, and has only that version.
+  bool runs_in_task = false;
 };
 
 /// One operand of a matrix product, computed a tile at a time into a plain matrix.
@@ -115,7 +120,40 @@ struct Chunked {
   bool is_independent = false;
 };
 
-struct Step : std::variant<Fill, Sort, Extern, ParallelNest, TiledProduct, RunCheck, Chunked> {
+/// The loop of a scan. Each carry has one home for all its versions, and steps of their own fill
+/// it.
+struct Sequential {
+  Loop loop;
+  bool reversed = false;
+  /// As in `Scan`.
+  TensorId limit = -1;
+  bool limit_falls = false;
+  std::vector<Step> steps;
+  std::string reason;
+  Span cause;
+};
+
+/// A scan that is in no other: its `Sequential`, and what goes before and after that.
+struct Recurrence {
+  /// If there are any, tasks take boxes of them, and run all the steps on each.
+  Loops rows;
+  /// The axis of a tensor along each of those.
+  std::map<TensorId, std::vector<int>> axes;
+  /// Boxes are multiples of this along the last.
+  int granule = 1;
+  /// Whether some rows take more steps than others, so that boxes had better be small.
+  bool is_ragged = false;
+  /// The tensors that each step goes over whole, which should stay in the cache.
+  std::set<TensorId> hot;
+  /// The tensors that are known only within it. A box has a part of its own of each.
+  std::set<TensorId> own;
+  /// Those of the scan's results that anything reads.
+  std::vector<TensorId> results;
+  std::vector<Step> steps;
+};
+
+struct Step : std::variant<Fill, Sort, Extern, ParallelNest, TiledProduct, RunCheck, Chunked,
+                           Sequential, Recurrence> {
   using variant::variant;
 };
 
@@ -132,7 +170,10 @@ struct Schedule {
 /// The nests of a step itself, and not of those within it.
 std::vector<const VectorNest*> nests_of(const Step& step);
 
-/// Tiles and transient tensors are in neither of these.
+/// The steps that a step runs within itself.
+const std::vector<Step>& steps_within(const Step& step);
+
+/// Tiles, transient tensors and a recurrence's own are in neither of these.
 std::vector<TensorId> tensors_written(const Step& step);
 std::vector<TensorId> tensors_read(const Program& program, const Step& step);
 

@@ -23,11 +23,12 @@ struct Storage {
     Exprs shape;
   };
 
-  /// Of temporaries. One that is not here is row-major.
+  /// Of temporary homes. One that is not here is row-major.
   std::map<TensorId, Layout> layouts;
   std::map<TensorId, Copy> copies;
   std::map<TensorId, Tile> tiles;
-  /// Temporaries, each with the tensor that starts from it and updates its memory in place.
+  /// Tensors, each with another whose memory it shares, as one that starts from it and updates it
+  /// in place does.
   std::map<TensorId, TensorId> in_place;
 
   /// The tensor whose memory this one is in: itself, or the last that updates it in place.

@@ -5,8 +5,9 @@
 namespace opwright {
 
 bool StoragePlanner::is_open(TensorId tensor) const {
-  return !storage_.layouts.contains(tensor) && program_.compute_of(tensor) != nullptr &&
-         !program_.is_result(tensor);
+  const TensorId home = storage_.home_of(tensor);
+  return !storage_.layouts.contains(home) && !program_.is_result(home) &&
+         (program_.compute_of(home) != nullptr || in_scans_.contains(home));
 }
 
 bool StoragePlanner::is_available(TensorId tensor, int axis) const {
@@ -22,13 +23,19 @@ TensorId StoragePlanner::row_major(TensorId tensor) {
 }
 
 void StoragePlanner::fix(TensorId tensor) {
-  if (is_open(tensor)) storage_.layouts[tensor] = stored_.tensors[tensor].layout;
+  if (is_open(tensor)) storage_.layouts[storage_.home_of(tensor)] = stored_.tensors[tensor].layout;
 }
 
 void StoragePlanner::update_in_place(TensorId earlier, TensorId later) {
-  storage_.layouts[earlier] = stored_.tensors[later].layout;
-  storage_.in_place[earlier] = later;
+  if (storage_.home_of(earlier) == storage_.home_of(later)) return;
+  const TensorId home = storage_.home_of(earlier);
+  storage_.in_place[home] = storage_.home_of(later);
   refresh();
+}
+
+void StoragePlanner::add_from_scan(TensorId tensor, bool is_open) {
+  uncopied_.insert(tensor);
+  if (is_open) in_scans_.insert(tensor);
 }
 
 TensorId StoragePlanner::add_tile(Storage::Tile tile) {
@@ -54,7 +61,7 @@ std::optional<TensorId> StoragePlanner::copy_of(TensorId tensor, const Layout& l
 
 TensorId StoragePlanner::with_layout(TensorId tensor, const Layout& layout) {
   if (is_open(tensor)) {
-    storage_.layouts[tensor] = layout;
+    storage_.layouts[storage_.home_of(tensor)] = layout;
     refresh();
   }
   if (stored_.tensors[tensor].layout == layout || !may_copy(tensor)) return tensor;

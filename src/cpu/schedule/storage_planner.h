@@ -31,8 +31,10 @@ class StoragePlanner {
 
   /// Settles the layout as it is.
   void fix(TensorId tensor);
-  /// `earlier` must be open, and takes the layout of `later`.
+  /// `earlier` must be open, and takes the memory and the layout of `later`.
   void update_in_place(TensorId earlier, TensorId later);
+  /// Takes a tensor that a scan defines. It changes from step to step, so no copy is made of it.
+  void add_from_scan(TensorId tensor, bool is_open);
   TensorId add_tile(Storage::Tile tile);
 
  private:
@@ -44,6 +46,7 @@ class StoragePlanner {
 
   const Program& program_;
   std::set<TensorId> uncopied_;
+  std::set<TensorId> in_scans_;
   Storage storage_;
   Program stored_;
 };

@@ -193,7 +193,7 @@ TiledProduct tile_product(StoragePlanner& storage, Vectoriser& vectoriser, const
   if (product.skips_terms || product.regroups) {
     Nest fallback = nest;
     fallback.writes[0].tensor = tiled.epilogue.nest.writes[0].tensor;
-    tiled.fallback = vectoriser.commit_fallback(fallback, vectoriser.choose(fallback, false));
+    tiled.fallback = vectoriser.commit_fallback(fallback, vectoriser.choose(fallback, 0));
   }
   return tiled;
 }

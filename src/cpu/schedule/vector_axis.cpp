@@ -181,10 +181,10 @@ VectorChoice Vectoriser::weigh(const Nest& nest, const Expr& axis, double runs) 
   return choice;
 }
 
-VectorChoice Vectoriser::choose(const Nest& nest, bool may_transpose) const {
+VectorChoice Vectoriser::choose(const Nest& nest, double runs) const {
   VectorChoice best{.cost = INFINITY};
   for (const Loop& loop : nest.loops) {
-    VectorChoice choice = weigh(nest, loop.variable, may_transpose ? 1 : 0);
+    VectorChoice choice = weigh(nest, loop.variable, runs);
     if (choice.cost <= best.cost && std::isfinite(choice.cost)) best = std::move(choice);
   }
   return best;

@@ -32,8 +32,8 @@ class Vectoriser {
   int lanes_for(const Nest& nest) const;
   /// `runs` is how often the nest gains from one transposed copy. With 0, none is considered.
   VectorChoice weigh(const Nest& nest, const Expr& axis, double runs = 1) const;
-  /// The cheapest choice. Unless `may_transpose`, it takes the layouts as they are.
-  VectorChoice choose(const Nest& nest, bool may_transpose = true) const;
+  /// The cheapest choice.
+  VectorChoice choose(const Nest& nest, double runs = 1) const;
   /// Settles the layouts of the nest's tensors, and then its loop order and register blocks.
   VectorNest commit(Nest nest, const VectorChoice& choice);
   /// The same for a nest that seldom runs, and is not worth the time to compile. `choice` must have

@@ -117,6 +117,10 @@ class Lowering {
       match(
           stage, [&](const Compute& compute) { lower(compute); },
           [&](const Sort& sort) { lower(sort); },
+          [](const Scan& scan) -> void {
+            throw Error(ErrorKind::Compile, "a sequential loop has no form on this route",
+                        scan.span);
+          },
           [](const Extern&) { internal_error("an extern call cannot run on a GPU"); });
     }
     return std::move(tasks_);

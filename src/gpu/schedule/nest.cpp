@@ -128,12 +128,4 @@ Expr position_in(const Loops& loops) {
   return position;
 }
 
-Loops loops_behind(const Loops& loops, const Exprs& expressions) {
-  Exprs users = expressions;
-  for (const Loop& loop : std::views::reverse(loops)) {
-    if (!variables_in({loop}, users).empty()) users.insert(users.end(), {loop.begin, loop.end});
-  }
-  return loops_of(loops, variables_in(loops, users));
-}
-
 }  // namespace opwright::gpu

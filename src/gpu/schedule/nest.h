@@ -112,7 +112,4 @@ bool is_switched(const Context& context, const Loop& loop);
 Expr iterations_of(const Loops& loops);
 /// Of static loops: the row-major number of an iteration.
 Expr position_in(const Loops& loops);
-/// Those of `loops` that `expressions` use, with those that their bounds do.
-Loops loops_behind(const Loops& loops, const Exprs& expressions);
-
 }  // namespace opwright::gpu

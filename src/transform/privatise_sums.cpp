@@ -1,0 +1,136 @@
+#include "transform/privatise_sums.h"
+
+#include <algorithm>
+#include <map>
+
+#include "analysis/access.h"
+#include "analysis/chains.h"
+#include "analysis/estimate.h"
+#include "analysis/scan_rows.h"
+#include "analysis/variables.h"
+#include "ir/scan.h"
+
+namespace opwright {
+namespace {
+
+struct Sum {
+  Carry carry;
+  std::vector<TensorId> versions;
+  bool is_long = false;
+  /// For each stage, the variable along the rows; if it has to gain that axis.
+  std::map<TensorId, Expr> rows;
+};
+
+Compute& writer_of(Scan& scan, TensorId version) {
+  return std::get<Compute>(*std::ranges::find_if(
+      scan.body, [&](const Stage& stage) { return defines(stage, version); }));
+}
+
+std::vector<Sum> sums_of(const Program& program, const Scan& scan) {
+  std::vector<Sum> sums;
+  for (const Carry& carry : scan.carries) {
+    Sum sum{carry};
+    bool adds = is_float(program.tensors[carry.last].dtype);
+    for (const Compute* writer : writers_of(program, scan, carry)) {
+      adds = adds && writer->combine == Combine::Add;
+      sum.versions.push_back(writer->result);
+      sum.is_long = sum.is_long || !is_streamed(program, scan, *writer);
+    }
+    if (adds && !sum.versions.empty()) sums.push_back(std::move(sum));
+  }
+  return sums;
+}
+
+/// The variable with which a stage walks the first of the rows, or null.
+Expr row_variable(const Compute& stage, const ScanRows& rows) {
+  for (const Expr& load : loads_in(update_expressions(stage))) {
+    const auto axes = rows.axes.find(load->tensor);
+    if (axes == rows.axes.end()) continue;
+    const auto loop = std::ranges::find(stage.loops, load[axes->second[0]], &Loop::variable);
+    if (loop != stage.loops.end() && loop->begin == 0 && loop->end == rows.loops[0].end)
+      return loop->variable;
+  }
+  return {};
+}
+
+/// Finds the sums that tie the scan's rows together, and gives the number of rows. Null unless that
+/// is all that does, and unless partial sums for each row are no larger than what the scan has.
+Expr find_shared(const Program& program, Scan scan, std::vector<Sum>& sums) {
+  Scan rest = scan;
+  double largest = 0;
+  for (const auto& tensors : {tensors_defined(scan), tensors_read(program, scan)}) {
+    for (const TensorId tensor : tensors)
+      largest = std::max(largest, estimate(program.tensors[tensor]));
+  }
+  for (const Sum& sum : sums) {
+    std::erase_if(rest.carries, [&](const Carry& carry) { return carry.last == sum.carry.last; });
+    for (const TensorId version : sum.versions)
+      std::erase_if(rest.body, [&](const Stage& stage) { return defines(stage, version); });
+  }
+  if (rest.carries.empty()) return {};
+  const ScanRows rows = rows_of(program, rest);
+  if (rows.loops.empty()) return {};
+  std::vector<Sum> found = sums;
+  for (Sum& sum : found) {
+    bool is_shared = false;
+    for (const TensorId version : sum.versions) {
+      const Compute& stage = writer_of(scan, version);
+      const Expr row = sum.rows[version] = row_variable(stage, rows);
+      if (!row) return {};
+      is_shared = is_shared || !contains(stage.updates[0].index, row);
+    }
+    if (!is_shared) sum.rows.clear();
+    if (is_shared && estimate(program.tensors[sum.carry.last]) * estimate(rows.loops[0]) > largest)
+      return {};
+  }
+  sums = std::move(found);
+  return rows.loops[0].end;
+}
+
+void privatise(Program& program, Scan& scan, const Sum& sum, const Expr& rows) {
+  const Tensor total = program.tensors[sum.carry.last];
+  const DType type = sum.is_long ? DType::Float64 : total.dtype;
+  if (type == total.dtype && sum.rows.empty()) return;
+  const Exprs shape = sum.rows.empty() ? total.shape : joined({{rows}, total.shape});
+  const Exprs axes = axis_variables(shape.size());
+  Carry carry = declare_carry(
+      program, program.define(total.name + "_part", type, shape, axes, number(type, 0), scan.span));
+  carry.next = carry.previous;
+  for (const TensorId version : sum.versions) {
+    Compute& stage = writer_of(scan, version);
+    Compute next = copy_of(program, carry.next, stage.span);
+    for (Update& update : stage.updates) {
+      update.value = cast(type, update.value);
+      if (!sum.rows.empty()) update.index.insert(update.index.begin(), sum.rows.at(version));
+    }
+    stage.result = carry.next = next.result;
+    stage.axes = next.axes;
+    stage.init = next.init;
+  }
+  *std::ranges::find(scan.carries, sum.carry.last, &Carry::last) = carry;
+
+  Compute merge{
+      .result = sum.carry.last,
+      .axes = axis_variables(total.shape.size()),
+      .combine = Combine::Add,
+      .loops = axis_loops(program, {.result = carry.last, .axes = axes, .span = scan.span}),
+      .span = scan.span};
+  merge.init = program.load(sum.carry.initial, merge.axes);
+  merge.updates = {{{axes.end() - std::ssize(total.shape), axes.end()},
+                    cast(total.dtype, program.load(carry.last, axes))}};
+  program.stages.emplace_back(std::move(merge));
+}
+
+}  // namespace
+
+Program privatise_sums(Program program) {
+  if (!has_scans(program)) return program;
+  rewrite_scans(program, [&](Scan& scan) {
+    std::vector<Sum> sums = sums_of(program, scan);
+    const Expr rows = sums.empty() ? Expr() : find_shared(program, scan, sums);
+    for (const Sum& sum : sums) privatise(program, scan, sum, rows);
+  });
+  return prune(std::move(program));
+}
+
+}  // namespace opwright

@@ -1,0 +1,15 @@
+#pragma once
+
+#include "ir/program.h"
+
+namespace opwright {
+
+/// Gives a sum that a scan only adds to a carry of its own, which starts from zero. One that gets
+/// terms from many steps is kept in float64, so that its error does not grow with their number. One
+/// that gets them from all rows gains an axis for the rows, so that these stay independent:
+///
+///     scan: d_a[n] += g[b, n] * h[b, n]   ->   scan: t[b, n] += g[b, n] * h[b, n];  d_a[n] += t[b,
+///     n]
+Program privatise_sums(Program program);
+
+}  // namespace opwright
