@@ -11,11 +11,11 @@
 namespace opwright {
 namespace {
 
-using Footprints = std::vector<const Footprint*>;
+using StepFootprints = std::vector<const StepFootprint*>;
 
 /// Steps that are being joined, from the last to the first.
 struct Group {
-  Footprints members;
+  StepFootprints members;
   Rows rows;
 };
 
@@ -29,9 +29,9 @@ bool needs_runs(const Step& step) {
                              [](const Write& w) { return !w.start && w.combine == Combine::Add; });
 }
 
-bool conflicts(const Footprint& step, const Footprints& others) {
+bool conflicts(const StepFootprint& step, const StepFootprints& others) {
   return std::ranges::any_of(others,
-                             [&](const Footprint* other) { return step.conflicts(*other); });
+                             [&](const StepFootprint* other) { return step.conflicts(*other); });
 }
 
 class Fusion {
@@ -42,8 +42,8 @@ class Fusion {
   }
 
   std::vector<Step> run() {
-    Footprints pending;
-    for (const Footprint& step : footprints_) pending.push_back(&step);
+    StepFootprints pending;
+    for (const StepFootprint& step : footprints_) pending.push_back(&step);
     std::vector<Step> steps;
     while (!pending.empty()) take_last(pending, steps);
     std::ranges::reverse(steps);
@@ -52,10 +52,10 @@ class Fusion {
 
  private:
   /// Appends the last pending step to `steps`, with the earlier ones that join it.
-  void take_last(Footprints& pending, std::vector<Step>& steps) const {
+  void take_last(StepFootprints& pending, std::vector<Step>& steps) const {
     Group group{{pending.back()}, rows_of(program_, *pending.back())};
-    Footprints passed;
-    for (const Footprint* step : pending | std::views::reverse | std::views::drop(1)) {
+    StepFootprints passed;
+    for (const StepFootprint* step : pending | std::views::reverse | std::views::drop(1)) {
       std::optional<Group> larger = conflicts(*step, passed) ? std::nullopt : with(group, *step);
       if (larger) {
         group = std::move(*larger);
@@ -114,7 +114,7 @@ class Fusion {
     return largest;
   }
 
-  std::optional<Group> with(const Group& group, const Footprint& step) const {
+  std::optional<Group> with(const Group& group, const StepFootprint& step) const {
     Group larger{group.members, narrow_rows(group.rows, group.members, step)};
     larger.members.push_back(&step);
     drop_columns(larger);
@@ -132,7 +132,7 @@ class Fusion {
 
   bool is_transient(const Group& group, TensorId tensor) const {
     return !program_.is_result(tensor) &&
-           std::ranges::all_of(footprints_, [&](const Footprint& step) {
+           std::ranges::all_of(footprints_, [&](const StepFootprint& step) {
              return !step.loops.contains(tensor) || std::ranges::count(group.members, &step) != 0;
            });
   }
@@ -140,7 +140,7 @@ class Fusion {
   Chunked chunked(const Group& group) const {
     Chunked chunked{.extents = group.rows.extents, .is_independent = true};
     for (std::size_t i = group.members.size(); i-- > 0;) {
-      const Footprint& member = *group.members[i];
+      const StepFootprint& member = *group.members[i];
       Step& step = chunked.steps.emplace_back(*member.step);
       chunked.variables.push_back(group.rows.variables[i]);
       auto* parallel = std::get_if<ParallelNest>(&step);
@@ -158,7 +158,7 @@ class Fusion {
 
   const Program& program_;
   const Storage& storage_;
-  std::vector<Footprint> footprints_;
+  std::vector<StepFootprint> footprints_;
 };
 
 }  // namespace

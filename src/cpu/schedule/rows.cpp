@@ -13,7 +13,7 @@ bool may_cut(const VectorNest& plan, const Expr& index, const Expr& size) {
 }
 
 /// The loop of `step` along the axis on which a member has `variable`.
-Expr counterpart(const Footprint& member, const Expr& variable, const Footprint& step) {
+Expr counterpart(const StepFootprint& member, const Expr& variable, const StepFootprint& step) {
   for (const auto& [tensor, loops] : member.loops) {
     const auto ours = step.loops.find(tensor);
     const auto axis = std::ranges::find(loops, variable);
@@ -24,7 +24,7 @@ Expr counterpart(const Footprint& member, const Expr& variable, const Footprint&
 }
 
 /// Whether all that passes between two steps stays in the rows of these two loops.
-bool agree(const Footprint& a, const Expr& of_a, const Footprint& b, const Expr& of_b) {
+bool agree(const StepFootprint& a, const Expr& of_a, const StepFootprint& b, const Expr& of_b) {
   return std::ranges::all_of(a.loops, [&](const auto& entry) {
     const auto& [tensor, loops] = entry;
     if (!b.loops.contains(tensor) || !(a.written.contains(tensor) || b.written.contains(tensor)))
@@ -34,7 +34,7 @@ bool agree(const Footprint& a, const Expr& of_a, const Footprint& b, const Expr&
   });
 }
 
-bool owns(const Footprint& step, const Expr& variable) {
+bool owns(const StepFootprint& step, const Expr& variable) {
   return variable && std::ranges::all_of(step.written, [&](TensorId tensor) {
            return std::ranges::count(step.loops.at(tensor), variable) == 1;
          });
@@ -42,7 +42,7 @@ bool owns(const Footprint& step, const Expr& variable) {
 
 }  // namespace
 
-Footprint::Footprint(const Program& program, const Storage& storage, const Step& whole)
+StepFootprint::StepFootprint(const Program& program, const Storage& storage, const Step& whole)
     : step(&whole) {
   const auto* parallel = std::get_if<ParallelNest>(&whole);
   const auto* fill = std::get_if<Fill>(&whole);
@@ -68,15 +68,15 @@ Footprint::Footprint(const Program& program, const Storage& storage, const Step&
   for (const TensorId tensor : tensors_written(whole)) written.insert(storage.home_of(tensor));
 }
 
-bool Footprint::conflicts(const Footprint& other) const {
-  const auto is_touched_by = [](const Footprint& by) {
+bool StepFootprint::conflicts(const StepFootprint& other) const {
+  const auto is_touched_by = [](const StepFootprint& by) {
     return [&by](TensorId tensor) { return by.loops.contains(tensor); };
   };
   return std::ranges::any_of(written, is_touched_by(other)) ||
          std::ranges::any_of(other.written, is_touched_by(*this));
 }
 
-Rows rows_of(const Program& program, const Footprint& step) {
+Rows rows_of(const Program& program, const StepFootprint& step) {
   Rows rows{.variables = {{}}};
   if (step.written.empty()) return rows;
   const TensorId first = *step.written.begin();
@@ -89,8 +89,8 @@ Rows rows_of(const Program& program, const Footprint& step) {
   return rows;
 }
 
-Rows narrow_rows(const Rows& rows, std::span<const Footprint* const> members,
-                 const Footprint& step) {
+Rows narrow_rows(const Rows& rows, std::span<const StepFootprint* const> members,
+                 const StepFootprint& step) {
   Rows kept{.variables = std::vector<Exprs>(members.size() + 1)};
   for (std::size_t axis = 0; axis < rows.extents.size(); ++axis) {
     Expr ours;

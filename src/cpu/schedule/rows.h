@@ -9,11 +9,11 @@
 namespace opwright {
 
 /// What one step touches. Tensors are known by their homes.
-struct Footprint {
-  Footprint(const Program& program, const Storage& storage, const Step& whole);
+struct StepFootprint {
+  StepFootprint(const Program& program, const Storage& storage, const Step& whole);
 
   /// Whether the two must keep their order.
-  bool conflicts(const Footprint& other) const;
+  bool conflicts(const StepFootprint& other) const;
 
   const Step* step;
   std::set<TensorId> written;
@@ -30,10 +30,10 @@ struct Rows {
 };
 
 /// The axes that a step can be cut along by itself.
-Rows rows_of(const Program& program, const Footprint& step);
+Rows rows_of(const Program& program, const StepFootprint& step);
 
 /// Those of `rows`, which `members` have, that also suit `step`. It becomes the last member.
-Rows narrow_rows(const Rows& rows, std::span<const Footprint* const> members,
-                 const Footprint& step);
+Rows narrow_rows(const Rows& rows, std::span<const StepFootprint* const> members,
+                 const StepFootprint& step);
 
 }  // namespace opwright
