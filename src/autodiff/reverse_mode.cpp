@@ -65,7 +65,6 @@ Program ReverseMode::with_checks(Program gradient, bool of_backward) const {
 }
 
 std::vector<TensorId> ReverseMode::choose_residuals() const {
-  const auto primal_count = std::ssize(linear_.program.tensors);
   std::vector<bool> needed(gradient_.tensors.size());
   for (const TensorId result : gradient_.results) needed[result] = true;
   std::vector<TensorId> residuals;
@@ -75,7 +74,8 @@ std::vector<TensorId> ReverseMode::choose_residuals() const {
     if (std::holds_alternative<Scan>(stage))
       std::erase_if(results, [&](TensorId result) { return !needed[result]; });
     const auto is_saved = [&](TensorId result) {
-      return result < primal_count && is_worth_saving(gradient_, stage, result);
+      return linear_.program.stage_of(result) != nullptr &&
+             is_worth_saving(gradient_, stage, result);
     };
     if (!any_marked(results, needed)) continue;
     if (std::ranges::all_of(results, is_saved)) {

@@ -130,7 +130,8 @@ class Verifier {
       expect(e->op != Op::Read, "an operation is out of its place");
       if (e->op != Op::Load) continue;
       const Tensor& tensor = program_.tensors.at(e->tensor);
-      expect(defined_[e->tensor], "a tensor is read before it is defined");
+      if (!defined_[e->tensor])
+        internal_error("`" + tensor.name + "` is read before it is defined");
       expect(e->args.size() == tensor.shape.size() && e->type == widened(tensor.dtype),
              "a load does not match its tensor");
     }

@@ -59,7 +59,7 @@ def test_the_values_are_those_of_cpython(op, length):
 
 
 @every_smooth_op
-@pytest.mark.parametrize("length", [1, 70])
+@pytest.mark.parametrize("length", [1, 6, 70])
 def test_both_modes_give_the_slope(op, length):
     rng = np.random.default_rng(0)
     arguments = arguments_of(op, length)
@@ -67,7 +67,7 @@ def test_both_modes_give_the_slope(op, length):
     floats = [d for d in direction if d is not None]
     expected = pytest.approx(slope(op, arguments, direction, weights), rel=1e-5, abs=1e-6)
     tangents = dict(zip(names_of(op, arguments), floats, strict=True))
-    for engine in ENGINES:
+    for engine in ENGINES if length < 10 else [Engine.COMPILED]:
         gradients = _testing.vjp(engine, op, *arguments)[1](*weights)
         assert dot(gradients.values(), floats) == expected, engine.name
         pushed = as_tuple(_testing.jvp(engine, op, *arguments, tangents=tangents)[1])
