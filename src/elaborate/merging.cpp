@@ -16,7 +16,11 @@ Exprs selected(const Expr& condition, Exprs a, const Exprs& b) {
 }
 
 Value merged_views(Context& context, const Expr& condition, const View& a, const View& b) {
-  const Exprs shape = selected(condition, a.shape, b.shape);
+  Exprs shape = a.shape;
+  for (std::size_t k = 0; k < shape.size(); ++k) {
+    if (!is_surely(context, eq(shape[k], b.shape[k])))
+      shape[k] = select(condition, shape[k], b.shape[k]);
+  }
   if (a.buffer == b.buffer) {
     return {
         View{a.buffer, shape, selected(condition, a.index, b.index), a.contiguous && b.contiguous}};

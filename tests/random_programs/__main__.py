@@ -49,8 +49,8 @@ def parse_options():
     parser.add_argument("--first-seed", type=int, help="with --minutes; by default, a new one")
     parser.add_argument("--interpreted", action="store_true", help="compile nothing: much faster")
     parser.add_argument("--decomposed", action="store_true", help="run them as PyTorch's own ops")
-    families = [*sorted(set(FAMILIES)), *CORNERS]
-    parser.add_argument("--family", choices=families, help="in place of each seed's own two")
+    families = [*sorted(set(FAMILIES)), "state", *CORNERS]
+    parser.add_argument("--family", choices=families, help="in place of each seed's own three")
     parser.add_argument("--cases", nargs="+", help="of small, smooth, edge, tails, large, relaid")
     parser.add_argument("--draw", type=int, help="run only so many of each program's cases")
     parser.add_argument("--shrink", type=int, default=1, help="how many failures of each check")
@@ -66,7 +66,7 @@ def trials(options):
     if not options.replay:
         for seed in seeds_of(options):
             for family in (
-                [options.family] if options.family else [family_of(seed), corner_of(seed)]
+                [options.family] if options.family else [family_of(seed), corner_of(seed), "state"]
             ):
                 program = generate(seed, family)
                 yield program, chosen_cases(program, options)

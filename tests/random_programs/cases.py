@@ -29,15 +29,16 @@ def cases_of(program):
     rng = random.Random(program.seed)
     small = _sizes(program, rng, [2, 3, 4, 5, 6, 7], SLOW_WORK)
     edge = _sizes(program, rng, [0, 0, 1, 1, 1, 2, 3, 17], SLOW_WORK)
-    tails = _sizes(program, rng, [3, *range(9, 36), 47, 65], LARGE_WORK // 15)
+    most_work = LARGE_WORK // 20 if program.has_state else LARGE_WORK
+    tails = _sizes(program, rng, [3, *range(9, 36), 47, 65], max(most_work // 15, 4000))
     cases = [Case("small", small), Case("edge", edge)]
     cases += [Case("smooth", small, "smooth")] if program.is_smooth else []
-    large = _large_sizes(program, rng, tails, LARGE_WORK)
+    large = _large_sizes(program, rng, tails, most_work)
     cases += [Case("tails", tails), Case("large", large)]
     if program.precision is not None:
         return cases
     if program.is_smooth:
-        cases.append(Case("large", _large_sizes(program, rng, large, 4 * LARGE_WORK), "rough"))
+        cases.append(Case("large", _large_sizes(program, rng, large, 4 * most_work), "rough"))
     cases += [Case("relaid", tails)] if program.seed % 5 == 1 else []
     for given in program.inputs:
         if given.kind.startswith("unread"):

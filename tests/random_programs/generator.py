@@ -7,6 +7,7 @@ from . import array_stages, fused_stages, loop_stages, naive_stages
 from .corners import CORNERS
 from .mixed_types import generate_mixed_types
 from .program import HEADER, HELPERS, Builder, Input, Program
+from .states import generate_state
 from .tangles import generate_tangle
 
 STAGES = {
@@ -41,6 +42,7 @@ NAIVE = {
 }
 KINDS = {"stages": STAGES, "layers": LAYERS, "naive": NAIVE}
 FAMILIES = ("stages", "stages", "naive", "stages", "layers", "layers", "tangle", "types")
+WHOLE = {"tangle": generate_tangle, "types": generate_mixed_types, "state": generate_state}
 LONGEST_BODY = 1500
 
 
@@ -72,8 +74,8 @@ def _corner(seed, family):
 
 
 def _general(seed, family):
-    if family in ("tangle", "types"):
-        return (generate_tangle if family == "tangle" else generate_mixed_types)(seed)
+    if family in WHOLE:
+        return WHOLE[family](seed)
     for attempt in range(1000):
         b = Builder(seed * 1000 + attempt)
         if family != "stages":

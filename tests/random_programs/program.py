@@ -104,6 +104,8 @@ class Program:
     """That of its float inputs, if the seed is not to choose."""
     precision: float | None = None
     """If no terms cancel, the relative error allowed in float32, against the result in float64."""
+    has_state: bool = False
+    """Whether its loops may be sequential, which the interpreter runs slowly."""
     family: str = ""
 
 

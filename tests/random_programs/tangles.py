@@ -11,13 +11,14 @@ INPUTS = (
     Input("ids", ("A",), "index", "A"),
     Input("mask", ("A", "B"), "mask"),
 )
-PREAMBLE = """
+HELPER = """
 def bump(target, i, v):
     if v < 0:
         return v
     target[i] += v
     return 2 * v
-
+"""
+PREAMBLE = """
 @ow.op
 def f(x0: Tensor, x1: Tensor, ids: Tensor, mask: Tensor):
     A, B = x1.shape
@@ -34,17 +35,18 @@ def generate_tangle(seed):
     b.emit("return y, z, s, x0[k % A] * t, pair[0] - pair[1], view")
     return Program(
         seed=seed,
-        text=f"{HEADER}\n{PREAMBLE}" + "\n".join(b.lines) + "\n",
+        text=f"{HEADER}\n{HELPER}{PREAMBLE}" + "\n".join(b.lines) + "\n",
         inputs=INPUTS,
         dimensions=("A", "B"),
         nests=(("A", "B", "A"),),
         takes_specials=False,
         may_be_refused=True,
         dtype="float64",
+        has_state=True,
     )
 
 
-def _index(b, loops, extent):
+def index(b, loops, extent):
     own = [loop for loop in loops if loop.extent == extent]
     if own and b.chance(0.75):
         return str(b.choice(own))
@@ -56,33 +58,31 @@ def _index(b, loops, extent):
     return b.choice(forms)
 
 
-def _element(b, loops, vector, matrix):
-    row = _index(b, loops, "A")
-    return b.choice([f"{vector}[{row}]", f"{matrix}[{row}, {_index(b, loops, 'B')}]"])
+def element(b, loops, vector, matrix):
+    row = index(b, loops, "A")
+    return b.choice([f"{vector}[{row}]", f"{matrix}[{row}, {index(b, loops, 'B')}]"])
 
 
-def _place(b, loops):
+def place(b, loops):
     scalars = ["s", "s", "t", f"pair[{b.between(0, 1)}]"]
     return (
-        _element(b, loops, b.choice(["y", "y", "view"]), "z")
-        if b.chance(0.6)
-        else b.choice(scalars)
+        element(b, loops, b.choice(["y", "y", "view"]), "z") if b.chance(0.6) else b.choice(scalars)
     )
 
 
-def _value(b, loops, depth=1):
-    given = _element(b, loops, "x0", "x1")
+def value(b, loops, depth=1):
+    given = element(b, loops, "x0", "x1")
     if depth == 0 or b.chance(0.3):
-        return _place(b, loops) if b.wild(0.9) else given
-    left, right = _value(b, loops, depth - 1), _value(b, loops, depth - 1)
-    row = _index(b, loops, "A")
+        return place(b, loops) if b.wild(0.9) else given
+    left, right = value(b, loops, depth - 1), value(b, loops, depth - 1)
+    row = index(b, loops, "A")
     forms = [
         f"({left} + {right})",
         f"({left} - {right})",
         f"{left} * {given}",
         f"max({left}, {right})",
     ]
-    forms += [f"({left} if {_condition(b, loops)} else {right})"]
+    forms += [f"({left} if {condition(b, loops)} else {right})"]
     if b.wild():
         forms = [
             "y.sum()",
@@ -94,50 +94,50 @@ def _value(b, loops, depth=1):
     return b.choice(forms)
 
 
-def _condition(b, loops):
-    forms = [f"mask[{_index(b, loops, 'A')}, {_index(b, loops, 'B')}]", "A > B"]
-    forms += [f"{_value(b, loops, 0)} > 0.3"] * 2
+def condition(b, loops):
+    forms = [f"mask[{index(b, loops, 'A')}, {index(b, loops, 'B')}]", "A > B"]
+    forms += [f"{value(b, loops, 0)} > 0.3"] * 2
     forms += [f"{i} {b.choice(['== 0', '% 2 == 1', '< k', '> 1'])}" for i in loops]
     return b.choice(forms)
 
 
-def _update(b, loops):
-    place, value = _place(b, loops), _value(b, loops)
-    other = _place(b, loops)
+def update(b, loops):
+    target, term, other = place(b, loops), value(b, loops), place(b, loops)
     forms = {
-        f"{place} += {value}": 5,
-        f"{place} = {value}": 4,
-        f"{place} -= {value}": 1,
-        f"{place} = {value} + {place}": 1,
-        f"{place} = {value} - {place}": 0.3,
-        f"{place} = max({place}, {value})": 1,
-        f"{place} = min({value}, {place})": 1,
-        f"{place} *= {_element(b, loops, 'x0', 'x1')}": 1,
-        f"{place}, {other} = {other}, {place}": 0.3,
-        f"if {value} > {place}: {place} = {value}": 0.5,
+        f"{target} += {term}": 5,
+        f"{target} = {term}": 4,
+        f"{target} -= {term}": 1,
+        f"{target} = {term} + {target}": 1,
+        f"{target} = {term} - {target}": 0.3,
+        f"{target} = max({target}, {term})": 1,
+        f"{target} = min({term}, {target})": 1,
+        f"{target} *= {element(b, loops, 'x0', 'x1')}": 1,
+        f"{target}, {other} = {other}, {target}": 0.3,
+        f"if {term} > {target}: {target} = {term}": 0.5,
         f"k {b.choice(['+=', '='])} {b.choice(['1', *loops])}": 1.5,
     }
     return b.weighted(forms)
 
 
-def _array_update(b, loops):
-    row, column, scalar = _index(b, loops, "A"), _index(b, loops, "B"), _value(b, loops, 0)
+def array_update(b, loops, rebinds=True):
+    row, column, scalar = index(b, loops, "A"), index(b, loops, "B"), value(b, loops, 0)
     vectors = ["y", "y[::-1]", "view", "x0", f"z[:, {column}]", f"x1[:, {column}]", "z.sum(1)"]
     vector, store = b.choice(vectors), b.choice(["=", "+=", "-="])
-    return b.choice(
-        [
-            f"y[:] {store} {vector}",
-            f"y[1:] {store} {vector}[:-1]",
-            f"z[:, {column}] {store} {vector}",
-            f"z[{row}] {store} {b.choice(['x1', 'z'])}[{_index(b, loops, 'A')}]",
-            f"z[{row}] {store} {scalar}",
-            f"y += {vector}",
-            f"y = y + {vector}",
-            f"view = {b.choice(['y[::-1]', 'y.copy()', f'z[:, {column}]'])}",
-            f"z = zeros((A, B), x0.dtype) + {scalar}",
-            f"pair = [pair[1], {scalar}]",
-        ]
-    )
+    stores = [
+        f"y[:] {store} {vector}",
+        f"y[1:] {store} {vector}[:-1]",
+        f"z[:, {column}] {store} {vector}",
+        f"z[{row}] {store} {b.choice(['x1', 'z'])}[{index(b, loops, 'A')}]",
+        f"z[{row}] {store} {scalar}",
+        f"y += {vector}",
+    ]
+    bindings = [
+        f"y = y + {vector}",
+        f"view = {b.choice(['y[::-1]', 'y.copy()', f'z[:, {column}]'])}",
+        f"z = zeros((A, B), x0.dtype) + {scalar}",
+        f"pair = [pair[1], {scalar}]",
+    ]
+    return b.choice(stores + bindings * rebinds)
 
 
 def _block(b, header, loops):
@@ -150,9 +150,9 @@ def _block(b, header, loops):
 def _statement(b, loops, nesting):
     if not b.chance(nesting):
         if loops and b.chance(0.05):
-            b.emit(f"if {_condition(b, loops)}: continue")
+            b.emit(f"if {condition(b, loops)}: continue")
         else:
-            b.emit((_array_update if b.chance(0.2) else _update)(b, loops))
+            b.emit((array_update if b.chance(0.2) else update)(b, loops))
     elif b.chance(0.7):
         variable = b.variable(b.choice(["A", "A", "B", "B", "2", "3"]))
         n = variable.extent
@@ -160,6 +160,6 @@ def _statement(b, loops, nesting):
         ranges += [f"range(min({outer}, {n}))" for outer in loops]
         _block(b, f"for {variable} in {b.choice(ranges)}:", (*loops, variable))
     else:
-        _block(b, f"if {_condition(b, loops)}:", loops)
+        _block(b, f"if {condition(b, loops)}:", loops)
         if b.chance(0.5):
             _block(b, "else:", loops)
