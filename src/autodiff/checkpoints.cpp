@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "analysis/chains.h"
+#include "analysis/hook_calls.h"
 #include "ir/scan.h"
 #include "ir/traverse.h"
 #include "transform/history.h"
@@ -20,7 +21,7 @@ bool is_worth_splitting(const Program& program, const Scan& scan) {
     return !chain_of(scan, carry).empty() && writers_of(program, scan, carry).empty();
   };
   if (scan.limit >= 0 || as_integer(scan.count).value_or(kEndless) <= 2 * kSegment ||
-      has_calls(scan) || std::ranges::any_of(scan.carries, is_table))
+      calls_hooks(program, scan) || std::ranges::any_of(scan.carries, is_table))
     return false;
   const StepSizes sizes = step_sizes(program, scan);
   return sizes.state >= kLeastSaving * sizes.streamed;

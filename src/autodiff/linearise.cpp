@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "analysis/chains.h"
+#include "analysis/hook_calls.h"
 #include "analysis/variables.h"
 #include "autodiff/checkpoints.h"
 #include "autodiff/reverse.h"
@@ -115,7 +116,8 @@ class ScanReversal {
   bool must_save(const Program& backward, const Stage& stage) const {
     const auto is_gone = [&](TensorId tensor) { return inner_.overwritten.contains(tensor); };
     const auto* compute = std::get_if<Compute>(&stage);
-    return has_calls(stage) || std::ranges::any_of(tensors_read(backward, stage), is_gone) ||
+    return calls_hooks(backward, stage) ||
+           std::ranges::any_of(tensors_read(backward, stage), is_gone) ||
            (compute != nullptr && is_costly(*compute) &&
             is_invariant(scan_, backward.tensors[compute->result].shape));
   }

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <ranges>
 
+#include "analysis/hook_calls.h"
+
 namespace opwright {
 namespace {
 
@@ -81,6 +83,9 @@ std::vector<TensorId> ReverseMode::choose_residuals() const {
     if (std::ranges::all_of(results, is_saved)) {
       residuals.insert(residuals.end(), results.begin(), results.end());
     } else {
+      const auto* scan = std::get_if<Scan>(&stage);
+      if (scan != nullptr && linear_.program.stage_of(results.front()) != nullptr)
+        require_repeatable(gradient_, *scan);
       for (const TensorId operand : tensors_read(gradient_, stage)) needed[operand] = true;
     }
   }

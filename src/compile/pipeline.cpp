@@ -168,7 +168,8 @@ Program prepare(Program program, Specialisation& sizes) {
   inspect("elaborated", program);
   // Marked products must keep their form until their derivatives are known.
   static constexpr std::array kForHooks = {PASS(specialise), PASS(discharge_checks),
-                                           PASS(lift, everywhere)};
+                                           PASS(simplify_bodies, everywhere),
+                                           PASS(tidy_carries, everywhere), PASS(lift, everywhere)};
   const std::span<const Pass> passes = has_sites(program) ? kForHooks : passes_of_prepare();
   return run_passes(std::move(program), sizes, passes);
 }

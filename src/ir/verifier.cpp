@@ -49,11 +49,6 @@ class Verifier {
 
   void definition(const Extern& call) const {
     expect(call.callee && !call.results.empty(), "an extern call has no callee or no result");
-    for (const auto* tensors : {&call.operands, &call.results}) {
-      for (const TensorId tensor : *tensors)
-        expect(tensors_read(program_.tensors[tensor].shape).empty(),
-               "an extern call is sized by data");
-    }
     const auto is_alike = [&](TensorId a, TensorId b) {
       return program_.tensors[a].dtype == program_.tensors[b].dtype &&
              program_.tensors[a].shape.size() == program_.tensors[b].shape.size();

@@ -6,6 +6,7 @@
 #include "analysis/access.h"
 #include "analysis/chains.h"
 #include "analysis/estimate.h"
+#include "analysis/hook_calls.h"
 #include "analysis/variables.h"
 #include "ir/scan.h"
 
@@ -94,6 +95,7 @@ Exprs measure(Program& program, Scan& scan, const Exprs& sizes) {
   const Carry* limit = scan.count == kEndless ? carry_of(scan, scan.limit) : nullptr;
   Redirects copies;
   if (limit != nullptr || trial.carries.size() > scan.carries.size()) {
+    require_repeatable(program, scan);
     Stage copy = duplicate(program, trial, copies);
     program.stages.push_back(std::move(copy));
   }
