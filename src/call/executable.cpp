@@ -49,6 +49,11 @@ Procedure compile_lazily(const Program& program, Engine engine) {
   };
 }
 
+TensorId tensor_at(const Extern& call, std::size_t position) {
+  return position < call.operands.size() ? call.operands[position]
+                                         : call.results[position - call.operands.size()];
+}
+
 Error failure_of(const Program& program, std::int64_t status, const runtime::KernelState& call) {
   if (status == runtime::kOutOfMemory)
     return {ErrorKind::Memory, "there is not enough memory for the op's temporaries"};
@@ -64,22 +69,26 @@ Error failure_of(const Program& program, std::int64_t status, const runtime::Ker
 /// One run, by either engine.
 class Executable::Run final : public runtime::ExternHandler {
  public:
-  Run(const Program& program, const Hooks& hooks, std::span<const Scalar> symbols,
+  Run(const Executable& executable, const Hooks& hooks, std::span<const Scalar> symbols,
       std::span<const Array* const> inputs, std::span<const Array> results)
-      : program_(program), hooks_(hooks), symbols_(symbols), inputs_(inputs), results_(results) {}
+      : executable_(executable),
+        hooks_(hooks),
+        symbols_(symbols),
+        inputs_(inputs),
+        results_(results) {}
 
   /// Gives the count of float operations.
   std::int64_t by_interpreter() const {
     std::vector<Array> inputs;
     for (const Array* input : inputs_) inputs.push_back(*input);
-    const auto run_extern = [this](const Extern& stage, std::vector<Array> arrays) {
-      for (const TensorId result : stage.results) {
+    const auto run_extern = [this](const Extern& stage, const std::vector<Array>& operands) {
+      const auto locate = [&](std::size_t position, std::vector<std::int64_t> shape) {
+        if (position < operands.size()) return operands[position];
+        const TensorId result = tensor_at(stage, position);
         const Array* own = given(result);
-        arrays.push_back(
-            own != nullptr ? *own : new_array(program_.tensors[result].dtype, shape_of(result)));
-      }
-      run_routine(stage, hooks_, symbols_, arrays);
-      return std::vector(arrays.end() - std::ssize(stage.results), arrays.end());
+        return own != nullptr ? *own : new_array(program_.tensors[result].dtype, std::move(shape));
+      };
+      return run_routine(stage, hooks_, symbols_, locate);
     };
     const Interpretation made = interpret(program_, symbols_, inputs, run_extern);
     for (std::size_t i = 0; i < results_.size(); ++i) {
@@ -88,7 +97,8 @@ class Executable::Run final : public runtime::ExternHandler {
     return made.arithmetic;
   }
 
-  void by_kernel(const MachineCode& code, std::span<const TensorId> tables) {
+  void by_kernel() {
+    const std::vector<TensorId>& tables = executable_.tables_;
     Words words;
     words.reserve(symbols_.size() + inputs_.size() + results_.size() + tables.size());
     for (const Scalar& symbol : symbols_) words.push_back(word_of(symbol));
@@ -101,7 +111,7 @@ class Executable::Run final : public runtime::ExternHandler {
 
     state_.handler = this;
     const std::int64_t status =
-        reinterpret_cast<runtime::Kernel>(code.entry())(&state_, words.data());
+        reinterpret_cast<runtime::Kernel>(executable_.code_->entry())(&state_, words.data());
     if (status == runtime::kExternFailed) std::rethrow_exception(failure_);
     if (status == runtime::kInterrupted) throw Interrupted();
     if (status != runtime::kSucceeded) throw failure_of(program_, status, state_);
@@ -110,12 +120,11 @@ class Executable::Run final : public runtime::ExternHandler {
   /// No exception can pass through generated code, so one waits here until the kernel has returned.
   std::int64_t call(std::int64_t first_result, void* const* addresses) noexcept override {
     try {
-      const auto& stage = std::get<Extern>(*program_.stage_of(static_cast<TensorId>(first_result)));
-      std::vector<Array> arrays;
-      for (const auto* tensors : {&stage.operands, &stage.results}) {
-        for (const TensorId tensor : *tensors) arrays.push_back(array_at(tensor, *addresses++));
-      }
-      run_routine(stage, hooks_, symbols_, arrays);
+      const Extern& stage = executable_.calls_.at(static_cast<TensorId>(first_result));
+      const auto locate = [&](std::size_t position, std::vector<std::int64_t> shape) {
+        return array_at(tensor_at(stage, position), addresses[position], std::move(shape));
+      };
+      run_routine(stage, hooks_, symbols_, locate);
       return runtime::kSucceeded;
     } catch (...) {
       failure_ = std::current_exception();
@@ -135,20 +144,19 @@ class Executable::Run final : public runtime::ExternHandler {
     return program_.tensors[tensor].contents.get();
   }
 
-  std::vector<std::int64_t> shape_of(TensorId tensor) const {
-    return shapes_of(program_, {&tensor, 1}, symbols_).front();
-  }
-
-  /// A temporary gets an owner, as a hook's function may keep its arguments.
-  Array array_at(TensorId tensor, void* address) {
+  /// A temporary gets an owner, as a hook's function may keep its arguments. One within a scan gets
+  /// none, so it is copied for a function that does: the next step writes over it.
+  Array array_at(TensorId tensor, void* address, std::vector<std::int64_t> shape) {
     if (const Array* own = given(tensor)) return *own;
     Array array =
-        dense_array(state_.share(address), program_.tensors[tensor].dtype, shape_of(tensor));
+        dense_array(program_.stage_of(tensor) != nullptr ? state_.share(address) : nullptr,
+                    program_.tensors[tensor].dtype, std::move(shape));
     array.data = address;
     return array;
   }
 
-  const Program& program_;
+  const Executable& executable_;
+  const Program& program_ = executable_.program_;
   const Hooks& hooks_;
   std::span<const Scalar> symbols_;
   std::span<const Array* const> inputs_;
@@ -171,6 +179,9 @@ Executable::Executable(Program program, Engine engine) : program_(std::move(prog
   program_ = std::move(compiled.program);
   code_ = std::make_unique<MachineCode>(compiled.object, kKernelEntry);
   tables_ = tables_of(program_);
+  for_each_stage(program_.stages, [this](const Stage& stage, const Loops& /*steps*/) {
+    if (const auto* call = std::get_if<Extern>(&stage)) calls_[call->results.front()] = *call;
+  });
   if (!compiled.was_cached) ++compilations;
 }
 
@@ -193,9 +204,9 @@ Results Executable::run(const Context& context, std::span<const Scalar> symbols,
         dense_array(allocate ? nullptr : runtime::allocate_shared(bytes), dtype, shapes[i]));
     if (allocate) result.data = allocate(static_cast<int>(i), dtype, shapes[i]);
   }
-  Run run(program_, context.hooks, symbols, inputs, results.arrays);
+  Run run(*this, context.hooks, symbols, inputs, results.arrays);
   if (code_) {
-    run.by_kernel(*code_, tables_);
+    run.by_kernel();
   } else {
     results.arithmetic = run.by_interpreter();
   }

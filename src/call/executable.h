@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <memory>
 #include <span>
 #include <vector>
@@ -33,6 +34,8 @@ class Executable {
   /// Null for an interpreter.
   std::unique_ptr<MachineCode> code_;
   std::vector<TensorId> tables_;
+  /// The calls of `program_`, each by its first result.
+  std::map<TensorId, Extern> calls_;
 };
 
 }  // namespace opwright

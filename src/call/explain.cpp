@@ -20,8 +20,9 @@ std::string explain_program(const Program& program, const Program& written,
   const Program optimised = optimise(program);
   const Schedule schedule = choose_schedule(optimised, host_target());
   std::vector<std::string> fused;
-  for (const Compute& stage : computes_of(written)) {
-    const std::string& name = written.tensors[stage.result].name;
+  for_each_stage(written.stages, [&](const Stage& stage, const Loops& /*steps*/) {
+    if (!std::holds_alternative<Compute>(stage)) return;
+    const std::string& name = written.tensors[results_of(stage).front()].name;
     const auto has_name = [&](const Stage& kept) {
       return std::ranges::any_of(tensors_defined(kept), [&](TensorId tensor) {
         return optimised.tensors[tensor].name == name;
@@ -29,7 +30,7 @@ std::string explain_program(const Program& program, const Program& written,
     };
     if (std::ranges::none_of(optimised.stages, has_name) && std::ranges::count(fused, name) == 0)
       fused.push_back(name);
-  }
+  });
   const std::string text =
       describe(optimised, schedule) + describe_scratch(optimised, schedule, symbols);
   if (fused.empty()) return text;

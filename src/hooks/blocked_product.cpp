@@ -171,7 +171,7 @@ class BlockedProduct {
   /// Its results are `totals`, or if there are none, the product.
   BlockedProduct(const Program& program, const MatrixCall& call, TensorId product,
                  const std::vector<TensorId>& totals, const Compile& compile)
-      : declarations_{.symbols = program.symbols, .tensors = program.tensors},
+      : declarations_(declarations_of(program)),
         product_(product),
         totals_(totals),
         entry_(call.entry),
@@ -326,7 +326,7 @@ Program link_products(Program program, const Compile& compile) {
     if (results.empty()) results = {product};
     for (const TensorId result : results) program.erase_stage_of(result);
     program.stages.emplace_back(
-        call_routine(matrices->name, routine.operands(), results, call->span, routine));
+        call_routine(program, matrices->name, routine.operands(), results, call->span, routine));
     program = prune(std::move(program));
   }
   return program;

@@ -4,6 +4,7 @@
 #include <set>
 
 #include "analysis/access.h"
+#include "ir/scan.h"
 
 namespace opwright {
 namespace {
@@ -55,7 +56,9 @@ std::vector<TensorId> sums_of(const Program& program, TensorId tensor) {
     const bool is_reader = std::ranges::count(read, tensor) != 0;
     if (waits || is_reader) std::ranges::copy(results_of(stage), std::inserter(later, later.end()));
     const auto* sum = std::get_if<Compute>(&stage);
-    if (is_reader && !waits && sum != nullptr && adds_up(program, *sum, tensor))
+    // A total that stood for a link of a chain would cost each step the whole carry.
+    const bool may_be_chained = sum != nullptr && !program.steps.empty() && start_of(*sum) >= 0;
+    if (is_reader && !waits && sum != nullptr && !may_be_chained && adds_up(program, *sum, tensor))
       sums.push_back(sum->result);
   }
   if (std::ssize(sums) != count_readers(program, tensor)) sums.clear();

@@ -12,6 +12,7 @@
 #include "hooks/routine.h"
 #include "ir/sites.h"
 #include "ir/traverse.h"
+#include "transform/bodies.h"
 #include "transform/materialise.h"
 
 namespace opwright {
@@ -93,7 +94,11 @@ Compute call_product(Program& program, const ProductSite& site, const Compute& s
   expect((term->op == Op::Mul || term->op == Op::Scale) && term[0]->op == Op::Load &&
              term[1]->op == Op::Load,
          "a pass has changed the form of a marked product");
-  const bool is_swapped = term[0]->tensor == site.right || term[1]->tensor == site.left;
+  // The adjoint of a scan has copies of the operands, which keep only their names.
+  const auto reads = [&](const Expr& load, TensorId operand) {
+    return program.tensors[load->tensor].name == program.tensors[operand].name;
+  };
+  const bool is_swapped = reads(term[0], site.right) || reads(term[1], site.left);
   const Expr& left = term[is_swapped ? 1 : 0];
   const Expr& right = term[is_swapped ? 0 : 1];
   const Contraction groups =
@@ -126,16 +131,15 @@ Compute call_product(Program& program, const ProductSite& site, const Compute& s
           .span = stage.span};
 }
 
-Extern call_for_obstacle(const std::string& op, const ProductSite& site) {
-  return call_routine("unreplaced", {}, {site.marker}, site.span, [op, site](const Frame& frame) {
+Extern call_for_obstacle(Program& program, const ProductSite& site) {
+  const auto body = [op = program.sites->op, site](const Frame& frame) {
     std::get<MatmulHook>(frame.hooks.innermost_matmul()).miss(op, site.obstacle, site.span);
     write_element(frame.arrays.at(site.marker).data, DType::Bool, {.integer = 1});
-  });
+  };
+  return call_routine(program, "unreplaced", {}, {site.marker}, site.span, body);
 }
 
-}  // namespace
-
-Program extern_products(Program program) {
+Program call_products(Program program) {
   const Sites& sites = *program.sites;
   rewrite_computes(program, [&](Compute& stage) {
     const Tensor tensor = program.tensors[stage.result];
@@ -154,10 +158,17 @@ Program extern_products(Program program) {
     }
     if (stage.is_pointwise()) stage.loops.clear();
   });
-  for (const ProductSite& site : sites.products) {
+  return prune(std::move(program));
+}
+
+}  // namespace
+
+Program extern_products(Program program) {
+  program = everywhere(std::move(program), call_products);
+  for (const ProductSite& site : program.sites->products) {
     if (site.obstacle.empty()) continue;
     program.erase_stage_of(site.marker);
-    program.stages.emplace_back(call_for_obstacle(sites.op, site));
+    program.stages.emplace_back(call_for_obstacle(program, site));
   }
   program.sites = nullptr;
   return prune(std::move(program));

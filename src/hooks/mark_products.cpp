@@ -2,9 +2,11 @@
 
 #include <algorithm>
 #include <initializer_list>
+#include <iterator>
 #include <map>
 #include <set>
 #include <utility>
+#include <vector>
 
 #include "analysis/access.h"
 #include "analysis/variables.h"
@@ -38,16 +40,16 @@ class Marker {
     program.sites = sites_;
   }
 
-  /// The stages that this appends are to be visited in turn.
-  void visit_stage(std::size_t position) {
-    if (!std::holds_alternative<Compute>(program_.stages[position])) return;
-    Compute stage = std::get<Compute>(program_.stages[position]);
-    if (std::ranges::count(sites_->products, stage.result, &ProductSite::result) != 0) return;
-    span_ = stage.span;
-    if (stage.combine == Combine::Add && !added_.contains(stage.result)) split_updates(stage);
-    stage.init = visitor(axis_loops(program_, stage))(stage.init);
-    stage = map_updates(stage, visitor(stage.loops));
-    program_.stages[position] = std::move(stage);
+  /// Visits the stages from `first` on, and those that this appends.
+  void visit_stages(std::size_t first) {
+    for (std::size_t i = first; i < program_.stages.size(); ++i) {
+      Stage stage = program_.stages[i];
+      if (!visited_.insert(results_of(stage).front()).second) continue;
+      match(
+          stage, [this](Compute& compute) { visit_compute(compute); },
+          [this](Scan& scan) { visit_scan(scan); }, [](const Sort&) {}, [](const Extern&) {});
+      program_.stages[i] = std::move(stage);
+    }
   }
 
   void visit_check(Check& check) {
@@ -56,6 +58,44 @@ class Marker {
   }
 
  private:
+  void visit_compute(Compute& stage) {
+    if (std::ranges::count(sites_->products, stage.result, &ProductSite::result) != 0) return;
+    span_ = stage.span;
+    if (stage.combine == Combine::Add && !added_.contains(stage.result)) split_updates(stage);
+    stage.init = visitor(axis_loops(program_, stage))(stage.init);
+    stage = map_updates(stage, visitor(stage.loops));
+  }
+
+  /// The body stands among the outer stages meanwhile, so that a sum is followed into those too.
+  /// The new stages that are the same in each step stay there, as the markers do.
+  void visit_scan(Scan& scan) {
+    std::vector<Stage>& stages = program_.stages;
+    const std::size_t first = stages.size();
+    const std::vector<TensorId> defined = tensors_defined(scan);
+    std::ranges::move(scan.body, std::back_inserter(stages));
+    scan.body.clear();
+    program_.steps.push_back(scan.loop());
+    visit_stages(first);
+    program_.steps.pop_back();
+
+    std::set<TensorId> own(defined.begin(), defined.end());
+    const auto is_own = [&](TensorId tensor) { return own.contains(tensor); };
+    const auto uses_step = [&](const Expr& e) { return uses(e, scan.step); };
+    for (std::size_t i = first; i < stages.size();) {
+      const TensorId result = results_of(stages[i]).front();
+      if (!is_own(result) && std::ranges::none_of(tensors_read(program_, stages[i]), is_own) &&
+          std::ranges::none_of(joined({expressions_of(stages[i]), program_.tensors[result].shape}),
+                               uses_step)) {
+        ++i;
+        continue;
+      }
+      own.insert(result);
+      scan.body.push_back(std::move(stages[i]));
+      stages.erase(stages.begin() + static_cast<std::ptrdiff_t>(i));
+      i = first;
+    }
+  }
+
   ExprFunction visitor(const Loops& loops) {
     return [this, loops, done = ExprMap<Expr>()](const Expr& e) mutable {
       return visit(loops, e, done);
@@ -107,15 +147,23 @@ class Marker {
     return sum;
   }
 
-  /// Each product is added by an earlier stage, from which this one starts.
+  /// Each product is added by an earlier stage, from which this one starts. It is never left as a
+  /// plain copy, which would break a chain.
   void split_updates(Compute& stage) {
+    std::vector<std::pair<Loops, Update>> sums;
     for (const Update& update : std::exchange(stage.updates, {})) {
       const Split parts = split(sum_of(stage, update));
       if (parts.rest) stage.updates.push_back({update.index, parts.rest, parts.guard});
       for (const auto& [loops, condition, value] : parts.totals)
-        added_.insert(update_first(program_, stage, loops, {update.index, value, condition}));
+        sums.emplace_back(loops, Update{update.index, value, condition});
     }
-    if (stage.is_pointwise()) stage.loops.clear();
+    if (stage.is_pointwise() && !sums.empty()) {
+      stage.loops = sums.back().first;
+      stage.updates = {sums.back().second};
+      sums.pop_back();
+    }
+    for (const auto& [loops, update] : sums)
+      added_.insert(update_first(program_, stage, loops, update));
   }
 
   Split split(const Sum& sum) {
@@ -194,6 +242,8 @@ class Marker {
   Exprs standard_variables_;
   /// The stages that add a product's total. A scale on that total makes no further product.
   std::set<TensorId> added_;
+  /// The first result of each stage.
+  std::set<TensorId> visited_;
 };
 
 }  // namespace
@@ -203,7 +253,7 @@ Program mark_products(Program program) {
   const bool is_modest = std::exchange(program.has_modest_arithmetic, true);
   Marker marker(program);
   for (Check& check : program.checks) marker.visit_check(check);
-  for (std::size_t i = 0; i < program.stages.size(); ++i) marker.visit_stage(i);
+  marker.visit_stages(0);
   program.has_modest_arithmetic = is_modest;
   return prune(std::move(program));
 }

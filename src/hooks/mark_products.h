@@ -14,6 +14,9 @@ namespace opwright {
 ///                                                t[p, k] += left[p, r] * right[r, k]
 ///                                            y[p, k] += t[p, k]
 ///
+/// Within a scan, the marker stands outside, so that copies of the body still read it. So does a
+/// product that is the same in each step.
+///
 /// Runs straight after elaboration, before any pass knows a size or weighs a cost. The program's
 /// meaning stays the same, so its derivatives are those of the ideal product.
 Program mark_products(Program program);

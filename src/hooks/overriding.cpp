@@ -105,11 +105,18 @@ Program fallback_of(Program program, const Extern& call, const Program& live) {
   std::erase_if(wanted, [&](TensorId result) { return count_readers(program, result) == 0; });
   program.erase_stage_of(call.results[0]);
   for (Compute& copy : fallback_copies(program, call)) program.stages.emplace_back(std::move(copy));
-  return outline_stages(std::move(program), wanted,
-                        [&](TensorId tensor) { return live.stage_of(tensor) == nullptr; });
+  // A scan that runs anyway keeps the carries that only the fallbacks need, and so runs once.
+  std::set<TensorId> inside;
+  const auto is_live = [&](TensorId tensor) { return live.stage_of(tensor) != nullptr; };
+  for (const Stage& stage : program.stages) {
+    const std::vector<TensorId> results = results_of(stage);
+    if (std::ranges::none_of(results, is_live)) inside.insert(results.begin(), results.end());
+  }
+  return outline_stages(std::move(program), wanted, inside);
 }
 
-Extern link(const Program& program, const Extern& call, const Program& live,
+/// `program` has no routines yet, and `linked` is to get this one.
+Extern link(const Program& program, const Extern& call, const Program& live, Program& linked,
             const Compile& compile) {
   const Subprogram fallback(fallback_of(program, call, live), compile);
   std::set<TensorId> read(fallback.program().inputs.begin(), fallback.program().inputs.end());
@@ -133,22 +140,27 @@ Extern link(const Program& program, const Extern& call, const Program& live,
     }
     if (!run_overrides(call, operands, frame)) fallback.run(frame);
   };
-  return call_routine(call.callee->name, {read.begin(), read.end()}, call.results, call.span, body);
+  return call_routine(linked, call.callee->name, {read.begin(), read.end()}, call.results,
+                      call.span, body);
 }
 
 }  // namespace
 
-Program link_overrides(const Program& program, const Compile& compile) {
+Program link_overrides(Program program, const Compile& compile) {
   Program live = program;
   for (Stage& stage : live.stages) {
     if (auto* call = std::get_if<Extern>(&stage)) call->fallbacks.clear();
   }
   live = prune(std::move(live));
-  for (Stage& stage : live.stages) {
-    const auto* call = std::get_if<Extern>(program.stage_of(results_of(stage).front()));
-    if (call != nullptr && !call->fallbacks.empty()) stage = link(program, *call, live, compile);
+  const Program unlinked = program;
+  for (std::size_t i = 0; i < unlinked.stages.size(); ++i) {
+    const auto* call = std::get_if<Extern>(&unlinked.stages[i]);
+    if (call == nullptr || call->fallbacks.empty() || live.stage_of(call->results[0]) == nullptr)
+      continue;
+    Extern routine = link(unlinked, *call, live, program, compile);
+    program.stages[i] = std::move(routine);
   }
-  return prune(std::move(live));
+  return prune(std::move(program));
 }
 
 }  // namespace opwright

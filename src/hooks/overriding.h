@@ -13,6 +13,6 @@ namespace opwright {
 ///
 /// The stages that only its fallbacks need move into the routine, which compiles and runs them if
 /// all overrides decline. So do the operands that are views, which it passes in place.
-Program link_overrides(const Program& program, const Compile& compile);
+Program link_overrides(Program program, const Compile& compile);
 
 }  // namespace opwright
