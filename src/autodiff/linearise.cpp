@@ -26,6 +26,20 @@ Program with_gathered_reads(Program body, const std::set<TensorId>& overwritten)
   return prune(std::move(body));
 }
 
+/// What gradient rules compute from their cotangents. A higher order copies these stages, so no
+/// history can stand for them.
+std::set<TensorId> rule_tensors(const Program& body) {
+  std::set<TensorId> tensors;
+  for (const GradientRule& rule : body.gradient_rules)
+    tensors.insert(rule.cotangents.begin(), rule.cotangents.end());
+  const auto is_of_rule = [&](TensorId tensor) { return tensors.contains(tensor); };
+  for (const Stage& stage : body.stages) {
+    if (std::ranges::none_of(tensors_read(body, stage), is_of_rule)) continue;
+    for (const TensorId result : results_of(stage)) tensors.insert(result);
+  }
+  return tensors;
+}
+
 /// Makes the adjoint of one scan, and gives the scan the histories that this needs.
 ///
 /// The reversed body is the adjoint of the body, with what that needs of the body itself. Of this,
@@ -134,10 +148,12 @@ class ScanReversal {
     }
     const auto is_needed = [&](TensorId tensor) { return needed.contains(tensor); };
     std::vector<TensorId> saved;
+    const std::set<TensorId> of_rules = rule_tensors(backward);
     const std::vector<Stage> stages = backward.stages;
     for (const Stage& stage : std::views::reverse(stages)) {
       if (std::ranges::none_of(tensors_defined(stage), is_needed)) continue;
-      if (!is_primal(stage) || !must_save(backward, stage)) {
+      if (!is_primal(stage) || of_rules.contains(results_of(stage).front()) ||
+          !must_save(backward, stage)) {
         need(tensors_read(backward, stage));
         continue;
       }
