@@ -187,6 +187,37 @@ def test_forward_mode_replaces_the_products_of_tangents(engine, rng):
         assert_all_close(_testing.jvp(engine, lstm, x, w, tangents={"w": dw})[1], expected)
 
 
+def product_gradient(h, w, dy):
+    return dy @ w.T, h.T @ dy
+
+
+@ow.op(gradient=product_gradient)
+def product(h: Tensor, w: Tensor) -> Tensor:
+    return h @ w
+
+
+@ow.op
+def rounds(x: Tensor, w: Tensor, *, by_rule: bool) -> Tensor:
+    h = x.copy()
+    for _ in range(len(x)):
+        h = tanh(product(h, w) if by_rule else h @ w)
+    return h
+
+
+def test_a_gradient_of_your_own_runs_only_backward_and_has_a_gradient(rng):
+    x, w, seed = rng.normal(size=(3, 5)), rng.normal(size=(5, 5)), rng.normal(size=(3, 5))
+    with ow.replace_matmul(np.matmul) as report:
+        _testing.vjp(Engine.INTERPRETER, rounds, x, w, by_rule=True)[1](seed)
+    assert report.backward_multiply_adds == 2 * report.forward_multiply_adds == 2 * 3 * 75
+
+    def second_order(by_rule):
+        adjoint, wrt = ow.adjoint(rounds), ["x", "w"]
+        _, back = _testing.vjp(Engine.INTERPRETER, adjoint, x, w, [seed], wrt=wrt, by_rule=by_rule)
+        return back(x, w).values()
+
+    assert_all_close(second_order(True), second_order(False))
+
+
 @ow.op
 def integer_powers(w: Tensor, n: int) -> Tensor:
     v = w[0].copy()
