@@ -1,5 +1,6 @@
 """The op library. Every op is written in the language, and its gradients are derived."""
 
+from opwright.ops.alignment import ctc_loss, rnnt_loss
 from opwright.ops.bags import embedding_bag
 from opwright.ops.classification import confusion_matrix, sparse_softmax_cross_entropy_with_logits
 from opwright.ops.convolution import (
@@ -9,6 +10,8 @@ from opwright.ops.convolution import (
     depthwise_conv3d,
     separable_conv3d,
 )
+from opwright.ops.cumulative import cummax, cumprod, cumsum, logcumsumexp
+from opwright.ops.detection import nms
 from opwright.ops.elementwise import logical_xor, polyval, scalar_mul
 from opwright.ops.linear_algebra import concat, einsum, matmul, tensordot
 from opwright.ops.normalisation import (
@@ -19,6 +22,7 @@ from opwright.ops.normalisation import (
 )
 from opwright.ops.ordering import is_non_decreasing, is_strictly_increasing, top_k
 from opwright.ops.pooling import global_owa_pool, owa_pool, strip_pool_combine
+from opwright.ops.recurrences import lfilter, selective_scan
 from opwright.ops.reductions import (
     lbeta,
     reduce_euclidean_norm,
@@ -46,6 +50,10 @@ __all__ = [
     "confusion_matrix",
     "conv",
     "conv_transpose",
+    "ctc_loss",
+    "cummax",
+    "cumprod",
+    "cumsum",
     "deform_conv2d",
     "depthwise_conv3d",
     "einsum",
@@ -55,16 +63,21 @@ __all__ = [
     "is_strictly_increasing",
     "l2_normalize",
     "lbeta",
+    "lfilter",
+    "logcumsumexp",
     "logical_xor",
     "matmul",
     "moments",
+    "nms",
     "owa_pool",
     "polyval",
     "reduce_euclidean_norm",
     "reduce_logsumexp",
     "reduce_std",
     "reduce_variance",
+    "rnnt_loss",
     "scalar_mul",
+    "selective_scan",
     "separable_conv3d",
     "sobol_sample",
     "sparse_segment_max",

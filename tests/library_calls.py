@@ -8,6 +8,7 @@ NO_GRADIENT = {
     "is_non_decreasing",
     "is_strictly_increasing",
     "logical_xor",
+    "nms",
     "sobol_sample",
     "zero_fraction",
 }
@@ -39,6 +40,14 @@ def call_of(name, rng, n=2, m=5, c=6):
             return (floats(n, m, m, c), floats(3, 3, c, c), floats(c)), dict(padding="same")
         case "conv_transpose":
             return (floats(n, m, m, c), floats(3, 3, c, c), floats(c)), dict(stride=2)
+        case "ctc_loss":
+            # Every target fits in its frames, with a blank between any two labels.
+            targets, lengths = below(c + 1, n, m) + 1, (below(3, n) + 2 * m, below(m + 1, n))
+            return (-positive(2 * m + 2, n, c + 2), targets, *lengths), {}
+        case "cummax" | "cumsum" | "logcumsumexp":
+            return (floats(n, m, c),), dict(axis=1)
+        case "cumprod":
+            return (1 + floats(n, m, c) / 4,), dict(axis=1)
         case "deform_conv2d":
             # Odd sixteenths are off the kinks, and exact in every float dtype.
             offset = (np.floor(floats(n, m, m, 18) * 8) + np.float32(0.5)) / 8
@@ -55,16 +64,30 @@ def call_of(name, rng, n=2, m=5, c=6):
             return (np.arange(m * c, dtype=np.float32).reshape(m, c),), {}
         case "lbeta":
             return (positive(m, c),), {}
+        case "lfilter":
+            stable = np.float32([2, 0, 0]) + np.tanh(floats(3)) / 2
+            return (floats(4), stable, floats(n, m, c)), dict(axis=1)
         case "logical_xor":
             return (floats(m, c) > 0, floats(c) > 0), {}
         case "matmul":
             return (floats(n, m, c), floats(c, c)), {}
+        case "nms":
+            corners = floats(n * m, 2) / 2
+            boxes = np.concatenate([corners, corners + positive(n * m, 2)], 1)
+            return (boxes, floats(n * m)), dict(iou_threshold=0.25)
         case "owa_pool":
             return (floats(n, m, m, c), floats(9, c)), dict(size=3, stride=2)
         case "polyval":
             return ([floats(c), floats(1), floats(c)], floats(m, c)), {}
+        case "rnnt_loss":
+            lengths = below(m + 1, n) + 1, below(4, n)
+            return (floats(n, m + 1, 4, c + 2), below(c + 1, n, 3), *lengths), {}
         case "scalar_mul":
             return (floats(), floats(m, c)), {}
+        case "selective_scan":
+            x, delta, z = (floats(n, m, c) for _ in range(3))
+            tensors = x, delta, -positive(c, 5), floats(n, m, 5), floats(n, m, 5), floats(c), z
+            return (*tensors, floats(c)), dict(delta_softplus=True)
         case "separable_conv3d":
             return (floats(n, 3, m, m, c), floats(2, 2, 2, c, 2), floats(1, 1, 1, 2 * c, c)), {}
         case "sobol_sample":

@@ -18,8 +18,12 @@ SECTIONS = {
     "segments": "Segments",
     "normalisation": "Normalisation",
     "reductions": "Reductions",
+    "cumulative": "Running totals",
+    "recurrences": "Linear recurrences",
     "linear_algebra": "Products and joins",
     "classification": "Classification",
+    "alignment": "Sequence losses",
+    "detection": "Detection",
     "ordering": "Order",
     "elementwise": "Elementwise",
     "sobol": "Sampling",
@@ -35,8 +39,9 @@ Call it from Python or from another op. Parameters after `*` are attributes: eac
 a new kernel. Integers before `*`, such as `k` and `num_segments`, are run-time values.
 
 Statistics and losses of 16-bit floats are float32, so that they neither overflow nor lose a scaled
-gradient: the results of `moments`, the `reduce_` ops, `lbeta` and the cross entropy, and the mean
-and variance of `batch_norm_training`. Other results keep the dtype of their inputs.
+gradient: the results of `moments`, the `reduce_` ops, `lbeta`, the cross entropy and the sequence
+losses, and the mean and variance of `batch_norm_training`. Other results keep the dtype of their
+inputs.
 
 The examples assume `import numpy as np` and `import opwright as ow`.
 """

@@ -19,8 +19,10 @@ DIFFERENTIABLE = sorted(set(ops.__all__) - NO_GRADIENT)
 STATISTICS = {
     "batch_norm_training": (1, 2),
     "confusion_matrix": (0,),
+    "ctc_loss": (0,),
     "lbeta": (0,),
     "moments": (0, 1),
+    "rnnt_loss": (0,),
     "sparse_softmax_cross_entropy_with_logits": (0,),
     **{name: (0,) for name in ops.__all__ if name.startswith("reduce_")},
 }
