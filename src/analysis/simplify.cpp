@@ -6,6 +6,7 @@
 
 #include "analysis/access.h"
 #include "ir/operation.h"
+#include "ir/scan.h"
 #include "ir/traverse.h"
 
 namespace opwright {
@@ -34,7 +35,9 @@ bool simplify_loops(Facts facts, Part& part, Part (*map)(Part, const ExprFunctio
 }
 
 Compute simplify_stage(const Program& program, const Facts& facts, Compute stage) {
-  stage.init = Simplifier(facts.within(axis_loops(program, stage)))(stage.init);
+  // A plain copy keeps its form, along an axis of one element too, or its chain would be lost.
+  if (start_of(stage) < 0)
+    stage.init = Simplifier(facts.within(axis_loops(program, stage)))(stage.init);
   if (stage.is_pointwise()) return stage;
 
   if (!simplify_loops(facts, stage, map_updates)) stage.updates.clear();
