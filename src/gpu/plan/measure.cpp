@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "analysis/access.h"
+#include "analysis/variables.h"
 #include "ir/traverse.h"
 
 namespace opwright::gpu {
@@ -27,13 +28,15 @@ Measured up_to_next_size(Program program, std::size_t symbols) {
     };
     Exprs wanted;
     for (const Stage& stage : program.stages) {
-      for (const TensorId result : results_of(stage)) {
-        const Exprs& shape = program.tensors[result].shape;
-        waits[result] = !tensors_read(shape).empty() || any_waits(tensors_read(program, stage));
-        for (const Expr& size : shape) {
-          for (const Expr& e : data_in(size)) {
-            if (!any_waits(tensors_read({e})) && !contains(wanted, e)) wanted.push_back(e);
-          }
+      Exprs shape;
+      for (const TensorId tensor : tensors_defined(stage))
+        shape = joined({shape, program.tensors[tensor].shape});
+      const bool must_wait =
+          !tensors_read(shape).empty() || any_waits(tensors_read(program, stage));
+      for (const TensorId result : results_of(stage)) waits[result] = must_wait;
+      for (const Expr& size : shape) {
+        for (const Expr& e : data_in(size)) {
+          if (!any_waits(tensors_read({e})) && !contains(wanted, e)) wanted.push_back(e);
         }
       }
     }

@@ -8,6 +8,7 @@
 #include <map>
 
 #include "gpu/plan/measure.h"
+#include "gpu/plan/pad_steps.h"
 #include "gpu/schedule/checks.h"
 #include "gpu/triton/module.h"
 #include "ir/evaluate.h"
@@ -185,7 +186,7 @@ std::shared_ptr<const Planner::SizeClass> Planner::find(std::span<const Scalar> 
 }
 
 std::shared_ptr<const Planner::SizeClass> Planner::make(std::span<const Scalar> values) const {
-  Measured part = up_to_next_size(program_, values.size());
+  Measured part = up_to_next_size(pad_steps(program_), values.size());
   Specialisation sizes(part.program.symbols, values);
   const bool drops_flag = part.measures && flag_ == FailureFlag::Returned;
   auto made = std::make_shared<SizeClass>(SizeClass{choose_schedule(

@@ -5,6 +5,7 @@
 #include <ranges>
 #include <set>
 
+#include "analysis/access.h"
 #include "analysis/polynomial.h"
 #include "analysis/variables.h"
 #include "gpu/schedule/bounds.h"
@@ -59,6 +60,28 @@ class Limiter {
     Bounds bounds(context_);
     check.loops = limited(check.loops, bounds, check.failure);
     return map_expressions(std::move(check), Rewriter(reductions(bounds)));
+  }
+
+  /// A scan that data could keep running takes no step after a failure.
+  Scan operator()(Scan scan) const {
+    Bounds bounds(context_);
+    bool is_limited = true;
+    const auto meet = [&](const Loop& loop) {
+      is_limited = is_limited && loop.end != kEndless && bounds.is_limited(loop);
+      bounds.declare(loop);
+    };
+    for_each_stage({scan}, [&](const Stage& stage, const Loops& /*steps*/) {
+      if (const auto* inner = std::get_if<Scan>(&stage)) meet(inner->loop());
+      const auto* compute = std::get_if<Compute>(&stage);
+      if (compute == nullptr) return;
+      std::ranges::for_each(joined({axis_loops(context_.program, *compute), compute->loops}), meet);
+      const Exprs nodes = nodes_of(expressions_of(*compute));
+      for (const Expr& e : std::views::reverse(nodes)) {
+        if (e->op == Op::Reduce) meet({e[0], e[1], e[2]});
+      }
+    });
+    if (!is_limited) scan.count = select(failed_, 0, scan.count);
+    return scan;
   }
 
  private:
@@ -160,9 +183,12 @@ void limit_stages(Program& program, const std::vector<TensorId>& tensors, Limite
                   std::set<TensorId>& done) {
   for (const TensorId tensor : tensors) {
     const Stage* stage = program.stage_of(tensor);
-    if (stage == nullptr || !done.insert(tensor).second) continue;
+    if (stage == nullptr || done.contains(tensor)) continue;
+    for (const TensorId result : results_of(*stage)) done.insert(result);
     limit_stages(program, tensors_read(program, *stage), limit, done);
     if (Compute* compute = program.compute_of(tensor)) *compute = limit(*compute);
+    if (const auto* scan = std::get_if<Scan>(stage))
+      program.stages[stage - program.stages.data()] = limit(*scan);
   }
 }
 

@@ -33,7 +33,8 @@ struct Failure {
 ///
 /// Stages run after a failure too. Their accesses are masked, but a bound from bad data could keep
 /// a loop running for ever. So such a loop is clamped to the axis that a check holds it to, and any
-/// other is empty once an earlier check has failed. No check reads a result afterwards.
+/// other is empty once an earlier check has failed, as is a scan that is or holds such a loop. No
+/// check reads a result afterwards.
 Failure lower_checks(Context& context, const Expr& inherited);
 
 /// Has the writes to `results` store `filler_of` their dtype where `failed`.

@@ -6,7 +6,7 @@
 #include "analysis/access.h"
 #include "analysis/estimate.h"
 #include "analysis/variables.h"
-#include "gpu/schedule/lower_stages.h"
+#include "gpu/schedule/stage_nests.h"
 
 namespace opwright::gpu {
 namespace {

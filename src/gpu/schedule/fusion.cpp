@@ -58,7 +58,7 @@ bool share_a_stream(const std::vector<Nest>& a, const std::vector<Nest>& b) {
   return !common(streams(a), streams(b)).empty();
 }
 
-using Work = std::variant<Group, Sort, LibraryProduct>;
+using Work = std::variant<Group, Sort, LibraryProduct, Kernel>;
 
 /// Tasks that run together. All but a group are a single task.
 struct Node {
@@ -79,7 +79,8 @@ class Fuser {
           for (int node = append(task, alone(nest)); node >= 0;) node = join_any(node);
           if (merge) add(*merge);
         },
-        [&](Sort& sort) { append(task, sort); }, [&](LibraryProduct& call) { append(task, call); });
+        [&](Sort& sort) { append(task, sort); }, [&](LibraryProduct& call) { append(task, call); },
+        [&](std::shared_ptr<const Recurrence>& scan) { append(task, Kernel{{}, scan}); });
   }
 
   std::vector<Step> steps() && {

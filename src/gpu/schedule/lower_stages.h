@@ -15,10 +15,7 @@ namespace opwright::gpu {
 /// | A scatter | A nest for the start, and one of atomics. For floats, see `float_scatters.h` |
 /// | Assignments that collide | Scatters that find the last writer, and then its stores |
 /// | A sort | A nest that counts the keys before each, or the host's sort for long rows |
+/// | A scan | Nests that fill its results, and a recurrence. See `lower_scan.h` |
 std::vector<Task> lower_stages(Context& context, std::span<const TensorId> own);
-
-/// A nest that stores `value` at each element. `axes` stand for its index.
-Nest pointwise_nest(const Program& program, TensorId tensor, const Exprs& axes, const Expr& value,
-                    const Span& span);
 
 }  // namespace opwright::gpu

@@ -4,6 +4,7 @@
 
 #include "analysis/access.h"
 #include "analysis/variables.h"
+#include "gpu/schedule/recurrence.h"
 #include "ir/traverse.h"
 
 namespace opwright::gpu {
@@ -65,8 +66,8 @@ Nest renamed(Nest nest, const Exprs& from, const Exprs& to) {
   return nest;
 }
 
-Nest refreshed(Nest nest) {
-  Exprs from = variables_of(nest.loops());
+Nest refreshed(Nest nest, const Exprs& shared) {
+  Exprs from = without(variables_of(nest.loops()), shared);
   for (const Accumulation& accumulation : nest.accumulations) from.push_back(accumulation.total);
   Exprs to;
   for (const Expr& old : from) to.push_back(variable(old->name, old->type));
@@ -86,7 +87,8 @@ std::vector<TensorId> reads_of(const Task& task) {
       [](const Sort& sort) { return std::vector{sort.keys}; },
       [](const LibraryProduct& call) {
         return std::vector{call.views[0].tensor, call.views[1].tensor};
-      });
+      },
+      [](const std::shared_ptr<const Recurrence>& scan) { return scan->reads; });
 }
 
 std::vector<TensorId> writes_of(const Task& task) {
@@ -98,7 +100,8 @@ std::vector<TensorId> writes_of(const Task& task) {
         return tensors;
       },
       [](const Sort& sort) { return std::vector{sort.result}; },
-      [](const LibraryProduct& call) { return std::vector{call.views[2].tensor}; });
+      [](const LibraryProduct& call) { return std::vector{call.views[2].tensor}; },
+      [](const std::shared_ptr<const Recurrence>& scan) { return scan->writes; });
 }
 
 Exprs strides_of(const Tensor& tensor) {

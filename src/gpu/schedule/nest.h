@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <memory>
 #include <optional>
 #include <variant>
 #include <vector>
@@ -31,6 +32,8 @@ struct Write {
   Combine precedes = Combine::Assign;
   /// Unset if all that reads the tensor takes the value from registers.
   bool reaches_memory = true;
+  /// If unset, an update is a load and a store. Only a recurrence has the barriers for that.
+  bool is_atomic = true;
 };
 
 /// A nest's one sum, as `outer * dot(left, right)`. Each is zero where its guard fails.
@@ -86,8 +89,10 @@ struct LibraryProduct {
   std::array<View, 3> views;
 };
 
+struct Recurrence;
+
 /// What stages are lowered to. Each comes after those that write what it reads or writes.
-using Task = std::variant<Nest, Sort, LibraryProduct>;
+using Task = std::variant<Nest, Sort, LibraryProduct, std::shared_ptr<const Recurrence>>;
 
 /// Which of its group's parts a program is.
 const Expr& part_variable();
@@ -96,8 +101,8 @@ const Expr& part_variable();
 Exprs expressions_of(const Nest& nest);
 /// The nest with other variables for its loops and totals.
 Nest renamed(Nest nest, const Exprs& from, const Exprs& to);
-/// The same with variables that no other nest has.
-Nest refreshed(Nest nest);
+/// The same with variables that no other nest has, but for those that are `shared`.
+Nest refreshed(Nest nest, const Exprs& shared = {});
 
 /// The nest's loads, and its writes as loads.
 Exprs accesses_of(const Program& program, const Nest& nest);

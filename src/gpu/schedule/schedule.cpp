@@ -4,9 +4,18 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <string_view>
+
+#include "gpu/schedule/recurrence.h"
 
 namespace opwright::gpu {
 namespace {
+
+std::string place_of(const Span& span, std::string_view gap) {
+  const Position at = position_of(span);
+  if (at.line == 0) return "";
+  return fmt::format("{}({}:{})", gap, at.file.substr(at.file.rfind('/') + 1), at.line);
+}
 
 std::string described(const Axis& axis) {
   std::vector<std::string> names;
@@ -20,13 +29,11 @@ std::string described(const Program& program, const Nest& nest) {
   std::vector<std::string> targets;
   for (const Write& write : nest.writes) {
     std::string target = program.tensors[write.tensor].name;
-    if (write.combine != Combine::Assign) target += " (atomic)";
+    if (write.combine != Combine::Assign && write.is_atomic) target += " (atomic)";
     if (!write.reaches_memory) target += " (in registers)";
     if (std::ranges::count(targets, target) == 0) targets.push_back(target);
   }
-  const Position at = position_of(nest.span);
-  const std::string place =
-      at.line == 0 ? "" : fmt::format("  ({}:{})", at.file.substr(at.file.rfind('/') + 1), at.line);
+  const std::string place = place_of(nest.span, "  ");
   return fmt::format("{}{}{}", nest.product ? "product into " : "", fmt::join(targets, ", "),
                      place);
 }
@@ -41,6 +48,26 @@ std::string described(const Program& program, const Group& group, const Scope& s
   std::string text = fmt::format("{}{} {}{}\n", indent, depth == 0 ? "grid:" : "for",
                                  fmt::join(axes, ", "), scope.is_spread ? ", over the parts" : "");
   for (const Scope& child : scope.children) text += described(program, group, child, depth + 1);
+  return text;
+}
+
+std::string described(const Program& program, const std::vector<Phase>& phases, int depth) {
+  const std::string indent(2 * static_cast<std::size_t>(depth), ' ');
+  std::string text;
+  for (const Phase& phase : phases) {
+    text += match(
+        phase,
+        [&](const Job& job) {
+          return described(program, job.group, job.group.root.children[0], depth);
+        },
+        [&](const Barrier&) { return indent + "barrier\n"; },
+        [&](const StepLoop& steps) {
+          return fmt::format("{}sequential over {}{}{}, as {}{}\n{}", indent,
+                             steps.loop.variable->name, place_of(steps.loop.span, " "),
+                             steps.reversed ? ", in reverse" : "", steps.reason,
+                             place_of(steps.cause, " "), described(program, steps.body, depth + 1));
+        });
+  }
   return text;
 }
 
@@ -72,6 +99,8 @@ Expr programs_of(const Group& group) {
 }
 
 std::string describe(const Program& program, const Kernel& kernel) {
+  if (const Recurrence* scan = kernel.recurrence.get())
+    return described(program, scan->grid, scan->grid.root, 0) + described(program, scan->phases, 1);
   std::string text;
   for (const Group& group : kernel.groups) text += described(program, group, group.root, 0);
   return text;

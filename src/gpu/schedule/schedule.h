@@ -1,5 +1,6 @@
 #pragma once
 
+#include <memory>
 #include <string>
 #include <variant>
 #include <vector>
@@ -61,6 +62,8 @@ struct Group {
 /// One launch. Its groups are independent, and each has a range of the programs.
 struct Kernel {
   std::vector<Group> groups;
+  /// In place of groups, a scan. See `recurrence.h`.
+  std::shared_ptr<const Recurrence> recurrence;
 };
 
 using Step = std::variant<Kernel, Sort, LibraryProduct>;

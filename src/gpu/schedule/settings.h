@@ -40,6 +40,8 @@ struct Grains {
   std::int64_t library_product = 1 << 27;
   /// The longest row that is sorted in registers.
   std::int64_t longest_ranking = 128;
+  /// The same within a scan, where the host cannot sort instead.
+  std::int64_t longest_ranking_in_step() const { return 8 * longest_ranking; }
 
   static constexpr Grains of(const Settings& settings) {
     return settings.has_minute_grains ? Grains{4, 4, 16, 4, 4, 32, 2, 32, 1, 1 << 12, 4} : Grains{};

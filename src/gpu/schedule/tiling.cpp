@@ -50,6 +50,35 @@ class Tiler {
     return true;
   }
 
+  void run_in(const Frame& frame) {
+    tile_ = frame.tile;
+    is_in_step_ = true;
+    settled_ = frame.ordered;
+    Taken taken{frame.rows};
+    const Nest& nest = group_.nests[0];
+    std::vector<Scope*> path;
+    for (Scope* scope = group_.root.children.data(); scope->nest < 0;
+         scope = scope->children.data()) {
+      path.push_back(scope);
+      for (const Loop& loop : scope->loops) {
+        const auto whole = frame.whole.find(loop.variable);
+        if (whole == frame.whole.end()) continue;
+        const bool is_depth = nest.product && !is_kept(loop);
+        scope->axes.push_back({{loop},
+                               is_depth ? Dimension::Depth : Dimension::Lanes,
+                               whole->second,
+                               true,
+                               locality_.is_dense(loop)});
+        settled_.push_back(loop.variable);
+        if (!is_depth) taken.lanes = whole->second;
+      }
+    }
+    if (nest.product) return tile_product_in(path, *nest.product, taken);
+    const Loops candidates = locality_.sorted(inner_loops(group_.root));
+    if (taken.lanes == 0 && !candidates.empty()) lane_ = candidates.back().variable;
+    tile_inner(group_.root.children[0], taken);
+  }
+
  private:
   bool is_long(const Loop& loop) const {
     return facts_.range_of(canonical(loop.extent())).high >= kShortestBlocked;
@@ -64,7 +93,8 @@ class Tiler {
   Loops blockable(const Scope& scope) const {
     Loops loops = scope.loops;
     std::erase_if(loops, [&](const Loop& loop) {
-      return !is_long(loop) && !(is_kept(loop) && locality_.is_dense(loop));
+      return contains(settled_, loop.variable) ||
+             (!is_long(loop) && !(is_kept(loop) && locality_.is_dense(loop)));
     });
     return loops;
   }
@@ -278,7 +308,7 @@ class Tiler {
       const bool is_ragged = !walk.empty() && !is_rectangular(walk[0], all_loops());
       const int most =
           std::min(tile_ / std::max(taken.rows, 1), is_ragged ? 2 * grains_.least_lanes : tile_);
-      const bool has_rows = !group_.root.loops.empty();
+      const bool has_rows = is_in_step_ || !group_.root.loops.empty();
       taken.lanes = add_axis(scope, walk, Dimension::Lanes,
                              has_rows ? fitted(walk, most) : filled(walk, most), has_rows);
       left = loops_without(left, variables_of(walk));
@@ -286,7 +316,7 @@ class Tiler {
     if (taken.rows == 0) {
       const Loops walk = best_walk(left);
       const int lanes = below.empty() ? taken.lanes : fitted(below, 4 * grains_.least_lanes);
-      const int most = tile_ / std::max(lanes, 1);
+      const int most = std::max(tile_ / std::max(lanes, 1), 1);
       const bool is_ragged = !walk.empty() && !is_rectangular(walk[0], all_loops());
       const int block = is_ragged ? std::min(most, grains_.least_lanes) : fitted(walk, most);
       taken.rows = add_axis(scope, walk, Dimension::Rows, block, !is_ragged);
@@ -331,9 +361,7 @@ class Tiler {
     if (!block_side(path, product.rows, Dimension::Rows, tile.rows) ||
         !block_side(path, product.columns, Dimension::Lanes, tile.columns))
       return false;
-    const Loops summed = side_of(nest.reduced);
-    add_axis(*path.back(), summed, Dimension::Depth,
-             std::max(fitted(summed, tile.depth), kLeastSide));
+    block_depth(*path.back(), nest, tile.depth);
 
     Taken taken;
     for (Scope* scope : path) {
@@ -347,6 +375,21 @@ class Tiler {
       }
     }
     return true;
+  }
+
+  /// Blocks the sides that a recurrence has left open.
+  void tile_product_in(const std::vector<Scope*>& path, const Product& product, Taken taken) const {
+    const Nest& nest = group_.nests[0];
+    const ProductTile tile = choose_product_tile(context_, nest, locality_, 0);
+    if (taken.rows == 0) block_side(path, product.rows, Dimension::Rows, tile.rows);
+    if (taken.lanes == 0) block_side(path, product.columns, Dimension::Lanes, tile.columns);
+    if (path.back()->axes.empty()) block_depth(*path.back(), nest, tile.depth);
+    for (Scope* scope : path) finish(*scope);
+  }
+
+  void block_depth(Scope& scope, const Nest& nest, int most) const {
+    const Loops summed = side_of(nest.reduced);
+    add_axis(scope, summed, Dimension::Depth, std::max(fitted(summed, most), kLeastSide));
   }
 
   /// Blocks a side's loops in the innermost scope that has any.
@@ -371,12 +414,19 @@ class Tiler {
   Expr lane_;
   /// The elements of a block.
   int tile_ = 0;
+  bool is_in_step_ = false;
+  /// The variables of the loops that a `Frame` has decided.
+  Exprs settled_;
 };
 
 }  // namespace
 
 bool choose_tiles(const Context& context, Group& group) {
   return Tiler(context, group).run();
+}
+
+void choose_tiles(const Context& context, Group& group, const Frame& frame) {
+  Tiler(context, group).run_in(frame);
 }
 
 }  // namespace opwright::gpu

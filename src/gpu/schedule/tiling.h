@@ -14,4 +14,19 @@ namespace opwright::gpu {
 /// Fails if the tree cuts a side of a product too short for tensor cores.
 bool choose_tiles(const Context& context, Group& group);
 
+/// What is settled for a nest that runs within a recurrence.
+struct Frame {
+  /// The block of the root's loops, or zero if the rows are free for another.
+  int rows = 0;
+  /// The elements of a block.
+  int tile = 0;
+  /// Loops that one block must hold, along the lanes or a product's depth, with that block.
+  ExprMap<int> whole;
+  /// Loops that must not be blocked.
+  Exprs ordered;
+};
+
+/// The same for the scopes below the root, of a group with one nest.
+void choose_tiles(const Context& context, Group& group, const Frame& frame);
+
 }  // namespace opwright::gpu

@@ -40,8 +40,10 @@ bool Emitter::is_dense(const Tensor& tensor, const Exprs& index) const {
   return last != tensor.layout.rend() && uses_any(index[*last], dense_);
 }
 
-Value Emitter::address(TensorId id, const Exprs& index) {
-  const Tensor& tensor = program_.tensors[id];
+Value Emitter::address(TensorId id, Exprs index) {
+  const TensorId home = recurrence_ != nullptr ? recurrence_->home_of(id) : id;
+  const Tensor& tensor = program_.tensors[home];
+  if (index.size() < tensor.shape.size()) index.insert(index.begin(), recurrence_->program);
   const Exprs strides = strides_of(tensor);
   std::vector<Stepping> steps;
   bool needs_aligning = is_dense(tensor, index);
@@ -87,7 +89,8 @@ Value Emitter::address(TensorId id, const Exprs& index) {
     return std::tuple(out_.is_literal(term), out_.depth_of(term), term.shape.lanes,
                       term.shape.rows);
   });
-  const Value base = out_.parameter(parameters_.of_tensor(id), tensor.dtype);
+  Value base = out_.parameter(parameters_.of_tensor(home), tensor.dtype);
+  if (is_mutable(id)) base = out_.pinned(base, pinned_suite_);
   if (terms.empty()) return base;
   Value offset = terms[0];
   for (const Value& term : std::span(terms).subspan(1))

@@ -5,13 +5,13 @@
 
 #include "analysis/facts.h"
 #include "gpu/schedule/bounds.h"
-#include "gpu/schedule/schedule.h"
+#include "gpu/schedule/recurrence.h"
 #include "gpu/triton/function.h"
 #include "gpu/triton/parameters.h"
 
 namespace opwright::gpu {
 
-/// Writes one group as the body of a Triton function.
+/// Writes one group, or one recurrence, as the body of a Triton function.
 ///
 /// A value is a block over just the axes that it depends on, so what a row shares is computed once
 /// for it. A block may run past the end of its axis. Such lanes compute nonsense, and the axis's
@@ -22,6 +22,7 @@ namespace opwright::gpu {
 class Emitter {
  public:
   Emitter(const Context& context, Parameters& parameters, const Group& group);
+  Emitter(const Context& context, Parameters& parameters, const Recurrence& recurrence);
 
   /// `program` is the Python for this program's number within the group.
   Function::Text emit(const std::string& program);
@@ -70,7 +71,7 @@ class Emitter {
   /// Tells Triton that a size is a multiple of a vector, if it is, so that it takes wide accesses.
   bool align(const Expr& size);
   bool is_dense(const Tensor& tensor, const Exprs& index) const;
-  Value address(TensorId tensor, const Exprs& index);
+  Value address(TensorId tensor, Exprs index);
   /// Whether an access is in range, in a lane that is not idle.
   Value access_mask(TensorId tensor, const Exprs& index);
   /// In the tensor's own dtype, and zero where `also` fails.
@@ -118,7 +119,26 @@ class Emitter {
   Value operand(const Product::Operand& side, DType dtype, Shape shape);
   Value summed_again(const Scope& scope, const Accumulation& sum, const Value& fast);
 
+  // recurrences.cpp
+  bool is_register(TensorId tensor) const;
+  /// Whether this kernel writes a tensor's memory, so that a load of it must keep its place.
+  bool is_mutable(TensorId tensor) const;
+  void emit(const std::vector<Phase>& phases);
+  void emit(const Job& job);
+  void emit(const StepLoop& steps);
+  /// The steps that the program's rows need, of `count`.
+  Value steps_below(const StepLoop& steps, const Value& count, TensorId limit);
+  /// Emits one step, and gives the variables of the carries.
+  Values take_step(const StepLoop& steps, const Value& step, int outside,
+                   const std::function<void()>& before_carrying = {});
+  /// As a loop carries it: in the same type and shape, whatever it was computed from.
+  Value whole_register(TensorId tensor);
+  void write_in_step(Write write);
+  void barrier();
+
   // emitter.cpp
+  Emitter(const Context& context, Parameters& parameters, const Group& group, bool has_two_axes);
+  void align_accesses();
   void emit(const Scope& scope);
   void add_terms(int nest);
   bool is_long(std::size_t first_axis, const Nest& nest) const;
@@ -127,7 +147,8 @@ class Emitter {
   const Context& context_;
   const Program& program_;
   Parameters& parameters_;
-  const Group& group_;
+  /// Within a recurrence, its grid or one of its jobs'.
+  const Group* group_;
   Function out_;
   Bounds bounds_;
   Facts facts_;
@@ -141,6 +162,12 @@ class Emitter {
   std::vector<OpenAxis> axes_;
   std::map<int, Summing> summing_;
   bool is_spread_ = false;
+
+  const Recurrence* recurrence_ = nullptr;
+  const Job* job_ = nullptr;
+  std::map<TensorId, Value> registers_;
+  /// The outermost suite in which mutable memory may be loaded.
+  int pinned_suite_ = 0;
 };
 
 }  // namespace opwright::gpu

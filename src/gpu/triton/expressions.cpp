@@ -42,7 +42,7 @@ Value Emitter::compute(const Expr& e) {
   switch (e->op) {
     case Op::Variable:
     case Op::Read: internal_error("an expression has no value in this kernel");
-    case Op::Load: return widened_load(e);
+    case Op::Load: return is_register(e->tensor) ? registers_.at(e->tensor) : widened_load(e);
     case Op::Reduce: return reduction(e);
     case Op::Cast: return cast_of(e);
     case Op::Narrow: {
@@ -60,7 +60,7 @@ Value Emitter::compute(const Expr& e) {
       const Value test = value(e[0]);
       // What holds for whole rows or columns spares their loads, and leaves the others wide.
       if (e[1]->op == Op::Load && is_constant(e[2], 0) && !std::signbit(e[2]->value.real) &&
-          !values_.contains(e[1])) {
+          !values_.contains(e[1]) && !is_register(e[1]->tensor)) {
         const Shape loaded = address(e[1]->tensor, e[1]->args).shape;
         if (test.shape.is_scalar() || (test.shape != loaded && (test.shape | loaded) == loaded))
           return widened_load(e[1], test);

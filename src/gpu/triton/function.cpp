@@ -254,6 +254,13 @@ Value Function::after_loop(const Value& variable, int suite) {
              variable.shape);
 }
 
+Value Function::pinned(const Value& value, int suite) {
+  Node node = nodes_[value.id];
+  node.suite = suite;
+  nodes_.push_back(std::move(node));
+  return {static_cast<int>(nodes_.size()) - 1, value.type, value.shape};
+}
+
 Function::Node Function::statement_of(std::string pattern, const Values& operands) {
   Node node{Kind::Computed, std::move(pattern), {}, kAtom};
   for (const Value& operand : operands) node.operands.push_back({operand.id});

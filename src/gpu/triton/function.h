@@ -88,6 +88,10 @@ class Function {
   Value variable(std::string_view name, DType type, Shape shape);
   /// What a variable holds in `suite`, after the loop that assigned it.
   Value after_loop(const Value& variable, int suite);
+  /// A parameter or a literal as a new value of `suite`. What is computed from it stays there,
+  /// after the statements so far, and is not taken for anything earlier: a load sees the stores
+  /// before it.
+  Value pinned(const Value& value, int suite);
   void statement(int suite, std::string pattern, const Values& operands);
   void comment(std::string text);
 

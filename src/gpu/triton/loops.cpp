@@ -58,7 +58,7 @@ Expr Emitter::counter(const Value& value, const Expr& count) {
 void Emitter::repeat(const Value& count, bool is_spread,
                      const std::function<void(const Value&)>& body, int suite) {
   Values range = {count};
-  if (is_spread) range = {value(part_variable()), count, value(group_.parts)};
+  if (is_spread) range = {value(part_variable()), count, value(group_->parts)};
   out_.open(suite < 0 ? out_.current_suite() : suite);
   const Value step = out_.variable("step", count.type, {});
   // The interpreter's counter is a Python int.

@@ -56,10 +56,11 @@ class ModuleWriter {
 
   void add(const Kernel& kernel) {
     Entry entry{fmt::format("kernel{}", module_.entries.size()), {}, 0};
-    entry.warps = kernel.groups[0].warps;
-    entry.stages = kernel.groups[0].stages;
+    const Group& first = kernel.recurrence ? kernel.recurrence->grid : kernel.groups[0];
+    entry.warps = first.warps;
+    entry.stages = first.stages;
     const Function::Text text =
-        kernel.groups.size() == 1 ? whole(kernel.groups[0], entry) : shared(kernel, entry);
+        kernel.groups.size() > 1 ? shared(kernel, entry) : whole(kernel, entry);
     entry.parameters = parameters_.named(text.parameters);
     module_.source += head_of(entry) + text.body;
     module_.entries.push_back(std::move(entry));
@@ -71,9 +72,12 @@ class ModuleWriter {
   }
 
  private:
-  Function::Text whole(const Group& group, Entry& entry) {
-    entry.programs = programs_of(group);
-    return Emitter(context_, parameters_, group).emit("tl.program_id(0)");
+  Function::Text whole(const Kernel& kernel, Entry& entry) {
+    const Recurrence* scan = kernel.recurrence.get();
+    entry.programs = programs_of(scan != nullptr ? scan->grid : kernel.groups[0]);
+    Emitter emitter = scan != nullptr ? Emitter(context_, parameters_, *scan)
+                                      : Emitter(context_, parameters_, kernel.groups[0]);
+    return emitter.emit("tl.program_id(0)");
   }
 
   /// Each group is a function, which the kernel calls in its range of the programs.

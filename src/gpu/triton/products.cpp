@@ -55,7 +55,8 @@ Value Emitter::product(const Scope& scope, const Nest& nest) {
 /// It is zero in the idle lanes of the depth, which is the last open axis.
 Value Emitter::operand(const Product::Operand& side, DType dtype, Shape shape) {
   const Expr& e = side.value;
-  const bool is_plain = e->op == Op::Load && !side.guard->reads_memory && !values_.contains(e);
+  const bool is_plain = e->op == Op::Load && !side.guard->reads_memory && !values_.contains(e) &&
+                        !is_register(e->tensor);
   const bool is_masked = is_plain && uses_any(e, variables_of(axes_.back().axis->loops));
   const Value counts = all_of({is_masked ? Value() : axes_.back().mask, condition(side.guard)});
   const Value block =

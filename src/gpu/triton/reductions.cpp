@@ -100,6 +100,10 @@ Value Emitter::reduction(const Expr& e) {
   }
   needed.push_back(mask_of({e}));
   std::erase_if(needed, [](const Value& each) { return !each; });
+  const bool reads_state = std::ranges::any_of(tensors_read({e}), [&](TensorId tensor) {
+    return is_register(tensor) || is_mutable(tensor);
+  });
+  if (reads_state) needed.push_back(out_.pinned(value(0), pinned_suite_));
   const int suite = out_.suite_for(needed);
 
   const Axis axis{{{e[0], e[1], e[2]}}};
