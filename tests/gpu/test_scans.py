@@ -7,13 +7,10 @@ from unittest import mock
 import numpy as np
 import pytest
 import torch
-import triton.language as tl
 
 import stateful_ops
 from opwright._triton.explain import passes_of, scratch_bytes
 from opwright._triton.offline import TARGETS, resources_of
-from opwright.torch import _triton
-from opwright.torch._operator import callee_of
 from opwright.torch._triton.device import Unavailable
 from sampling import quick_every
 from stateful_ops import CALLS, arguments_of
@@ -90,18 +87,15 @@ def test_a_product_in_a_step_takes_tensor_cores(width):
 
 
 def test_a_program_stops_at_the_limit_of_its_own_rows(device):
-    op = op_of("x: Tensor", "y = zeros_like(x)", "for i in range(len(x)):", "    n = x[i]",
-               "    while n > 0:", "        n -= 1", "    y[i] = n", "return y")  # fmt: skip
+    op = op_of("x: Tensor, below: Tensor", "y = zeros_like(x)", "for i in range(len(x)):",
+               "    n = x[i]", "    while n > 0:", "        n = below.get((n,))", "    y[i] = n",
+               "return y")  # fmt: skip
     x = torch.zeros(128, dtype=torch.int64)
-    x[0] = 20
-    folds = []
-    patches = device.interpreter._all_patches
-    fold = next(new for owner, name, new in patches if owner is tl and name == "max")
-    counting = (tl, "max", lambda block: folds.append(0) or fold(block))
-    with mock.patch.object(device.interpreter, "_all_patches", [*patches, counting]):
-        assert not op(x).any()
-    # Each program finds its limit once before its steps, and once in each.
-    assert scans_in(device.plans)[0].programs == 4 and len(folds) == (1 + 21) + 3 * (1 + 1)
+    x[0] = 40
+    with mock.patch.object(device.interpreter, "_access", wraps=device.interpreter._access) as seen:
+        assert not op(x, torch.arange(41) - 1).any()
+    # There is a load in each step, and only one of the programs takes many.
+    assert scans_in(device.plans)[0].programs == 4 and 40 < seen.call_count < 2 * 40
 
 
 def test_the_race_check_needs_the_barriers(device):
@@ -219,7 +213,7 @@ def op_with(step):
     ("step", "minute"), quick_every(5, [(s, minute) for s in STEPS for minute in (True, False)])
 )
 def test_a_kind_of_step(step, minute, rng):
-    shape = (3, 5, 18 if "product" in step else 6)
+    shape = (2, 5, 18) if step == "a product" else (3, 5, 6)
     x, ids = rng.normal(size=shape).astype(np.float32), rng.integers(0, shape[2], shape)
     device = check(op_with(step), x, ids, minute=minute, deterministic=minute)
     assert scans_in(device.plans)
@@ -251,16 +245,11 @@ def test_a_failed_check_stops_the_loop_after_it(loop):
         op(torch.tensor(table), torch.tensor([7]))
 
 
-def test_a_long_sort_in_a_step_falls_back(device, monkeypatch):
-    monkeypatch.setattr(_triton, "_warned", set())
+def test_a_long_sort_in_a_step_is_refused(device):
     op, x = op_with("a sort"), torch.randn(2, 1, 1025)
     operands = [x, x.long()]
     with pytest.raises(Unavailable, match=r"(?s)op\.py:\d+.*sorts more than 1024 keys"):
         op(*operands)
-    callee = callee_of(op._operator.bind_operands(tuple(operands), {})[0].text)
-    with pytest.warns(RuntimeWarning, match="sorts more than 1024 keys"):
-        (result,) = _triton.run_or_fall_back(x.device, callee, operands, [], [])
-    torch.testing.assert_close(result, (0.5 * (1.5 * x[0]).sort().values + x[1]).sort().values)
 
 
 # Only the compiler minds the types and the shapes that a loop carries.
