@@ -79,6 +79,8 @@ class Step(NamedTuple):
     is_parallel: bool = True
     band_axis: int | None = None
     batch: Sequence[str] = ()
+    rows: int = 0
+    variable: str = ""
 
 
 def _step(nests: list[Any], steps: Sequence[Any] = (), **fields: Any) -> Step:

@@ -79,6 +79,19 @@ Expr last_written(const Expr& initial, const Contribution& write, const Loop& lo
   return select(le(loop.begin, last), substitute(write.value, loop.variable, last), initial);
 }
 
+/// The overwriting of `carry` that `next` is where `comparison` holds, if it is none elsewhere.
+std::optional<Contribution> write_if(const Expr& comparison, const Expr& carry, const Expr& next,
+                                     const Exprs& others) {
+  const auto write_when = [&](bool holds) {
+    return RecurrenceMatcher(carry, std::nullopt)(substitute(next, comparison, boolean(holds)));
+  };
+  std::optional<Contribution> write = write_when(true);
+  const std::optional<Contribution> otherwise = write_when(false);
+  const bool fits = write && otherwise && is_false(otherwise->guard) &&
+                    !uses_any(write->guard, others) && !uses_any(write->value, others);
+  return fits ? write : std::nullopt;
+}
+
 bool is_connective(const Expr& e) {
   return e->op == Op::And || e->op == Op::Or || e->op == Op::Not;
 }
@@ -122,6 +135,34 @@ Expr join_terms(Reduction reduction, const Expr& a, const Expr& b) {
   if (a == identity_of(reduction, a->type)) return b;
   if (a->type == DType::Bool) return reduction == Reduction::Max ? a | b : a & b;
   return make(joining_op(reduction), {a, b});
+}
+
+std::optional<Search> search_by(const Expr& initial, const Expr& carry, const Expr& next,
+                                const Loop& loop, const Exprs& others) {
+  const Expr best = cast(next->type, carry);
+  for (const Expr& e : nodes_of(next, [&](const Expr& part) { return uses(part, carry); })) {
+    if ((e->op != Op::Lt && e->op != Op::Le) || (e[0] != best && e[1] != best)) continue;
+    const Expr& value = e[e[0] == best ? 1 : 0];
+    const std::optional<Contribution> write = write_if(e, carry, next, others);
+    if (!write || write->value != value) continue;
+    // At a tie, `>=` takes the last.
+    const Expr place = e->op == Op::Lt ? loop.variable : loop.begin + loop.end - 1 - loop.variable;
+    const auto at = [&](const Expr& part) { return substitute(part, loop.variable, place); };
+    const Expr first = reduce(e[0] == best ? Reduction::ArgMax : Reduction::ArgMin, loop.variable,
+                              loop.begin, loop.end, at(write->guard & ~is_nan(value)), at(value));
+    const Expr winner = substitute(place, loop.variable, first);
+    const Expr beats = Substitution(Exprs{carry, loop.variable}, Exprs{initial, winner})(e);
+    return Search{e, write->guard, winner, le(loop.begin, first) & beats};
+  }
+  return std::nullopt;
+}
+
+std::optional<Expr> found_by(const Search& search, const Expr& initial, const Expr& carry,
+                             const Expr& next, const Loop& loop, const Exprs& others) {
+  const std::optional<Contribution> write = write_if(search.comparison, carry, next, others);
+  if (!write || write->guard != search.guard) return std::nullopt;
+  return select(search.is_found, substitute(write->value, loop.variable, search.winner),
+                cast(next->type, initial));
 }
 
 std::optional<Expr> term_added(const Expr& carry, const Expr& next) {

@@ -29,6 +29,26 @@ enum class Wrapping : std::uint8_t {
 std::optional<Expr> accumulated(const Expr& initial, const Expr& carry, const Expr& next,
                                 const Loop& loop, Wrapping wrapping);
 
+/// A search for the best of some values, which only looks like state:
+///
+///     if v > best: best, at = v, i   ->   w = argmax(v for i if v == v);  if v[w] > best: ...
+struct Search {
+  /// The one with the best value so far.
+  Expr comparison;
+  /// What else must hold for an iteration to take the lead.
+  Expr guard;
+  /// The iteration that does so last, and whether there is one.
+  Expr winner;
+  Expr is_found;
+};
+
+/// The search of which `carry` is the best value so far. `others` are the loop's other carries.
+std::optional<Search> search_by(const Expr& initial, const Expr& carry, const Expr& next,
+                                const Loop& loop, const Exprs& others);
+/// As `accumulated`, for a scalar that changes just where an iteration takes the lead.
+std::optional<Expr> found_by(const Search& search, const Expr& initial, const Expr& carry,
+                             const Expr& next, const Loop& loop, const Exprs& others);
+
 /// What an iteration adds to `carry`, if `next` is such a sum.
 std::optional<Expr> term_added(const Expr& carry, const Expr& next);
 

@@ -4,6 +4,7 @@
 
 #include "analysis/variables.h"
 #include "elaborate/scans.h"
+#include "elaborate/scratch_arrays.h"
 #include "ir/traverse.h"
 
 namespace opwright::elaboration {
@@ -57,6 +58,7 @@ void record(Builder& builder, const View& view, std::optional<Combine> combine, 
     return access.loops[depth].variable != builder.loops[depth].variable;
   });
   Access access{combine, builder.loops, {}, version, builder.span()};
+  access.array = buffer.site;
   for (const OpenScan& open : builder.scans) access.steps.push_back(open.loop.variable);
   const Exprs own = axis_variables(view.rank());
   for (std::size_t k = 0; k < view.rank(); ++k) access.loops.push_back({own[k], 0, view.shape[k]});
@@ -219,6 +221,7 @@ void store(Builder& builder, const View& view, Combine combine, const Number& va
   for (const std::weak_ptr<Buffer>& other : buffer.possible_aliases) {
     if (const std::shared_ptr<Buffer> alias = other.lock()) alias->is_unreadable = true;
   }
+  if (combine == Combine::Assign) privatise_if_overwritten(builder, view);
   carry_for_store(builder, view.buffer);
   if (dtype == DType::UInt32) builder.note_uint32_cast(value.expr);
   if (buffer.ranking) extend_ranking(builder, *buffer.ranking, {});

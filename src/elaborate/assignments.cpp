@@ -43,6 +43,10 @@ bool is_path(const Tree& tree) {
           (is_path(tree[1]) || tree[1].is(Kind::Integer)));
 }
 
+bool has_call(const Tree& tree) {
+  return tree.is(Kind::Call) || std::ranges::any_of(tree.parts, has_call);
+}
+
 bool is_shape(const Context& context, const Value& value) {
   return value.sequence() != nullptr &&
          std::ranges::all_of(value.sequence()->items, [&](const Value& item) {
@@ -95,6 +99,41 @@ bool Evaluator::run_as_accumulation(const Tree& target, const Tree& value) {
   if (!combine) return false;
   const View place = place_of(*array, target);
   store_value(context, place, *combine, evaluate_term(place, value[is_first ? 2 : 1]));
+  return true;
+}
+
+/// Nor does `if e > y[i]: y[i] = e`, which differs from `max` only in that it skips a NaN.
+bool Evaluator::run_as_extremum(const Tree& statement) {
+  const Tree& test = statement[0];
+  const std::vector<Tree>& body = statement[1].parts;
+  if (context.loops.empty() || !test.is(Kind::Comparison) || test.parts.size() != 2 ||
+      (test[1].text != "<" && test[1].text != ">") || has_call(test) || body.size() != 1 ||
+      !body[0].is(Kind::Assign) || body[0].parts.size() != 2 || !statement[2].parts.empty())
+    return false;
+  const Tree& target = body[0][1];
+  const bool is_first = same_code(target, test[0]);
+  if (!target.is(Kind::Subscript) || !same_code(target, is_first ? test[0] : test[1][0]) ||
+      !same_code(body[0][0], is_first ? test[1][0] : test[0]))
+    return false;
+  const Value object = evaluate(target[0]);
+  const Value value = evaluate(body[0][0]);
+  if (object.array() == nullptr || !value.is<Number>()) return false;
+  const Number& term = *value.as<Number>();
+  const Type type = object.array()->type();
+  // An integer that the store would wrap is compared as it is.
+  const bool fits = is_float(type.dtype)
+                        ? promote(type, term.type) == type
+                        : is_integer(term.type.dtype) &&
+                              (type.dtype == DType::Int64 || term.type.origin == type.dtype);
+  const Value index = evaluate(target[1]);
+  const auto is_number = [](const Value& item) { return item.is<Number>(); };
+  const Values items = index.sequence() != nullptr ? index.sequence()->items : Values{index};
+  if (!fits || items.size() != object.array()->rank() || !std::ranges::all_of(items, is_number))
+    return false;
+  const View place = place_of(*object.array(), target);
+  const Combine combine = (test[1].text == "<") == is_first ? Combine::Max : Combine::Min;
+  const auto where = at(body[0]);
+  under(~is_nan(term.expr), [&] { store_value(context, place, combine, value); });
   return true;
 }
 

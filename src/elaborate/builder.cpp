@@ -17,6 +17,7 @@ namespace {
 
 constexpr std::size_t kMaxStages = 4000;
 constexpr std::size_t kMaxChecks = 50000;
+constexpr std::ptrdiff_t kChecksLookedBack = 16;
 
 const Exprs& all_axes() {
   static const Exprs kAxes = axis_variables(kMaxRank);
@@ -147,6 +148,13 @@ void Builder::check(const Expr& failure, ErrorKind kind, const Text& cause) {
   }
   check.message = format_string_of(in_context(cause));
   check.details = cause.details;
+  // The same access under one more condition, which may be on what a search has found so far.
+  const auto implies = [&](const Check& earlier) {
+    return variables_of(earlier.loops) == variables_of(loops) &&
+           is_subset(flatten(Op::And, earlier.failure), flatten(Op::And, check.failure));
+  };
+  const auto recent = program.checks | std::views::reverse | std::views::take(kChecksLookedBack);
+  if (!carries.empty() && std::ranges::any_of(recent, implies)) return;
   refuse_carried(expressions_of(check));
 
   if (loops.empty() && sizes.knows(check.failure) && is_inequality(check.failure))

@@ -77,6 +77,14 @@ struct Accumulator {
 struct Buffer;
 struct FailureRecord;
 
+/// An array of which each iteration of a loop has a copy of its own. See `scratch_arrays.h`.
+struct PrivateArray {
+  std::shared_ptr<Buffer> buffer;
+  /// As it was outside.
+  std::shared_ptr<Buffer> shared;
+  Expr loop;
+};
+
 /// A sequential loop whose body is being run. The text sees `loop`, and stages see the scan's step.
 struct OpenScan {
   Scan scan;
@@ -120,6 +128,9 @@ class Builder {
   std::vector<Accumulator> carries;
   std::vector<OpenScan> scans;
   std::size_t scans_opened = 0;
+  std::vector<PrivateArray> private_arrays;
+  /// For the loop of each `for` statement, the conditions under which it was entered.
+  ExprMap<Exprs> entry_conditions;
   /// The tensors that are known only within a scan.
   std::set<TensorId> state;
   /// Counts the reads and stores of arrays.

@@ -57,6 +57,7 @@ class LoopCarried {
     } catch (const Unreachable&) {
       ends = false;
     }
+    if (ends) find_searches();
     for (const Slot& slot : slots_)
       place_of(slot) = ends ? outcome(slot, place_of(slot)) : slot.before;
   }
@@ -120,6 +121,24 @@ class LoopCarried {
             }));
   }
 
+  Exprs marks_besides(const Expr& mark) const {
+    Exprs marks;
+    for (const Accumulator& other : carries_) {
+      if (other.variable != mark) marks.push_back(other.variable);
+    }
+    return marks;
+  }
+
+  void find_searches() {
+    for (const Slot& slot : slots_) {
+      const Number* last = place_of(slot).as<Number>();
+      if (last == nullptr || !slot.before.is<Number>()) continue;
+      const std::optional<Search> search = search_by(slot.initial.element.expr, slot.mark,
+                                                     last->expr, loop_, marks_besides(slot.mark));
+      if (search) searches_.push_back(*search);
+    }
+  }
+
   Value outcome(const Slot& slot, const Value& last) {
     if (last == slot.stand_in) return slot.before;
     if (slot.before.is<Unusable>()) return unusable(kLocal);
@@ -136,17 +155,18 @@ class LoopCarried {
       carry = variable(slot.name, slot.initial.element.expr->type);
       change = substitute(change, element_of(slot), carry);
     }
-    const auto interferes = [&](const Accumulator& other) {
-      return other.variable != carry && uses(change, other.variable);
-    };
+    const Exprs others = marks_besides(carry);
     const bool is_cast = context_.cast_carries.contains(slot.mark);
     const Wrapping wrapping = wraps(type) ? Wrapping::Always
                               : is_cast   ? Wrapping::AsWritten
                                           : Wrapping::AtMostAtFirst;
-    const std::optional<Expr> total =
-        std::ranges::any_of(carries_, interferes)
+    std::optional<Expr> total =
+        uses_any(change, others)
             ? std::nullopt
             : accumulated(slot.initial.element.expr, carry, change, loop_, wrapping);
+    for (const Search& search : searches_) {
+      if (!total) total = found_by(search, slot.initial.element.expr, carry, change, loop_, others);
+    }
     if (!total) return unusable(kScan);
     if (is_cast) context_.note_uint32_cast(*total);
 
@@ -182,6 +202,7 @@ class LoopCarried {
   Variables& variables_;
   std::vector<Slot> slots_;
   std::vector<Accumulator> carries_;
+  std::vector<Search> searches_;
   std::deque<Override<std::size_t>> depths_;
 };
 

@@ -101,6 +101,7 @@ class Evaluator {
   void run_assign(const Tree& statement);
   void run_augment(const Tree& statement);
   bool run_as_accumulation(const Tree& target, const Tree& value);
+  bool run_as_extremum(const Tree& statement);
   void assign(const Tree& target, const Value& value);
   void unpack(const Tree& targets, const Value& value);
   Value evaluate_term(const View& place, const Tree& term);

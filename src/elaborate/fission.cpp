@@ -111,6 +111,7 @@ bool commute(const Access& a, const Access& b) {
       "`{}` is {} here and {} on line {}, and different iterations of the loop over "
       "`{}` may touch the same element",
       array, verb(later), verb(earlier), position_of(earlier.span).line, loop.variable->name);
+  if (builder.plan.scratch.insert(later.array).second) throw Replan();
   builder.try_ordering(loop.variable, reason);
   builder.refuse(reason + ". Write that loop as a `for` statement");
 }

@@ -18,6 +18,7 @@ struct Access {
   Span span;
   /// The variables of the loops that are sequential.
   Exprs steps;
+  ArraySite array;
 };
 
 /// Each store becomes a stage with a loop nest of its own, so all iterations of one statement run

@@ -2,6 +2,7 @@
 #include "elaborate/evaluator.h"
 #include "elaborate/merging.h"
 #include "elaborate/scan_variables.h"
+#include "elaborate/scratch_arrays.h"
 
 namespace opwright::elaboration {
 
@@ -34,7 +35,9 @@ Exit Evaluator::run_for(const Tree& statement) {
     context.allow_order(loop, site);
     exit = after(std::exchange(exit, {}), [&] {
       if (!context.plan.sequential.contains(site)) {
+        context.entry_conditions[loop.variable] = context.conditions;
         carry_through(context, loop, effects(statement), frame->variables, iteration);
+        share_private_arrays(context);
         return Exit();
       }
       const auto step = [&] {

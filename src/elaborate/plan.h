@@ -40,13 +40,17 @@ struct Plan {
   std::map<LoopSite, Order> sequential;
   /// The arrays from outside that each sequential loop stores to.
   std::set<std::pair<LoopSite, ArraySite>> stored;
+  /// The arrays that stood in the way of a parallel loop, and may be only its scratch space.
+  std::set<ArraySite> scratch;
   /// By `version`, the number of the scan in its attempt, and the variable's name.
   std::map<std::tuple<std::size_t, std::size_t, std::string>, Widening> widened;
   /// What the attempts so far have spent.
   std::size_t steps = 0;
 
   /// Attempts of one version meet the same scans, in the same order.
-  std::size_t version() const { return unrolled.size() + decided.size() + sequential.size(); }
+  std::size_t version() const {
+    return unrolled.size() + decided.size() + sequential.size() + scratch.size();
+  }
 };
 
 /// Thrown when the plan has grown.

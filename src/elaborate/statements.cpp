@@ -62,6 +62,7 @@ Exit Evaluator::dispatch(const Tree& statement) {
         exit = after(std::move(exit), [&] { return run(part); });
       break;
     case Kind::If:
+      if (run_as_extremum(statement)) break;
       return branch(
           test(statement[0]), [&] { return run(statement[1]); }, [&] { return run(statement[2]); });
     case Kind::For: return run_for(statement);

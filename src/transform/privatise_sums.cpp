@@ -13,9 +13,14 @@
 namespace opwright {
 namespace {
 
+/// So many terms may be added in float32.
+constexpr std::int64_t kMostShortSteps = 64;
+
 struct Sum {
   Carry carry;
   std::vector<TensorId> versions;
+  /// Whether several steps add to one element, and whether many do.
+  bool is_repeated = false;
   bool is_long = false;
   /// For each stage, the variable along the rows; if it has to gain that axis.
   std::map<TensorId, Expr> rows;
@@ -27,6 +32,7 @@ Compute& writer_of(Scan& scan, TensorId version) {
 }
 
 std::vector<Sum> sums_of(const Program& program, const Scan& scan) {
+  const bool has_many_steps = Facts(program).range_of(scan.count).high > kMostShortSteps;
   std::vector<Sum> sums;
   for (const Carry& carry : scan.carries) {
     Sum sum{carry};
@@ -34,8 +40,9 @@ std::vector<Sum> sums_of(const Program& program, const Scan& scan) {
     for (const Compute* writer : writers_of(program, scan, carry)) {
       adds = adds && writer->combine == Combine::Add;
       sum.versions.push_back(writer->result);
-      sum.is_long = sum.is_long || !is_streamed(program, scan, *writer);
+      sum.is_repeated = sum.is_repeated || !is_streamed(program, scan, *writer);
     }
+    sum.is_long = sum.is_repeated && has_many_steps;
     if (adds && !sum.versions.empty()) sums.push_back(std::move(sum));
   }
   return sums;
@@ -90,7 +97,9 @@ Expr find_shared(const Program& program, Scan scan, std::vector<Sum>& sums) {
 void privatise(Program& program, Scan& scan, const Sum& sum, const Expr& rows) {
   const Tensor total = program.tensors[sum.carry.last];
   const DType type = sum.is_long ? DType::Float64 : total.dtype;
-  if (type == total.dtype && sum.rows.empty()) return;
+  // A sum that an outer scan carries gets its terms from that scan's steps too.
+  if (type == total.dtype && sum.rows.empty() && !(sum.is_repeated && !program.steps.empty()))
+    return;
   const Exprs shape = sum.rows.empty() ? total.shape : joined({{rows}, total.shape});
   const Exprs axes = axis_variables(shape.size());
   Carry carry = declare_carry(

@@ -17,6 +17,8 @@ constexpr std::int64_t kLargestExactWindow = 7;
 constexpr std::int64_t kLargestExactChannels = 8;
 /// A last axis may be the width of an image.
 constexpr std::int64_t kLargestExactLastAxis = 4;
+constexpr std::int64_t kStateGranule = 8;
+constexpr std::int64_t kLargestExactState = 32;
 constexpr std::size_t kContenderBits = 30;
 constexpr std::int64_t kOrdinaryLimit = (std::int64_t{1} << 31) - 1;
 
@@ -121,6 +123,21 @@ void ask_for_contenders(const Program& program, const Compute& stage, Specialisa
   }
 }
 
+/// The last axis of a scan's state is a constant of the model, and a few vectors long at the most.
+void ask_for_states(const Program& program, const Stage& stage, Specialisation& sizes) {
+  const auto* scan = std::get_if<Scan>(&stage);
+  if (scan == nullptr) return;
+  for (const Carry& carry : scan->carries) {
+    const Exprs& shape = program.tensors[carry.previous].shape;
+    if (shape.size() < 2 || shape.back()->op != Op::Variable || shape.back() == scan->count ||
+        !sizes.knows(shape.back()))
+      continue;
+    if (sizes.may_assume(eq(shape.back() % kStateGranule, 0) &
+                         le(shape.back(), kLargestExactState)))
+      sizes.exact(shape.back());
+  }
+}
+
 /// The sizes that must be positive for an ordinary call: extents and divisors.
 Exprs derived_sizes(const Program& program, const Specialisation& sizes) {
   Exprs derived;
@@ -156,6 +173,9 @@ void ask_for_constants(const Program& program, const Exprs& derived, Specialisat
     for (const Loop& loop : steps.empty() ? Loops() : all_loops(program, stage, {})) {
       if (loop.end->op == Op::Variable && sizes.knows(loop.end)) sizes.exact_within(loop.end, 1, 1);
     }
+  });
+  for_each_stage(program.stages, [&](const Stage& stage, const Loops& /*steps*/) {
+    ask_for_states(program, stage, sizes);
   });
   for (const TensorId input : program.inputs) {
     const Tensor& tensor = program.tensors[input];

@@ -74,6 +74,8 @@ constexpr std::int64_t kFewestChunksPerThread = 4;
 constexpr std::int64_t kFewestBoxes = 16;
 /// A box with a matrix product in its step has a multiple of this many rows.
 constexpr int kFewestProductRows = 16;
+/// A nest in a step is divided among tasks only if it may have so many iterations for each row.
+constexpr double kLeastDividedRow = 1024;
 /// A tensor of a constant size up to this is kept on the stack, and so in registers if it can be.
 constexpr std::int64_t kLargestLocalBytes = 256;
 

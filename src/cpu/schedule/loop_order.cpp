@@ -75,9 +75,7 @@ Nest order_loops(const Program& program, Nest nest, const Expr& vector_axis) {
     }
   }
 
-  const bool assigns = std::ranges::count(nest.writes, Combine::Assign, &Write::combine) != 0;
-  const Exprs movable =
-      assigns ? parallel_variables(Facts(program), nest) : variables_of(nest.loops);
+  const Exprs movable = parallel_variables(Facts(program), assignments_of(nest));
   Loops ordered;
   const auto place = [&](const auto& self, std::size_t position) -> void {
     const Loop& loop = nest.loops[position];

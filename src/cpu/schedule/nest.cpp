@@ -94,6 +94,11 @@ Nest main_nest(const Program& program, const Compute& stage) {
   return nest;
 }
 
+Nest assignments_of(Nest nest) {
+  std::erase_if(nest.writes, [](const Write& write) { return write.combine != Combine::Assign; });
+  return nest;
+}
+
 Exprs parallel_variables(const Facts& outside, const Nest& nest) {
   const Facts facts = outside.within(nest.loops);
   Exprs owned = variables_of(nest.loops);

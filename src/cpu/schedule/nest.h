@@ -55,6 +55,9 @@ Nest init_nest(const Program& program, const Compute& stage);
 /// for a pointwise stage, that of its `init`.
 Nest main_nest(const Program& program, const Compute& stage);
 
+/// The nest with only the writes whose order matters.
+Nest assignments_of(Nest nest);
+
 /// The variables in which two iterations cannot differ and still write the same element.
 Exprs parallel_variables(const Facts& outside, const Nest& nest);
 

@@ -1,14 +1,21 @@
 #include "cpu/schedule/recurrence.h"
 
 #include <algorithm>
+#include <cmath>
 #include <iterator>
+#include <optional>
 #include <ranges>
 #include <utility>
+#include <variant>
 
+#include "analysis/access.h"
 #include "analysis/chains.h"
 #include "analysis/estimate.h"
+#include "analysis/fallback.h"
+#include "analysis/product.h"
 #include "analysis/scan_rows.h"
 #include "analysis/variables.h"
+#include "cpu/schedule/step_nests.h"
 #include "ir/scan.h"
 
 namespace opwright {
@@ -96,14 +103,36 @@ class RecurrencePlanner {
     return axes;
   }
 
-  void add_copy(Steps& steps, TensorId from, TensorId to, const Span& span) {
+  /// The axis along which each step assigns one whole slice of a carry that it never reads, or -1.
+  int axis_of_steps(const Scan& scan, const Carry& carry) const {
+    const std::vector<const Compute*> writers = writers_of(program_, scan, carry);
+    if (scan.limit >= 0 || writers.size() != 1) return -1;
+    Compute all = *writers[0];
+    const Update& update = all.updates[0];
+    const auto axis = std::ranges::find(update.index, scan.step) - update.index.begin();
+    if (all.combine != Combine::Assign || !is_true(update.guard) ||
+        axis == std::ssize(update.index))
+      return -1;
+    all.loops.insert(all.loops.begin(), {scan.step, 0, program_.tensors[all.result].shape[axis]});
+    const auto is_variable = [](const Expr& e) { return e->op == Op::Variable; };
+    return all.loops.size() == update.index.size() &&
+                   std::ranges::all_of(update.index, is_variable) && is_gather(program_, all)
+               ? static_cast<int>(axis)
+               : -1;
+  }
+
+  /// It leaves out the first `skipped` along `axis`.
+  void add_copy(Steps& steps, TensorId from, TensorId to, const Span& span, int axis = -1,
+                const Expr& skipped = 0) {
     if (home_of(from) == home_of(to)) return;
     const Exprs axes = axes_of(to);
     const Compute* source = program_.compute_of(from);
     const Expr value =
         source != nullptr && is_fill(*source) ? source->init : program_.load(from, axes);
     const Compute copy{.result = to, .axes = axes, .init = value, .span = span};
-    steps.push_back(within_scan(nests_.plan(init_nest(program_, copy), 0)));
+    Nest nest = init_nest(program_, copy);
+    if (axis >= 0) nest.loops[axis].begin = maximum(skipped, 0);
+    steps.push_back(within_scan(nests_.plan(nest, 0)));
   }
 
   /// Fits a step to running many times, and perhaps within a task.
@@ -118,21 +147,66 @@ class RecurrencePlanner {
     const VectorNest& nest = parallel->body;
     if (!rows.empty() && nest.axis == rows.back())
       plan_.granule = std::max(plan_.granule, nest.lanes);
-    const auto is_open = [](const Loop& loop) { return !constant_extent(loop); };
-    const auto open = std::ranges::count_if(loops_without(nest.nest.loops, rows), is_open);
+    const Loops within_row = loops_without(nest.nest.loops, rows);
+    const bool may_be_large =
+        constant_iterations(within_row).value_or(INFINITY) >= costs::kLeastDividedRow &&
+        (rows.empty() || estimate(within_row) >= costs::kLeastDividedRow);
     parallel->is_repeated = true;
-    if (open < (rows.empty() ? 1 : 2)) *parallel = {.body = nest, .runs_in_task = true};
+    if (!may_be_large) *parallel = {.body = nest, .runs_in_task = true};
     return step;
   }
 
+  bool is_in_place(const Compute& stage) const {
+    return start_of(stage) >= 0 && home_of(start_of(stage)) == home_of(stage.result);
+  }
+
   Steps plan_stage(const Compute& stage, double runs) {
-    const bool is_in_place =
-        start_of(stage) >= 0 && home_of(start_of(stage)) == home_of(stage.result);
     const Nest nest = main_nest(program_, stage);
     Steps steps = {within_scan(nests_.plan_stage(stage, nest, runs))};
-    if (!stage.is_pointwise() && !nest.writes[0].start && !is_in_place)
+    if (!stage.is_pointwise() && !nest.writes[0].start && !is_in_place(stage))
       prepend(steps, {within_scan(nests_.plan(init_nest(program_, stage), 0))});
     return steps;
+  }
+
+  /// The nest of a stage that could share one.
+  std::optional<Nest> fusible_nest(const Stage& stage) const {
+    const auto* compute = std::get_if<Compute>(&stage);
+    if (compute == nullptr || !(compute->is_pointwise() || is_in_place(*compute)) ||
+        match_product(program_, *compute) || match_fallback(*compute))
+      return std::nullopt;
+    Nest nest = main_nest(program_, *compute);
+    for (Write& write : nest.writes) write.start = {};
+    return nest;
+  }
+
+  /// The stages of a body, with each run of those that can share a nest as that nest.
+  std::vector<std::variant<const Stage*, Nest>> fused(const Scan& scan) const {
+    std::vector<std::variant<const Stage*, Nest>> parts;
+    std::optional<Nest> open;
+    for (const Stage& stage : scan.body) {
+      const std::optional<Nest> nest = fusible_nest(stage);
+      open = open && nest ? fuse_nests(program_, storage_.decisions(), *open, *nest) : std::nullopt;
+      if (open) {
+        parts.back() = *open;
+      } else {
+        parts.emplace_back(&stage);
+        open = nest;
+      }
+    }
+    return parts;
+  }
+
+  Steps plan_part(const Nest& nest, double runs) { return {within_scan(nests_.plan(nest, runs))}; }
+
+  Steps plan_part(const Stage* stage, double runs) {
+    return match(
+        *stage, [&](const Compute& compute) { return plan_stage(compute, runs); },
+        [&](const Scan& inner) { return plan_scan(inner, runs); },
+        [&](Sort sort) {
+          sort.keys = storage_.row_major(sort.keys);
+          return Steps{sort};
+        },
+        [](const Extern& call) { return Steps{call}; });
   }
 
   /// `runs` is how often the scan itself is likely to run.
@@ -147,21 +221,15 @@ class RecurrencePlanner {
     loop.cause = scan.cause;
     runs *= static_cast<double>(estimate(scan.count == kEndless ? scan.step : scan.count));
     // Consumers go first, so that a temporary is laid out for those that read it.
-    for (const Stage& stage : std::views::reverse(scan.body)) {
+    const auto parts = fused(scan);
+    for (const auto& part : std::views::reverse(parts))
       prepend(loop.steps,
-              match(
-                  stage, [&](const Compute& compute) { return plan_stage(compute, runs); },
-                  [&](const Scan& inner) { return plan_scan(inner, runs); },
-                  [&](Sort sort) {
-                    sort.keys = storage_.row_major(sort.keys);
-                    return Steps{sort};
-                  },
-                  [](const Extern& call) { return Steps{call}; }));
-    }
+              std::visit([&](const auto& kind) { return plan_part(kind, runs); }, part));
     Steps steps;
     for (const Carry& carry : scan.carries) {
       add_copy(loop.steps, carry.next, carry.previous, scan.span);
-      add_copy(steps, carry.initial, carry.previous, scan.span);
+      add_copy(steps, carry.initial, carry.previous, scan.span, axis_of_steps(scan, carry),
+               scan.count);
     }
     steps.emplace_back(std::move(loop));
     return steps;

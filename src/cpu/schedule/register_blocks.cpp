@@ -29,7 +29,7 @@ double shared_cost(const VectorNest& plan, const Loop& loop) {
 const Loop* sharing_loop(const VectorNest& plan, const Facts& facts, double least) {
   const Nest& nest = plan.nest;
   // A quotient's runs would be an inner loop whose bounds may use this one.
-  if (nest.is_indexed_by(nest.loops.back().variable) || nest.writes[0].combine == Combine::Assign ||
+  if (nest.is_indexed_by(nest.loops.back().variable) || !assignments_of(nest).writes.empty() ||
       split_runs(facts, nest, plan.axis).loops.size() > nest.loops.size())
     return nullptr;
   const Exprs owned = parallel_variables(facts, nest);

@@ -108,7 +108,7 @@ bool Vectoriser::is_legal(const Nest& nest, const Expr& axis) const {
   // Lanes are stored in order, which is all that a lone assignment in the innermost loop needs.
   const bool is_in_order =
       nest.writes.size() == 1 && axis == nest.loops.back().variable && nest.is_indexed_by(axis);
-  return is_in_order || contains(parallel_variables(facts_, nest), axis);
+  return is_in_order || contains(parallel_variables(facts_, assignments_of(nest)), axis);
 }
 
 VectorChoice Vectoriser::weigh(const Nest& nest, const Expr& axis, double runs) const {
