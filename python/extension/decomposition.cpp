@@ -86,6 +86,7 @@ std::string name_of(const Instruction& instruction) {
     case Argsort: return "argsort";
     case Branch: return "branch";
     case Primitive::Loop: return "loop";
+    case Element: return "element";
     case SumOfProducts: return "sum_of_products";
     case CumulativeSum: return "cumulative_sum";
     case AddToSlice: return "add_to_slice";
@@ -109,6 +110,12 @@ std::vector<int> ids_of(const portable::Values& values) {
   return ids;
 }
 
+Sizes known_sizes(const portable::Value& value) {
+  Sizes shape;
+  for (const Expr& size : value.shape) shape.push_back(as_integer(size));
+  return shape;
+}
+
 /// The check's error, with a question mark for each value.
 nb::tuple described(const Check& check) {
   fmt::dynamic_format_arg_store<fmt::format_context> marks;
@@ -129,7 +136,7 @@ class Graph {
   }
 
   /// `classes` are Region, Step and Formula.
-  nb::object body(const nb::tuple& classes) { return region(graph_.body, {}, classes); }
+  nb::object body(const nb::tuple& classes) { return region(graph_.body, {}, false, classes); }
 
   nb::list symbols() const {
     nb::list list;
@@ -155,6 +162,7 @@ class Graph {
   }
 
   bool has_doubt() const { return graph_.has_doubt; }
+  bool may_overflow() const { return graph_.may_overflow; }
 
   nb::list formulas(const nb::list& values, const nb::dict& primitives) const {
     Formulas formula = at(values, primitives);
@@ -217,8 +225,8 @@ class Graph {
 
   /// It takes what it captures as more arguments.
   nb::object region(const portable::Region& source, const portable::Values& captures,
-                    const nb::tuple& classes) {
-    const auto [lifetimes, is_shared] = portable::lifetimes_in(source);
+                    bool owns_states, const nb::tuple& classes) {
+    const auto [lifetimes, is_shared] = portable::lifetimes_in(source, owns_states);
     nb::list steps;
     for (const Instruction& instruction : source.instructions)
       steps.append(step(instruction, lifetimes[steps.size()], classes));
@@ -232,17 +240,23 @@ class Graph {
     const portable::Values captures = portable::captures_of(instruction);
     std::vector<int> operands = ids_of(instruction.operands);
     for (const portable::Value& value : captures) operands.push_back(value.id);
-    const std::array names = instruction.primitive == Primitive::Branch
-                                 ? std::array{"then", "otherwise"}
-                                 : std::array{"proceeds", "body"};
+    const bool is_loop = instruction.primitive == Primitive::Loop;
+    const std::array names =
+        is_loop ? std::array{"proceeds", "body"} : std::array{"then", "otherwise"};
     nb::dict regions;
     for (std::size_t k = 0; k < instruction.regions.size(); ++k)
-      regions[names.at(k)] = region(instruction.regions[k], captures, classes);
-    Sizes shape;
-    for (const Expr& size : instruction.result.shape) shape.push_back(as_integer(size));
+      regions[names.at(k)] = region(instruction.regions[k], captures, is_loop && k == 1, classes);
+    const nb::dict all = attributes(instruction, classes);
+    if (is_loop) {
+      std::vector<Sizes> shapes;
+      for (const portable::Value& state : instruction.regions[1].results)
+        shapes.push_back(known_sizes(state));
+      all["shapes"] = shapes;
+    }
     return classes[1](name_of(instruction), operands, instruction.result.id,
-                      name_of(instruction.result.dtype), shape, attributes(instruction, classes),
-                      regions, place_of(instruction.span), lifetime.last_uses, lifetime.donor);
+                      name_of(instruction.result.dtype), known_sizes(instruction.result), all,
+                      regions, place_of(instruction.span), lifetime.last_uses, lifetime.donor,
+                      lifetime.is_borrowed);
   }
 
   /// Finding a line takes a walk through the text.
@@ -266,6 +280,8 @@ portable::Target target_of(nb::handle given) {
   const auto flag = [&](const char* name) { return nb::cast<bool>(given.attr(name)); };
   return {.has_float64 = flag("float64"),
           .has_control_flow = flag("control_flow"),
+          .unrolls = flag("unrolls"),
+          .capacity = nb::cast<std::int64_t>(given.attr("capacity")),
           .fills = flag("fills"),
           .keeps_nan = flag("keeps_nan"),
           .has_special_functions = flag("special_functions"),
@@ -312,6 +328,7 @@ void define_decompositions(nb::module_& module) {
       .def_prop_ro("excluded_sizes", &Graph::excluded_sizes)
       .def_prop_ro("checks", &Graph::checks)
       .def_prop_ro("has_doubt", &Graph::has_doubt)
+      .def_prop_ro("may_overflow", &Graph::may_overflow)
       .def("formulas", &Graph::formulas)
       .def("conditions", &Graph::conditions);
   module.def("decompose", graph_of);

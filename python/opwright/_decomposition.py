@@ -24,6 +24,8 @@ class Target(NamedTuple):
 
     float64: bool = True
     control_flow: bool = True
+    unrolls: bool = False
+    capacity: int = 0
     fills: bool = True
     keeps_nan: bool = False
     special_functions: bool = False
@@ -55,12 +57,14 @@ class Step(NamedTuple):
     shape: list[int | None]
     attributes: dict[str, Any]
     regions: dict[str, Region]
-    """The table's function gets each as one more attribute, a function of tensors."""
+    """The table's function gets each as one more attribute, from tensors to a list of them."""
     place: str
     """The file and line in the op's source."""
     last_uses: list[int]
     donor: int | None
     """A value whose memory may take the result: an operand, or else one of as many elements."""
+    borrowed: list[bool]
+    """For each state of a loop, whether a host that works in place must copy it first."""
 
 
 class Region(NamedTuple):
@@ -103,6 +107,7 @@ class Decomposition:
         self.body: Region = graph.body((Region, Step, Formula))
         self.checks = [Check(*check) for check in graph.checks]
         self.has_doubt = graph.has_doubt
+        self.may_overflow = graph.may_overflow
         self.excluded_sizes = graph.excluded_sizes
         self._graph = graph
         self._symbols = graph.symbols
@@ -206,21 +211,25 @@ class _Walker(NamedTuple):
         values = dict(zip(region.arguments, arguments, strict=True))
         for step in region.steps:
             values[step.result] = self._apply(step, values)
-            if self.each is not None:
+            if self.each is not None and step.primitive != "loop":
                 values[step.result] = self.each(step, values[step.result])
             for number in step.last_uses:
                 del values[number]
         return [values[number] for number in region.results]
 
-    def _nested(self, region: Region, *arguments: Any) -> Any:
-        return self.run(region, arguments)[0]
+    def _nested(self, region: Region, *arguments: Any) -> list[Any]:
+        return self.run(region, arguments)
 
     def _apply(self, step: Step, values: dict[int, Any]) -> Any:
         operands, attributes = [values[i] for i in step.operands], step.attributes
+        if step.primitive == "element":
+            return operands[0][attributes["index"]]
         if step.regions:
-            attributes = {k: functools.partial(self._nested, r) for k, r in step.regions.items()}
-        if step.donor is not None and step.primitive in self.in_place:
-            return self.in_place[step.primitive](step, values[step.donor], *operands, **attributes)
+            regions = {k: functools.partial(self._nested, r) for k, r in step.regions.items()}
+            attributes = attributes | regions
+        if (step.donor is not None or step.regions) and step.primitive in self.in_place:
+            donor = None if step.donor is None else values[step.donor]
+            return self.in_place[step.primitive](step, donor, *operands, **attributes)
         try:
             if step.primitive not in self.table:
                 raise Unsupported(f"the host has no `{step.primitive}`")

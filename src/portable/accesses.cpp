@@ -23,6 +23,21 @@ std::pair<Expr, Expr> reach_of(const Stride& stride) {
   return {stride.step < 0 ? stride.offset - distance : stride.offset, maximum(distance + 1, 0)};
 }
 
+/// Beside an indexed axis, drops each stride that would cost a slice or a transposition of all
+/// rows.
+void keep_whole_axes(std::vector<std::optional<Stride>>& strides, const Exprs& shape, bool is_xla) {
+  const auto is_indexed = [](const std::optional<Stride>& stride) { return !stride; };
+  if (std::ranges::none_of(strides, is_indexed)) return;
+  for (std::size_t k = 0; k < shape.size(); ++k) {
+    std::optional<Stride>& stride = strides[k];
+    if (stride && (stride->offset != 0 || stride->step != 1 || stride->count != shape[k]))
+      stride.reset();
+  }
+  if (is_xla) return;
+  std::fill(std::ranges::find_if(strides, is_indexed),
+            std::find_if(strides.rbegin(), strides.rend(), is_indexed).base(), std::nullopt);
+}
+
 /// Where the host can, a part is added where it belongs, and is not padded to the whole.
 std::optional<Value> added_to_slice(Nest& nest, const Value& tensor, const Access& access,
                                     const Value& part) {
@@ -82,13 +97,17 @@ std::optional<Stride> Nest::stride_of(const Expr& index) const {
   return stride;
 }
 
-Access Nest::classify(const Exprs& index) {
+Access Nest::classify(const Exprs& index, const Exprs* in_place) {
   Access access;
   for (std::size_t k = 0; k < index.size(); ++k) {
     Exprs others = index;
     others.erase(others.begin() + static_cast<std::ptrdiff_t>(k));
     const bool is_alone = !uses_any(index[k], variables_in(others));
-    if (access.strides.emplace_back(is_alone ? stride_of(index[k]) : std::nullopt)) continue;
+    access.strides.push_back(is_alone ? stride_of(index[k]) : std::nullopt);
+  }
+  if (in_place != nullptr) keep_whole_axes(access.strides, *in_place, builder().target().is_xla);
+  for (std::size_t k = 0; k < index.size(); ++k) {
+    if (access.strides[k]) continue;
     access.indexed.push_back(static_cast<std::int64_t>(k));
     access.indices.push_back(index[k]);
     const Exprs own = evaluate(index[k]).variables;
@@ -161,10 +180,10 @@ Field Nest::load(const Expr& e) {
   // Few of PyTorch's ops take a uint32.
   if (source.dtype == DType::UInt32 && !builder().target().is_xla)
     source = builder().convert(source, e->type);
-  const bool has_margins = margins_.contains(e->tensor);
+  const bool has_margins = margins_.contains(e->tensor) && !emission_.chained.contains(e->tensor);
   const Exprs index = has_margins ? e->args : in_blocks(e->args, source);
-  const Access access = classify(index);
   const Exprs shape = source.shape;
+  const Access access = classify(index, emission_.chained.contains(e->tensor) ? &shape : nullptr);
   std::vector<Padding> paddings(shape.size());
   Exprs starts(shape.size(), 0);
   Exprs counts = shape;

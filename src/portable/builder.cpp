@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <bit>
+#include <span>
 
 #include "ir/traverse.h"
 
@@ -150,6 +151,13 @@ Value Builder::reshape(const Value& value, const Exprs& shape) {
   if (const Instruction* earlier = made_by(value, Reshape))
     return reshape(earlier->operands[0], shape);
   return op(Reshape, {value}, value.dtype, shape);
+}
+
+Value Builder::fitted(const Value& value, const Exprs& shape) {
+  if (!target_.is_xla) return reshape(value, shape);
+  std::vector<Padding> paddings;
+  for (std::size_t k = 0; k < shape.size(); ++k) paddings.push_back({0, shape[k] - value.shape[k]});
+  return reshape(pad(value, number(widened(value.dtype), 0), paddings), shape);
 }
 
 Value Builder::transpose(const Value& value, const Axes& order) {
@@ -317,10 +325,10 @@ Value Builder::argsort(const Value& keys, bool descending) {
   return op(Argsort, {keys}, DType::Int64, keys.shape, {{"descending", boolean(descending)}});
 }
 
-Region Builder::nested(Values arguments, const std::function<Value()>& body) {
+Region Builder::nested(Values arguments, const std::function<Values()>& body) {
   Region outer = std::exchange(region_, {std::move(arguments)});
   const Span span = span_;
-  region_.results = {body()};
+  region_.results = body();
   for (const Instruction& each : region_.instructions) written_.erase(fingerprint_of(each));
   span_ = span;
   return std::exchange(region_, std::move(outer));
@@ -330,8 +338,8 @@ Value Builder::branch(const Value& condition, const std::function<Value()>& then
                       const std::function<Value()>& otherwise) {
   if (const Expr known = splat_of(condition)) return is_true(known) ? then() : otherwise();
   std::vector<Region> sides;
-  sides.push_back(nested({}, then));
-  sides.push_back(nested({}, otherwise));
+  sides.push_back(nested({}, [&] { return Values{then()}; }));
+  sides.push_back(nested({}, [&] { return Values{otherwise()}; }));
   const Value result = sides[1].results[0];
   return append({Branch, {condition}, result}, std::move(sides));
 }
@@ -345,12 +353,44 @@ Value Builder::unless(const Value& is_unusual, const Value& usual,
 
 Value Builder::loop(const Value& begin, const Value& state, const Iteration& proceeds,
                     const Iteration& body) {
-  std::vector<Region> regions;
-  for (const Iteration* part : {&proceeds, &body}) {
-    const Values carried = {define({.result = begin}), define({.result = state})};
-    regions.push_back(nested(carried, [&] { return (*part)(carried[0], carried[1]); }));
-  }
-  return append({Primitive::Loop, {begin, state}, state}, std::move(regions));
+  return loop(
+      begin, {state}, [&](const Value& k, const Values& now) { return proceeds(k, now[0]); },
+      [&](const Value& k, const Values& now) { return Values{body(k, now[0])}; }, {})[0];
+}
+
+Values Builder::loop(const Value& begin, const Values& states, const Test& proceeds,
+                     const Step& body, Properties properties) {
+  Values operands = states;
+  operands.insert(operands.begin(), begin);
+  const auto region = [&](const Step& part) {
+    Values given;
+    for (const Value& operand : operands) given.push_back(define({.result = operand}));
+    return nested(given, [&] { return part(given[0], {given.begin() + 1, given.end()}); });
+  };
+  // The doubts of all steps leave as one more state.
+  const std::size_t known = doubts_.size();
+  std::vector<Region> regions(2);
+  regions[1] = region([&](const Value& counter, const Values& now) {
+    Values next = body(counter, now);
+    if (doubts_.size() == known) return next;
+    next.push_back(argument(DType::Bool, {}));
+    for (; doubts_.size() > known; doubts_.pop_back())
+      next.back() = map(Or, {next.back(), doubts_.back()});
+    return next;
+  });
+  const bool has_doubt = regions[1].results.size() > states.size();
+  if (has_doubt) operands.push_back(constant(boolean(false)));
+  regions[0] = region([&](const Value& k, const Values& now) { return Values{proceeds(k, now)}; });
+
+  const Value all = append({Primitive::Loop, operands, {-1, DType::Bool}, std::move(properties)},
+                           std::move(regions));
+  Values last;
+  for (const Value& state : std::span(operands).subspan(1))
+    last.push_back(
+        op(Element, {all}, state.dtype, state.shape, {{"index", Expr(std::ssize(last))}}));
+  if (has_doubt) doubts_.push_back(last.back());
+  last.resize(states.size());
+  return last;
 }
 
 }  // namespace opwright::portable

@@ -65,6 +65,9 @@ class Builder {
   /// The simple Broadcast: of axes of size 1, or of a value of rank 0.
   Value expand(const Value& value, const Exprs& shape);
   Value reshape(const Value& value, const Exprs& shape);
+  /// A value in the shape that the graph's conditions say it has. Padding changes nothing where
+  /// they hold, and elsewhere lets XLA's shape refinement get as far as the assertion of the fault.
+  Value fitted(const Value& value, const Exprs& shape);
   Value transpose(const Value& value, const Axes& order);
   /// What `value` is a transposition of, and by what order; or else itself, and no order.
   std::pair<Value, Axes> untransposed(const Value& value) const;
@@ -113,6 +116,11 @@ class Builder {
   /// The state after running `body` while `proceeds`, with a counter that rises from `begin`.
   Value loop(const Value& begin, const Value& state, const Iteration& proceeds,
              const Iteration& body);
+  using Test = std::function<Value(const Value& counter, const Values& states)>;
+  using Step = std::function<Values(const Value& counter, const Values& states)>;
+  /// The same for several states. `properties` may have the count.
+  Values loop(const Value& begin, const Values& states, const Test& proceeds, const Step& body,
+              Properties properties);
 
   // These three write nothing unless the target is XLA.
 
@@ -130,7 +138,7 @@ class Builder {
  private:
   Value define(Instruction instruction);
   Value append(Instruction instruction, std::vector<Region> regions = {});
-  Region nested(Values arguments, const std::function<Value()>& body);
+  Region nested(Values arguments, const std::function<Values()>& body);
   Value for_xla(Primitive primitive, const Value& value);
   Exprs simplified(Exprs sizes) const;
   bool is_identity(Reduction reduction, const Value& value) const;

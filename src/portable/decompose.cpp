@@ -139,7 +139,7 @@ class Decomposer {
 
   Value scattered(std::optional<Reduction> kind, const Value& target, const Value& indices,
                   const Value& updates) {
-    if (target.dtype == DType::Bool) {
+    if (target.dtype == DType::Bool && (kind || b_.target().library != Library::Any)) {
       const Value counts = b_.scatter(kind, b_.convert(target, DType::Int32), indices,
                                       b_.convert(updates, DType::Int32));
       return b_.map(NotEqual, {counts, scalar(DType::Int32, 0)});

@@ -96,6 +96,7 @@ void enumerate(Program& program, Compute& stage, const Expr& choice, const Expr&
 
 Program split_even_blocks(Program program, const Exprs& sizes) {
   for (Compute& stage : computes_of(program)) {
+    if (!stage.is_pointwise() && stage.combine == Combine::Assign) continue;
     Compute split = stage;
     if (stage.is_pointwise()) {
       // Only loops can be split, and the maximum of one value is that value.

@@ -4,6 +4,7 @@
 #include <numeric>
 #include <ranges>
 #include <unordered_set>
+#include <utility>
 
 namespace opwright::portable {
 
@@ -71,6 +72,24 @@ void prune(Region& region) {
   }
   std::erase_if(region.instructions,
                 [&](const Instruction& each) { return !needed.contains(each.result.id); });
+}
+
+void hoist_invariants(Region& region) {
+  for (Instruction& instruction : std::exchange(region.instructions, {})) {
+    for (Region& inner : instruction.regions) {
+      hoist_invariants(inner);
+      if (instruction.primitive != Primitive::Loop) continue;
+      std::unordered_set<int> varying;
+      for (const Value& argument : inner.arguments) varying.insert(argument.id);
+      const auto varies = [&](const Value& value) { return varying.contains(value.id); };
+      for (Instruction& each : std::exchange(inner.instructions, {})) {
+        const bool stays = !each.regions.empty() || std::ranges::any_of(each.operands, varies);
+        if (stays) varying.insert(each.result.id);
+        (stays ? inner : region).instructions.push_back(std::move(each));
+      }
+    }
+    region.instructions.push_back(std::move(instruction));
+  }
 }
 
 }  // namespace opwright::portable

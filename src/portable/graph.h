@@ -101,8 +101,11 @@ enum class Primitive : std::uint8_t {
   Argsort,
   /// (condition). Its regions are the two sides.
   Branch,
-  /// (counter, state). Its regions take both: whether to go on, and the next state.
+  /// (counter, states...). Its regions take those: whether to go on, and the next states. If it has
+  /// a count, it takes that many steps. Its result is no tensor, and is only for Element.
   Loop,
+  /// index: (loop). One of its last states.
+  Element,
 
   // Fused, for the targets that have them.
   /// axes: the sum of the products of two operands that broadcast.
@@ -127,6 +130,10 @@ enum class Primitive : std::uint8_t {
   GatherSlices,
   /// kind, indexed, whole.
   ScatterSlices,
+  /// (source, starts...): a part of the result's shape. Each start is of rank 0, and is clamped.
+  DynamicSlice,
+  /// (target, part, starts...).
+  DynamicUpdateSlice,
   /// These three are the identity: see `Builder`.
   Opaque,
   Barrier,
@@ -202,6 +209,9 @@ Values captures_of(const Instruction& instruction);
 /// Drops the instructions that no result needs.
 void prune(Region& region);
 
+/// Moves ahead of each Loop what is the same in all of its steps.
+void hoist_invariants(Region& region);
+
 /// A number that the host knows when it runs a graph.
 struct HostSymbol {
   Expr variable;
@@ -235,6 +245,8 @@ struct Graph {
   /// Whether a last flag says that the results and the other flags may be wrong, for want of
   /// control flow: a skipped term is not finite, say, or row splits decrease.
   bool has_doubt = false;
+  /// Whether the last check says that a greater `Target::capacity` is needed.
+  bool may_overflow = false;
 };
 
 }  // namespace opwright::portable

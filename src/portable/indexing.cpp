@@ -208,9 +208,32 @@ class Scattering {
 
 }  // namespace
 
+Values starts_of(Nest& nest, const Access& access, std::size_t rank) {
+  Values starts(rank, nest.builder().constant(0));
+  for (std::size_t i = 0; i < access.indices.size(); ++i)
+    starts[access.indexed[i]] = nest.evaluate(access.indices[i]).value;
+  return starts;
+}
+
+Value sliced_at(Nest& nest, const Value& source, const Access& access) {
+  Builder& b = nest.builder();
+  Exprs shape = source.shape;
+  for (const std::int64_t axis : access.indexed) shape[axis] = 1;
+  if (!is_fixed(shape) || contains(source.shape, 0)) {
+    return b.reshape(b.gather_slices(source, index_vectors(nest, access, source.shape),
+                                     access.indexed, access.whole, access.shape),
+                     shape);
+  }
+  Values operands = starts_of(nest, access, shape.size());
+  operands.insert(operands.begin(), source);
+  return b.op(DynamicSlice, operands, source.dtype, shape);
+}
+
 Value gathered(Nest& nest, const Value& source, const Access& access, Expr& within) {
   Builder& b = nest.builder();
   if (b.target().is_xla) {
+    if (!nest.emission().program.steps.empty() && access.index_variables.empty())
+      return b.reshape(sliced_at(nest, source, access), access.shape);
     return b.gather_slices(source, index_vectors(nest, access, source.shape), access.indexed,
                            access.whole, access.shape);
   }

@@ -10,6 +10,11 @@ namespace opwright::portable {
 /// range. Elsewhere the elements are zeros, if this sets it to true, and else arbitrary.
 Value gathered(Nest& nest, const Value& source, const Access& access, Expr& within);
 
+/// For XLA and an access with no index variables: where it starts on each axis, and its elements,
+/// with size 1 along the indexed axes.
+Values starts_of(Nest& nest, const Access& access, std::size_t rank);
+Value sliced_at(Nest& nest, const Value& source, const Access& access);
+
 /// `target`, with `part` combined into the elements that are in range; or assigned to one.
 ///
 /// Hosts add a scatter's terms one by one, so the error of an element grows with their number. No

@@ -141,10 +141,7 @@ class TensorRules {
 
   Value scattered(std::optional<Reduction> kind, const Value& target, const Value& indices,
                   const Value& updates) {
-    if (!kind && library_ == Library::LiteRt) {
-      const Value is_hit = b_.map(Equal, {b_.iota(target.shape[0], indices.dtype), indices});
-      return b_.select(column(is_hit, target), updates, target);
-    }
+    if (!kind && library_ == Library::LiteRt) return assigned(target, indices, updates);
     if (kind && !has_scatter(*kind, target.dtype)) return by_scan(*kind, target, indices, updates);
     const Value plain = b_.scatter(kind, target, indices, updates);
     if (library_ != Library::LiteRt || kind < Reduction::Max || !is_float(target.dtype))
@@ -154,6 +151,20 @@ class TensorRules {
     const Value hits = b_.scatter(Reduction::Sum, b_.like({-1, DType::Int32, target.shape}, 0),
                                   indices, b_.convert(counts, DType::Int32));
     return b_.select(b_.map(Greater, {hits, like(hits, 0)}), plain, target);
+  }
+
+  /// Each row looks up an update that names it.
+  Value assigned(const Value& target, const Value& indices, const Value& updates) {
+    if (indices.shape[0] == 1) {
+      const Value is_hit = b_.map(Equal, {b_.iota(target.shape[0], indices.dtype), indices});
+      return b_.select(column(is_hit, target), updates, target);
+    }
+    const Value writer =
+        b_.scatter(Reduction::Max, b_.like({-1, DType::Int32, {target.shape[0]}}, -1), indices,
+                   b_.iota(indices.shape[0], DType::Int32));
+    const Value found = b_.map(Maximum, {writer, like(writer, 0)});
+    return b_.select(column(b_.map(Equal, {writer, found}), target), b_.gather(updates, found, 0),
+                     target);
   }
 
   /// Sorts the updates by their rows, so that the last of each row's scan is its total.

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <set>
+#include <span>
 #include <unordered_map>
 
 #include "analysis/variables.h"
@@ -42,7 +43,9 @@ struct Storage {
 
 class Analysis {
  public:
-  explicit Analysis(const Region& region) {
+  Analysis(const Region& region, bool owns_states) {
+    for (std::size_t i = 1; owns_states && i < region.arguments.size(); ++i)
+      storage_[region.arguments[i].id] = {{region.arguments[i].id}};
     for (std::size_t i = 0; i < region.instructions.size(); ++i) {
       const Instruction& instruction = region.instructions[i];
       for (const Value& input : inputs_of(instruction)) use(input, i);
@@ -91,6 +94,19 @@ class Analysis {
     return std::nullopt;
   }
 
+  std::vector<bool> borrowed_states(const Instruction& loop, std::size_t position) {
+    const Values inputs = inputs_of(loop);
+    std::vector<bool> is_borrowed;
+    for (const Value& state : std::span(loop.operands).subspan(1)) {
+      const auto overlaps = [&](const Value& other) {
+        return storage_of(state).overlaps(storage_of(other));
+      };
+      is_borrowed.push_back(!is_free(state, position) ||
+                            std::ranges::count_if(inputs, overlaps) > 1);
+    }
+    return is_borrowed;
+  }
+
  private:
   void use(const Value& value, std::size_t position) {
     last_use_[value.id] = position;
@@ -106,10 +122,8 @@ class Analysis {
       storage.is_borrowed |= instruction.primitive == Slice &&
                              std::ranges::any_of(instruction.sizes("starts"), is_offset);
     }
-    if (instruction.primitive == Primitive::Loop)
-      storage.merge(storage_of(instruction.operands[1]));
     for (const Region& region : instruction.regions) {
-      for (const Value& argument : region.arguments) storage_[argument.id] = storage;
+      if (instruction.primitive != Branch) break;
       for (const Instruction& inner : region.instructions) follow(inner);
       storage.merge(storage_of(region.results[0]));
     }
@@ -168,8 +182,8 @@ class Spares {
 
 }  // namespace
 
-Lifetimes lifetimes_in(const Region& region) {
-  Analysis analysis(region);
+Lifetimes lifetimes_in(const Region& region, bool owns_states) {
+  Analysis analysis(region, owns_states);
   Lifetimes lifetimes;
   Spares spares(lifetimes.of_instructions);
   for (std::size_t i = 0; i < region.instructions.size(); ++i) {
@@ -183,6 +197,10 @@ Lifetimes lifetimes_in(const Region& region) {
     }
     // Memory that two of the operands view is offered once.
     Storage taken = analysis.storage_of(donor.value_or(instruction.result));
+    if (instruction.primitive == Primitive::Loop) {
+      lifetime.is_borrowed = analysis.borrowed_states(instruction, i);
+      for (const Value& state : instruction.operands) taken.merge(analysis.storage_of(state));
+    }
     for (const Value& value : analysis.last_uses(instruction, i)) {
       lifetime.last_uses.push_back(value.id);
       if (!analysis.is_free(value, i) || taken.overlaps(analysis.storage_of(value))) continue;
@@ -193,7 +211,8 @@ Lifetimes lifetimes_in(const Region& region) {
   Storage given;
   for (const Value& result : region.results) {
     const Storage& storage = analysis.storage_of(result);
-    lifetimes.is_shared.push_back(storage.is_borrowed || storage.overlaps(given));
+    lifetimes.is_shared.push_back(storage.is_borrowed || !storage.is_writable ||
+                                  storage.overlaps(given));
     given.merge(storage);
   }
   return lifetimes;

@@ -6,38 +6,16 @@
 
 #include "ir/printer.h"
 #include "ir/traverse.h"
-#include "portable/constants.h"
 #include "portable/decompose.h"
-#include "portable/expose_products.h"
 #include "portable/failures.h"
 #include "portable/legalise.h"
 #include "portable/narrow.h"
 #include "portable/rectangular.h"
-#include "portable/stage.h"
-#include "portable/stepwise.h"
-#include "portable/sums.h"
-#include "portable/tabulate.h"
+#include "portable/static_sizes.h"
+#include "portable/tensors.h"
 
 namespace opwright::portable {
 namespace {
-
-void require_static_shapes(const Program& program, const Exprs& sizes, const Target& target) {
-  const auto require = [&](const Tensor& tensor, const Span& span) {
-    for (const Expr& size : tensor.shape) {
-      if (is_size(size, sizes)) continue;
-      throw Error(ErrorKind::Compile,
-                  fmt::format("`{}` cannot be lowered to {}: one of its sizes, {}, is not "
-                              "known from the shapes of the arguments",
-                              tensor.name, target.name(), to_string(program, size)),
-                  span);
-    }
-  };
-  for (const Stage& stage : program.stages) {
-    for (const TensorId result : results_of(stage))
-      require(program.tensors[result], span_of(stage));
-  }
-  for (const TensorId input : program.inputs) require(program.tensors[input], {});
-}
 
 /// XLA knows only sizes. Other hosts know ints too, in the way that they know sizes.
 std::vector<HostSymbol> host_symbols(const std::vector<Operand>& operands, const Target& target) {
@@ -84,87 +62,6 @@ void collect_sizes(const Region& region, Exprs& sizes) {
   }
 }
 
-/// An argument, in the shape that the conditions say it has. Padding changes nothing where they
-/// hold, and elsewhere lets shape refinement get as far as the assertion that explains the fault.
-Value fitted(Builder& builder, const Value& argument, const Exprs& shape) {
-  if (!builder.target().is_xla) return builder.reshape(argument, shape);
-  std::vector<Padding> paddings;
-  for (std::size_t k = 0; k < shape.size(); ++k)
-    paddings.push_back({0, shape[k] - argument.shape[k]});
-  return builder.reshape(builder.pad(argument, number(widened(argument.dtype), 0), paddings),
-                         shape);
-}
-
-/// Writes each tensor when it is first needed.
-struct Tensors {
-  Emission& emission;
-  Rectangular& source;
-  const Samples& samples;
-  const std::vector<Failure>& failures;
-  IsDerivative is_derivative{source.program};
-
-  Value written(TensorId id) {
-    if (const auto found = emission.tensors.find(id); found != emission.tensors.end())
-      return found->second;
-    Program& program = source.program;
-    if (const auto& contents = program.tensors[id].contents)
-      return emission.tensors[id] = emission.builder.table(contents);
-    const Stage& stage = *program.stage_of(id);
-    const auto detour = source.detours.find(id);
-    for (const TensorId read : tensors_read(program, stage)) written(read);
-    if (span_of(stage).source) emission.builder.locate(span_of(stage));
-    const Value value = match(
-        stage,
-        [&](const Compute& compute) {
-          if (is_counted(id)) return write_segments(emission, id, source.segments.at(id));
-          return is_float_sum(program, compute)
-                     ? write_sum(emission, program, compute, is_derivative)
-                     : write_stage(emission, compute);
-        },
-        [&](const Sort& sort) { return write_sort(emission, sort); },
-        [](const Scan& scan) -> Value {
-          throw Error(ErrorKind::Compile, "a sequential loop has no form on this route", scan.span);
-        },
-        [](const Extern&) -> Value { internal_error("an extern call has no whole-tensor form"); });
-    return emission.tensors[id] =
-               detour == source.detours.end() ? value : with_detour(value, detour->second);
-  }
-
- private:
-  bool is_counted(TensorId id) const {
-    const auto found = source.segments.find(id);
-    return emission.builder.target().has_fused_ops && found != source.segments.end() &&
-           found->second.ranges.end != 0 && source.program.tensors[id].shape[0] != 0;
-  }
-
-  Value with_detour(const Value& usual, const Detour& detour) {
-    if (contains(usual.shape, 0)) return usual;
-    for (const TensorId read : tensors_read(detour.expressions())) written(read);
-    Builder& builder = emission.builder;
-    builder.locate(detour.stage.span);
-    const auto run = [&] {
-      const Value result =
-          run_detour(emission, detour, write_start(emission, detour.stage),
-                     [&](const Loops& outer) { return is_futile(detour.stage, outer); });
-      return builder.convert(result, usual.dtype);
-    };
-    return builder.unless(Nest(emission, {}).evaluate(detour.is_taken).value, usual, run);
-  }
-
-  /// Whether the sample that `outer` is at has failed a check already. Its bounds may then be wild.
-  Expr is_futile(const Compute& stage, const Loops& outer) const {
-    std::map<int, Expr> at;
-    for (const auto& [batch, loop] : samples.loops_in(outer, expressions_of(stage)))
-      at[batch] = loop.variable;
-    std::vector<Failure> known = failures;
-    std::erase_if(known, [&](const Failure& failure) {
-      return (failure.tensor != stage.result && !emission.tensors.contains(failure.tensor)) ||
-             !std::ranges::all_of(failure.batches, [&](int batch) { return at.contains(batch); });
-    });
-    return has_failed(source.program, known, at);
-  }
-};
-
 std::map<TensorId, BatchAxes> batches_of(const Program& program, const Interface& interface) {
   std::map<TensorId, BatchAxes> batches;
   for (const Operand& operand : interface.operands) {
@@ -196,7 +93,9 @@ class Lowering {
   Graph run(Program program) && {
     program.gradient_rules.clear();
     program = prune(std::move(program));
-    require_static_shapes(program, sizes_, target_);
+    const std::size_t checks = program.checks.size();
+    program = with_static_sizes(std::move(program), sizes_, target_);
+    graph_.may_overflow = target_.capacity > 0 && program.checks.size() > checks;
     target_.has_float64 |= has_float64(program);
     share_conditions(program);
 
@@ -208,10 +107,7 @@ class Lowering {
     add_flags(program, failures);
     const std::vector<TensorId> outputs = program.results;
     for (const Failure& failure : failures) program.results.push_back(failure.tensor);
-    if (!target_.has_float64) program = tabulate_float64(std::move(program));
-    Rectangular source = make_rectangular(std::move(program), sizes_, target_);
-    fold_tables(source);
-    source.program = mask_choices(split_even_blocks(std::move(source.program), sizes_));
+    Rectangular source = ready_to_write(std::move(program), sizes_, target_);
 
     Simplifier simplify{Facts(source.program)};
     const auto builder = [&] { return Builder(target_, std::ref(simplify)); };
@@ -221,6 +117,7 @@ class Lowering {
     graph_.body = decompose(graph_.body, builder());
     require_positive_sizes(simplify);
     legalise(graph_, interface_.span, builder);
+    hoist_invariants(graph_.body);
     return std::move(graph_);
   }
 
@@ -260,7 +157,7 @@ class Lowering {
       const Value argument = builder.argument(operand.dtype, operand.shape);
       if (operand.input >= 0) {
         emission.tensors[operand.input] =
-            fitted(builder, argument, program.tensors[operand.input].shape);
+            builder.fitted(argument, program.tensors[operand.input].shape);
       } else if (operand.scalar && !contains(numbers_, operand.scalar)) {
         emission.symbols[operand.scalar] = builder.convert(argument, operand.scalar->type);
       }
@@ -277,9 +174,8 @@ class Lowering {
     builder.locate(interface_.span);
     Emission emission = declared(builder, source.program);
     emission.has_checks = !failures.empty();
-    // The checks come first and in order, as each may stop the loops of what follows.
     Tensors tensors{emission, source, samples, failures};
-    for (const Failure& failure : failures) tensors.written(failure.tensor);
+    tensors.write_failures();
     Values results;
     for (const TensorId id : outputs) results.push_back(tensors.written(id));
     for (const Expr& holds : builder.assumptions())

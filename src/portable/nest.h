@@ -2,6 +2,7 @@
 
 #include <map>
 #include <optional>
+#include <set>
 
 #include "analysis/simplify.h"
 #include "analysis/variables.h"
@@ -33,6 +34,8 @@ struct Emission {
   /// For each tensor of `Segments` that was written by counting, the number of ranges. Its elements
   /// are below that, and never fall.
   std::map<TensorId, Expr> segment_counts;
+  /// Within scans: the versions on their chains, of which a step must not move more than it reads.
+  std::set<TensorId> chained;
 
   /// Whether `e` loads from one, at a loop's variable.
   bool is_segment(const Expr& e) const {
@@ -118,7 +121,8 @@ class Nest {
  private:
   Field compute(const Expr& e);
   Field reduction(const Expr& e);
-  Access classify(const Exprs& index);
+  /// Given the shape of a tensor `in_place`, it leaves nothing to do to that before a gather.
+  Access classify(const Exprs& index, const Exprs* in_place = nullptr);
   Exprs in_blocks(const Exprs& index, Value& tensor);
   Field load(const Expr& e);
 

@@ -10,6 +10,7 @@
 #include "analysis/fallback.h"
 #include "analysis/simplify.h"
 #include "ir/traverse.h"
+#include "portable/in_place.h"
 #include "portable/nest.h"
 #include "transform/materialise.h"
 
@@ -119,7 +120,7 @@ class Boxer {
                                 stage.loops[k].variable);
       if (!flatten_ranges(stage, k, reached, keeps_order)) box(stage, k, reached);
     }
-    if (stage.combine == Combine::Assign) {
+    if (stage.combine == Combine::Assign && !is_partial_update(program_, stage)) {
       replace_assignments(stage, collides && !is_collision_free(program_, stage));
     } else {
       const Loops loops = stage.loops;
@@ -258,8 +259,10 @@ class Boxer {
     const Facts facts = Facts(program_).within(outer);
     const Expr extent = simplified(loop.extent(), outer);
     if (is_size(extent, sizes_)) return {loop.begin, extent};
+    Loops around = joined({program_.steps, outer});
+    std::erase_if(around, [](const Loop& each) { return each.end == kEndless; });
     const auto extreme = [&](const Expr& e, int sign) {
-      const std::optional<Expr> bound = facts.extreme(e, outer, sign);
+      const std::optional<Expr> bound = facts.extreme(e, around, sign);
       return bound && is_size(*bound, sizes_) ? *bound : Expr();
     };
     const Expr low = extreme(loop.begin, -1);

@@ -37,7 +37,8 @@ struct Rectangular {
 };
 
 /// Makes a program without checks one that whole-tensor ops can express. Every loop and reduction
-/// runs from zero to a size, no stage assigns, and no reduction is an ArgMax or an ArgMin.
+/// runs from zero to a size, only a partial update assigns (`portable/in_place.h`), and no
+/// reduction is an ArgMax or an ArgMin. It leaves the bodies of scans as they are.
 ///
 /// A loop with other bounds runs over all that they could be, under a guard. Ranges that lie end to
 /// end become one flat loop, which finds each iteration's range by a search:

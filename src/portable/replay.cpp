@@ -10,6 +10,8 @@ struct Replay {
   const Rule& rule;
   const std::function<DType(DType)>& carried;
   std::unordered_map<int, Value> values;
+  /// By old Loop.
+  std::unordered_map<int, Values> last_states;
 
   Value restored(const Value& old, DType dtype) {
     return builder.expand(builder.convert(values.at(old.id), dtype), old.shape);
@@ -28,21 +30,43 @@ struct Replay {
     }
   }
 
-  Value written(const Instruction& instruction) {
-    const auto region = [&](std::size_t k) {
-      return [&, k](const auto&... arguments) {
-        run(instruction.regions[k], {arguments...});
-        return crossing(instruction.regions[k].results[0]);
-      };
+  Values crossing(const Values& old) {
+    Values all;
+    for (const Value& value : old) all.push_back(crossing(value));
+    return all;
+  }
+
+  Values nested(const Region& region, const Values& arguments = {}) {
+    run(region, arguments);
+    return crossing(region.results);
+  }
+
+  Values loop(const Instruction& old) {
+    const auto part = [&](std::size_t k, const Value& counter, Values states) {
+      states.insert(states.begin(), counter);
+      return nested(old.regions[k], states);
     };
-    Values operands;
-    for (const Value& operand : instruction.operands)
-      operands.push_back(instruction.regions.empty() ? values.at(operand.id) : crossing(operand));
-    switch (instruction.primitive) {
-      case Primitive::Branch: return builder.branch(operands[0], region(0), region(1));
-      case Primitive::Loop: return builder.loop(operands[0], operands[1], region(0), region(1));
-      default: return rule(instruction, operands);
+    const Values operands = crossing(old.operands);
+    return builder.loop(
+        operands[0], {operands.begin() + 1, operands.end()},
+        [&](const Value& counter, const Values& states) { return part(0, counter, states)[0]; },
+        [&](const Value& counter, const Values& states) { return part(1, counter, states); },
+        old.properties);
+  }
+
+  Value written(const Instruction& old) {
+    switch (old.primitive) {
+      case Primitive::Branch:
+        return builder.branch(
+            crossing(old.operands[0]), [&] { return nested(old.regions[0])[0]; },
+            [&] { return nested(old.regions[1])[0]; });
+      case Primitive::Loop: last_states[old.result.id] = loop(old); return {};
+      case Primitive::Element: return last_states.at(old.operands[0].id)[old.integer("index")];
+      default: break;
     }
+    Values operands;
+    for (const Value& operand : old.operands) operands.push_back(values.at(operand.id));
+    return rule(old, operands);
   }
 };
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "analysis/access.h"
+#include "ir/scan.h"
 
 namespace opwright::portable {
 
@@ -24,8 +25,13 @@ Samples::Samples(const Program& program, const std::map<TensorId, BatchAxes>& gi
   const auto follow_sort = [&](const Sort& sort) {
     if (batches_.contains(sort.keys)) batches_[sort.result] = batches_[sort.keys];
   };
-  for (const Stage& stage : program.stages)
-    match(stage, follow_compute, follow_sort, [](const Extern&) {}, [](const Scan&) {});
+  const auto flow = [&](TensorId from, TensorId to) {
+    if (!batches_.contains(from)) return false;
+    const std::size_t known = batches_[to].size();
+    batches_[to].insert(batches_[from].begin(), batches_[from].end());
+    return batches_[to].size() > known;
+  };
+  follow_stages(program.stages, flow, follow_compute, follow_sort, [](const Extern&) {});
 }
 
 std::map<int, Loop> Samples::loops_in(const Loops& loops, const Exprs& expressions) const {

@@ -56,7 +56,7 @@ Expr looked_up(Program& program, const Expr& e, const Loops& loops, const Span& 
 
 Program tabulate_float64(Program program) {
   rewrite_computes(program, [&](Compute& stage) {
-    const Loops loops = joined({axis_loops(program, stage), stage.loops});
+    const Loops loops = joined({program.steps, axis_loops(program, stage), stage.loops});
     Exprs found;
     nodes_of(expressions_of(stage), [&](const Expr& e) {
       if (!is_tabulable(e, loops)) return true;

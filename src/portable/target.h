@@ -15,9 +15,14 @@ struct Target {
   bool is_xla = false;
   /// If not, float32 stands in wherever no operand or result is float64.
   bool has_float64 = true;
-  /// If not, the graph has no Branch or Loop. It takes the forms that serve ordinary data, and says
-  /// whether they may not have: see `Graph::has_doubt`.
+  /// If not, the graph has no Branch, and a Loop only for a scan. It takes the forms that serve
+  /// ordinary data, and says whether they may not have: see `Graph::has_doubt`.
   bool has_control_flow = true;
+  /// Each Loop must have a constant count.
+  bool unrolls = false;
+  /// If positive, the length of a tensor that a scan needs and that has no bound. The host asks
+  /// again with a greater one if that does not serve: see `Graph::may_overflow`.
+  std::int64_t capacity = 0;
   /// Whether a failed check fills the results. A host that raises need not pay for that.
   bool fills = true;
   /// Whether maxima and minima propagate NaN, and a sort puts it above every number.

@@ -61,6 +61,7 @@ std::string_view name_of(Primitive primitive) {
     case NotEqual: return "NE";
     case Select: return "select";
     case Convert: return "convert";
+    case DynamicUpdateSlice: return "dynamic_update_slice";
     case Barrier: return "optimization_barrier";
     default: internal_error("a primitive has no StableHLO form");
   }
@@ -145,7 +146,10 @@ class Printer {
       case ScatterSlices: return scatter(i.kind(), x, i.integers("indexed"), i.integers("whole"));
       case Argsort: return argsort(x[0], i.integer("descending") != 0);
       case Branch: return branch(i, x[0]);
-      case Primitive::Loop: return loop(i, x);
+      case Primitive::Loop: loops_[i.result.id] = loop(i, x); return {};
+      case Element: return loops_.at(i.operands[0].id)[i.integer("index") + 1];
+      case DynamicSlice:
+        return op(i, "dynamic_slice", x, "slice_sizes = " + array_of(as_integers(shape)));
       case Opaque: return opaque(x[0]);
       case Fence: return fenced(x[0]);
       default: return op(i, name_of(i.primitive), x);
@@ -242,8 +246,8 @@ class Printer {
           const Value is_below = w_.map("not", {w_.compare("GE", low, high)});
           return w_.map("and", {is_below, w_.compare("EQ", low, low)});
         });
-    return w_.paired_op("sort", operands,
-                        fmt::format("dimension = {} : i64, is_stable = true", last), precedes);
+    return w_.op_on_each("sort", operands,
+                         fmt::format("dimension = {} : i64, is_stable = true", last), precedes)[1];
   }
 
   Value branch(const Instruction& i, const Value& condition) {
@@ -253,14 +257,18 @@ class Printer {
     return op(i, "if", {condition}, {}, fmt::format(" ({}, {})", sides[0], sides[1]));
   }
 
-  Value loop(const Instruction& i, const Values& x) {
+  /// Its results, with the counter first.
+  Values loop(const Instruction& i, const Values& x) {
     unknown_zero(DType::Float32);  // Else each iteration would make it.
-    const Values carried = {w_.fresh(DType::Int64), w_.fresh(x[1].dtype, x[1].shape)};
+    Values carried;
+    for (const Value& operand : x) carried.push_back(w_.fresh(operand.dtype, operand.shape));
     const std::string test = w_.block(carried, [&] { return run(i.regions[0], carried); });
     const std::string step = w_.block(carried, [&] {
-      return Values{w_.map("add", {carried[0], w_.scalar(1)}), run(i.regions[1], carried)[0]};
+      Values next = run(i.regions[1], carried);
+      next.insert(next.begin(), w_.map("add", {carried[0], w_.scalar(1)}));
+      return next;
     });
-    return w_.paired_op("while", x, {}, fmt::format(" ({}, {})", test, step));
+    return w_.op_on_each("while", x, {}, fmt::format(" ({}, {})", test, step));
   }
 
   Value unknown_zero(DType dtype) {
@@ -287,6 +295,7 @@ class Printer {
 
   Writer& w_;
   std::unordered_map<int, Value> values_;
+  std::unordered_map<int, Values> loops_;
   /// Each is written with the same names every time, so that equal reductions have equal text.
   std::map<std::pair<std::optional<Reduction>, DType>, std::string> joining_regions_;
 };

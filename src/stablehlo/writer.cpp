@@ -101,15 +101,16 @@ Value Writer::op(std::string_view name, const Values& operands, DType dtype, Exp
   return result;
 }
 
-Value Writer::paired_op(std::string_view name, const Values& operands, std::string_view attributes,
-                        std::string_view regions) {
-  Value result = fresh(operands[1].dtype, operands[1].shape);
-  text_ +=
-      fmt::format("    {0}:2 = \"stablehlo.{1}\"({2}){3}{4} : ({5}) -> ({5})\n", result.name, name,
-                  names_of(operands), regions,
-                  attributes.empty() ? "" : fmt::format(" {{{}}}", attributes), types_of(operands));
-  result.name += "#1";
-  return result;
+Values Writer::op_on_each(std::string_view name, const Values& operands,
+                          std::string_view attributes, std::string_view regions) {
+  const std::string all = fresh(DType::Bool).name;
+  text_ += fmt::format("    {0}:{6} = \"stablehlo.{1}\"({2}){3}{4} : ({5}) -> ({5})\n", all, name,
+                       names_of(operands), regions,
+                       attributes.empty() ? "" : fmt::format(" {{{}}}", attributes),
+                       types_of(operands), operands.size());
+  Values results = operands;
+  for (std::size_t i = 0; i < results.size(); ++i) results[i].name = fmt::format("{}#{}", all, i);
+  return results;
 }
 
 Value Writer::map(std::string_view name, const Values& operands) {

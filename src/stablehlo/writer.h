@@ -39,9 +39,9 @@ class Writer {
 
   Value op(std::string_view name, const Values& operands, DType dtype, Exprs shape,
            std::string_view attributes = {}, std::string_view regions = {});
-  /// An op with two results, which are like its operands. Gives the second.
-  Value paired_op(std::string_view name, const Values& operands, std::string_view attributes,
-                  std::string_view regions);
+  /// An op whose results are like its operands.
+  Values op_on_each(std::string_view name, const Values& operands, std::string_view attributes,
+                    std::string_view regions);
   /// An op whose result is like its last operand.
   Value map(std::string_view name, const Values& operands);
   Value compare(std::string_view direction, const Value& a, const Value& b);

@@ -187,7 +187,7 @@ class Evaluator:
         return outputs[1]
 
     def branch(self, condition: Value, *captured: Value, then: Any, otherwise: Any) -> Value:
-        return self.choose(condition, lambda: [then(*captured)], lambda: [otherwise(*captured)])[0]
+        return self.choose(condition, lambda: then(*captured), lambda: otherwise(*captured))[0]
 
     def choose(self, condition: Value, then: Any, otherwise: Any) -> list[Value]:
         """The results have the shapes of the second side's, which must cover the first's."""
@@ -197,21 +197,29 @@ class Evaluator:
         return outputs
 
     def loop(
-        self, counter: Value, state: Value, *captured: Value, proceeds: Any, body: Any
-    ) -> Value:
-        def step(_: Value, __: Value, counter: Value, state: Value) -> list[Value]:
-            following = self._map("Add", counter, self.constant(1, "int64"))
-            state = body(counter, state, *captured)
-            return [proceeds(following, state, *captured), following, state]
+        self,
+        counter: Value,
+        *operands: Value,
+        proceeds: Any,
+        body: Any,
+        shapes: Any,
+        count: Any = None,
+    ) -> list[Value]:
+        states, captured = operands[: len(shapes)], operands[len(shapes) :]
 
-        def carried() -> list[Value]:
-            return [Value("int64", []), Value(state.dtype, state.shape)]
+        def step(_: Value, __: Value, counter: Value, *states: Value) -> list[Value]:
+            carried = [self._map("Add", counter, self.constant(1, "int64"))]
+            carried += body(counter, *states, *captured)
+            return [*proceeds(*carried, *captured), *carried]
+
+        def like_states() -> list[Value]:
+            return [Value("int64", []), *(Value(x.dtype, [*s]) for x, s in zip(states, shapes))]
 
         limit = self.constant(np.iinfo(np.int64).max, "int64")
-        inputs = [limit, proceeds(counter, state, *captured), counter, state]
-        graph = self._nested([Value("int64", []), Value("bool", []), *carried()], step)
-        self.nodes.append(Node("Loop", inputs, outputs := carried(), {"body": graph}))
-        return outputs[1]
+        inputs = [limit, *proceeds(counter, *operands), counter, *states]
+        graph = self._nested([Value("int64", []), Value("bool", []), *like_states()], step)
+        self.nodes.append(Node("Loop", inputs, outputs := like_states(), {"body": graph}))
+        return outputs[1:]
 
     def _nested(self, inputs: list[Value], body: Callable[..., list[Value]]) -> Graph:
         outer = self.nodes, self._known

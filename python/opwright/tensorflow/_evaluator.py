@@ -122,17 +122,20 @@ def _argsort(keys: tf.Tensor, descending: bool) -> tf.Tensor:
 
 
 def _branch(condition: tf.Tensor, *captured: Any, then: Any, otherwise: Any) -> tf.Tensor:
-    return tf.cond(condition, lambda: then(*captured), lambda: otherwise(*captured))
+    return tf.cond(condition, lambda: then(*captured)[0], lambda: otherwise(*captured)[0])
 
 
 def _loop(
-    counter: tf.Tensor, state: tf.Tensor, *captured: Any, proceeds: Any, body: Any
-) -> tf.Tensor:
-    _, last = tf.while_loop(
-        lambda counter, state: proceeds(counter, state, *captured),
-        lambda counter, state: (counter + 1, body(counter, state, *captured)),
-        (counter, state),
-        shape_invariants=(counter.shape, tf.TensorShape([None] * state.shape.rank)),
+    counter: tf.Tensor, *operands: Any, proceeds: Any, body: Any, shapes: Any, count: Any = None
+) -> list[tf.Tensor]:
+    """One step at a time, so that a state has no other reader when it is updated in place."""
+    states, captured = operands[: len(shapes)], operands[len(shapes) :]
+    _, *last = tf.while_loop(
+        lambda *given: proceeds(*given, *captured)[0],
+        lambda counter, *now: (counter + 1, *body(counter, *now, *captured)),
+        (counter, *states),
+        shape_invariants=(counter.shape, *map(tf.TensorShape, shapes)),
+        parallel_iterations=1,
     )
     return last
 

@@ -22,6 +22,8 @@ from opwright.torch import _native
 from opwright.torch._operator import Callee, Form, forms_of, operand_types
 from opwright.torch._primitives import EAGER_DEVICES, in_place_for, table_for
 
+_FIRST_CAPACITY, _GROWTH = 16, 4
+
 
 @functools.cache
 def target_for(device: torch.device) -> Target:
@@ -30,6 +32,7 @@ def target_for(device: torch.device) -> Target:
     return Target(
         float64=is_reference,
         control_flow=device.type == "cpu",
+        capacity=_FIRST_CAPACITY,
         fills=False,
         keeps_nan=is_reference,
         special_functions=is_reference,
@@ -48,7 +51,8 @@ def run(
     """The results of a call whose tensors are all on one device. It raises the usual errors.
 
     The host reads one bool, and only if the op has a check on data or a form that assumes ordinary
-    data. For other data the call runs again, with the branches that serve it.
+    data. For other data the call runs again, with the branches that serve it. So it does, with more room,
+    if a loop has taken more steps than its history holds.
     """
     device = tensors[0].device if tensors else torch.device("cpu")
     if device.type in EAGER_DEVICES:
@@ -57,11 +61,18 @@ def run(
     with torch._C._AutoDispatchBelowADInplaceOrView(), torch._C._DisableAutocast():
         if callee.sparse:
             return _run_sparse(call)
-        program, outcome = call.replayed(target_for(device))
-        if _is_any_set([*outcome.failures, outcome.doubt]):
+        target = target_for(device)
+        program, outcome = call.replayed(target)
+        while _is_any_set([*outcome.failures, outcome.doubt]):
             if outcome.doubt is not None and outcome.doubt:
-                program, outcome = call.replayed(_careful(target_for(device)))
-            call.raise_failure(program, outcome)
+                target = _careful(target)
+            elif program.may_overflow and outcome.failures[-1]:
+                if _is_any_set(outcome.failures[:-1]):
+                    call.run_natively()
+                target = target._replace(capacity=target.capacity * _GROWTH)
+            else:
+                call.raise_failure(program, outcome)
+            program, outcome = call.replayed(target)
         return owned(program, outcome.results)
 
 
@@ -96,11 +107,14 @@ class _Call(NamedTuple):
     def replay(self, program: Decomposition, body: Region, operands: Sequence[Any]) -> Outcome:
         return program.replay(body, table_for(self.device), operands, in_place_for(self.device))
 
-    def raise_failure(self, program: Decomposition, outcome: Outcome) -> None:
+    def run_natively(self) -> None:
         """The native kernel finds the first iteration that fails, and its message's values."""
+        _native.run(self.callee, [t.cpu() for t in self.tensors], self.integers, self.reals)
+
+    def raise_failure(self, program: Decomposition, outcome: Outcome) -> None:
         for check, has_failed in zip(program.checks, outcome.failures):
             if has_failed:
-                _native.run(self.callee, [t.cpu() for t in self.tensors], self.integers, self.reals)
+                self.run_natively()
                 raise check.error(check.message)
 
 
@@ -156,7 +170,8 @@ def _run_sparse(call: _Call) -> list[Any]:
         call.raise_failure(program, outcome)
         return owned(program, outcome.results)
 
-    (measure, list_rows, compute), _ = call.planned(_careful(target_for(call.device)))
+    target = _careful(target_for(call.device))._replace(capacity=0)
+    (measure, list_rows, compute), _ = call.planned(target)
     bounds = list(map(int, run(measure)))
     listed = iter(run(list_rows, *bounds))
     numbered = [number_rows([next(listed) for _ in range(int(n))], call.device) for n in listed]

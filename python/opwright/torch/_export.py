@@ -36,7 +36,12 @@ _UNUSUAL = (
 def _target_for(device: torch.device) -> Target:
     """The program may run anywhere, and in a runtime that drops assertions."""
     return target_for(device)._replace(
-        control_flow=False, fills=True, knows_scalars=False, sparse_products=False
+        control_flow=False,
+        unrolls=True,
+        capacity=0,
+        fills=True,
+        knows_scalars=False,
+        sparse_products=False,
     )
 
 

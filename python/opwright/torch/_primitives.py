@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import itertools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -95,13 +96,32 @@ def _scatter(target: Any, indices: Any, updates: Any, *, kind: str, suffix: str 
 
 
 def _branch(condition: Any, *captured: Any, then: Any, otherwise: Any) -> Any:
-    return (then if condition else otherwise)(*captured)
+    return (then if condition else otherwise)(*captured)[0]
 
 
-def _loop(counter: Any, state: Any, *captured: Any, proceeds: Any, body: Any) -> Any:
-    while proceeds(counter, state, *captured):
-        state, counter = body(counter, state, *captured), counter + 1
-    return state
+def _loop(
+    counter: Any, *operands: Any, proceeds: Any, body: Any, shapes: Sizes, count: int | None = None
+) -> Sequence[Any]:
+    """With a count, the host reads no tensor."""
+    states, captured = operands[: len(shapes)], operands[len(shapes) :]
+    for _ in itertools.count() if count is None else range(count):
+        if count is None and not proceeds(counter, *states, *captured)[0]:
+            break
+        states, counter = body(counter, *states, *captured), counter + 1
+    return states
+
+
+def _loop_in_place(step: Step, _: Any, counter: Any, *operands: Any, body: Any, **rest: Any) -> Any:
+    """The body may write to its states, so each has memory of its own."""
+
+    def owned(tensors: Sequence[Any], shared: Sequence[bool]) -> list[Any]:
+        return [_copy(x) if is_shared else x for x, is_shared in zip(tensors, shared)]
+
+    def take_step(*arguments: Any) -> list[Any]:
+        return owned(body(*arguments), step.regions["body"].shared)
+
+    states = owned(operands, step.borrowed)
+    return _loop(counter, *states, *operands[len(states) :], body=take_step, **rest)
 
 
 def traceable_table_for(device: torch.device) -> Table:
@@ -130,6 +150,7 @@ def traceable_table_for(device: torch.device) -> Table:
         "gather": _gather,
         "scatter": _scatter,
         "argsort": lambda keys, descending: keys.sort(descending=descending, stable=True).indices,
+        "loop": _loop,
     }
 
 
@@ -154,7 +175,7 @@ def _reduce_on_cpu(a: Any, kind: str, axes: Sequence[int]) -> Any:
 
 @functools.cache
 def table_for(device: torch.device) -> Table:
-    table: Table = {**traceable_table_for(device), "branch": _branch, "loop": _loop}
+    table: Table = {**traceable_table_for(device), "branch": _branch}
     if device.type != "cpu":
         return table
     return {**table, "select": _select_on_cpu, "reduce": _reduce_on_cpu}
@@ -178,4 +199,5 @@ def in_place_for(device: torch.device) -> Table:
         **{name: _into_donor(table[name]) for name in (*_ELEMENTWISE, "gather")},
         "scatter": lambda step, donor, *operands, kind: _scatter(*operands, kind=kind, suffix="_"),
         "add_to_slice": lambda step, donor, *operands, **place: _add_to_slice(*operands, **place),
+        "loop": _loop_in_place,
     }
