@@ -28,6 +28,9 @@ from random_programs.generator import generate
 from sampling import quick_every
 from stablehlo_conformance import AWKWARD_SOURCE, EXAMPLE_OPS, EXAMPLES, assert_same, example_calls
 from stablehlo_edge_cases import SPECIAL, floats, op_of
+from stateful_conformance import colliding_stores, constant_count
+from stateful_ops import CALLS, moving_average, newton_root
+from stateful_ops import arguments_of as stateful_arguments
 from workloads import ops as workload_ops
 from workloads.problem import shrunk
 from workloads.users import user_workloads
@@ -125,6 +128,11 @@ class Exported:
         file, name = place.split(".")
         op = runpy.run_path(str(EXAMPLES / f"{file}.py"))[name]
         self.check(op, example_calls(rng)[place])
+
+    @pytest.mark.parametrize("corner", quick_every(2, [constant_count, colliding_stores]))
+    def test_a_loop_with_state(self, corner, rng):
+        op, arguments = corner(rng)
+        self.check(op, map_arrays(lambda a: np.float32(a) if is_float(a) else a, arguments))
 
     def test_names_and_strings_stay_text(self, rng):
         op = ow.parse(AWKWARD_SOURCE, 'a "b"\n\\ {0} é.py').größe_名
@@ -337,6 +345,15 @@ class AnyOpExported:
         bound = inspect.signature(op).bind(*arguments, **attributes)
         bound.apply_defaults()
         self.check(ow.adjoint(op), [*bound.args, seeds], **bound.kwargs)
+
+    @pytest.mark.parametrize("op", CALLS, ids=lambda op: op.__name__)
+    def test_an_op_with_state_at_any_length(self, op):
+        self.check(op, *(stateful_arguments(op, n, np.float32) for n in (37, 1, 0, 5)))
+
+    @pytest.mark.parametrize("op", [moving_average, newton_root], ids=lambda op: op.__name__)
+    def test_the_adjoint_of_an_op_with_state(self, op, rng):
+        arguments = stateful_arguments(op, 37, np.float32)
+        self.check(ow.adjoint(op), [*arguments, [normal(rng, *arguments[0].shape)]])
 
     @pytest.mark.parametrize("seed", SEEDS)
     def test_a_random_program(self, seed):

@@ -51,8 +51,8 @@ def run(
     """The results of a call whose tensors are all on one device. It raises the usual errors.
 
     The host reads one bool, and only if the op has a check on data or a form that assumes ordinary
-    data. For other data the call runs again, with the branches that serve it. So it does, with more room,
-    if a loop has taken more steps than its history holds.
+    data. For other data the call runs again, with the branches that serve it. It also does, with
+    more room, if a loop has taken more steps than its history holds.
     """
     device = tensors[0].device if tensors else torch.device("cpu")
     if device.type in EAGER_DEVICES:

@@ -6,9 +6,12 @@ import test_jax_conformance
 
 from stablehlo_conformance import StableHLOConformance
 from stablehlo_edge_cases import StableHLOEdgeCases
+from stateful_conformance import StatefulConformance
 
 
-class TestStableHLO(StableHLOConformance, StableHLOEdgeCases, test_jax_conformance.TestJax):
+class TestStableHLO(
+    StableHLOConformance, StableHLOEdgeCases, StatefulConformance, test_jax_conformance.TestJax
+):
     @pytest.fixture(autouse=True)
     def _allow_64_bits(self):
         with jax.enable_x64():

@@ -10,6 +10,7 @@ import test_tensorflow_conformance
 from comparison import assert_close, normal
 from stablehlo_conformance import StableHLOConformance
 from stablehlo_edge_cases import StableHLOEdgeCases, floats, op_of
+from stateful_conformance import StatefulConformance
 
 CLIPPED = """
 import opwright as ow
@@ -31,7 +32,10 @@ def _decomposed(monkeypatch):
 
 @pytest.mark.soak
 class TestEagerly(
-    StableHLOConformance, StableHLOEdgeCases, test_tensorflow_conformance.TestTensorFlow
+    StableHLOConformance,
+    StableHLOEdgeCases,
+    StatefulConformance,
+    test_tensorflow_conformance.TestTensorFlow,
 ):
     # A failed check raises here.
     test_a_failed_check_fills_every_result = test_integer_sums_over_splits_that_fall_or_fail = None

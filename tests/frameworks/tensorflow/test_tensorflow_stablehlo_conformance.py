@@ -6,10 +6,14 @@ import tensorflow as tf
 import test_tensorflow_conformance
 from stablehlo_conformance import StableHLOConformance
 from stablehlo_edge_cases import StableHLOEdgeCases
+from stateful_conformance import StatefulConformance
 
 
 class TestStableHLO(
-    StableHLOConformance, StableHLOEdgeCases, test_tensorflow_conformance.TestTensorFlow
+    StableHLOConformance,
+    StableHLOEdgeCases,
+    StatefulConformance,
+    test_tensorflow_conformance.TestTensorFlow,
 ):
     def array(self, tensor):
         # NumPy cannot take a bfloat16 scalar straight from a tensor.

@@ -9,9 +9,12 @@ from numpy.testing import assert_array_equal
 from opwright.torch import _decomposed, _primitives
 from stablehlo_conformance import StableHLOConformance
 from stablehlo_edge_cases import StableHLOEdgeCases, floats, op_of, ragged
+from stateful_conformance import StatefulConformance
 
 
-class TestDecomposed(StableHLOConformance, StableHLOEdgeCases, test_torch_conformance.TestTorch):
+class TestDecomposed(
+    StableHLOConformance, StableHLOEdgeCases, StatefulConformance, test_torch_conformance.TestTorch
+):
     test_random_programs = None  # test_torch_decomposed_programs.py has more.
 
     @pytest.fixture(autouse=True)
