@@ -18,6 +18,7 @@ from bench.trials import TRIALS, Setting
 from bench.worker import OURS, PEERS, Worker
 from workloads.catalogue import all_workloads
 from workloads.problem import Workload, shrunk
+from workloads.recurrences import recurrence_workloads
 
 MODES = ["forward", "training"]
 
@@ -40,6 +41,7 @@ def make_parser(names: list[str]) -> argparse.ArgumentParser:
     add("--rounds", type=int, default=5)
     add("--sizes", nargs="+", type=size, default=[], metavar="AXIS=SIZE", help="such as H=57 C=96")
     add("--small", action="store_true", help="small odd sizes, to check the benchmark itself")
+    add("--explain", action="store_true", help="print how ours is scheduled, and time nothing")
     add("--steps", action="store_true", help="only time our ops inside the peers' training steps")
     add("--chart", type=Path, metavar="FILE.svg", help="draw the ratios too")
     return parser
@@ -56,7 +58,7 @@ class Plan:
 
 
 def make_plan() -> Plan:
-    workloads = all_workloads()
+    workloads = [*all_workloads(), *recurrence_workloads()]
     names = [*dict.fromkeys(w.group for w in workloads), *TRIALS, *(w.name for w in workloads)]
     parser = make_parser(names)
     options = parser.parse_args()
@@ -115,6 +117,10 @@ def compare_with_steps(plan: Plan, ours: Worker, peers: list[Worker]) -> list[Me
 def main() -> int:
     plan = make_plan()
     options = plan.options
+    if options.explain:
+        for workload in plan.against_peers:
+            print(f"# {workload.name}\n{worker.explain(workload)}")
+        return 0
     names = [OURS, *(name for name in PEERS if name in options.peers)]
     with ExitStack() as stack:
         # First calls must find no kernel of ours on disk, and the peers no accelerator.
@@ -132,7 +138,7 @@ def main() -> int:
             print(name, file=sys.stderr)
             verdicts += TRIALS[name](Setting(ours, plan.workloads, options.modes, options.rounds))
         # Last, since it brings opwright into the peers' processes.
-        steps = compare_with_steps(plan, ours, peers)
+        steps = compare_with_steps(plan, ours, [peer for peer in peers if peer.name != "scipy"])
     if verdicts := verdicts + step_verdicts(steps):
         print(verdict_report(verdicts))
     return int(any(m.disagreeing for m in measurements + steps))

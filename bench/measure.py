@@ -65,9 +65,11 @@ class Contestant:
 
 
 def agree(ours: list[Array], theirs: list[Array]) -> bool:
+    def bound(b: Array) -> float:
+        return TOLERANCE * float(np.abs(b).max()) if b.dtype.kind == "f" else 0
+
     return len(ours) == len(theirs) and all(
-        a.shape == b.shape and np.abs(a - b).max() <= TOLERANCE * np.abs(b).max()
-        for a, b in zip(ours, theirs)
+        a.shape == b.shape and np.abs(a - b).max() <= bound(b) for a, b in zip(ours, theirs)
     )
 
 
@@ -114,7 +116,7 @@ def measure(
     ways = [(peer, i) for peer in peers for i in range(peer.ask(worker.load, workload, peer.name))]
     problem, _ = workload.build()
     measurements = []
-    for mode in modes:
+    for mode in (mode for mode in modes if mode in workload.modes):
         result = Measurement(workload, mode, work=problem.work(mode))
         compilations = ours.ask(worker.compilation_count)
         first = ours.ask(worker.first_call, 0, mode)

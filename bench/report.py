@@ -13,8 +13,9 @@ TITLES = {
     "main": "Main workloads",
     "variant": "Other forms and awkward sizes",
     "user": "Users' ops, against PyTorch and torch.compile",
+    "recurrence": "Recurrences, against PyTorch, jax.lax.scan and SciPy",
 }
-PACKAGES = {"torch": "torch", "jax": "jax", "tf": "tensorflow"}
+PACKAGES = {"torch": "torch", "jax": "jax", "tf": "tensorflow", "scipy": "scipy"}
 # Past this share of the CPUs for other programs, threads that spin for each other lose whole time
 # slices, and a ratio can be wrong many times over.
 MOST_DISTURBANCE = 0.1

@@ -21,8 +21,14 @@ RATIOS = {
         ("matmul", 0.85, 0.85),
     ]
 }
-# For users' ops in training: the geometric mean of the ratios, and the least of them.
-USER_MEAN, USER_FLOOR = 2, 0.7
+# For a group in training: its title, the geometric mean of the ratios, and the least of them.
+GROUPS = {"user": ("Users' ops", 2, 0.7), "recurrence": ("Recurrences", 4, 1)}
+# The least ratio over one peer's own kernel, by workload and pass.
+KERNELS = {
+    ("ctc_loss", "training"): ("torch", "PyTorch's", 1.5),
+    ("nms", "forward"): ("torch", "torchvision's", 1),
+    ("lfilter_long", "forward"): ("scipy", "SciPy's", 0.67),
+}
 
 
 @dataclass(frozen=True)
@@ -42,23 +48,24 @@ def at_most(subject: str, value: float, bound: float, unit: str = "x") -> Verdic
 
 
 def least_ratio(m: Measurement) -> float | None:
-    if m.workload.group == "user":
-        return USER_FLOOR if m.mode == "training" else None
+    if m.workload.group in GROUPS:
+        return GROUPS[m.workload.group][2] if m.mode == "training" else None
     return RATIOS.get(m.workload.name, {}).get(m.mode)
 
 
-def user_verdicts(measurements: list[Measurement]) -> list[Verdict]:
+def group_verdicts(measurements: list[Measurement], group: str) -> list[Verdict]:
+    title, least_mean, floor = GROUPS[group]
     ratios = {
         m.workload.name: ratio
         for m in measurements
-        if m.workload.group == "user" and m.mode == "training" and (ratio := m.ratio())
+        if m.workload.group == group and m.mode == "training" and (ratio := m.ratio())
     }
     if not ratios:
         return []
     mean, worst = statistics.geometric_mean(ratios.values()), min(ratios, key=ratios.__getitem__)
     return [
-        at_least(f"Users' ops in training: geometric mean of {len(ratios)}", mean, USER_MEAN),
-        at_least(f"Users' ops in training: the worst, `{worst}`", ratios[worst], USER_FLOOR),
+        at_least(f"{title} in training: geometric mean of {len(ratios)}", mean, least_mean),
+        at_least(f"{title} in training: the worst, `{worst}`", ratios[worst], floor),
     ]
 
 
@@ -72,12 +79,18 @@ def verdicts_on(m: Measurement) -> list[Verdict]:
         verdicts.append(at_most(f"{subject}: scratch over inputs and results", share, 3))
     if m.workload.sparse and m.mode == "training" and (ratio := m.ratio()):
         verdicts.append(at_most(f"{subject}: time over PyTorch's `sparse=True`", 1 / ratio, 1.5))
+    if (name, m.mode) in KERNELS and not m.disagreeing:
+        peer, whose, least = KERNELS[name, m.mode]
+        if peer in m.seconds:
+            speed = m.seconds[peer] / m.seconds[OURS]
+            verdicts.append(at_least(f"{subject}: speed over {whose}", speed, least))
     return verdicts
 
 
 def workload_verdicts(measurements: list[Measurement]) -> list[Verdict]:
     """The targets that the workloads' own measurements decide, apart from `least_ratio`."""
-    return user_verdicts(measurements) + [v for m in measurements for v in verdicts_on(m)]
+    of_groups = [v for group in GROUPS for v in group_verdicts(measurements, group)]
+    return of_groups + [v for m in measurements for v in verdicts_on(m)]
 
 
 def step_verdicts(steps: list[Measurement]) -> list[Verdict]:

@@ -1,5 +1,6 @@
 """The targets that compare opwright with itself: in other forms, at other sizes, cold and warm."""
 
+import math
 import statistics
 import tempfile
 from collections.abc import Callable
@@ -80,17 +81,37 @@ def table_size(setting: Setting) -> list[Verdict]:
     return [at_most(subject, large / small, 1.5)]
 
 
+def tenfold(setting: Setting, pair: list[Workload], subject: str) -> list[Verdict]:
+    """The second workload is ten times the first."""
+    small, large = setting.side_by_side(pair, ["training"])["training"]
+    less, more = (setting.ours.ask(worker.footprint_bytes, i, "training") for i in (0, 1))
+    return [
+        at_most(f"{subject}: time", large / small, 12),
+        at_most(f"{subject}: results and scratch", more / less, 12),
+    ]
+
+
 def growth(setting: Setting) -> list[Verdict]:
     verdicts = []
     for name, axis in [("deform_conv2d", "N"), ("batch_norm", "N"), ("segment_mean", "E")]:
         base = setting.workloads[name]
         # At twice its usual size, a pass's arrays are past the caches.
         pair = [resized(base, f"{n}", **{axis: n * base.sizes[axis]}) for n in (2, 20)]
-        small, large = setting.side_by_side(pair, ["training"])["training"]
-        less, more = (setting.ours.ask(worker.footprint_bytes, i, "training") for i in (0, 1))
-        subject = f"`{name}` training on ten times the data"
-        verdicts.append(at_most(f"{subject}: time", large / small, 12))
-        verdicts.append(at_most(f"{subject}: results and scratch", more / less, 12))
+        verdicts += tenfold(setting, pair, f"`{name}` training on ten times the data")
+    return verdicts
+
+
+def long_scans(setting: Setting) -> list[Verdict]:
+    mamba = resized(setting.workloads["selective_scan"], "long", N=1, T=4096)
+    setting.ours.ask(worker.load, mamba, OURS)
+    held = setting.ours.ask(worker.peak_scratch_bytes, 0, "training")
+    share = held / (4 * math.prod(mamba.sizes.values()))
+    subject = "`selective_scan` training on 4,096 steps: scratch over its states"
+    verdicts = [at_most(subject, share, 0.1)]
+    for name in ("selective_scan", "ctc_loss", "lfilter"):
+        base = setting.workloads[name]
+        pair = [base, resized(base, "longer", T=10 * base.sizes["T"])]
+        verdicts += tenfold(setting, pair, f"`{name}` training on ten times the steps")
     return verdicts
 
 
@@ -118,5 +139,5 @@ def overhead(setting: Setting) -> list[Verdict]:
 
 TRIALS: dict[str, Callable[[Setting], list[Verdict]]] = {
     trial.__name__: trial
-    for trial in (forms, three_channels, table_size, growth, first_call, overhead)
+    for trial in (forms, three_channels, table_size, growth, long_scans, first_call, overhead)
 }

@@ -24,6 +24,7 @@ RUNNERS = {
     "jax": "on_jax",
     "tf": "on_tensorflow",
     "tf.xla": "on_tensorflow",
+    "scipy": "on_scipy",
 }
 PEERS = [name for name in RUNNERS if name != OURS]
 TURN_SECONDS = 0.05

@@ -5,6 +5,7 @@ import sys
 from pathlib import Path
 from xml.etree import ElementTree
 
+import numpy as np
 import pytest
 
 from bench.measure import ONE_THREAD, Measurement, agree
@@ -13,8 +14,9 @@ from bench.runners import on_opwright, on_torch
 from bench.targets import workload_verdicts
 from workloads.catalogue import all_workloads
 from workloads.problem import shrunk
+from workloads.recurrences import recurrence_workloads
 
-WORKLOADS = {workload.name: workload for workload in all_workloads()}
+WORKLOADS = {workload.name: workload for workload in all_workloads() + recurrence_workloads()}
 
 
 def run_bench(*arguments):
@@ -48,6 +50,19 @@ def test_a_users_op_and_its_gradients_are_pytorchs(name):
         assert agree(results, [peer.to_numpy(x) for x in peer.calls["training"]()])
 
 
+@pytest.mark.soak
+def test_the_recurrences_agree_with_every_peer():
+    run = run_bench("recurrence", "--peers", "torch", "jax", "scipy")
+    assert run.returncode == 0 and "cannot run it" not in run.stderr, run.stdout + run.stderr
+    for workload in recurrence_workloads():
+        (row,) = [line for line in run.stdout.splitlines() if f"| `{workload.name}` |" in line]
+        assert row.count("x**") == len(workload.modes)
+
+
+def test_indices_agree_only_if_they_are_equal():
+    assert not agree([np.array([5000, 1])], [np.array([5000, 2])])
+
+
 def trained(name, ratio, **fields):
     seconds = {"opwright": 1, ONE_THREAD: 2, "torch": 2 * ratio, "torch.compile": ratio}
     return Measurement(WORKLOADS[name], "training", seconds, **fields)
@@ -64,3 +79,10 @@ def test_users_ops_are_judged_by_their_geometric_mean_and_their_worst():
     assert (mean.measured, mean.met) == ("3x", True)
     assert (worst.measured, worst.met) == ("0.5x", False)
     assert "chamfer" in worst.subject
+
+
+def test_recurrences_have_a_mean_of_their_own_and_ctc_is_held_to_pytorchs_kernel():
+    verdicts = workload_verdicts([trained("splat", 1), trained("lstm", 9), trained("ctc_loss", 1)])
+    mean, _, kernel = verdicts[2:]
+    assert (mean.measured, mean.met) == ("3x", False)
+    assert (kernel.measured, kernel.met) == ("2x", True)

@@ -142,6 +142,7 @@ def awkward_sizes(named: dict[str, Workload]) -> list[Workload]:
 
 
 def all_workloads() -> list[Workload]:
+    """Those that are measured on every route. `recurrences` has more, for the CPU."""
     main = main_workloads()
     forms = other_forms({w.name: w for w in main})
     variants = forms + awkward_sizes({w.name: w for w in main + forms})

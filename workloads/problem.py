@@ -57,8 +57,10 @@ class Workload:
     layout: Mapping[str, Axes] = field(default_factory=dict)
     # Inputs whose gradients are asked for as rows and values.
     sparse: tuple[str, ...] = ()
-    # "main", "variant" (another form or size of a main workload) or "user".
+    # "main", "variant" (another form or size of a main workload), "user" or "recurrence".
     group: str = "main"
+    # The passes that are timed.
+    modes: tuple[str, ...] = ("forward", "training")
 
     def build(self) -> tuple[Problem, Array]:
         """The problem in its layout, and a cotangent. They are the same in every process."""

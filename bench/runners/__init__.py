@@ -1,5 +1,5 @@
-"""One module for each framework. Each gives `entries(workload, peer)`, in a process of its own.
-A peer's also gives `entry_for(function, arrays, cotangent, peer)`, for any function of its tensors.
+"""One module for each contestant. Each gives `entries(workload, peer)`, in a process of its own.
+A framework's also gives `entry_for(function, arrays, cotangent, peer)`, for any function.
 
 A peer's formulas take and give channels-last tensors. For another layout they are wrapped in
 transposes, which are views in PyTorch and are there for the compiler to fold in the others.

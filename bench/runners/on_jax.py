@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jax import Array
 from numpy.typing import NDArray
 
-from bench.runners import Entry, Formula, in_layout
+from bench.runners import Entry, Formula, in_layout, jax_recurrences
 from workloads.catalogue import Workload
 
 
@@ -86,6 +86,7 @@ FORMULAS: dict[str, Formula] = {
     "cross_entropy": cross_entropy,
     "conv": conv,
     "matmul": jnp.matmul,
+    **jax_recurrences.FORMULAS,
 }
 
 

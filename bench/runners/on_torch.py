@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from bench.runners import Entry, Formula, in_layout, torch_user_ops
+from bench.runners import Entry, Formula, in_layout, torch_recurrences, torch_user_ops
 from workloads.problem import Array, Problem, Workload
 
 
@@ -125,6 +125,8 @@ def entry(function: Formula, inputs: list[Tensor], cotangent: Tensor) -> Entry:
 
 
 def formulas(workload: Workload, problem: Problem) -> list[Formula]:
+    if workload.group == "recurrence":
+        return [torch_recurrences.FORMULAS[workload.formula]]
     if workload.group == "user":
         ways = torch_user_ops.FORMULAS[workload.formula]
         return [partial(f, **problem.numbers, **workload.attributes) for f in ways]
@@ -141,6 +143,10 @@ def inputs_of(workload: Workload, problem: Problem, device: str = "cpu") -> list
 
 
 def entries(workload: Workload, peer: str) -> list[Entry]:
+    if peer == "torch.compile" and workload.group == "recurrence":
+        return []  # It would unroll every step.
+    if workload.formula == "lfilter" and workload.sizes["T"] > 100_000:
+        return []  # Its Python loop would take many seconds.
     problem, cotangent = workload.build()
     inputs, functions = inputs_of(workload, problem), formulas(workload, problem)
     if peer == "torch.compile":

@@ -1,12 +1,28 @@
 """Ops as a researcher would write them: the loops of the paper, with no thought for speed."""
 
 import opwright as ow
-from examples import bilateral_filter, deform_conv3d, local_response_norm, max_unpool
-from workloads.ops import attention, deform_conv, norms, pairwise, samplers, scatters, windows
+from examples import (
+    bilateral_filter,
+    deform_conv3d,
+    local_response_norm,
+    max_unpool,
+    soft_dtw,
+    volume_rendering,
+)
+from workloads.ops import (
+    attention,
+    deform_conv,
+    norms,
+    pairwise,
+    recurrences,
+    samplers,
+    scatters,
+    windows,
+)
 
 MODULES = [
-    *(attention, deform_conv, norms, pairwise, samplers, scatters, windows),
-    *(bilateral_filter, deform_conv3d, local_response_norm, max_unpool),
+    *(attention, deform_conv, norms, pairwise, recurrences, samplers, scatters, windows),
+    *(bilateral_filter, deform_conv3d, local_response_norm, max_unpool, soft_dtw, volume_rendering),
     ow.ops,
 ]
 
