@@ -13,7 +13,7 @@ namespace {
 
 /// The states of so many steps stay in the cache.
 constexpr std::int64_t kSegment = 32;
-constexpr double kLeastSaving = 6;
+constexpr double kLeastSaving = 2;
 
 bool is_worth_splitting(const Program& program, const Scan& scan) {
   // A table could be computed again only from a copy of it for each segment.

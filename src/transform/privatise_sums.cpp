@@ -50,14 +50,15 @@ std::vector<Sum> sums_of(const Program& program, const Scan& scan) {
 
 /// The variable with which a stage walks the first of the rows, or null.
 Expr row_variable(const Compute& stage, const ScanRows& rows) {
+  Loops alike = stage.loops;
+  std::erase_if(alike,
+                [&](const Loop& loop) { return loop.begin != 0 || loop.end != rows.loops[0].end; });
   for (const Expr& load : loads_in(update_expressions(stage))) {
     const auto axes = rows.axes.find(load->tensor);
-    if (axes == rows.axes.end()) continue;
-    const auto loop = std::ranges::find(stage.loops, load[axes->second[0]], &Loop::variable);
-    if (loop != stage.loops.end() && loop->begin == 0 && loop->end == rows.loops[0].end)
-      return loop->variable;
+    if (axes != rows.axes.end() && contains(variables_of(alike), load[axes->second[0]]))
+      return load[axes->second[0]];
   }
-  return {};
+  return alike.empty() ? Expr() : alike.front().variable;
 }
 
 /// Finds the sums that tie the scan's rows together, and gives the number of rows. Null unless that

@@ -43,6 +43,8 @@ ENDLESS = {
     "an argmin in each row": "y = zeros(len(x), int64)\nfor r in range(len(x)):\n"
     "    y[r] = argmin(x[r, i % len(x)] for i in range(n))\nreturn y",
     "a product of terms": "return prod(x[0, i % len(x)] for i in range(n))",
+    "a while": "v, k = x[0, 0], 0\nwhile k != n:\n    v, k = sin(v), k + 1\nreturn v",
+    "a scan of rows": "y = x[0].copy()\nfor k in range(n):\n    y = sin(y)\nreturn y",
     "a scatter": "y = zeros(9, int64)\nfor k in range(n):\n    y[k * k % 9] += 1\nreturn y",
 }
 

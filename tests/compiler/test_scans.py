@@ -1,5 +1,7 @@
 """How loops with state are scheduled, what they cost, and how they fail."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
 
@@ -180,3 +182,23 @@ def pyramid(x: Tensor) -> Tensor:
 def test_state_that_fixes_a_size_is_unrolled():
     x = np.arange(16.0)
     assert_close(pyramid(x), pyramid.reference(x))
+
+
+def test_a_long_scan_holds_under_a_tenth_of_its_states(run_script):
+    run_script(f"""
+import resource, sys
+sys.path.insert(0, {str(Path(stateful_ops.__file__).parent)!r})
+import numpy as np, opwright as ow, stateful_ops
+
+def arguments(T, D=192, N=192):
+    return [np.full(s, 0.5, np.float32) for s in [(1, T, D)] * 2 + [(D, N)] + [(1, T, N)] * 2]
+
+def peak_after(given):
+    y, pullback = ow.vjp(stateful_ops.state_space, *given, wrt=["A"])
+    pullback(y)
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
+
+long = arguments(4096)
+before = peak_after(arguments(40))
+assert peak_after(long) - before < 4096 * 192 * 192 * 4 / 10
+""")
