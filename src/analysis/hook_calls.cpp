@@ -20,10 +20,10 @@ bool calls_hooks(const Program& program, const Stage& stage) {
 void require_repeatable(const Program& program, const Scan& scan) {
   if (!calls_hooks(program, scan)) return;
   throw Error(ErrorKind::Compile,
-              "under `replace_matmul` or `override`, this loop has no gradient: data decides its "
-              "length or its sizes, so the backward pass would run it again, and the function may "
-              "then give other values. Loop over a `range` of a size or a constant, and leave it "
-              "with `break`",
+              "under `replace_matmul` or `override`, this loop has no gradient: its length or its "
+              "sizes depend on data or on another loop, so the backward pass would run it again, "
+              "and the function may then give other values. Loop over a `range` of a size or a "
+              "constant, and leave it with `break`",
               scan.span);
 }
 

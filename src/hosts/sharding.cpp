@@ -9,6 +9,7 @@
 #include "hosts/example_call.h"
 #include "ir/encoding.h"
 #include "ir/evaluate.h"
+#include "transform/bodies.h"
 
 namespace opwright {
 namespace {
@@ -51,8 +52,9 @@ std::string essence_of(Program program) {
   program.symbols.clear();
   for (Check& check : program.checks) check = simplify(program, std::move(check));
   std::erase_if(program.checks, [](const Check& check) { return is_false(check.failure); });
+  const auto pass = [](Program part) { return simplify(std::move(part)); };
   Glossary glossary;
-  return encode({simplify(std::move(program)), {}}, glossary);
+  return encode({everywhere(std::move(program), pass), {}}, glossary);
 }
 
 /// The path that a call takes through an op's text.

@@ -1,7 +1,7 @@
 """Ops whose interfaces, checks or texts try some part of exporting."""
 
 import opwright as ow
-from opwright.lang import Tensor, float32, grid, zeros
+from opwright.lang import Tensor, float32, grid, tanh, zeros
 
 
 @ow.op
@@ -13,6 +13,16 @@ def histogram(values: Tensor, ids: Tensor, bins: int, limit: float):
         assert values[i] < limit, f"value {i} is {values[i]}"
         y[ids[i]] += values[i]
     return y, y.max(), (ids >= 0).sum()
+
+
+@ow.op
+def walk(gains: Tensor, successors: Tensor) -> Tensor:
+    """Follows links until one is negative."""
+    level, node = gains[0], 0
+    while successors[node] >= 0:
+        node = successors[node]
+        level = tanh(level + gains[node])
+    return level
 
 
 @ow.op

@@ -12,6 +12,7 @@ import pytest
 
 import exported_ops
 import opwright as ow
+import stateful_ops
 from comparison import as_tuple, assert_close, is_float, normal
 from exported import OPS, STRICT, Exported, Refused, export
 from native_build import COMMAND, ROOT
@@ -163,6 +164,27 @@ def test_a_failed_check_has_its_values_and_its_place(rng, histogram, status, cha
     op = exported_ops.histogram
     assert_same_error(status, op, operands, lambda: histogram.forward(operands, like))
     assert_same_error(status, op, operands, lambda: histogram.gradients(operands, like[:2]))
+
+
+def test_a_while_loop_with_its_gradient_and_a_bad_index(rng, tmp_path):
+    op = exported_ops.walk
+    library = Exported(tmp_path, f"{OPS}:walk", "float32[9]", "int32[9]")
+    gains = normal(rng, 5)
+    for successors in [3, 4, -1, 1, 2], [-1]:
+        assert_agrees(library, op, gains, np.array(successors, np.int32))
+    operands, like = (gains, np.array([3, 4, -1, 1, 7], np.int32)), [np.float32(0)]
+    assert_same_error("INDEX_ERROR", op, operands, lambda: library.forward(operands, like))
+    assert_same_error("INDEX_ERROR", op, operands, lambda: library.gradients(operands, like))
+
+
+@pytest.mark.soak
+@pytest.mark.parametrize("target", TARGETS)
+def test_a_recurrence_with_rows_and_products(tmp_path, target):
+    types = "float32[40,8,16]", "float32[16,16]", "float32[16,16]"
+    library = Exported(tmp_path, f"{stateful_ops.__file__}:elman", *types, target=target)
+    for length in 0, 1, 70:
+        arguments = stateful_ops.arguments_of(stateful_ops.elman, length, np.float32)
+        assert_agrees(library, stateful_ops.elman, *arguments)
 
 
 @pytest.fixture(scope="module")
