@@ -37,7 +37,7 @@ def test_the_python_blocks_run(page, tmp_path):
 
 
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="the listings are for AVX2")
-@pytest.mark.parametrize("name", ["architecture.md", "gpu-internals.md"])
+@pytest.mark.parametrize("name", ["architecture.md", "gpu-internals.md", "scans.md"])
 def test_the_listings_are_real_dumps(name, tmp_path):
     page = ROOT / "docs" / name
     (tmp_path / "page.py").write_text(script_of(page))
