@@ -1,4 +1,4 @@
-"""The one primitive that stands for every op and every derivative, and its types."""
+"""The one primitive that stands for every op and every derivative, and its kernel's types."""
 
 from __future__ import annotations
 
@@ -12,10 +12,8 @@ import jax
 from jax.extend.core import Primitive
 
 from opwright import _core
-from opwright._dtypes import DTYPES
 from opwright._errors import NoFormulaError
 from opwright._outline import OperandType, Primitives, branch, symbolic_results
-from opwright.jax._sharding import explicit_layout
 
 CUSTOM_CALL_TARGET = "opwright_call"
 
@@ -28,8 +26,6 @@ _PRIMITIVES: Primitives = {
     "not": operator.not_,
     "select": branch,
 }
-
-_REPORT_BYTES = 2048
 
 Results = list[tuple[str, list[Any]]]
 
@@ -140,25 +136,3 @@ def _symbolic_types(call: Call, types: Sequence[OperandType], symbols: list[Any]
     if not all(conditions):
         raise TypeError(refusal)
     return results
-
-
-def result_avals(*avals: Any, call: Call) -> list[Any]:
-    """Under explicit sharding, a result is split as the op's loops carry its operands' splits."""
-    nowhere = jax.core.ShapedArray((), bool)
-    like = next((aval for aval in avals if not aval.sharding.mesh.empty), nowhere)
-    types = list(result_types(call, call.operand_types(avals)))
-    types += [("bool", [])] if call.reports_failure else []
-    types += [("uint8", [_REPORT_BYTES])] if call.defers_failure else []
-    layout = explicit_layout(call, avals)
-    return [
-        like.update(
-            shape=tuple(shape),
-            dtype=jax.dtypes.canonicalize_dtype(DTYPES[dtype].dtype),
-            weak_type=False,
-            sharding=jax.sharding.NamedSharding(like.sharding.mesh, layout.result_spec(i)),
-        )
-        for i, (dtype, shape) in enumerate(types)
-    ]
-
-
-primitive.def_abstract_eval(result_avals)

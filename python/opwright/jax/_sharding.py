@@ -1,19 +1,23 @@
-"""Where a call's arrays lie on a mesh, and where the op's loops let them stay."""
+"""Where a call's arrays lie on a mesh, and where the op's loops let them stay.
+
+JAX's types include a sharding, so the primitive's abstract evaluation is here too.
+"""
 
 from __future__ import annotations
 
 import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import Any, TypeAlias
 
 import jax
 
 from opwright import _core
+from opwright._dtypes import DTYPES
 from opwright._outline import OperandType
+from opwright.jax._primitive import Call, primitive, result_types
 
-if TYPE_CHECKING:
-    from opwright.jax._primitive import Call
+_REPORT_BYTES = 2048
 
 Spec: TypeAlias = tuple[Any, ...]
 """For each axis of an array, the names of the mesh's axes that split it, as in a `jax.P`."""
@@ -109,6 +113,28 @@ def explicit_layout(call: Call, avals: Sequence[Any]) -> Layout:
     specs = [spec_of(aval) for aval in avals]
     mesh = next((aval.sharding.mesh for aval, spec in zip(avals, specs) if any(spec)), None)
     return layout_for(call, avals, mesh, specs)
+
+
+def result_avals(*avals: Any, call: Call) -> list[Any]:
+    """Under explicit sharding, a result is split as the op's loops carry its operands' splits."""
+    nowhere = jax.core.ShapedArray((), bool)
+    like = next((aval for aval in avals if not aval.sharding.mesh.empty), nowhere)
+    types = list(result_types(call, call.operand_types(avals)))
+    types += [("bool", [])] if call.reports_failure else []
+    types += [("uint8", [_REPORT_BYTES])] if call.defers_failure else []
+    layout = explicit_layout(call, avals)
+    return [
+        like.update(
+            shape=tuple(shape),
+            dtype=jax.dtypes.canonicalize_dtype(DTYPES[dtype].dtype),
+            weak_type=False,
+            sharding=jax.sharding.NamedSharding(like.sharding.mesh, layout.result_spec(i)),
+        )
+        for i, (dtype, shape) in enumerate(types)
+    ]
+
+
+primitive.def_abstract_eval(result_avals)
 
 
 def may_be_split(arrays: Sequence[Any]) -> bool:

@@ -17,8 +17,8 @@ from jax.interpreters import ad, batching
 
 from opwright import _core
 from opwright._outline import OperandType, stash_room
-from opwright.jax._primitive import Call, primitive, result_avals, result_types
-from opwright.jax._sharding import may_be_split, resharded, spec_of
+from opwright.jax._primitive import Call, primitive, result_types
+from opwright.jax._sharding import may_be_split, resharded, result_avals, spec_of
 
 
 def _is_float(value: Any) -> bool:
