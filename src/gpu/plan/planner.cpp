@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <bit>
 #include <map>
+#include <ranges>
 
 #include "gpu/plan/measure.h"
 #include "gpu/schedule/checks.h"
@@ -126,12 +127,12 @@ class Instance {
 
   void free_temporaries() {
     std::vector<int> live = plan_.results;
-    for (auto step = plan_.steps.rbegin(); step != plan_.steps.rend(); ++step) {
-      for (const int each : step->buffers) {
+    for (auto& step : std::views::reverse(plan_.steps)) {
+      for (const int each : step.buffers) {
         if (plan_.buffers[each].role != Buffer::Role::New || std::ranges::count(live, each) != 0)
           continue;
         live.push_back(each);
-        step->freed.push_back(each);
+        step.freed.push_back(each);
       }
     }
   }

@@ -70,7 +70,7 @@ class Emitter {
   /// Tells Triton that a size is a multiple of a vector, if it is, so that it takes wide accesses.
   bool align(const Expr& size);
   bool is_dense(const Tensor& tensor, const Exprs& index) const;
-  Value address(TensorId tensor, const Exprs& index);
+  Value address(TensorId id, const Exprs& index);
   /// Whether an access is in range, in a lane that is not idle.
   Value access_mask(TensorId tensor, const Exprs& index);
   /// In the tensor's own dtype, and zero where `also` fails.
@@ -120,7 +120,7 @@ class Emitter {
 
   // emitter.cpp
   void emit(const Scope& scope);
-  void add_terms(int nest);
+  void add_terms(int index);
   bool is_long(std::size_t first_axis, const Nest& nest) const;
   void finish(const Nest& nest);
 
