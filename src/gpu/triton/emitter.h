@@ -71,7 +71,7 @@ class Emitter {
   /// Tells Triton that a size is a multiple of a vector, if it is, so that it takes wide accesses.
   bool align(const Expr& size);
   bool is_dense(const Tensor& tensor, const Exprs& index) const;
-  Value address(TensorId tensor, Exprs index);
+  Value address(TensorId id, Exprs index);
   /// Whether an access is in range, in a lane that is not idle.
   Value access_mask(TensorId tensor, const Exprs& index);
   /// In the tensor's own dtype, and zero where `also` fails.
@@ -140,7 +140,7 @@ class Emitter {
   Emitter(const Context& context, Parameters& parameters, const Group& group, bool has_two_axes);
   void align_accesses();
   void emit(const Scope& scope);
-  void add_terms(int nest);
+  void add_terms(int index);
   bool is_long(std::size_t first_axis, const Nest& nest) const;
   void finish(const Nest& nest);
 
