@@ -6,7 +6,6 @@
 
 #include "analysis/access.h"
 #include "ir/operation.h"
-#include "ir/scan.h"
 #include "ir/traverse.h"
 
 namespace opwright {
@@ -34,10 +33,20 @@ bool simplify_loops(Facts facts, Part& part, Part (*map)(Part, const ExprFunctio
   return true;
 }
 
+/// Along an axis of one element an index becomes 0, which would hide a plain copy from its chain.
+Expr as_plain_copy(const Program& program, const Compute& stage) {
+  const Expr& load = stage.init;
+  if (load->op != Op::Load || load->args.size() != stage.axes.size()) return load;
+  const Exprs& shape = program.tensors[stage.result].shape;
+  for (std::size_t axis = 0; axis < shape.size(); ++axis) {
+    if (load[axis] != stage.axes[axis] && (load[axis] != 0 || shape[axis] != 1)) return load;
+  }
+  return with_args(load, stage.axes);
+}
+
 Compute simplify_stage(const Program& program, const Facts& facts, Compute stage) {
-  // A plain copy keeps its form, along an axis of one element too, or its chain would be lost.
-  if (start_of(stage) < 0)
-    stage.init = Simplifier(facts.within(axis_loops(program, stage)))(stage.init);
+  stage.init = Simplifier(facts.within(axis_loops(program, stage)))(stage.init);
+  if (!program.steps.empty()) stage.init = as_plain_copy(program, stage);
   if (stage.is_pointwise()) return stage;
 
   if (!simplify_loops(facts, stage, map_updates)) stage.updates.clear();
