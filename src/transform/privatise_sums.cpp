@@ -31,6 +31,17 @@ Compute& writer_of(Scan& scan, TensorId version) {
       scan.body, [&](const Stage& stage) { return defines(stage, version); }));
 }
 
+/// Whether a stage within nested scans may touch little of its result in a step of the outer ones.
+/// A partial sum would then be cleared and merged whole in each.
+bool moves_with_outer_step(const Program& program, const Compute& stage) {
+  const auto moves = [&](const Expr& index) {
+    return index->reads_memory || uses_any(index, variables_of(program.steps));
+  };
+  return !program.steps.empty() && std::ranges::any_of(stage.updates, [&](const Update& update) {
+    return std::ranges::any_of(update.index, moves);
+  });
+}
+
 std::vector<Sum> sums_of(const Program& program, const Scan& scan) {
   const bool has_many_steps = Facts(program).range_of(scan.count).high > kMostShortSteps;
   std::vector<Sum> sums;
@@ -38,7 +49,7 @@ std::vector<Sum> sums_of(const Program& program, const Scan& scan) {
     Sum sum{carry};
     bool adds = is_float(program.tensors[carry.last].dtype);
     for (const Compute* writer : writers_of(program, scan, carry)) {
-      adds = adds && writer->combine == Combine::Add;
+      adds = adds && writer->combine == Combine::Add && !moves_with_outer_step(program, *writer);
       sum.versions.push_back(writer->result);
       sum.is_repeated = sum.is_repeated || !is_streamed(program, scan, *writer);
     }
