@@ -120,14 +120,6 @@ MISTAKES = {
         "return x - x.mean(1)", "x - x.mean(1)", ValueError, "(3, 4) and (3,)", "`keepdims=True`"
     ),
     "a caret for a power": Mistake("return x ^ 2", "x ^ 2", TypeError, "needs integers", "`**`"),
-    "while": Mistake("while x[0, 0]: pass", "while", Compile, "not supported", "write `for`"),
-    "a running sum": Mistake(
-        EACH + "y[i, j] = y.get((i, j - 1)) + x[i, j]",
-        "y[i, j] = y.get((i, j - 1)) + x[i, j]",
-        Compile,
-        "That is a scan",
-        "accumulate with `+=`",
-    ),
     "append in a loop": Mistake(
         "t = []\nfor v in ids: t.append(v)", "t.append(v)", Compile, "in a loop", "a comprehension"
     ),

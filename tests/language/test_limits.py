@@ -73,7 +73,9 @@ OVERSIZED = {
         "too many loops",
     ),
     "a deep expression": (
-        lambda: op("t = x[0, 0]\nfor _ in grid(100, 100):\n    t = sin(t)\nreturn t"),
+        lambda: op(
+            "t = x[0, 0]\nfor i, j in grid(100, 100):\n    t *= (2, t)[(i + j) % 2]\nreturn t"
+        ),
         "more than 2500 operations deep",
     ),
     "array statements": (lambda: op("x.sum()\n" * 5000), "more than 4000 array statements"),

@@ -101,10 +101,10 @@ def test_an_inner_loop_wraps_only_before_the_outer_one_widens(run):
         "t = zeros((), uint32); t[...] = h + a[i]; h = t[()]",
     ],
 )
-def test_a_cast_between_signed_terms_is_a_scan(step):
+def test_a_cast_between_signed_terms_wraps_in_each_iteration(step):
     body = f"h = 0\nfor i in range(b.shape[0]):\n    {step}\n    h += b[i]\nreturn h"
-    with pytest.raises(ow.CompileError, match="scan"):
-        op_of("a, b", body)(WORDS, np.int64([-1, -2, -3]))
+    op, signed = op_of("a, b", body), np.int64([-1, -2, -3])
+    assert op(WORDS, signed) == op.reference(WORDS, signed)
 
 
 def test_an_element_wraps_by_its_own_dtype(run):

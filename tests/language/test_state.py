@@ -10,6 +10,7 @@ import stateful_ops
 from comparison import as_tuple, assert_close, is_float
 from opwright import _testing
 from opwright._testing import Engine
+from short_ops import op_of
 from stateful_ops import CALLS, arguments_of
 
 ENGINES = (Engine.INTERPRETER, Engine.TRANSFORMED_INTERPRETER, Engine.COMPILED)
@@ -103,3 +104,28 @@ def test_a_gradient_of_your_own_serves_in_each_step():
         carried = 0.9 * expected[t]
     y, pullback = ow.vjp(stateful_ops.spiking, x)
     assert_close(pullback(np.ones_like(y))["x"], expected)
+
+
+EACH = "y = zeros(len(x))\nfor i in range(len(x)):\n    "
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        EACH + "y[i] = y.get(i - 1) + 1\nreturn y",
+        EACH + "y[ids[i]] *= 2\n    y[0] += 1\nreturn y",
+        EACH + "y[i] = 1\n    y[ids[i]] += 1\nreturn y",
+        "t = 0\n" + EACH + "t = t * 2 + 1\nreturn t",
+        "t = x[0]\n" + EACH + "t = t[::-1] + x[i]\nreturn t",
+        "t = 0.0\n" + EACH + "t = t / 2 + x[i]\nreturn t",
+        "a, b = 0, 1\n" + EACH + "a, b = b, a + b\nreturn b",
+        "z = [0.0, 1.0]\n" + EACH + "z[0], z[1] = z[1], z[0] + x[i, 0]\nreturn z[1]",
+        "for v in ids:\n    if v > 2:\n        return v\nreturn -1",
+        EACH + "if ids[i] == 3:\n        break\nreturn i",
+        "y = zeros(5, int8)\nfor v in ids:\n    y[v] += 100\n    y[0] ^= y[v]\nreturn y",
+    ],
+)
+def test_a_spelling_of_state(body):
+    op = op_of("x, ids", body)
+    x, ids = np.arange(35.0).reshape(7, 5), np.array([1, 0, 1, 4, 3, 1, 2])
+    np.testing.assert_array_equal(op(x, ids), op.reference(x, ids), strict=True)
