@@ -32,6 +32,7 @@
 #include "transform/straighten_windows.h"
 #include "transform/tidy_carries.h"
 #include "transform/unroll_corners.h"
+#include "transform/widen_nested_sums.h"
 
 // A pass goes by the name of its function. Most also apply to the bodies of scans.
 #define PASS(function, ...)                             \
@@ -154,6 +155,7 @@ std::span<const Pass> passes_of_optimise() {
       PASS(share_stages, everywhere),
       PASS(hoist_from_scans, everywhere),
       PASS(privatise_sums, everywhere),
+      PASS(widen_nested_sums, outermost),
       PASS(absorb_copies),
       PASS(tidy_carries, everywhere),
       // After all inlining, which would undo it.

@@ -129,6 +129,21 @@ def test_a_sum_over_many_steps_stays_accurate():
 
 
 @ow.op
+def nested_decay(x: Tensor, n: int) -> Tensor:
+    h = 0.0
+    for _, j in grid(n, len(x)):
+        h = 0.999999 * h + x[j]
+    return h
+
+
+def test_a_gradient_through_nested_scans_stays_accurate():
+    x = np.ones(40, np.float32)
+    gradient = ow.vjp(nested_decay, x, 100_000)[1](np.float32(1))["x"]
+    terms = np.cumprod(np.r_[1, np.full(4_000_000 - 1, 0.999999)].astype(np.float32))
+    assert_close(gradient, terms[::-1].reshape(-1, 40).sum(0, np.float64))
+
+
+@ow.op
 def chase(table: Tensor, other: Tensor, starts: Tensor) -> Tensor:
     y = zeros_like(starts)
     for b in range(len(starts)):
