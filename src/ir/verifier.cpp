@@ -126,7 +126,7 @@ class Verifier {
       if (e->op != Op::Load) continue;
       const Tensor& tensor = program_.tensors.at(e->tensor);
       if (!defined_[e->tensor])
-        internal_error("`" + tensor.name + "` is read before it is defined");
+        internal_error("a tensor is read before it is defined: " + tensor.name);
       expect(e->args.size() == tensor.shape.size() && e->type == widened(tensor.dtype),
              "a load does not match its tensor");
     }

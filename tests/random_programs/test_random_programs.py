@@ -54,6 +54,11 @@ def test_every_engine_agrees_in_a_corner(family):
         check_seed(seed, [Engine.TRANSFORMED_INTERPRETER], SLOW_WORK, family)
 
 
+@pytest.mark.parametrize("seed", range(12))
+def test_every_engine_agrees_with_state(seed):
+    check_seed(seed, ENGINES if seed < 3 else [Engine.TRANSFORMED_INTERPRETER], SLOW_WORK, "state")
+
+
 def test_the_compiled_seeds_cover_the_language():
     text = "".join(generate(seed).text for seed in COMPILED_SEEDS)
     constructs = ["grid(", "range(splits", "[ids", ".get(", "bilinear(", "sorted(", "continue"]

@@ -112,6 +112,28 @@ def square(x: Tensor):
   for i, k in grid(*a.shape):
     y[i] += a[i, k] * s[i]
   return y)"}},
+      {"recurrent_layer", {{{"x", {4, 5, 6}}, {"w", {6, 6}}}, R"(
+  y = zeros(x.shape, x.dtype)
+  h = zeros(x.shape[1:], x.dtype)
+  for t in range(x.shape[0]):
+    h = tanh(x[t] @ w + h @ w)
+    y[t] = h
+  return y)"}},
+      {"decay", {{{"x", {5, 6}}, {"a", {1}}}, R"(
+  y = zeros(x.shape, x.dtype)
+  for b in range(x.shape[0]):
+    h = 0.0
+    for t in range(x.shape[1]):
+      h = a[0] * h + x[b, t]
+      y[b, t] = h
+      if h > 2:
+        break
+  return y)"}},
+      {"swaps", {{{"x", {9}}, {"ids", {7}, 9}}, R"(
+  y = x.copy()
+  for t in range(ids.shape[0]):
+    y[t], y[ids[t]] = y[ids[t]] * y[t], y[t]
+  return y)"}},
       {"bad_index", {{{"x", {4}}, {"ids", {12}, 9}}, R"(
   return x[ids])"}},
   };

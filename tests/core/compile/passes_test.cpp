@@ -5,21 +5,29 @@
 #include <algorithm>
 
 #include "analysis/access.h"
+#include "analysis/chains.h"
 #include "analysis/estimate.h"
+#include "analysis/scan_rows.h"
 #include "analysis/simplify.h"
+#include "compile/pipeline.h"
 #include "examples.h"
+#include "ir/scan.h"
 #include "ir/traverse.h"
 #include "transform/absorb_copies.h"
+#include "transform/bodies.h"
 #include "transform/checks.h"
 #include "transform/enumerate_choices.h"
 #include "transform/factorise.h"
+#include "transform/gather_reads.h"
 #include "transform/hoist_factors.h"
+#include "transform/hoist_from_scans.h"
 #include "transform/inline_stages.h"
 #include "transform/invert_writes.h"
 #include "transform/isolate_products.h"
 #include "transform/lift.h"
 #include "transform/make_pointwise.h"
 #include "transform/nest_sums.h"
+#include "transform/privatise_sums.h"
 #include "transform/share_stages.h"
 #include "transform/specialise.h"
 #include "transform/split_quotients.h"
@@ -101,6 +109,53 @@ TEST(ScreenChecks, PutsAStageBeforeTheSearchForAFailure) {
   const Rewrite rewrite(sample, screen_checks);
   EXPECT_EQ(rewrite.change_in(stages), 1);
   EXPECT_EQ(tensors_read({rewrite.after.checks[0].failure}).size(), 2U);
+}
+
+const Scan& last_scan(const Program& program) {
+  const auto is_scan = [](const Stage& stage) { return std::holds_alternative<Scan>(stage); };
+  return std::get<Scan>(*std::find_if(program.stages.rbegin(), program.stages.rend(), is_scan));
+}
+
+std::int64_t sums_in_step(const Program& program) {
+  return std::ranges::count_if(last_scan(program).body, [](const Stage& stage) {
+    const auto* compute = std::get_if<Compute>(&stage);
+    return compute != nullptr && compute->loops.size() == 3;
+  });
+}
+
+TEST(HoistFromScans, LeavesOnlyTheProductOfTheState) {
+  Sample sample = sample_of("recurrent_layer");
+  const Rewrite rewrite(sample, everywhere(sample.specialised(), lift), hoist_from_scans);
+  EXPECT_EQ(sums_in_step(rewrite.before), 2);
+  EXPECT_EQ(sums_in_step(rewrite.after), 1);
+}
+
+TEST(SinkFromScans, TakesTheGradientOfAWeightOutOfTheSteps) {
+  Sample sample = sample_of("recurrent_layer");
+  const Program gradient = sample.gradient_of(prepare(sample.elaborated(), sample.sizes()));
+  EXPECT_EQ(Rewrite(sample, gradient, sink_from_scans).change_in(sums_in_step), -1);
+}
+
+TEST(PrivatiseSums, MakesTheRowsIndependent) {
+  Sample sample = sample_of("decay");
+  const Program gradient = sample.gradient_of(prepare(sample.elaborated(), sample.sizes()));
+  const Rewrite rewrite(sample, gradient, privatise_sums);
+  EXPECT_TRUE(rows_of(rewrite.before, last_scan(rewrite.before)).loops.empty());
+  EXPECT_EQ(rows_of(rewrite.after, last_scan(rewrite.after)).loops.size(), 1U);
+}
+
+TEST(GatherStaleReads, LetsAWholeChainBeUpdatedInPlace) {
+  Sample sample = sample_of("swaps");
+  const auto is_in_place = [](const Program& program) {
+    const Scan& scan = last_scan(program);
+    const Redirects sources = in_place_sources(program, scan);
+    return std::ranges::all_of(chained_tensors(scan), [&](TensorId version) {
+      return sources.contains(version) || carry_of(scan, version) != nullptr;
+    });
+  };
+  const Rewrite rewrite(sample, gather_stale_reads);
+  EXPECT_FALSE(is_in_place(rewrite.before));
+  EXPECT_TRUE(is_in_place(rewrite.after));
 }
 
 TEST(StraightenWindows, GivesAClippedWindowItsFullLength) {
