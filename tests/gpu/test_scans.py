@@ -11,6 +11,8 @@ import torch
 import stateful_ops
 from opwright._triton.explain import passes_of, scratch_bytes
 from opwright._triton.offline import TARGETS, resources_of
+from opwright.torch import _triton
+from opwright.torch._operator import callee_of
 from opwright.torch._triton.device import Unavailable
 from sampling import quick_every
 from stateful_ops import CALLS, arguments_of
@@ -69,6 +71,25 @@ def test_state_that_fits_in_registers_never_reaches_memory(name):
     (launch,) = plan.steps
     assert scratch_bytes(plan) == 0 and "debug_barrier" not in plan.source
     assert launch.programs >= 128 or name == "running_sum"
+
+
+def test_sums_over_rows_do_not_tie_the_rows_together_unless_equal_bits_are_wanted():
+    def programs():
+        backward = plans_of(stateful_ops.state_space, *LARGE["state_space"])[-1]
+        return scans_in([backward])[-1].programs
+
+    assert programs() >= 1024
+    with settings(minute=False, deterministic=True):
+        assert programs() == 8
+
+
+@pytest.mark.parametrize(("steps", "minute"), quick_every(3, [(3, False), (3, True), (34, False)]))
+def test_programs_add_to_a_sum_together(steps, minute, rng):
+    channels = 7 if minute else 35
+    shapes = [*[(2, steps, channels)] * 2, (channels, 15), *[(2, steps, 15)] * 2]
+    arguments = [rng.normal(size=shape).astype(np.float32) for shape in shapes]
+    device = check(stateful_ops.state_space, *arguments, minute=minute)
+    assert "d_B_wide (atomic)" in described(device.plans)
 
 
 def test_it_says_which_loop_is_sequential_and_why():
@@ -245,11 +266,16 @@ def test_a_failed_check_stops_the_loop_after_it(loop):
         op(torch.tensor(table), torch.tensor([7]))
 
 
-def test_a_long_sort_in_a_step_is_refused(device):
+def test_a_long_sort_in_a_step_falls_back(device, monkeypatch):
+    monkeypatch.setattr(_triton, "_warned", set())
     op, x = op_with("a sort"), torch.randn(2, 1, 1025)
     operands = [x, x.long()]
     with pytest.raises(Unavailable, match=r"(?s)op\.py:\d+.*sorts more than 1024 keys"):
         op(*operands)
+    callee = callee_of(op._operator.bind_operands(tuple(operands), {})[0].text)
+    with pytest.warns(RuntimeWarning, match="sorts more than 1024 keys"):
+        (result,) = _triton.run_or_fall_back(x.device, callee, operands, [], [])
+    torch.testing.assert_close(result, (0.5 * (1.5 * x[0]).sort().values + x[1]).sort().values)
 
 
 # Only the compiler minds the types and the shapes that a loop carries.

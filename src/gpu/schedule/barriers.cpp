@@ -78,7 +78,7 @@ class Barriers {
           Accesses own{homes_of(reads_of(job.nest()))};
           if (job.is_streamed && !job.overwrites) {
             own.streams = {result};
-          } else {
+          } else if (!job.is_shared_sum) {
             own.writes = homes_of({result});
           }
           return own;

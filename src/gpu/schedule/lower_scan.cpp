@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <iterator>
 #include <map>
+#include <optional>
 #include <set>
 #include <utility>
 
@@ -12,6 +13,7 @@
 #include "analysis/variables.h"
 #include "gpu/schedule/barriers.h"
 #include "gpu/schedule/registers.h"
+#include "gpu/schedule/shared_sums.h"
 #include "gpu/schedule/stage_nests.h"
 #include "gpu/schedule/step_jobs.h"
 #include "gpu/schedule/step_tiles.h"
@@ -38,8 +40,10 @@ bool has_shared_carry_under_limit(const ScanRows& rows) {
 }
 
 /// The rows that programs can share out. A loop of one iteration is none, as stages lose it.
-ScanRows rows_for(const Context& context, const Scan& scan) {
-  ScanRows rows = rows_of(context.program, scan);
+SharedSums rows_for(const Context& context, const Scan& scan) {
+  std::optional<SharedSums> shared = share_sums(context, scan);
+  if (!shared) shared = {rows_of(context.program, scan)};
+  ScanRows& rows = shared->rows;
   const Facts facts(context.program);
   for (auto k = std::ssize(rows.loops); k-- > 0;) {
     if (facts.range_of(rows.loops[k].end).high > 1) continue;
@@ -48,8 +52,8 @@ ScanRows rows_for(const Context& context, const Scan& scan) {
   }
   if (rows.loops.empty() || !context.holds(lt(0, iterations_of(rows.loops))) ||
       has_shared_carry_under_limit(rows))
-    return {.aligned = scan};
-  return rows;
+    return {{.aligned = scan}};
+  return *shared;
 }
 
 /// A count that is zero after a failure has its other value in any step that runs.
@@ -62,7 +66,7 @@ Loop loop_of(const Scan& scan) {
 class ScanLowering {
  public:
   ScanLowering(Context& context, const Scan& scan)
-      : context_(context), program_(context.program), rows_(rows_for(context, scan)) {
+      : context_(context), program_(context.program), shared_(rows_for(context, scan)) {
     plan_.program = variable("program");
   }
 
@@ -72,6 +76,8 @@ class ScanLowering {
     std::vector<TensorId> results;
     for (Carry& carry : scan.carries)
       results.push_back(std::exchange(carry.last, declare_like(carry.previous)));
+    LoweredScan lowered;
+    for (const Carry& sum : shared_.sums) declare_total(sum, lowered);
     lower(scan);
     std::vector<Job*> jobs;
     for (auto& [tensor, own] : jobs_) {
@@ -81,9 +87,8 @@ class ScanLowering {
     plan_.grid = tiles.grid;
     plan_.registers = choose_registers(context_, rows_, jobs, candidates_);
 
-    std::vector<Nest> starts;
     for (std::size_t k = 0; k < results.size(); ++k)
-      use_result(scan.carries[k], results[k], starts);
+      use_result(scan.carries[k], results[k], lowered.starts);
     arrange(scan, plan_.phases);
     for (std::size_t k = 0; k < results.size(); ++k) copy_result(scan.carries[k], results[k]);
     for_each_job(plan_.phases, [&](Job& job) {
@@ -93,7 +98,8 @@ class ScanLowering {
     });
     find_homes(results);
     place_barriers(plan_);
-    return {std::move(starts), std::move(plan_)};
+    lowered.recurrence = std::move(plan_);
+    return lowered;
   }
 
  private:
@@ -136,6 +142,21 @@ class ScanLowering {
 
   // First the stages become jobs, from which the registers follow.
 
+  /// Any number of programs may add to an element, so the total is a float64.
+  void declare_total(const Carry& sum, LoweredScan& lowered) {
+    const Tensor result = program_.tensors[sum.last];
+    const TensorId total = program_.declare(result.name + "_wide", DType::Float64, result.shape);
+    const Exprs axes = axis_variables(result.shape.size());
+    const Span& span = rows_.aligned.span;
+    lowered.starts.push_back(pointwise_nest(
+        program_, total, axes, cast(DType::Float64, element_of(sum.initial, axes)), span));
+    lowered.ends.push_back(pointwise_nest(program_, sum.last, axes,
+                                          cast(result.dtype, program_.load(total, axes)), span));
+    for (auto& [version, target] : shared_.totals) target = target == sum.last ? total : target;
+    // Each row has terms of its own for it, though it has no axis for the rows.
+    rows_.axes[total] = {};
+  }
+
   void lower(const Scan& scan) {
     const Redirects sources = in_place_sources(program_, scan);
     sources_.insert(sources.begin(), sources.end());
@@ -153,7 +174,10 @@ class ScanLowering {
       match(
           stage,
           [&](const Compute& own) {
-            StageJobs lowered = jobs_of(context_, rows_, own, is_in_place);
+            const auto total = shared_.totals.find(own.result);
+            StageJobs lowered = total != shared_.totals.end()
+                                    ? jobs_adding_to(total->second, context_, rows_, own)
+                                    : jobs_of(context_, rows_, own, is_in_place);
             if (is_in_place && !lowered.is_whole) {
               candidates_.erase(start_of(own));
               lowered.jobs.back().is_streamed = streams;
@@ -169,6 +193,7 @@ class ScanLowering {
 
   void add(TensorId result, StageJobs lowered) {
     if (lowered.is_whole && lowered.jobs[0].nest().writes.size() == 1) candidates_.insert(result);
+    for (Job& job : lowered.jobs) job.depth = static_cast<int>(program_.steps.size());
     jobs_[result] = std::move(lowered.jobs);
   }
 
@@ -338,7 +363,8 @@ class ScanLowering {
 
   Context& context_;
   Program& program_;
-  ScanRows rows_;
+  SharedSums shared_;
+  ScanRows& rows_ = shared_.rows;
   Recurrence plan_;
   /// By the stage's result.
   std::map<TensorId, std::vector<Job>> jobs_;

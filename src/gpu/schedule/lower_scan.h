@@ -10,6 +10,8 @@ struct LoweredScan {
   /// They give the carries that lie in memory their initial values, on the whole device.
   std::vector<Nest> starts;
   Recurrence recurrence;
+  /// They round the sums that programs have made together.
+  std::vector<Nest> ends;
 };
 
 /// Lowers one of the program's scans, all of whose tensors have sizes that the host knows.

@@ -168,6 +168,7 @@ class Lowering {
     LoweredScan lowered = lower_scan(context_, scan);
     for (Nest& nest : lowered.starts) add(std::move(nest));
     tasks_.emplace_back(std::make_shared<const Recurrence>(std::move(lowered.recurrence)));
+    for (Nest& nest : lowered.ends) add(std::move(nest));
   }
 
   /// A scan computes a cheap initial value for itself.

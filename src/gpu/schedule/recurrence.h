@@ -20,6 +20,8 @@ namespace opwright::gpu {
 struct Job {
   /// Its root has the loops of the rows, unless all rows share the result. The grid blocks those.
   Group group;
+  /// The loops of steps around it.
+  int depth = 0;
   /// Whether it reads the memory that it writes. Several threads may load an element that one of
   /// them stores, so a barrier comes between.
   bool overwrites = false;
@@ -29,6 +31,8 @@ struct Job {
   Exprs ordered;
   /// Whether no two steps of the loop around it write the same element.
   bool is_streamed = false;
+  /// Whether it adds to a sum that other rows add to as well. See `shared_sums.h`.
+  bool is_shared_sum = false;
 
   const Nest& nest() const { return group.nests[0]; }
 };

@@ -108,6 +108,21 @@ StageJobs jobs_of(Context& context, ScanRows& rows, const Compute& stage, bool i
   return all;
 }
 
+StageJobs jobs_adding_to(TensorId total, const Context& context, const ScanRows& rows,
+                         const Compute& stage) {
+  Compute regular = regularised(context, stage);
+  if (regular.is_pointwise()) return {};
+  regular.result = total;
+  // The nest must keep the rows, as if they were axes of the result.
+  for (Update& update : regular.updates)
+    update.index = joined({update.index, variables_of(rows.loops)});
+  Nest nest = nest_of_updates(regular);
+  for (Write& write : nest.writes) write.index.resize(stage.axes.size());
+  Job job = job_of(rows, std::move(nest));
+  job.is_shared_sum = true;
+  return {{std::move(job)}};
+}
+
 StageJobs jobs_of(Context& context, ScanRows& rows, const Sort& sort) {
   const std::int64_t longest = context.grains.longest_ranking_in_step();
   if (!context.holds(le(context.program.tensors[sort.keys].shape.back(), longest)))

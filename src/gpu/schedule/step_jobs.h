@@ -25,6 +25,9 @@ struct StageJobs {
 ///
 /// A float32 sum of many colliding terms is made in float64, unless it is in place.
 StageJobs jobs_of(Context& context, ScanRows& rows, const Compute& stage, bool is_in_place);
+/// Adds a stage's updates to `total`, to which other programs add too. Nothing if it has none.
+StageJobs jobs_adding_to(TensorId total, const Context& context, const ScanRows& rows,
+                         const Compute& stage);
 /// Refuses one whose rows are long.
 StageJobs jobs_of(Context& context, ScanRows& rows, const Sort& sort);
 

@@ -14,6 +14,8 @@
 namespace opwright::gpu {
 namespace {
 
+constexpr int kLikelySteps = 32;
+
 /// The rows that some product has for its own, if there is a product.
 std::optional<Exprs> orient_products(const Context& context, const Exprs& rows,
                                      std::span<Job* const> jobs) {
@@ -42,18 +44,22 @@ std::optional<Exprs> orient_products(const Context& context, const Exprs& rows,
   return blocked;
 }
 
-/// A power of two for the most iterations that one row has in a job, up to `most`.
+/// A power of four for the most iterations that one row has in a job, up to `most`. A job outside
+/// the innermost loops runs less often, and counts for less.
 int width_of(const Context& context, const Exprs& rows, std::span<Job* const> jobs, int most) {
+  const int deepest = std::ranges::max(jobs, {}, &Job::depth)->depth;
   Expr widest = 1;
   for (const Job* job : jobs) {
+    const int rarity = job->depth < deepest ? kLikelySteps : 1;
+    const Expr cap = most * rarity;
     Expr iterations = 1;
     for (const Loop& loop : loops_without(job->nest().loops(), joined({rows, job->ordered}))) {
       const Expr extent = context.is_static(loop)
                               ? loop.end
                               : constant_extent(loop).value_or(context.grains.least_lanes);
-      iterations = minimum(iterations * minimum(extent, most), most);
+      iterations = minimum(iterations * minimum(extent, cap), cap);
     }
-    widest = maximum(widest, iterations);
+    widest = maximum(widest, iterations / rarity);
   }
   int width = 1;
   while (width < most && !context.holds(le(widest, width))) width *= 4;

@@ -134,6 +134,8 @@ class Emitter {
   /// As a loop carries it: in the same type and shape, whatever it was computed from.
   Value whole_register(TensorId tensor);
   void write_in_step(Write write);
+  /// Joins the terms that a block of rows has for each element, if they go to the same elements.
+  void add_to_shared_sum(Write write);
   void barrier();
 
   // emitter.cpp

@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "analysis/variables.h"
 #include "gpu/triton/emitter.h"
 
 namespace opwright::gpu {
@@ -44,6 +45,7 @@ void Emitter::write_in_step(Write write) {
     registers_[write.tensor] = out_.typed(value(narrow(dtype, write.value)));
     return;
   }
+  if (job_->is_shared_sum) return add_to_shared_sum(std::move(write));
   if (write.combine != Combine::Assign && !write.is_atomic) {
     const int outside = std::exchange(pinned_suite_, out_.current_suite());
     const Expr old = variable("old", write.value->type);
@@ -59,6 +61,24 @@ void Emitter::write_in_step(Write write) {
   }
   this->write(write, {});
   if (job_->is_ordered) barrier();
+}
+
+void Emitter::add_to_shared_sum(Write write) {
+  const std::vector<OpenAxis> open = axes_;
+  const auto rows = axes_.begin() + std::ssize(recurrence_->grid.root.axes) - 1;
+  Exprs place = write.index;
+  for (const Loop& loop : job_->nest().kept) place.insert(place.end(), {loop.begin, loop.end});
+  if (variables_in(rows->axis->loops, place).empty()) {
+    const DType type = write.value->type;
+    const Value counts = all_of({open_mask(), condition(write.guard)});
+    const Value terms = where(counts, value(write.value), identity(Reduction::Sum, type));
+    write.value = variable("terms", type);
+    write.guard = boolean(true);
+    bind(write.value, out_.folded("tl.sum", out_.broadcast(terms, open_shape()), rows->shape));
+    axes_.erase(rows);
+  }
+  this->write(write, {});
+  axes_ = open;
 }
 
 Value Emitter::whole_register(TensorId tensor) {

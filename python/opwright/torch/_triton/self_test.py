@@ -62,6 +62,25 @@ def ranks(x: Tensor):
         ranked = sorted(x[i, r] for r in range(5))
         y[i] = sum(ranked[k] * (k + 1) for k in range(5))
     return y
+
+@ow.op
+def steps(x: Tensor):
+    y, h = zeros_like(x), zeros(x.shape[1:], x.dtype)
+    for t in range(len(x)):
+        h = 0.5 * h + x[t]
+        for b, n in grid(*h.shape):
+            y[t, b, n] = h[b, n] + y.get((t - 1, b, n - 1))
+    return y
+
+@ow.op
+def trips(ids: Tensor):
+    y = zeros_like(ids)
+    for i in range(len(ids)):
+        n, count = ids[i], 0
+        while n > 0:
+            n, count = n // 2, count + 1
+        y[i] = count
+    return y
 """
 
 
@@ -97,6 +116,8 @@ def _calls() -> Iterator[tuple[str, tuple[Any, ...]]]:
         yield "product", (halves(150, 72).to(dtype), halves(72, 80).to(dtype))
     yield "scatters", (halves(300, 24), below(50, 300))
     yield "ranks", (halves(333, 5),)
+    yield "steps", (halves(9, 3, 200),)  # One warp must see what another has stored.
+    yield "trips", (below(99, 100),)
     yield "bags", (halves(50, 24), below(50, 300), splits)
     yield "bags", (halves(50, 24), below(50, 300) + 25, splits)  # An error must reach the host.
 
