@@ -61,7 +61,9 @@ def run_programs(options):
     for seed in itertools.count(options.first) if options.minutes else range(options.first, last):
         if time.monotonic() > deadline:
             break
-        for family in [options.family] if options.family else [family_of(seed), corner_of(seed)]:
+        for family in (
+            [options.family] if options.family else [family_of(seed), corner_of(seed), "state"]
+        ):
             program = generate(seed, family)
             failure = worker.first_failure(program, programs.cases_for(program, options.cases))
             if failure is None:
@@ -131,7 +133,7 @@ def parse_options():
     seeds.add_argument("first", type=int, help="the first seed")
     seeds.add_argument("stop", type=int, nargs="?", help="the seed after the last")
     seeds.add_argument("--minutes", type=float, help="go on to further seeds for this long")
-    seeds.add_argument("--family", help="in place of each seed's own two")
+    seeds.add_argument("--family", help="in place of each seed's own three")
     seeds.add_argument("--cases", nargs="+", default=programs.CASES, help="these, or large")
     seeds.add_argument("--shrink", type=int, default=1, help="how many failures of each check")
     seeds.add_argument("--compile", nargs="+", default=(), choices=TARGETS, help="as well")
