@@ -4,6 +4,7 @@
 #include <optional>
 #include <ranges>
 #include <set>
+#include <utility>
 
 #include "analysis/access.h"
 #include "analysis/estimate.h"
@@ -59,9 +60,13 @@ class RowSearch {
     const auto agrees = [&](const auto& link) {
       return !axes.contains(link.first) || axes[link.first] == axes[link.second];
     };
+    // Each box stops at its own limits, so a carry without rows would differ among the boxes.
+    const auto stops_alike = [&](const auto& pair) {
+      return !axes.contains(pair.first) || axes.contains(pair.second);
+    };
     const auto keeps = [&](const Site& site) { return keeps_to_rows(site, axes, extent); };
     if (!std::ranges::all_of(tracked_, suits) || !std::ranges::all_of(links_, agrees) ||
-        !std::ranges::all_of(sites_, keeps))
+        !std::ranges::all_of(sites_, keeps) || !std::ranges::all_of(limited_, stops_alike))
       return std::nullopt;
     return axes;
   }
@@ -81,6 +86,7 @@ class RowSearch {
   void add_links(const Scan& scan) {
     if (scan.limit >= 0) tracked_.insert(scan.limit);
     for (const Carry& carry : scan.carries) {
+      if (scan.limit >= 0) limited_.emplace_back(scan.limit, carry.previous);
       for (const TensorId other : {carry.initial, carry.next, carry.last}) {
         if (own_.contains(other))
           links_.insert(links_.end(), {{carry.previous, other}, {other, carry.previous}});
@@ -120,6 +126,8 @@ class RowSearch {
   std::vector<Site> sites_;
   /// Tensors that are versions of one carry, both ways round.
   std::vector<std::pair<TensorId, TensorId>> links_;
+  /// Each limit, with each carry of its scan.
+  std::vector<std::pair<TensorId, TensorId>> limited_;
   bool is_opaque_ = false;
 };
 

@@ -18,6 +18,12 @@ std::string name_of(const Buffer& buffer) {
   return buffer.name.empty() ? "this array" : quoted(buffer.name);
 }
 
+[[noreturn]] void refuse_read(const Builder& builder, const Buffer& buffer) {
+  builder.refuse("cannot read " + name_of(buffer) +
+                 ": a loop may or may not have left two names for it, and one was stored to. Give "
+                 "each name a `.copy()` of its own");
+}
+
 Expr fitted(const Builder& builder, const Expr& e, DType dtype) {
   const bool fits =
       e->op == Op::Load && e->tensor >= 0 && builder.program.tensors[e->tensor].dtype == dtype;
@@ -186,13 +192,20 @@ View ambiguous_copy(Builder& builder, Field field, const std::vector<View>& sour
   return copy;
 }
 
+void make_unreadable(Builder& builder, Buffer& buffer) {
+  buffer.is_unreadable = true;
+  const std::size_t depth = buffer.loops.size();
+  const auto is_repeated = [&](const Access& access) {
+    return access.loops[depth].variable == builder.loops[depth].variable;
+  };
+  if (buffer.last_read > 0 && builder.loops.size() > depth &&
+      std::ranges::any_of(buffer.accesses, is_repeated))
+    refuse_read(builder, buffer);
+}
+
 Field read_array(Builder& builder, const View& view) {
   Buffer& buffer = *view.buffer;
-  if (buffer.is_unreadable) {
-    builder.refuse("cannot read " + name_of(buffer) +
-                   ": a loop may or may not have left two names for it, and one was stored to. "
-                   "Give each name a `.copy()` of its own");
-  }
+  if (buffer.is_unreadable) refuse_read(builder, buffer);
   buffer.last_read = ++builder.clock;
   carry_if_stored(builder, view.buffer);
   // An array that has turned read-only may still have been written earlier in this loop.
@@ -210,7 +223,7 @@ void store(Builder& builder, const View& view, Combine combine, const Number& va
   const std::string name = name_of(buffer);
   if (buffer.stands_in_for)
     builder.try_ordering(buffer.stands_in_for, name + " is both bound anew and stored to");
-  if (buffer.is_unreadable) read_array(builder, view);
+  if (buffer.is_unreadable) refuse_read(builder, buffer);
   if (!buffer.read_only.empty())
     builder.refuse("cannot store to " + name + ": " + buffer.read_only);
   if (is_float(value.type.dtype) && !is_float(dtype)) {
@@ -219,7 +232,7 @@ void store(Builder& builder, const View& view, Combine combine, const Number& va
   }
   buffer.last_store = ++builder.clock;
   for (const std::weak_ptr<Buffer>& other : buffer.possible_aliases) {
-    if (const std::shared_ptr<Buffer> alias = other.lock()) alias->is_unreadable = true;
+    if (const std::shared_ptr<Buffer> alias = other.lock()) make_unreadable(builder, *alias);
   }
   if (combine == Combine::Assign) privatise_if_overwritten(builder, view);
   carry_for_store(builder, view.buffer);

@@ -89,6 +89,9 @@ View new_array(Builder& builder, Field field);
 View ambiguous_copy(Builder& builder, Field field, const std::vector<View>& sources,
                     const std::string& why);
 
+/// For an array that may or may not have seen a store. It refuses a read that an open loop repeats.
+void make_unreadable(Builder& builder, Buffer& buffer);
+
 Field read_array(Builder& builder, const View& view);
 /// `view (combine)= value`, where `value` has the view's shape.
 void store(Builder& builder, const View& view, Combine combine, const Number& value);

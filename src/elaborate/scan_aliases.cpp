@@ -79,7 +79,7 @@ void require_values_suffice(Builder& builder, const std::vector<Rebinding>& name
   }
 }
 
-void note_possible_aliases(const Builder& builder, const std::vector<Rebinding>& names) {
+void note_possible_aliases(Builder& builder, const std::vector<Rebinding>& names) {
   const auto link = [](const std::shared_ptr<Buffer>& a, const std::shared_ptr<Buffer>& b) {
     a->possible_aliases.push_back(b);
     b->possible_aliases.push_back(a);
@@ -90,7 +90,7 @@ void note_possible_aliases(const Builder& builder, const std::vector<Rebinding>&
     for (const std::shared_ptr<Buffer>& source : sources_of(names, name)) {
       if (!is_older(builder, *source) || !source->read_only.empty()) continue;
       link(name.after.buffer, source);
-      source->is_unreadable |= stored.contains(source);
+      if (stored.contains(source)) make_unreadable(builder, *source);
     }
     for (const Rebinding& other : names) {
       if (&other < &name && other.after.buffer && meet(name, other))

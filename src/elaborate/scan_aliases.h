@@ -25,6 +25,6 @@ struct Rebinding {
 void require_values_suffice(Builder& builder, const std::vector<Rebinding>& names,
                             std::size_t opened);
 /// Notes, of the arrays after the loop, which others they may be.
-void note_possible_aliases(const Builder& builder, const std::vector<Rebinding>& names);
+void note_possible_aliases(Builder& builder, const std::vector<Rebinding>& names);
 
 }  // namespace opwright::elaboration

@@ -15,7 +15,8 @@
 namespace opwright {
 namespace {
 
-/// How much more than its target, or than the state, a step may leave in memory.
+/// How much more a step may leave in memory than it streams, and than its target or its state
+/// holds.
 constexpr double kMostGrowth = 4;
 
 /// The stage within one more loop, over the steps.
@@ -119,8 +120,9 @@ class Sinker {
     const auto is_elementwise = [&](const Compute& writer) {
       return is_collision_free(program_, writer) && adds(writer);
     };
-    return kept <= kMostGrowth * estimate(program_.tensors[carry.last]) &&
-           !std::ranges::all_of(writers, is_elementwise);
+    const double room =
+        std::min(estimate(program_.tensors[carry.last]), step_sizes(program_, scan_).streamed);
+    return kept <= kMostGrowth * room && !std::ranges::all_of(writers, is_elementwise);
   }
 
   void sink(const Carry& carry, const std::vector<Compute>& writers) {

@@ -8,7 +8,7 @@ import pytest
 import opwright as ow
 import stateful_ops
 from comparison import as_tuple, assert_close
-from opwright import _testing
+from opwright import _core, _testing
 from opwright.lang import Tensor, grid, inf, int64, zeros, zeros_like
 from stateful_ops import arguments_of
 
@@ -180,6 +180,40 @@ def stores_through_an_alias(x: Tensor) -> Tensor:
 def test_a_store_that_another_name_would_see_is_refused():
     with pytest.raises(ow.CompileError, match=r"binds `previous` .* `.copy\(\)`"):
         stores_through_an_alias(np.ones(9))
+
+
+@ow.op
+def reads_what_may_be_an_alias(x: Tensor, n: int) -> Tensor:
+    y = first = x.copy()
+    for _ in range(n):
+        y = y * y + 1
+    total = 0.0
+    for _ in range(len(x)):
+        total += first[0]
+        y[0] += 1
+    return total
+
+
+def test_a_read_that_may_follow_such_a_store_is_refused():
+    with pytest.raises(ow.CompileError, match="two names"):
+        reads_what_may_be_an_alias(np.ones(9), 0)
+
+
+@ow.op
+def visits(moves: Tensor, n: int) -> Tensor:
+    counts = zeros(len(moves), int64)
+    for start in range(len(moves)):
+        state = start
+        for _ in range(n):
+            state = moves[state] % len(moves)
+            counts[state] += 1
+    return counts
+
+
+def test_steps_that_stream_nothing_keep_no_history():
+    _core.reset_peak_scratch()
+    assert visits(np.arange(9) + 1, 100_000).tolist() == [100_000] * 9
+    assert _core.peak_scratch_bytes() < 100_000
 
 
 @ow.op
