@@ -5,6 +5,7 @@ A framework's tests subclass `StatefulConformance` beside `StableHLOConformance`
 
 import numpy as np
 import pytest
+from numpy.testing import assert_array_equal
 
 import opwright as ow
 import stateful_ops
@@ -27,10 +28,10 @@ def stateful_cases(*quick):
     ]
 
 
-def waiting_for(ready):
-    """On the zeros of a load that is out of range, its loop would never end."""
-    body = f"""
-        pace = {ready}
+def pacing():
+    """On the zero of a load that is out of range, its loop would never end."""
+    body = """
+        pace = x[i[0]]
         total = 0.0
         while total < 10:
             total += pace
@@ -147,9 +148,19 @@ CORNERS = [
 
 
 class StatefulConformance:
+    # Whether it can keep a value from each step of any loop.
+    has_any_history = False
+
     @pytest.mark.parametrize(("op", "length"), stateful_cases(stateful_ops.moving_average))
     def test_an_op_with_state(self, op, length):
-        self._check(op, arguments_of(op, length), {})
+        arguments = arguments_of(op, length)
+        if op is not stateful_ops.insertion_sort or length < 2 or self.has_any_history:
+            self._check(op, arguments, {})
+            return
+        (actual,) = self._compiled(op)(*arguments)
+        assert_array_equal(actual, np.sort(*arguments))
+        with pytest.raises(Exception, match=r"stateful_ops.py:\d+.* a `for` with a greatest count"):
+            self._check(op, arguments, {})
 
     @pytest.mark.soak
     @pytest.mark.parametrize("corner", CORNERS)

@@ -280,7 +280,6 @@ portable::Target target_of(nb::handle given) {
   const auto flag = [&](const char* name) { return nb::cast<bool>(given.attr(name)); };
   return {.has_float64 = flag("float64"),
           .has_control_flow = flag("control_flow"),
-          .unrolls = flag("unrolls"),
           .capacity = nb::cast<std::int64_t>(given.attr("capacity")),
           .fills = flag("fills"),
           .keeps_nan = flag("keeps_nan"),

@@ -24,7 +24,6 @@ class Target(NamedTuple):
 
     float64: bool = True
     control_flow: bool = True
-    unrolls: bool = False
     capacity: int = 0
     fills: bool = True
     keeps_nan: bool = False

@@ -180,10 +180,11 @@ Field Nest::load(const Expr& e) {
   // Few of PyTorch's ops take a uint32.
   if (source.dtype == DType::UInt32 && !builder().target().is_xla)
     source = builder().convert(source, e->type);
-  const bool has_margins = margins_.contains(e->tensor) && !emission_.chained.contains(e->tensor);
+  const bool is_chained = emission_.chained.contains(e->tensor);
+  const bool has_margins = margins_.contains(e->tensor) && !is_chained;
   const Exprs index = has_margins ? e->args : in_blocks(e->args, source);
   const Exprs shape = source.shape;
-  const Access access = classify(index, emission_.chained.contains(e->tensor) ? &shape : nullptr);
+  const Access access = classify(index, is_chained ? &shape : nullptr);
   std::vector<Padding> paddings(shape.size());
   Exprs starts(shape.size(), 0);
   Exprs counts = shape;
@@ -208,6 +209,8 @@ Field Nest::load(const Expr& e) {
   source =
       builder().slice(builder().pad(source, number(e->type, 0), paddings), starts, counts, steps);
   if (!access.indexed.empty()) source = gathered(*this, source, access, within);
+  if (is_chained && source.shape != shape)
+    source = builder().read_now(source, emission_.tensors.at(e->tensor));
   source =
       builder().reshape(builder().reverse(source, access.backwards), extents_of(access.variables));
   source = builder().convert(source, e->type);

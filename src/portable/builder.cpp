@@ -114,6 +114,22 @@ Value Builder::opaque(const Value& value) {
   return is_sum && is_float(value.dtype) ? value : for_xla(Opaque, value);
 }
 
+Value Builder::read_now(const Value& part, const Value& source) {
+  if (!target_.is_xla || contains(part.shape, 0)) return part;
+  return reads_[source.id].emplace_back(fenced(part));
+}
+
+Value Builder::after_reads(const Value& index, const Value& target) {
+  Value zero;
+  for (const Value& read : reads_[target.id]) {
+    const std::size_t rank = read.shape.size();
+    const Value first = reshape(slice(read, Exprs(rank, 0), Exprs(rank, 1), Axes(rank, 1)), {});
+    const Value bit = convert(map(Equal, {first, like(first, 0)}), index.dtype);
+    zero = map(And, {bit, zero.id < 0 ? opaque(constant(0)) : zero});
+  }
+  return zero.id < 0 ? index : map(Add, {index, broadcast(zero, index.shape, {})});
+}
+
 Value Builder::convert(const Value& value, DType dtype) {
   return value.dtype == dtype ? value : op(Convert, {value}, dtype, value.shape);
 }
@@ -328,7 +344,9 @@ Value Builder::argsort(const Value& keys, bool descending) {
 Region Builder::nested(Values arguments, const std::function<Values()>& body) {
   Region outer = std::exchange(region_, {std::move(arguments)});
   const Span span = span_;
+  auto reads = reads_;
   region_.results = body();
+  reads_ = std::move(reads);
   for (const Instruction& each : region_.instructions) written_.erase(fingerprint_of(each));
   span_ = span;
   return std::exchange(region_, std::move(outer));

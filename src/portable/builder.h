@@ -122,7 +122,7 @@ class Builder {
   Values loop(const Value& begin, const Values& states, const Test& proceeds, const Step& body,
               Properties properties);
 
-  // These three write nothing unless the target is XLA.
+  // These five write nothing unless the target is XLA.
 
   /// The same number, which XLA can take for no constant and the outcome of no op.
   ///
@@ -134,6 +134,11 @@ class Builder {
   Value barrier(const Value& value) { return for_xla(Primitive::Barrier, value); }
   /// The same value, which XLA has to hold in memory.
   Value fenced(const Value& value) { return for_xla(Primitive::Fence, value); }
+  /// What was read of `source`, which XLA can then not put off until after an update of that.
+  Value read_now(const Value& part, const Value& source);
+  /// The same index, which depends on all such reads of `target`. Unless an update does, XLA keeps
+  /// a copy of the whole target for them.
+  Value after_reads(const Value& index, const Value& target);
 
  private:
   Value define(Instruction instruction);
@@ -151,6 +156,8 @@ class Builder {
   std::deque<Instruction> definitions_;
   /// The values that are in scope, by what computes them.
   std::map<Fingerprint, int> written_;
+  /// Those of `read_now` that are in scope, by their source.
+  std::map<int, Values> reads_;
   Values doubts_;
   Exprs assumptions_;
 };

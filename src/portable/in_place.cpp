@@ -49,11 +49,9 @@ class Placement {
   Value result(bool collides) const {
     Access access;
     for (std::int64_t k = 0; k < target_.rank(); ++k) {
-      const bool is_whole = spans(k);
-      (is_whole ? access.whole : access.indexed).push_back(k);
-      (is_whole ? access.variables : access.indices).push_back(part_.index[k]);
+      if (!spans(k)) access.indexed.push_back(k);
+      (spans(k) ? access.variables : access.indices).push_back(part_.index[k]);
     }
-    access.shape = nest_.extents_of(access.variables);
     if (b_.target().is_xla && is_subset(part_.variables, access.variables)) return as_slice(access);
     std::int64_t leading = target_.rank();
     while (leading > 0 && spans(leading - 1) && !uses(part_.guard, part_.index[leading - 1]))
@@ -82,14 +80,16 @@ class Placement {
   }
 
   Value as_slice(const Access& access) const {
-    const Value old = sliced_at(nest_, target_, access);
+    Values starts = starts_of(nest_, access, target_.shape.size());
+    for (const std::int64_t axis : access.indexed)
+      starts[axis] = b_.after_reads(starts[axis], target_);
+    const Value old = sliced_at(b_, target_, access.indexed, starts);
     Value fresh = laid_out(part_.values, access.variables, old.shape);
     if (reduction_) fresh = b_.accumulate(*reduction_, old, fresh);
     if (const Expr stores = is_stored(); !is_true(stores))
       fresh = b_.select(laid_out(nest_.evaluate(stores), access.variables, old.shape), fresh, old);
-    Values operands = starts_of(nest_, access, target_.shape.size());
-    operands.insert(operands.begin(), {target_, fresh});
-    return b_.op(DynamicUpdateSlice, operands, target_.dtype, target_.shape);
+    starts.insert(starts.begin(), {target_, fresh});
+    return b_.op(DynamicUpdateSlice, starts, target_.dtype, target_.shape);
   }
 
   /// The `leading` axes count as one. An update that is not stored names the row after the last.
@@ -108,6 +108,7 @@ class Placement {
 
     const Value table = b_.reshape(target_, joined({{total}, width}));
     if (b_.target().is_xla) {
+      rows = b_.after_reads(rows, target_);
       return b_.reshape(b_.scatter_slices(reduction_, table, b_.reshape(rows, {count, 1}), values,
                                           {0}, other_axes(table)),
                         target_.shape);

@@ -215,25 +215,32 @@ Values starts_of(Nest& nest, const Access& access, std::size_t rank) {
   return starts;
 }
 
-Value sliced_at(Nest& nest, const Value& source, const Access& access) {
-  Builder& b = nest.builder();
+Value sliced_at(Builder& b, const Value& source, const Axes& indexed, Values starts) {
   Exprs shape = source.shape;
-  for (const std::int64_t axis : access.indexed) shape[axis] = 1;
-  if (!is_fixed(shape) || contains(source.shape, 0)) {
-    return b.reshape(b.gather_slices(source, index_vectors(nest, access, source.shape),
-                                     access.indexed, access.whole, access.shape),
-                     shape);
+  Values columns;
+  for (const std::int64_t axis : indexed) {
+    shape[axis] = 1;
+    columns.push_back(starts[axis]);
   }
-  Values operands = starts_of(nest, access, shape.size());
-  operands.insert(operands.begin(), source);
-  return b.op(DynamicSlice, operands, source.dtype, shape);
+  if (is_fixed(shape) && !contains(source.shape, 0)) {
+    starts.insert(starts.begin(), source);
+    return b.op(DynamicSlice, starts, source.dtype, shape);
+  }
+  if (indexed.empty()) return source;
+  Axes whole = first_axes(shape.size());
+  std::erase_if(whole, [&](std::int64_t axis) { return std::ranges::count(indexed, axis) > 0; });
+  return b.reshape(b.gather_slices(source, b.stack(columns, 0), indexed, first_axes(whole.size()),
+                                   sizes_at(shape, whole)),
+                   shape);
 }
 
 Value gathered(Nest& nest, const Value& source, const Access& access, Expr& within) {
   Builder& b = nest.builder();
   if (b.target().is_xla) {
-    if (!nest.emission().program.steps.empty() && access.index_variables.empty())
-      return b.reshape(sliced_at(nest, source, access), access.shape);
+    if (!nest.emission().program.steps.empty() && access.index_variables.empty()) {
+      const Values starts = starts_of(nest, access, source.shape.size());
+      return b.reshape(sliced_at(b, source, access.indexed, starts), access.shape);
+    }
     return b.gather_slices(source, index_vectors(nest, access, source.shape), access.indexed,
                            access.whole, access.shape);
   }

@@ -10,10 +10,10 @@ namespace opwright::portable {
 /// range. Elsewhere the elements are zeros, if this sets it to true, and else arbitrary.
 Value gathered(Nest& nest, const Value& source, const Access& access, Expr& within);
 
-/// For XLA and an access with no index variables: where it starts on each axis, and its elements,
-/// with size 1 along the indexed axes.
+/// Where an access with no index variables starts on each axis.
 Values starts_of(Nest& nest, const Access& access, std::size_t rank);
-Value sliced_at(Nest& nest, const Value& source, const Access& access);
+/// For XLA: one place, which is clamped, along the `indexed` axes, and all of the others.
+Value sliced_at(Builder& builder, const Value& source, const Axes& indexed, Values starts);
 
 /// `target`, with `part` combined into the elements that are in range; or assigned to one.
 ///

@@ -180,12 +180,14 @@ class Blocking {
 };
 
 /// The loop in which a stage may read histories.
-std::optional<Loop> time_of(const Stage& stage) {
+std::optional<Loop> time_of(const Program& program, const Stage& stage) {
   if (const auto* scan = std::get_if<Scan>(&stage))
     return scan->count == kEndless ? std::nullopt : std::optional(scan->loop());
   const auto* compute = std::get_if<Compute>(&stage);
   if (compute == nullptr || compute->loops.empty() || compute->loops[0].begin != 0)
     return std::nullopt;
+  // Nothing is gained by a copy into another history.
+  if (!tensors_read(program.tensors[compute->result].shape).empty()) return std::nullopt;
   return compute->loops[0];
 }
 
@@ -205,7 +207,7 @@ Program recomputed(Program program, std::set<TensorId>& histories, Writers write
   }
   for (const std::size_t i : std::views::iota(std::size_t{0}, program.stages.size())) {
     const Stage stage = program.stages[i];
-    const std::optional<Loop> time = time_of(stage);
+    const std::optional<Loop> time = time_of(program, stage);
     Writers read = writers;
     std::erase_if(read, [&](const auto& each) {
       return !time || !reads_at(stage, each.first, time->variable);

@@ -1,7 +1,5 @@
 #include "portable/scans.h"
 
-#include <fmt/core.h>
-
 #include <algorithm>
 #include <utility>
 #include <vector>
@@ -34,9 +32,8 @@ class ScanWriter {
       states.push_back(initial);
     }
     if (states.empty() || as_integer(count_).value_or(1) <= 0) return;
-    if (b_.target().unrolls) require_constant_count();
 
-    const TensorId limit = b_.target().unrolls ? -1 : scan_.limit;
+    const TensorId limit = scan_.limit;
     const bool is_lowered = carry_of(scan_, limit) != nullptr;
     const bool is_counted = limit < 0 && is_size(count_, emission_.sizes);
     const Value trips = is_counted ? b_.constant(count_) : trips_by(emission_, limit);
@@ -58,15 +55,6 @@ class ScanWriter {
 
  private:
   const Program& program() const { return outer_.source.program; }
-
-  void require_constant_count() const {
-    if (as_integer(count_).value_or(kEndless) != kEndless) return;
-    throw Error(ErrorKind::Compile,
-                fmt::format("this loop cannot be lowered to {} in an exported program, which "
-                            "unrolls it: its count is not a constant",
-                            b_.target().name()),
-                scan_.span);
-  }
 
   void bind(Emission& emission, const Values& states) const {
     for (std::size_t i = 0; i < carried_.size(); ++i)

@@ -124,16 +124,20 @@ SizeBounds::SizeBounds(const Program& program, const Exprs& sizes)
       for (const Carry& carry : scan->carries)
         carries_[carry.previous] = carries_[carry.last] = &carry;
     }
-    const auto* compute = std::get_if<Compute>(&stage);
-    if (compute == nullptr) return;
-    computes_[compute->result] = {compute, steps};
-    Loops loops = joined({steps, axis_loops(program, *compute), compute->loops});
-    std::erase_if(loops, [&](const Loop& loop) { return is_size(loop.extent(), sizes); });
-    if (loops.empty()) return;
-    for (const Expr& load : loads_in(expressions_of(*compute))) link(loops, load);
-    for (const Update& update : compute->updates)
-      link(loops, program.load(compute->result, update.index));
+    if (const auto* compute = std::get_if<Compute>(&stage))
+      computes_[compute->result] = {compute, steps};
   });
+  for (const auto& [result, definition] : computes_) {
+    const auto& [stage, steps] = definition;
+    Loops loops = joined({steps, axis_loops(program, *stage), stage->loops});
+    const Loops around = steps;
+    std::erase_if(loops, [&](const Loop& loop) {
+      return is_size(loop.extent(), sizes) || static_cast<bool>(proved(loop.extent(), around));
+    });
+    if (loops.empty()) continue;
+    for (const Expr& load : loads_in(expressions_of(*stage))) link(loops, load);
+    for (const Update& update : stage->updates) link(loops, program.load(result, update.index));
+  }
 }
 
 void SizeBounds::link(const Loops& loops, const Expr& access) {

@@ -26,7 +26,7 @@ class SizeBounds {
  private:
   class Search;
 
-  /// A loop of one length indexes an axis of another.
+  /// A loop whose length has no bound indexes an axis.
   struct Link {
     Expr loop;
     Expr axis;

@@ -18,8 +18,6 @@ struct Target {
   /// If not, the graph has no Branch, and a Loop only for a scan. It takes the forms that serve
   /// ordinary data, and says whether they may not have: see `Graph::has_doubt`.
   bool has_control_flow = true;
-  /// Each Loop must have a constant count.
-  bool unrolls = false;
   /// If positive, the length of a tensor that a scan needs and that has no bound. The host asks
   /// again with a greater one if that does not serve: see `Graph::may_overflow`.
   std::int64_t capacity = 0;

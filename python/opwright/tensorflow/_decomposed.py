@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import tensorflow as tf
 
 from opwright import _core
 from opwright._cases import Cases, Places, Side
-from opwright._decomposition import Decomposition, Step, Target, Types, decompose
+from opwright._decomposition import Decomposition, Outcome, Step, Target, Types, decompose
 from opwright._tensor_sizes import ARITHMETIC, Size, tensor_of, with_sizes
 from opwright.tensorflow._evaluator import LITERT, TENSORFLOW, with_stated_shape
 from opwright.tensorflow._node import ResultType, call_kernel, scope_of
@@ -30,8 +30,8 @@ def call_decomposed(
         with tf.name_scope(scope_of(bound)):
             return cases.side(types_of(bound, operands))(operands)
     types = tuple((dtype, tuple(shape), value) for dtype, shape, value in types_of(bound, operands))
-    program = _decomposition(bound.text, types, repr(types))
-    outcome = program.run(TENSORFLOW, operands)
+    program, run = _decomposition(bound.text, types, repr(types))
+    outcome = run(operands)
     for check, has_failed in zip(program.checks, outcome.failures):
         if has_failed:
             call_kernel(bound, operands, results)  # Its error has the values.
@@ -59,9 +59,17 @@ def call_for_litert(
 
 
 @functools.lru_cache(maxsize=256)
-def _decomposition(text: str, types: Any, spelling: str) -> Decomposition:
+def _decomposition(
+    text: str, types: Any, spelling: str
+) -> tuple[Decomposition, Callable[[list[tf.Tensor]], Outcome]]:
     """`spelling` tells 0.0 from -0.0, which are equal."""
-    return decompose(_core.BoundOp.load(text), types, _TENSORFLOW._replace(fills=False))
+    program = decompose(_core.BoundOp.load(text), types, _TENSORFLOW._replace(fills=False))
+    if not any(step.primitive == "loop" for step in program.body.steps):
+        return program, functools.partial(program.run, TENSORFLOW)
+    # Only in a graph does a step update its state in place.
+    return program, tf.function(
+        lambda operands: program.run(TENSORFLOW, operands, each=_shaped), autograph=False
+    )
 
 
 def _choose(

@@ -5,13 +5,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import functools
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import torch
 from torch._subclasses.functional_tensor import FunctionalTensorMode
+from torch.utils._pytree import tree_leaves
 
-from opwright._decomposition import Target, decompose
+from opwright._decomposition import Region, Target, decompose
 from opwright._outline import Primitives
 from opwright._route import requested_route
 from opwright.torch._decomposed import owned, target_for
@@ -37,7 +39,6 @@ def _target_for(device: torch.device) -> Target:
     """The program may run anywhere, and in a runtime that drops assertions."""
     return target_for(device)._replace(
         control_flow=False,
-        unrolls=True,
         capacity=0,
         fills=True,
         knows_scalars=False,
@@ -74,6 +75,32 @@ def _known(number: Any) -> Any:
     return int(number) if number.node.expr.is_number else None
 
 
+def _symbolic_sizes(region: Region) -> Iterator[torch.SymInt]:
+    for step in region.steps:
+        yield from (n for n in tree_leaves(step.attributes) if isinstance(n, torch.SymInt))
+        for inner in step.regions.values():
+            yield from _symbolic_sizes(inner)
+
+
+def _loop(
+    sizes: Sequence[Any], *operands: Any, proceeds: Any, body: Any, shapes: Any, count: Any = None
+) -> Sequence[Any]:
+    """Its graphs see only their arguments, so `sizes` are among those. No result may be a view."""
+
+    def fresh(tensors: Sequence[Any]) -> tuple[Any, ...]:
+        return tuple(x.clone(memory_format=torch.contiguous_format) for x in tensors)
+
+    def test(*given: Any) -> Any:
+        return fresh(proceeds(*given[: len(operands)]))[0]
+
+    def take_step(*given: Any) -> tuple[Any, ...]:
+        return given[0] + 1, *fresh(body(*given[: len(operands)]))
+
+    carried, captured = operands[: len(shapes) + 1], operands[len(shapes) + 1 :]
+    loop = torch.ops.higher_order.while_loop
+    return list(loop(test, take_step, fresh(carried), (*fresh(captured), *sizes))[1:])
+
+
 def inlined(callee: Callee, tensors: Sequence[Any], integers: Any, reals: Any) -> list[Any]:
     """The call as ops that a tracer can record. Sizes and ints may be symbolic."""
     device = device_of(callee, tensors)
@@ -87,8 +114,11 @@ def inlined(callee: Callee, tensors: Sequence[Any], integers: Any, reals: Any) -
     shapes = [shape for _, shape, _ in types]
     for holds, message in program.conditions(operands, shapes, _ARITHMETIC):
         _require(holds, message)
+    body = program.resolved(operands, shapes, _ARITHMETIC)
+    sizes = list({id(size): size for size in _symbolic_sizes(body)}.values())
+    table = {**traceable_table_for(device), "loop": functools.partial(_loop, sizes)}
     with torch._C._DisableAutocast():
-        outcome = program.run(traceable_table_for(device), operands, shapes, _ARITHMETIC)
+        outcome = program.replay(body, table, operands)
     for check, has_failed in zip(program.checks, outcome.failures):
         torch._assert_async(~has_failed, check.message)
     if outcome.doubt is not None:

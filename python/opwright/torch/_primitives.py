@@ -150,7 +150,6 @@ def traceable_table_for(device: torch.device) -> Table:
         "gather": _gather,
         "scatter": _scatter,
         "argsort": lambda keys, descending: keys.sort(descending=descending, stable=True).indices,
-        "loop": _loop,
     }
 
 
@@ -175,7 +174,7 @@ def _reduce_on_cpu(a: Any, kind: str, axes: Sequence[int]) -> Any:
 
 @functools.cache
 def table_for(device: torch.device) -> Table:
-    table: Table = {**traceable_table_for(device), "branch": _branch}
+    table: Table = {**traceable_table_for(device), "branch": _branch, "loop": _loop}
     if device.type != "cpu":
         return table
     return {**table, "select": _select_on_cpu, "reduce": _reduce_on_cpu}

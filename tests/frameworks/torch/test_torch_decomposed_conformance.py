@@ -16,6 +16,7 @@ class TestDecomposed(
     StableHLOConformance, StableHLOEdgeCases, StatefulConformance, test_torch_conformance.TestTorch
 ):
     test_random_programs = None  # test_torch_decomposed_programs.py has more.
+    has_any_history = True
 
     @pytest.fixture(autouse=True)
     def _force_stablehlo(self, monkeypatch):

@@ -12,6 +12,7 @@ from exported import AnyOpExported, Exported, op_with_no_decomposition, run_else
 from opwright.torch import DeformConv2d
 from sampling import quick_every
 from stablehlo_edge_cases import op_of
+from stateful_conformance import constant_count
 
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::FutureWarning")
 
@@ -137,6 +138,7 @@ def test_an_op_with_no_decomposition_is_refused_by_its_line(exporter, rng):
 
 
 @pytest.mark.parametrize("exporter", quick_every(2, [TestTorchScript, TestDynamo]))
-def test_the_route_does_not_matter(exporter, monkeypatch):
+def test_the_route_does_not_matter(exporter, monkeypatch, rng):
     monkeypatch.setenv("OPWRIGHT_ROUTE", "decomposed")
     exporter().test_a_bad_index_fills_the_results()
+    exporter().test_a_loop_with_state(constant_count, rng)
