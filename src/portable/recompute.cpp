@@ -2,8 +2,8 @@
 
 #include <algorithm>
 #include <map>
-#include <optional>
 #include <ranges>
+#include <set>
 #include <utility>
 #include <vector>
 
@@ -23,23 +23,12 @@ constexpr double kMostElements = 1 << 22;
 /// What has written a history: a scan, from zeros, and each step only its own entry.
 using Writers = std::map<TensorId, Scan>;
 
-bool is_history(const Program& program, const Scan& scan, const Carry& carry,
-                const std::set<TensorId>& zeros) {
-  const auto is_own = [&](const Update& update) { return update.index[0] == scan.step; };
-  const auto writes_own = [&](const Compute* stage) {
-    return std::ranges::all_of(stage->updates, is_own);
-  };
-  const std::vector<const Compute*> stages = writers_of(program, scan, carry);
-  return zeros.contains(carry.initial) && !stages.empty() &&
-         std::ranges::all_of(stages, writes_own);
-}
-
 /// Whether a stage reads a history, and only at `time`.
-bool reads_at(const Stage& stage, TensorId history, const Expr& time) {
+bool reads_at(const Stage& stage, TensorId history, std::size_t axis, const Expr& time) {
   Exprs loads = loads_in(expressions_of(stage));
   std::erase_if(loads, [&](const Expr& load) { return load->tensor != history; });
   return !loads.empty() && std::ranges::count(whole_operands_of(stage), history) == 0 &&
-         std::ranges::all_of(loads, [&](const Expr& load) { return load[0] == time; });
+         std::ranges::all_of(loads, [&](const Expr& load) { return load[axis] == time; });
 }
 
 /// Without overflow.
@@ -50,12 +39,12 @@ Expr blocks_in(const Expr& steps, std::int64_t window) {
 /// Makes one reader of histories a scan over blocks.
 class Blocking {
  public:
-  Blocking(Program& program, std::set<TensorId>& histories, const Writers& read, const Loop& time)
+  Blocking(Program& program, Histories& histories, const Writers& read, const Loop& time)
       : program_(program), histories_(histories), read_(read), time_(time) {
     double entry = 1;
     for (const auto& [history, writer] : read) {
       Tensor each = program.tensors[history];
-      each.shape[0] = 1;
+      each.shape[histories.at(history)] = 1;
       entry += estimate(each);
     }
     window_ = static_cast<std::int64_t>(
@@ -101,7 +90,6 @@ class Blocking {
     return std::move(blocks_);
   }
 
-  /// For a stage whose first loop is over the steps.
   Scan around(Compute stage) && {
     const Tensor tensor = program_.tensors[stage.result];
     const TensorId initial = program_.define(tensor.name, tensor.dtype, tensor.shape, stage.axes,
@@ -112,7 +100,8 @@ class Blocking {
     stage.result = added.last;
     stage.init = program_.load(added.previous, stage.axes);
     stage = std::get<Compute>(from_windows(std::move(stage), step));
-    stage.loops[0] = {step, 0, minimum(time_.end - base_, window_), time_.span};
+    *std::ranges::find(stage.loops, time_.variable, &Loop::variable) = {
+        step, 0, minimum(time_.end - base_, window_), time_.span};
     blocks_.body.emplace_back(std::move(stage));
     return std::move(blocks_);
   }
@@ -122,7 +111,7 @@ class Blocking {
     Rewriter windowed([&](const Expr& e) {
       if (e->op != Op::Load || !windows_.contains(e->tensor)) return e;
       Exprs index = e->args;
-      index[0] = step;
+      index[histories_.at(e->tensor)] = step;
       return program_.load(windows_.at(e->tensor), index);
     });
     Substitution place(Exprs{time_.variable}, Exprs{base_ + step});
@@ -133,7 +122,8 @@ class Blocking {
     Redirects copies;
     Stage stage = duplicate(program_, scan, copies);
     for (const auto& [original, copy] : copies) {
-      if (histories_.contains(original) && !read_.contains(original)) histories_.insert(copy);
+      if (histories_.contains(original) && !read_.contains(original))
+        histories_[copy] = histories_.at(original);
     }
     return std::get<Scan>(std::move(stage));
   }
@@ -143,25 +133,25 @@ class Blocking {
     if (!scan.reversed) scan.count = minimum(scan.count, base_ + window_);
     for (std::size_t i = 0; i < scan.carries.size(); ++i) {
       if (!read_.contains(writer.carries[i].last)) continue;
-      shorten(scan, scan.carries[i]);
+      shorten(scan, scan.carries[i], histories_.at(writer.carries[i].last));
       windows_[writer.carries[i].last] = scan.carries[i].last;
     }
     blocks_.body.emplace_back(std::move(scan));
   }
 
   /// The writes outside the window are dropped.
-  void shorten(Scan& scan, Carry& carry) {
+  void shorten(Scan& scan, Carry& carry, std::size_t axis) {
     const std::vector<TensorId> chain = chain_of(scan, carry);
     for (Stage& stage : scan.body) {
       auto* compute = std::get_if<Compute>(&stage);
       if (compute == nullptr || std::ranges::count(chain, compute->result) == 0) continue;
       for (Update& update : compute->updates) {
-        update.guard = update.guard & lt(scan.step, program_.tensors[carry.last].shape[0]);
-        update.index[0] = scan.step - base_;
+        update.guard = update.guard & lt(scan.step, program_.tensors[carry.last].shape[axis]);
+        update.index[axis] = scan.step - base_;
       }
     }
-    for (const TensorId version : chain) program_.tensors[version].shape[0] = window_;
-    program_.tensors[carry.last].shape[0] = window_;
+    for (const TensorId version : chain) program_.tensors[version].shape[axis] = window_;
+    program_.tensors[carry.last].shape[axis] = window_;
     Compute zeros = copy_of(program_, carry.last, scan.span);
     zeros.init = number(zeros.init->type, 0);
     carry.initial = zeros.result;
@@ -169,7 +159,7 @@ class Blocking {
   }
 
   Program& program_;
-  std::set<TensorId>& histories_;
+  Histories& histories_;
   const Writers& read_;
   Loop time_;
   std::int64_t window_ = 0;
@@ -179,20 +169,25 @@ class Blocking {
   Redirects windows_;
 };
 
-/// The loop in which a stage may read histories.
-std::optional<Loop> time_of(const Program& program, const Stage& stage) {
+/// The loops of a stage in which it may read histories a block at a time.
+Loops times_of(const Program& program, const Stage& stage) {
   if (const auto* scan = std::get_if<Scan>(&stage))
-    return scan->count == kEndless ? std::nullopt : std::optional(scan->loop());
+    return scan->count == kEndless ? Loops() : Loops{scan->loop()};
   const auto* compute = std::get_if<Compute>(&stage);
-  if (compute == nullptr || compute->loops.empty() || compute->loops[0].begin != 0)
-    return std::nullopt;
   // Nothing is gained by a copy into another history.
-  if (!tensors_read(program.tensors[compute->result].shape).empty()) return std::nullopt;
-  return compute->loops[0];
+  if (compute == nullptr || !tensors_read(program.tensors[compute->result].shape).empty())
+    return {};
+  Loops loops = compute->loops;
+  std::erase_if(loops, [&](const Loop& loop) {
+    const bool keeps_order =
+        compute->combine != Combine::Assign || loop.variable == compute->loops[0].variable;
+    return loop.begin != 0 || !is_rectangular(loop, compute->loops) || !keeps_order;
+  });
+  return loops;
 }
 
 /// `writers` and `zeros` have what is known of the stages around a body.
-Program recomputed(Program program, std::set<TensorId>& histories, Writers writers,
+Program recomputed(Program program, Histories& histories, Writers writers,
                    std::set<TensorId> zeros) {
   for (const Stage& stage : program.stages) {
     const auto* compute = std::get_if<Compute>(&stage);
@@ -201,23 +196,26 @@ Program recomputed(Program program, std::set<TensorId>& histories, Writers write
     const auto* scan = std::get_if<Scan>(&stage);
     if (scan == nullptr) continue;
     for (const Carry& carry : scan->carries) {
-      if (!histories.contains(carry.last) || !is_history(program, *scan, carry, zeros)) continue;
-      writers[carry.last] = *scan;
+      if (histories.contains(carry.last) && zeros.contains(carry.initial) &&
+          is_history(program, *scan, carry, histories.at(carry.last)))
+        writers[carry.last] = *scan;
     }
   }
   for (const std::size_t i : std::views::iota(std::size_t{0}, program.stages.size())) {
     const Stage stage = program.stages[i];
-    const std::optional<Loop> time = time_of(program, stage);
-    Writers read = writers;
-    std::erase_if(read, [&](const auto& each) {
-      return !time || !reads_at(stage, each.first, time->variable);
-    });
-    if (read.empty()) continue;
-    Blocking blocking(program, histories, read, *time);
-    const auto* scan = std::get_if<Scan>(&stage);
-    Scan blocks = scan != nullptr ? std::move(blocking).around(*scan)
-                                  : std::move(blocking).around(std::get<Compute>(stage));
-    program.stages[i] = std::move(blocks);
+    for (const Loop& time : times_of(program, stage)) {
+      Writers read = writers;
+      std::erase_if(read, [&](const auto& each) {
+        return !reads_at(stage, each.first, histories.at(each.first), time.variable);
+      });
+      if (read.empty()) continue;
+      Blocking blocking(program, histories, read, time);
+      const auto* scan = std::get_if<Scan>(&stage);
+      Scan blocks = scan != nullptr ? std::move(blocking).around(*scan)
+                                    : std::move(blocking).around(std::get<Compute>(stage));
+      program.stages[i] = std::move(blocks);
+      break;
+    }
   }
   return map_bodies(std::move(program), [&](Program body) {
     return recomputed(prune(std::move(body)), histories, writers, zeros);
@@ -226,7 +224,16 @@ Program recomputed(Program program, std::set<TensorId>& histories, Writers write
 
 }  // namespace
 
-Program recompute_histories(Program program, std::set<TensorId> histories) {
+bool is_history(const Program& program, const Scan& scan, const Carry& carry, std::size_t axis) {
+  const auto is_own = [&](const Update& update) { return update.index[axis] == scan.step; };
+  const auto writes_own = [&](const Compute* stage) {
+    return std::ranges::all_of(stage->updates, is_own);
+  };
+  const std::vector<const Compute*> stages = writers_of(program, scan, carry);
+  return !stages.empty() && std::ranges::all_of(stages, writes_own);
+}
+
+Program recompute_histories(Program program, Histories histories) {
   if (histories.empty()) return program;
   return prune(recomputed(std::move(program), histories, {}, {}));
 }

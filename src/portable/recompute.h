@@ -1,12 +1,19 @@
 #pragma once
 
-#include <set>
+#include <cstddef>
+#include <map>
 
 #include "ir/program.h"
 
 namespace opwright::portable {
 
-/// Keeps only a window of each of `histories`, whose length has no bound. What reads one, step by
+/// Tensors, each with an axis whose length has no bound.
+using Histories = std::map<TensorId, std::size_t>;
+
+/// Whether each step of a scan writes only its own entry along an axis of a carry, and reads none.
+bool is_history(const Program& program, const Scan& scan, const Carry& carry, std::size_t axis);
+
+/// Keeps only a window of each of `histories`. What reads one, step by
 /// step, does so a block of steps at a time, and first runs the scan that wrote it again:
 ///
 ///     scan t in range(n): h[t] = ...           scan block in reversed(range(n / 256)):
@@ -15,6 +22,6 @@ namespace opwright::portable {
 ///
 /// That serves any count in fixed memory, at a cost that is quadratic in the number of blocks. A
 /// history that is written or read in another way stays.
-Program recompute_histories(Program program, std::set<TensorId> histories);
+Program recompute_histories(Program program, Histories histories);
 
 }  // namespace opwright::portable

@@ -41,18 +41,20 @@ void require_static(const Program& program, TensorId id, const Exprs& sizes, con
   }
 }
 
-std::set<TensorId> unbounded_histories(const Program& program, const Exprs& sizes) {
+Histories unbounded_histories(const Program& program, const Exprs& sizes) {
   const SizeBounds bounds(program, sizes);
   const bool checks_indices =
       std::ranges::count(program.checks, ErrorKind::Index, &Check::kind) > 0;
-  std::set<TensorId> histories;
+  Histories histories;
   for_each_stage(program.stages, [&](const Stage& stage, const Loops& steps) {
     if (!std::holds_alternative<Scan>(stage)) return;
     for (const TensorId result : results_of(stage)) {
       const Exprs& shape = program.tensors[result].shape;
-      if (!shape.empty() && !bounds.proved(shape[0], steps) &&
-          !(checks_indices && bounds.likely(shape[0], false)))
-        histories.insert(result);
+      for (std::size_t k = 0; k < shape.size(); ++k) {
+        if (!is_size(shape[k], sizes) && !bounds.proved(shape[k], steps) &&
+            !(checks_indices && bounds.likely(shape[k], false)))
+          histories.try_emplace(result, k);
+      }
     }
   });
   return histories;
@@ -186,12 +188,14 @@ class Padder {
 void require_bounded_histories(const Program& program, const Exprs& sizes, const Target& target) {
   for_each_stage(program.stages, [&](const Stage& stage, const Loops&) {
     const auto* scan = std::get_if<Scan>(&stage);
-    const auto is_history = [&](const Carry& carry) {
+    const auto is_unbounded = [&](const Carry& carry) {
       const Exprs& shape = program.tensors[carry.last].shape;
-      return !shape.empty() && !is_size(shape[0], sizes) &&
-             unclamped(shape[0]) == unclamped(scan->count);
+      for (std::size_t k = 0; k < shape.size(); ++k) {
+        if (!is_size(shape[k], sizes) && is_history(program, *scan, carry, k)) return true;
+      }
+      return false;
     };
-    if (scan == nullptr || std::ranges::none_of(scan->carries, is_history)) return;
+    if (scan == nullptr || std::ranges::none_of(scan->carries, is_unbounded)) return;
     throw Error(ErrorKind::Compile,
                 fmt::format("this loop cannot be lowered to {}: a value must be kept from each "
                             "step, as for a gradient, and the shapes do not bound their number; "
@@ -209,7 +213,7 @@ Program with_static_sizes(Program program, const Exprs& sizes, const Target& tar
     Program gathered = everywhere(program, gather_stale_reads);
     if (count_dynamic(gathered, sizes) == count_dynamic(program, sizes))
       program = std::move(gathered);
-    std::set<TensorId> histories = unbounded_histories(program, sizes);
+    Histories histories = unbounded_histories(program, sizes);
     program = recompute_histories(std::move(program), std::move(histories));
     program = Padder(program, sizes, target).run();
     require_bounded_histories(program, sizes, target);

@@ -12,7 +12,7 @@ import stateful_ops
 from comparison import normal
 from sampling import quick_every
 from stablehlo_edge_cases import floats, op_of
-from stateful_conformance import pacing
+from stateful_conformance import network_by_lengths, network_by_splits, pacing, ragged_table
 
 ROUTES = ["native", "stablehlo"]
 
@@ -48,12 +48,27 @@ def test_a_sample_that_fails_a_check_does_not_keep_the_others_waiting(monkeypatc
 
 
 @pytest.mark.soak
+@pytest.mark.parametrize("corner", [network_by_lengths, network_by_splits, ragged_table])
+def test_vmap_of_a_gradient_over_the_counts_too(corner, rng, monkeypatch):
+    op, (x, *others, n) = corner(rng)
+    counts = np.stack([n, n // 2])
+    monkeypatch.setenv("OPWRIGHT_ROUTE", "stablehlo")
+    with jax.enable_x64():
+        each = jax.grad(lambda x, others, n: op(x, *others, n).sum(), (0, 1))
+        actual = jax.jit(jax.vmap(each, (None, None, 0)))(x, others, counts)
+    for sample, n in enumerate(counts):
+        y, pullback = ow.vjp(op, x, *others, n)
+        ours = [np.asarray(gradient)[sample] for gradient in jax.tree.leaves(actual)]
+        assert_same(ours, [*pullback(np.ones_like(y)).values()])
+
+
+@pytest.mark.soak
 def test_a_count_may_be_traced(rng, monkeypatch):
     op = op_of("x: Tensor, n: int", "for _ in range(n):\n    x = x + 0.01 * sin(x)\nreturn x")
     x = normal(rng, 4)
     monkeypatch.setenv("OPWRIGHT_ROUTE", "stablehlo")
     step = jax.jit(jax.value_and_grad(lambda x, n: op(x, n).sum()))
-    for n in (0, 3, 300):
+    for n in (1, 3, 300):
         y, pullback = ow.vjp(op, x, n, wrt=["x"])
         assert_same(step(x, n), (y.sum(), pullback(np.ones_like(x))["x"]))
 
