@@ -1,22 +1,26 @@
-"""What rewritten control flow calls. `rewrite` says where."""
+"""What rewritten control flow calls. `rewrite` and `settling` say where."""
 
 from __future__ import annotations
 
+from builtins import locals as scope
 from collections.abc import Callable
 from typing import Any
 
-from opwright._dtypes import float64
 from opwright._reference.functions import cast
 from opwright._reference.iteration import Generated, Listed
 from opwright._reference.probe import is_probing, probe
+from opwright._reference.rehearsal import Rounds, carried, carry, join, may_widen, settled
 from opwright._reference.tensor import UNNAMED, Tensor
 from opwright._reference.types import BOOL
-from opwright._reference.values import Scalar, Value, is_scalar, promoted, type_of
+from opwright._reference.values import Scalar, Value, type_of
 
 __all__ = [
     "Generated",
     "Listed",
+    "Rounds",
     "as_stored",
+    "carried",
+    "carry",
     "choose",
     "invert",
     "is_member",
@@ -25,23 +29,15 @@ __all__ = [
     "negate",
     "of_equals",
     "passes",
-    "settle",
+    "scope",
+    "settled",
 ]
-
-
-def _may_widen(value: Any) -> bool:
-    return is_scalar(value) and (type_of(value).weak or type_of(value).dtype is not float64)
-
-
-def join(value: Any, other: Any) -> Any:
-    """`value`, as a variable holds it that might have held `other`."""
-    return promoted(value, type_of(other)) if is_scalar(value) and is_scalar(other) else value
 
 
 def choose(condition: Any, then: Callable[[], Any], otherwise: Callable[[], Any]) -> Any:
     taken, untaken = (then, otherwise) if condition else (otherwise, then)
     value = taken()
-    if isinstance(condition, Value) and _may_widen(value):
+    if isinstance(condition, Value) and may_widen(value):
         return join(value, probe(untaken))
     return value
 
@@ -83,29 +79,3 @@ def negate(value: Any) -> Any:
 
 def invert(value: Any) -> Any:
     return (not value) if isinstance(value, bool) else ~value
-
-
-class Rehearsal:
-    """A probe of one `if` or `for`, which notes what each of its variables might be given."""
-
-    def __init__(self, variables: tuple[Any, ...]) -> None:
-        self.joined = list(variables)
-        self._depends_on_run_time = False
-
-    def enters(self, condition: Any, side: bool) -> bool:
-        self._depends_on_run_time |= isinstance(condition, Value)
-        return isinstance(condition, Value) or bool(condition) is side
-
-    def note(self, variable: int, value: Any) -> Any:
-        if self._depends_on_run_time or isinstance(value, Value):
-            self.joined[variable] = join(self.joined[variable], value)
-        return value
-
-
-def settle(variables: tuple[Any, ...], statement: Callable[..., None]) -> tuple[Any, ...]:
-    """The variables after a statement, with the types that any way through it would give them."""
-    if not any(map(_may_widen, variables)):
-        return variables
-    rehearsal = Rehearsal(variables)
-    probe(lambda: statement(rehearsal, *variables))
-    return tuple(rehearsal.joined)

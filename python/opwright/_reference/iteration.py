@@ -36,10 +36,10 @@ class Range:
 
     def __init__(self, *bounds: Any) -> None:
         self._range = range(*bounds)
-        self._is_constant = not builtins.any(isinstance(bound, Value) for bound in bounds)
+        self.is_constant = not builtins.any(isinstance(bound, Value) for bound in bounds)
 
     def __iter__(self) -> Iterator[Any]:
-        once = is_probing() and not self._is_constant
+        once = is_probing() and not self.is_constant
         return map(computed, [self._range.start] if once else self._range)
 
     def __reversed__(self) -> Iterator[Any]:

@@ -17,7 +17,8 @@ from opwright import _core
 from opwright._definition import definition_of
 from opwright._gather import Gathered, gather
 from opwright._reference import control
-from opwright._reference.rewrite import CONTROL, rewrite
+from opwright._reference.nodes import CONTROL
+from opwright._reference.rewrite import rewrite
 from opwright._reference.standard import BUILTINS, MATH
 from opwright._reference.tensor import Tensor, as_tensor
 from opwright._reference.types import FLOAT, INT, Type, converted, dtype_from
