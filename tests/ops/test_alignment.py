@@ -12,6 +12,7 @@ from scipy.special import log_softmax
 import opwright as ow
 from comparison import assert_close, normal
 from opwright import ops
+from sampling import quick_every
 from torch_oracle import assert_matches_torch
 
 
@@ -34,22 +35,31 @@ def check_ctc(*arguments, blank=0, zero_infinity=False):
     assert_matches_torch(ops.ctc_loss, oracle, *arguments, blank=blank, zero_infinity=zero_infinity)
 
 
-RAGGED = [
-    ([9, 4, 1, 1, 0, 7], [3, 2, 1, 0, 0, 0]),
+# The frames and the labels of each sequence. The first has some that are impossible.
+CTC_BATCHES = [
+    ([9, 4, 1, 1, 0, 7, 2, 0, 5], [3, 2, 1, 0, 0, 0, 3, 1, 6]),
     ([50, 41, 33] * 6, [12, 1, 9] * 6),
-    ([6, 2, 0, 3], [2, 3, 1, 4]),  # Only the first is possible.
     ([1, 1], [1, 0]),
     ([3, 2], [0, 0]),
+    ([40], [7]),
+]
+RNNT_BATCHES = [
+    ([5, 4, 1, 1, 0, 0, 3], [3, 2, 3, 0, 0, 2, 0]),
+    ([35, 2] * 5, [1, 2] * 5),
+    ([1, 1], [0, 0]),
+    ([0, 0], [0, 2]),
+    ([6], [3]),
 ]
 
 
+@pytest.mark.parametrize(("frames", "lengths"), quick_every(5, CTC_BATCHES))
 @pytest.mark.parametrize(
     ("blank", "zero_infinity"), [(0, False), pytest.param(-1, True, marks=pytest.mark.soak)]
 )
-def test_ctc_on_ragged_and_impossible_inputs(rng, blank, zero_infinity):
-    for frames, lengths in RAGGED:
-        arguments = ctc_call(rng, frames, lengths, blank=blank)
-        check_ctc(*arguments, blank=blank, zero_infinity=zero_infinity)
+def test_ctc_on_ragged_and_impossible_inputs(rng, frames, lengths, blank, zero_infinity):
+    check_ctc(
+        *ctc_call(rng, frames, lengths, blank=blank), blank=blank, zero_infinity=zero_infinity
+    )
 
 
 def test_a_repeated_label_needs_a_blank_between(rng):
@@ -71,7 +81,7 @@ def value_and_gradient(op, *arguments):
     return loss, *pullback(np.ones_like(loss)).values()
 
 
-@pytest.mark.parametrize("op", [ops.ctc_loss, ops.rnnt_loss], ids=["ctc", "rnnt"])
+@pytest.mark.parametrize("op", quick_every(2, [ops.ctc_loss, ops.rnnt_loss]), ids=["ctc", "rnnt"])
 def test_a_class_that_cannot_occur_acts_as_a_very_unlikely_one(rng, op):
     x, *rest = (ctc_call if op is ops.ctc_loss else rnnt_call)(rng, [12, 9], [3, 2])
     is_masked = rng.random(x.shape) < 0.1
@@ -110,24 +120,19 @@ def by_every_path(log_probs, target, blank):
     return -torch.stack(paths).logsumexp(0) if paths else log_probs.new_tensor(inf)
 
 
+@pytest.mark.parametrize(("frames", "lengths"), quick_every(5, RNNT_BATCHES))
 @pytest.mark.parametrize(
     ("blank", "zero_infinity"), [(-1, False), pytest.param(0, True, marks=pytest.mark.soak)]
 )
-def test_rnnt_on_ragged_and_impossible_inputs(rng, blank, zero_infinity):
+def test_rnnt_on_ragged_and_impossible_inputs(rng, frames, lengths, blank, zero_infinity):
     def oracle(logits, targets, frames, lengths):
         rows = zip(logits.log_softmax(-1), targets, frames, lengths, strict=True)
         loss = torch.stack([by_every_path(x[:T], y[:U], blank) for x, y, T, U in rows])
         return torch.where(loss.isinf() & zero_infinity, 0, loss)
 
-    for frames, lengths in [
-        ([5, 4, 1, 1, 0, 0, 3], [3, 2, 3, 0, 0, 2, 0]),
-        ([35, 2] * 5, [1, 2] * 5),
-        ([1, 1], [0, 0]),
-        ([0, 0], [0, 2]),
-    ]:
-        arguments = rnnt_call(rng, frames, lengths, blank=blank)
-        options = dict(blank=blank, zero_infinity=zero_infinity)
-        assert_matches_torch(ops.rnnt_loss, oracle, *arguments, **options)
+    arguments = rnnt_call(rng, frames, lengths, blank=blank)
+    options = dict(blank=blank, zero_infinity=zero_infinity)
+    assert_matches_torch(ops.rnnt_loss, oracle, *arguments, **options)
 
 
 @pytest.mark.parametrize(

@@ -25,7 +25,7 @@ def check(name, x, axis):
 
 @pytest.mark.parametrize("name", NAMES)
 def test_every_length_and_count_of_rows(rng, name):
-    for shape in [(3, 0), (0, 4), (3, 1), (1, 2), (19, 45), (2, 700)]:
+    for shape in [(9, 0), (0, 9), (9, 1), (19, 45), (9, 700)]:
         check(name, 1 + normal(rng, *shape) / 8, -1)
 
 
@@ -59,9 +59,12 @@ def test_exclusive_and_reverse(rng, name, exclusive, reverse):
     assert_matches_torch(getattr(ops, name), oracle, x, **options)
 
 
-def test_a_long_float32_sum_is_rounded_once(rng):
+def test_a_long_float32_sum_and_its_gradient_are_as_accurate_as_pytorchs(rng):
     x = rng.random((1, 1_000_000), np.float32)
-    np.testing.assert_array_max_ulp(ops.cumsum(x), torch.tensor(x).cumsum(1).numpy(), 1)
+    expected = torch.tensor(x).cumsum(1).numpy()
+    y, pullback = ow.vjp(ops.cumsum, x)
+    np.testing.assert_array_max_ulp(y, expected, 1)
+    np.testing.assert_array_max_ulp(pullback(x[:, ::-1].copy())["x"][:, ::-1], expected, 2)
 
 
 @pytest.mark.parametrize("dtype", [bool, np.int8, np.int64])

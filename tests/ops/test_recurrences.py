@@ -33,13 +33,12 @@ def scan_inputs(rng, batch, steps, channels, states):
 SCAN_SIZES = [(2, 70, 19, 5), (3, 0, 19, 5), (3, 1, 19, 5), (0, 4, 19, 5), (2, 300, 19, 5)]
 
 
-def test_selective_scan_with_everything(rng):
+@pytest.mark.parametrize("sizes", quick_every(5, SCAN_SIZES))
+def test_selective_scan_with_everything(rng, sizes):
     def oracle(*tensors):
         return scan_by_steps(*tensors, softplus=True)
 
-    for sizes in SCAN_SIZES:
-        tensors = scan_inputs(rng, *sizes)
-        assert_matches_torch(ops.selective_scan, oracle, *tensors, delta_softplus=True)
+    assert_matches_torch(ops.selective_scan, oracle, *scan_inputs(rng, *sizes), delta_softplus=True)
 
 
 @pytest.mark.soak
@@ -68,8 +67,8 @@ def filter_by_solving(b, a, x):
 @pytest.mark.parametrize(("zeros", "poles"), quick_every(4, [(3, 2), (0, 1), (4, 0), (1, 5)]))
 def test_lfilter_and_its_gradients(rng, zeros, poles):
     b, a = rng.normal(size=zeros + 1), 2 * np.atleast_1d(np.poly(rng.uniform(-0.7, 0.7, poles)))
-    for shape in [(3, 0), (3, 1), (3, 2), (19, 45), (2, 300)]:
-        x = rng.normal(size=shape)
+    for length in (0, 1, 2, 45, 300):
+        x = rng.normal(size=(19, length))
         assert_matches_torch(ops.lfilter, filter_by_solving, b, a, x)
         if x.size:
             assert_close(ops.lfilter(b, a, x), signal.lfilter(b, a, x))
