@@ -33,7 +33,7 @@ def scan_inputs(rng, batch, steps, channels, states):
 SCAN_SIZES = [(2, 70, 19, 5), (3, 0, 19, 5), (3, 1, 19, 5), (0, 4, 19, 5), (2, 300, 19, 5)]
 
 
-@pytest.mark.parametrize("sizes", quick_every(5, SCAN_SIZES))
+@pytest.mark.parametrize(("sizes",), quick_every(5, [(sizes,) for sizes in SCAN_SIZES]))
 def test_selective_scan_with_everything(rng, sizes):
     def oracle(*tensors):
         return scan_by_steps(*tensors, softplus=True)
