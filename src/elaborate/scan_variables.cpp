@@ -57,6 +57,7 @@ struct Tracked {
 struct Ending {
   Expr condition;
   Variables variables;
+  bool is_break = false;
 };
 
 class CarriedValues {
@@ -373,7 +374,7 @@ class SequentialLoop {
       const Expr runs = active_ & holds;
       if (!is_false(exit.goes_on)) endings.push_back({runs, variables_});
       if (exit.breaks.variables)
-        endings.push_back({runs & exit.breaks.taken, *exit.breaks.variables});
+        endings.push_back({runs & exit.breaks.taken, *exit.breaks.variables, true});
     } catch (const Unreachable&) {
       exit = {};
     }
@@ -399,13 +400,13 @@ class SequentialLoop {
     close_scan(context_, leaves);
     values_.read_results();
     const bool always_runs = test && is_true(holds);
-    assign_outcomes(always_runs);
+    const Variables at_break = assign_outcomes();
 
     Exit whole;
     const auto flag = [&](const Tracked& tracked) {
       return values_.outcome(tracked).as<Number>()->expr;
     };
-    if (exit.breaks.variables) whole.breaks = {flag(broke), variables_};
+    if (exit.breaks.variables) whole.breaks = {flag(broke), at_break};
     if (exit.returned) whole.returned = values_.outcome(returned);
     whole.goes_on = always_runs ? boolean(false) : ~flag(broke) & ~flag(has_returned);
     if (always_runs && !whole.may_leave_loop()) {
@@ -420,20 +421,30 @@ class SequentialLoop {
     Exprs conditions;
     for (const Ending& ending : endings) conditions.push_back(ending.condition);
     for (auto& [name, tracked] : names_) {
-      // A name that is new in the loop is known after it, if the loop runs.
-      if (tracked.before.is<Unusable>() && !endings.empty()) {
-        Value model = endings.front().variables.at(name);
-        if (endings.size() > 1 && !is_alike(model, endings.back().variables.at(name)))
-          model = {Unusable{kLocal, context_.loops.back().variable}};
-        tracked = values_.track_output(name, model);
-        locals_.insert(name);
-      }
-      for (const Ending& ending : endings) values_.note_last(tracked, ending.variables.at(name));
+      Values lasts;
+      for (const Ending& ending : endings) lasts.push_back(ending.variables.at(name));
+      if (tracked.before.is<Unusable>() && !endings.empty())
+        tracked = track_local(name, endings, lasts);
+      for (const Value& last : lasts) values_.note_last(tracked, last);
     }
     for (auto& [item, tracked] : items_) {
       for (std::size_t k = 0; k < endings.size(); ++k) values_.note_last(tracked, *item);
     }
     values_.advance(0, conditions);
+  }
+
+  /// A name that is new in the loop is known after it, by the ways out that have set it. The other
+  /// `lasts` become placeholders.
+  Tracked track_local(const std::string& name, const std::vector<Ending>& endings, Values& lasts) {
+    Value model = lasts.front().is<Unusable>() ? lasts.back() : lasts.front();
+    locals_.insert(name);
+    for (std::size_t k = 0; k < lasts.size(); ++k) {
+      if (lasts[k].is<Unusable>() || !is_alike(model, lasts[k])) {
+        (endings[k].is_break ? unset_at_break_ : unset_at_end_).insert(name);
+        lasts[k] = model;
+      }
+    }
+    return values_.track_output(name, model);
   }
 
   static bool is_alike(const Value& a, const Value& b) {
@@ -442,16 +453,23 @@ class SequentialLoop {
            (a.array() != nullptr && b.array() != nullptr && a.array()->type() == b.array()->type());
   }
 
-  void assign_outcomes(bool always_runs) {
+  /// Assigns what the variables hold if the loop runs to its end, and gives what they do after a
+  /// `break`.
+  Variables assign_outcomes() {
     const Loop& loop = context_.loops.back();
     const Expr runs =
-        loop.end == kEndless ? boolean(always_runs) : context_.planned(lt(loop.begin, loop.end));
-    for (const auto& [name, tracked] : names_) {
-      const Value outcome = values_.outcome(tracked);
-      const bool may_be_unset = locals_.contains(name) && !is_true(runs) && !outcome.is<Unusable>();
-      variables_[name] = may_be_unset ? Value{Unusable{kLocal, runs}} : outcome;
-    }
+        loop.end == kEndless ? boolean(false) : context_.planned(lt(loop.begin, loop.end));
     for (const auto& [item, tracked] : items_) *item = values_.outcome(tracked);
+    for (const auto& [name, tracked] : names_) variables_[name] = values_.outcome(tracked);
+    Variables at_break = variables_;
+    for (const std::string& name : locals_) {
+      if (variables_[name].is<Unusable>()) continue;
+      const Value unset{Unusable{kLocal, loop.variable}};
+      if (unset_at_break_.contains(name)) at_break[name] = unset;
+      if (!is_true(runs)) variables_[name] = {Unusable{kLocal, runs}};
+      if (unset_at_end_.contains(name)) variables_[name] = unset;
+    }
+    return at_break;
   }
 
   Context& context_;
@@ -460,6 +478,8 @@ class SequentialLoop {
   CarriedValues values_;
   std::map<std::string, Tracked> names_;
   std::set<std::string> locals_;
+  std::set<std::string> unset_at_end_;
+  std::set<std::string> unset_at_break_;
   std::vector<std::pair<Value*, Tracked>> items_;
   std::deque<Override<std::size_t>> depths_;
 };
