@@ -123,7 +123,7 @@ EACH = "y = zeros(len(x))\nfor i in range(len(x)):\n    "
         "for v in ids:\n    if v > 2:\n        return v\nreturn -1",
         "for v in ids:\n    if v > 2:\n        r = v\n        break\nelse:\n    r = 0\nreturn r",
         "for v in ids:\n    if v > 9:\n        r = v\n        break\nelse:\n    r = 7\nreturn r",
-        "k = 0\nwhile True:\n    k += 1\n    if ids[k] > 2:\n        r = x[k]\n        break\nreturn r",
+        "k = 0\nwhile True:\n    k += 1\n    if ids[k] > 2: r = x[k]; break\nreturn r",
         EACH + "if ids[i] == 3:\n        break\nreturn i",
         "y = zeros(5, int8)\nfor v in ids:\n    y[v] += 100\n    y[0] ^= y[v]\nreturn y",
     ],
