@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 import torch
 
+import opwright as ow
 import stateful_ops
 from opwright._triton.explain import passes_of, scratch_bytes
 from opwright._triton.offline import TARGETS, resources_of
@@ -264,6 +265,28 @@ def test_a_failed_check_stops_the_loop_after_it(loop):
     check(op, table, np.array([1]))
     with watched(), pytest.raises(IndexError, match="index 7"):
         op(torch.tensor(table), torch.tensor([7]))
+
+
+def test_a_failed_check_stops_a_while_that_only_counts_its_trips(device):
+    """The first loop's checks must wait for the size of its history."""
+    body = """
+        y = zeros_like(x)
+        for r in range(len(splits) - 1):
+            h = 1.0
+            for s in range(splits[r], splits[r + 1]):
+                h = tanh(h + x[s])
+                y[s] = h
+                if h < 0:
+                    break
+        n, z = table[i[0]] - 2, x[0]
+        while n != 0:
+            n, z = n - 1, sin(z)
+        return y * z"""
+    op = op_of("x: Tensor, splits: Tensor, table: Tensor, i: Tensor", body)
+    x, splits, table = torch.ones(4), torch.tensor([0, 2, 4]), torch.tensor([3, 3])
+    with pytest.raises(IndexError, match="index 7"):
+        ow.adjoint(op)(x, splits, table, torch.tensor([7]), [x])
+    assert device.plans[0].measures
 
 
 def test_a_long_sort_in_a_step_falls_back(device, monkeypatch):

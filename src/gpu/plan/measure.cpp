@@ -1,6 +1,7 @@
 #include "gpu/plan/measure.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "analysis/access.h"
 #include "analysis/variables.h"
@@ -16,6 +17,29 @@ Exprs data_in(const Expr& size) {
     return load->type == DType::Int64 && load->args.empty();
   };
   return std::ranges::all_of(loads, is_plain) ? loads : Exprs{size};
+}
+
+bool has_endless_scan(const Program& program) {
+  bool found = false;
+  for_each_stage(program.stages, [&](const Stage& stage, const Loops& /*steps*/) {
+    const auto* scan = std::get_if<Scan>(&stage);
+    found |= scan != nullptr && scan->count == kEndless;
+  });
+  return found;
+}
+
+/// The program that computes `sizes`. It makes the checks up to the first that must wait, so that
+/// they keep their order; but a `while` may rely on any other to end.
+Program measuring(Program program, const Exprs& sizes, const auto& must_wait) {
+  program.results.clear();
+  for (const Expr& e : sizes)
+    program.results.push_back(program.define("size", DType::Int64, {}, {}, e, {}));
+  Program in_order = program;
+  in_order.checks.erase(std::ranges::find_if(in_order.checks, must_wait), in_order.checks.end());
+  in_order = prune(std::move(in_order));
+  if (!has_endless_scan(in_order)) return in_order;
+  std::erase_if(program.checks, must_wait);
+  return prune(std::move(program));
 }
 
 }  // namespace
@@ -46,15 +70,10 @@ Measured up_to_next_size(Program program, std::size_t symbols) {
       return {std::move(program)};
     }
     if (program.symbols.size() == symbols) {
-      program.checks.erase(
-          std::ranges::find_if(
-              program.checks,
-              [&](const Check& check) { return any_waits(tensors_read(expressions_of(check))); }),
-          program.checks.end());
-      program.results.clear();
-      for (const Expr& e : wanted)
-        program.results.push_back(program.define("size", DType::Int64, {}, {}, e, {}));
-      return {prune(std::move(program)), true};
+      const auto must_wait = [&](const Check& check) {
+        return any_waits(tensors_read(expressions_of(check)));
+      };
+      return {measuring(std::move(program), wanted, must_wait), true};
     }
     Substitution measured;
     for (const Expr& e : wanted)
