@@ -14,11 +14,12 @@ from tests.random_programs.generator import corner_of, family_of, generate
 from workloads import ops
 from workloads.catalogue import all_workloads
 from workloads.problem import shrunk
+from workloads.recurrences import recurrence_workloads
 
 from . import programs
 from .harness import TRITON, check, watched
 
-WORKLOADS = {workload.name: workload for workload in all_workloads()}
+WORKLOADS = {workload.name: workload for workload in [*all_workloads(), *recurrence_workloads()]}
 QUICK_WORKLOADS = ("embedding_bag_sparse", "batch_norm", "segment_max", "rms_norm", "upsample")
 
 
