@@ -86,7 +86,7 @@ def call_of(name, rng, n=2, m=5, c=6):
             return (floats(), floats(m, c)), {}
         case "selective_scan":
             x, delta, z = (floats(n, m, c) for _ in range(3))
-            tensors = x, delta, -positive(c, 5), floats(n, m, 5), floats(n, m, 5), floats(c), z
+            tensors = x, delta, -positive(c, 4), floats(n, m, 4), floats(n, m, 4), floats(c), z
             return (*tensors, floats(c)), dict(delta_softplus=True)
         case "separable_conv3d":
             return (floats(n, 3, m, m, c), floats(2, 2, 2, c, 2), floats(1, 1, 1, 2 * c, c)), {}

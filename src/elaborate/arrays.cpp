@@ -208,6 +208,7 @@ Field read_array(Builder& builder, const View& view) {
   if (buffer.is_unreadable) refuse_read(builder, buffer);
   buffer.last_read = ++builder.clock;
   carry_if_stored(builder, view.buffer);
+  compute_ahead_if_costly(builder, buffer);
   // An array that has turned read-only may still have been written earlier in this loop.
   if (buffer.read_only.empty() || !buffer.accesses.empty()) record(builder, view, std::nullopt, -1);
   if (buffer.ranking) extend_ranking(builder, *buffer.ranking, ranked_prefix(builder, view));

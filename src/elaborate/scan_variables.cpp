@@ -15,9 +15,6 @@
 namespace opwright::elaboration {
 namespace {
 
-/// Of a value that is cheaper to compute again than to store.
-constexpr int kLeastNamedCost = 8;
-
 constexpr const char* kChanges =
     "changes from one iteration of this loop to the next, which only numbers and arrays can do, "
     "and "
@@ -507,7 +504,7 @@ Value computed_once(Context& context, const Value& value, const std::string& nam
            context.program.stage_of(term->tensor) == nullptr;
   };
   // A sum that only accumulates must stay recognisable.
-  if (!is_float(e->type) || cost_of(e) < kLeastNamedCost || !context.reads_state({e}) ||
+  if (!is_float(e->type) || cost_of(e) < kLeastStoredCost || !context.reads_state({e}) ||
       std::ranges::any_of(context.carries, is_used) ||
       (array == nullptr && std::ranges::any_of(flatten(Op::Add, e), is_state)))
     return value;

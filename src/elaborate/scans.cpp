@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <iterator>
 
+#include "analysis/access.h"
 #include "analysis/variables.h"
 #include "elaborate/failure_record.h"
 #include "ir/scan.h"
@@ -165,6 +166,17 @@ void carry_if_stored(Builder& builder, const std::shared_ptr<Buffer>& buffer) {
   while (buffer->read_only.empty() && buffer->scans < builder.scans.size() &&
          builder.plan.stored.contains({builder.scans[buffer->scans].site, buffer->site}))
     carry_into(builder, buffer);
+}
+
+void compute_ahead_if_costly(Builder& builder, Buffer& buffer) {
+  const Expr& element = buffer.field.element.expr;
+  const auto is_used = [&](const Accumulator& carry) { return uses(element, carry.variable); };
+  if (buffer.scans >= builder.scans.size() || buffer.tensor >= 0 || buffer.ranking ||
+      !is_float(element->type) || cost_of(element) < kLeastStoredCost ||
+      std::ranges::any_of(builder.carries, is_used))
+    return;
+  const Outside outside(builder, buffer.scans);
+  settle(builder, buffer);
 }
 
 void carry_for_store(Builder& builder, const std::shared_ptr<Buffer>& buffer) {

@@ -19,6 +19,9 @@ Expr open_scan(Builder& builder, const LoopSite& site);
 /// Ends it, with the carries of the arrays that it stores to. A row stops where `leaves` holds.
 void close_scan(Builder& builder, const Expr& leaves);
 
+/// A value that costs less than this is computed again wherever a step uses it.
+inline constexpr int kLeastStoredCost = 8;
+
 /// Lets stages be added ahead of an open scan, for as long as it lives.
 class Outside {
  public:
@@ -46,5 +49,8 @@ void carry_if_stored(Builder& builder, const std::shared_ptr<Buffer>& buffer);
 void carry_for_store(Builder& builder, const std::shared_ptr<Buffer>& buffer);
 /// The same for an array that no open scan has read yet.
 void carry_everywhere(Builder& builder, const std::shared_ptr<Buffer>& buffer);
+
+/// Gives a stage to an array from outside that a scan is about to read, if it has none yet.
+void compute_ahead_if_costly(Builder& builder, Buffer& buffer);
 
 }  // namespace opwright::elaboration

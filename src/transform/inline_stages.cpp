@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "analysis/access.h"
+#include "analysis/estimate.h"
 #include "analysis/fallback.h"
 #include "analysis/product.h"
 #include "analysis/simplify.h"
@@ -85,6 +86,14 @@ bool is_worth_inlining(const Program& program, const Compute& stage,
   }
   const int cost = cost_of(stage.init);
   if (cost <= kTrivialCost) return true;
+  // It would lengthen each step, forward and backward, which only a saving of memory makes up for.
+  const auto is_scan = [](const Stage* reader) { return std::holds_alternative<Scan>(*reader); };
+  const auto is_as_large = [&](TensorId operand) {
+    return estimate(program.tensors[operand]) >= estimate(program.tensors[stage.result]);
+  };
+  if (std::ranges::any_of(readers, is_scan) &&
+      std::ranges::any_of(tensors_read({stage.init}), is_as_large))
+    return false;
   const Reads reads = reads_of(program, readers, stage.result);
   return !reads.repeats && cost * (reads.sites - 1) <= kRecomputedCost;
 }
