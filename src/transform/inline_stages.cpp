@@ -78,10 +78,20 @@ Reads reads_of(const Program& program, const std::vector<Stage*>& readers, Tenso
   return reads;
 }
 
+/// Its loads are what tells which of its axes are the scan's rows.
+bool is_limit(const Stage& reader, TensorId tensor) {
+  const auto* scan = std::get_if<Scan>(&reader);
+  const auto is_inner_limit = [&](const Stage& inner) { return is_limit(inner, tensor); };
+  return scan != nullptr &&
+         (scan->limit == tensor || std::ranges::any_of(scan->body, is_inner_limit));
+}
+
 bool is_worth_inlining(const Program& program, const Compute& stage,
                        const std::vector<Stage*>& readers) {
   if (!stage.is_pointwise() || stage.init->has_reduce || stage.init->depth > kDeepest ||
-      is_rule_boundary(program, stage.result)) {
+      is_rule_boundary(program, stage.result) ||
+      std::ranges::any_of(readers,
+                          [&](const Stage* reader) { return is_limit(*reader, stage.result); })) {
     return false;
   }
   const int cost = cost_of(stage.init);

@@ -101,6 +101,12 @@ def test_the_arithmetic_is_linear_in_the_steps(name):
     assert long < 12 * short
 
 
+def test_each_box_of_a_ragged_scan_has_limits_of_its_own():
+    """They are the limits that its steps read."""
+    text = stateful_ops.segment_scan.explain(*arguments_of(stateful_ops.segment_scan))
+    assert "< limit[" in text.split("sequential over s")[1]
+
+
 def test_the_bits_do_not_depend_on_the_threads():
     rng = np.random.default_rng(0)
     shapes = (5, 70, 40), (5, 70, 40), (40, 16), (5, 70, 16), (5, 70, 16)
