@@ -10,6 +10,8 @@ from numpy.testing import assert_array_equal
 import opwright as ow
 import stateful_ops
 from comparison import as_tuple, is_float
+from random_programs.cases import cases_of
+from random_programs.generator import generate
 from stablehlo_edge_cases import op_of
 from stateful_ops import CALLS, arguments_of
 
@@ -174,3 +176,16 @@ class StatefulConformance:
         arguments = arguments_of(op, 35)
         seeds = [rng.normal(size=r.shape) for r in as_tuple(op(*arguments)) if is_float(r)]
         self._check(ow.adjoint(op), [*arguments, seeds], {})
+
+    @pytest.mark.soak
+    @pytest.mark.parametrize("seed", range(100, 130))
+    def test_a_random_program_with_state(self, seed):
+        program = generate(seed, "state")
+        try:
+            has_run = self._check_program(program, cases_of(program)[0])
+        except Exception as error:
+            if self.has_any_history or "a `for` with a greatest count" not in str(error):
+                raise
+            has_run = False
+        if not has_run:
+            pytest.skip("it fails a check, or is refused")

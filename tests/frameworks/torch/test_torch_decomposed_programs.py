@@ -28,6 +28,14 @@ def test_a_random_program(seed):
                 check_case(program, case, [ENGINES[seed % len(ENGINES)]])
 
 
+@pytest.mark.parametrize("seed", quick_every(20, range(40)))
+def test_a_random_program_with_state(seed):
+    program = generate(seed, "state")
+    for case in cases_of(program):
+        if case.name in ("small", "edge") and case.values != "smooth":
+            check_case(program, case, [ENGINES[seed % len(ENGINES)]])
+
+
 @pytest.mark.parametrize("name", quick_every(5, USERS))
 def test_a_users_op(name):
     def step(engine):
