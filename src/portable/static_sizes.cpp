@@ -41,6 +41,23 @@ void require_static(const Program& program, TensorId id, const Exprs& sizes, con
   }
 }
 
+/// What a scan with no steps would need has no bearing on the result.
+Program without_empty_scans(Program program) {
+  for (Stage& stage : std::exchange(program.stages, {})) {
+    const auto* scan = std::get_if<Scan>(&stage);
+    if (scan == nullptr || as_integer(scan->count).value_or(1) > 0) {
+      program.stages.push_back(std::move(stage));
+      continue;
+    }
+    for (const Carry& carry : scan->carries) {
+      Compute copy = copy_of(program, carry.initial, scan->span);
+      copy.result = carry.last;
+      program.stages.emplace_back(std::move(copy));
+    }
+  }
+  return prune(std::move(program));
+}
+
 Histories unbounded_histories(const Program& program, const Exprs& sizes) {
   const SizeBounds bounds(program, sizes);
   const bool checks_indices =
@@ -209,6 +226,7 @@ void require_bounded_histories(const Program& program, const Exprs& sizes, const
 
 Program with_static_sizes(Program program, const Exprs& sizes, const Target& target) {
   if (has_scans(program)) {
+    program = everywhere(std::move(program), without_empty_scans);
     // It only saves copies, so it must not cost a refusal.
     Program gathered = everywhere(program, gather_stale_reads);
     if (count_dynamic(gathered, sizes) == count_dynamic(program, sizes))

@@ -289,7 +289,8 @@ class Printer {
     if (std::ranges::count(x.shape, Expr(0)) > 0) return x;
     // XLA turns a scatter of one element into an update that it can fuse.
     const Value nowhere = w_.broadcast(w_.scalar(-1), {2, std::ssize(x.shape)}, {});
-    const Value zeros = w_.broadcast(w_.scalar(number(widened(x.dtype), 0)), {2}, {});
+    const Value zeros =
+        w_.broadcast(w_.convert(w_.scalar(number(widened(x.dtype), 0)), x.dtype), {2}, {});
     return scatter(std::nullopt, {x, nowhere, zeros}, first_axes(x.shape.size()), {});
   }
 
