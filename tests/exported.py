@@ -29,7 +29,7 @@ from sampling import quick_every
 from stablehlo_conformance import AWKWARD_SOURCE, EXAMPLE_OPS, EXAMPLES, assert_same, example_calls
 from stablehlo_edge_cases import SPECIAL, floats, op_of
 from stateful_conformance import colliding_stores, constant_count
-from stateful_ops import CALLS, moving_average, newton_root, render
+from stateful_ops import CALLS, elman, moving_average, newton_root, render, symmetrise
 from stateful_ops import arguments_of as stateful_arguments
 from workloads import ops as workload_ops
 from workloads.problem import shrunk
@@ -349,7 +349,9 @@ class AnyOpExported:
     @pytest.mark.parametrize("op", CALLS, ids=lambda op: op.__name__)
     def test_an_op_with_state_at_any_length(self, op):
         # A model has no branch for two sizes that are both 0, unless the op says they are equal.
-        lengths = (37, 1, 5) if op is render else (37, 1, 0, 5)
+        # LiteRT refuses some empty tensors.
+        is_never_empty = op is render or (self.kind == "litert" and op in (elman, symmetrise))
+        lengths = (37, 1, 5) if is_never_empty else (37, 1, 0, 5)
         self.check(op, *(stateful_arguments(op, n, np.float32) for n in lengths))
 
     @pytest.mark.parametrize("op", [moving_average, newton_root], ids=lambda op: op.__name__)

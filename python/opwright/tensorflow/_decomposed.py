@@ -66,7 +66,7 @@ def _decomposition(
     program = decompose(_core.BoundOp.load(text), types, _TENSORFLOW._replace(fills=False))
     if not any(step.primitive == "loop" for step in program.body.steps):
         return program, functools.partial(program.run, TENSORFLOW)
-    # Only in a graph does a step update its state in place.
+    # Eagerly, each step would go through Python.
     return program, tf.function(
         lambda operands: program.run(TENSORFLOW, operands, each=_shaped), autograph=False
     )

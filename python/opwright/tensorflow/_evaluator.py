@@ -128,14 +128,12 @@ def _branch(condition: tf.Tensor, *captured: Any, then: Any, otherwise: Any) -> 
 def _loop(
     counter: tf.Tensor, *operands: Any, proceeds: Any, body: Any, shapes: Any, count: Any = None
 ) -> list[tf.Tensor]:
-    """One step at a time, so that a state has no other reader when it is updated in place."""
     states, captured = operands[: len(shapes)], operands[len(shapes) :]
     _, *last = tf.while_loop(
         lambda *given: proceeds(*given, *captured)[0],
         lambda counter, *now: (counter + 1, *body(counter, *now, *captured)),
         (counter, *states),
         shape_invariants=(counter.shape, *map(tf.TensorShape, shapes)),
-        parallel_iterations=1,
     )
     return last
 

@@ -13,7 +13,7 @@ import torch
 from torch._subclasses.functional_tensor import FunctionalTensorMode
 from torch.utils._pytree import tree_leaves
 
-from opwright._decomposition import Region, Target, decompose
+from opwright._decomposition import Region, Table, Target, decompose
 from opwright._outline import Primitives
 from opwright._route import requested_route
 from opwright.torch._decomposed import owned, target_for
@@ -116,7 +116,7 @@ def inlined(callee: Callee, tensors: Sequence[Any], integers: Any, reals: Any) -
         _require(holds, message)
     body = program.resolved(operands, shapes, _ARITHMETIC)
     sizes = list({id(size): size for size in _symbolic_sizes(body)}.values())
-    table = {**traceable_table_for(device), "loop": functools.partial(_loop, sizes)}
+    table: Table = {**traceable_table_for(device), "loop": functools.partial(_loop, sizes)}
     with torch._C._DisableAutocast():
         outcome = program.replay(body, table, operands)
     for check, has_failed in zip(program.checks, outcome.failures):
