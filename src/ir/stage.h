@@ -74,10 +74,10 @@ struct Callee {
   virtual ~Callee() = default;
 };
 
-/// `results = callee(operands)`, by code that the compiler does not see. It is called at most once
-/// in a run, on the caller's thread. It may be noisy, so equal calls are not merged.
-///
-/// The sizes of all its tensors use symbols alone. Batching gives each of them a leading axis.
+/// `results = callee(operands)`, by code that the compiler does not see. It is called on the
+/// caller's thread, at most once in a run, or within a scan once in each step. It may be noisy, so
+/// equal calls are not merged, and none is made again. Batching gives each of its tensors a leading
+/// axis.
 struct Extern {
   std::shared_ptr<const Callee> callee;
   std::vector<TensorId> operands;

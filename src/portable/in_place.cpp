@@ -43,7 +43,8 @@ struct Part {
 class Placement {
  public:
   /// With no reduction, it assigns.
-  Placement(Nest& nest, const Value& target, const Part& part, std::optional<Reduction> reduction)
+  Placement(Nest& nest, const Value& target, const Part& part,
+            const std::optional<Reduction>& reduction)
       : nest_(nest), b_(nest.builder()), target_(target), part_(part), reduction_(reduction) {}
 
   Value result(bool collides) const {
