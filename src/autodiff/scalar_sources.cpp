@@ -27,7 +27,8 @@ TensorId hold_in_tensor(Program& program, const Expr& scalar) {
     for (Update& update : stage.updates)
       update.value = replace_in_value(update.value, scalar, done);
   });
-  program.stages.insert(program.stages.begin(), Compute{.result = held, .init = scalar});
+  program.stages.emplace_back(Compute{.result = held, .init = scalar});
+  std::ranges::rotate(program.stages, program.stages.end() - 1);
   return held;
 }
 

@@ -48,9 +48,10 @@ void replace_input(Program& program, std::size_t position, TensorId replacement)
   Tensor& tensor = program.tensors[input];
   tensor.layout.resize(tensor.shape.size());
   std::iota(tensor.layout.begin(), tensor.layout.end(), 0);
-  program.stages.insert(program.stages.begin(), Compute{.result = input,
-                                                        .axes = axis_variables(tensor.shape.size()),
-                                                        .init = number(widened(tensor.dtype), 0)});
+  program.stages.emplace_back(Compute{.result = input,
+                                      .axes = axis_variables(tensor.shape.size()),
+                                      .init = number(widened(tensor.dtype), 0)});
+  std::ranges::rotate(program.stages, program.stages.end() - 1);
 }
 
 }  // namespace opwright

@@ -66,7 +66,11 @@ Exit Evaluator::dispatch(const Tree& statement) {
       return branch(
           test(statement[0]), [&] { return run(statement[1]); }, [&] { return run(statement[2]); });
     case Kind::For: return run_for(statement);
-    case Kind::Return: return {.goes_on = boolean(false), .returned = evaluate(statement[0])};
+    case Kind::Return:
+      // Not within braces: GCC 12 destroys a nested aggregate twice if a later member throws.
+      exit.returned = evaluate(statement[0]);
+      exit.goes_on = boolean(false);
+      break;
     case Kind::While: return run_while(statement);
     case Kind::Continue:
       return {.goes_on = boolean(false), .continues = {boolean(true), frame_->variables}};

@@ -29,7 +29,7 @@ void StoragePlanner::fix(TensorId tensor) {
 void StoragePlanner::update_in_place(TensorId earlier, TensorId later) {
   if (storage_.home_of(earlier) == storage_.home_of(later)) return;
   const TensorId home = storage_.home_of(earlier);
-  storage_.in_place[home] = storage_.home_of(later);
+  storage_.in_place[home] = later;
   refresh();
 }
 
