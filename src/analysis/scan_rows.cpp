@@ -43,35 +43,50 @@ class RowSearch {
 
   std::optional<Axes> from(TensorId tensor, int axis) const {
     if (is_opaque_) return std::nullopt;
-    Axes axes = {{tensor, axis}};
+    const Expr& extent = program_.tensors[tensor].shape[axis];
+    const Axes reached = spread({{tensor, axis}});
+    // Carries that have nothing to do with that one are most likely to have the same rows.
+    Axes all = reached;
+    for (const auto& [carried, other] : links_) {
+      const Exprs& shape = program_.tensors[carried].shape;
+      const auto same = std::ranges::find(shape, extent);
+      if (same != shape.end() && all.try_emplace(carried, same - shape.begin()).second)
+        all = spread(std::move(all));
+    }
+    if (is_valid(all, extent)) return all;
+    return is_valid(reached, extent) ? std::optional(reached) : std::nullopt;
+  }
+
+ private:
+  Axes spread(Axes axes) const {
     for (std::size_t before = 0; std::exchange(before, axes.size()) != axes.size();) {
       for (const auto& [a, b] : links_) {
         if (axes.contains(a)) axes.try_emplace(b, axes[a]);
       }
       for (const Site& site : sites_) infer(site, axes);
     }
-    const Expr& extent = program_.tensors[tensor].shape[axis];
+    return axes;
+  }
+
+  bool is_valid(const Axes& axes, const Expr& extent) const {
     const auto suits = [&](TensorId member) {
       const Tensor& declared = program_.tensors[member];
       return axes.contains(member)
-                 ? declared.shape[axes[member]] == extent
+                 ? declared.shape[axes.at(member)] == extent
                  : !own_.contains(member) || estimate(declared) <= kMostSharedElements;
     };
     const auto agrees = [&](const auto& link) {
-      return !axes.contains(link.first) || axes[link.first] == axes[link.second];
+      return !axes.contains(link.first) || axes.at(link.first) == axes.at(link.second);
     };
     // Each box stops at its own limits, so a carry without rows would differ among the boxes.
     const auto stops_alike = [&](const auto& pair) {
       return !axes.contains(pair.first) || axes.contains(pair.second);
     };
     const auto keeps = [&](const Site& site) { return keeps_to_rows(site, axes, extent); };
-    if (!std::ranges::all_of(tracked_, suits) || !std::ranges::all_of(links_, agrees) ||
-        !std::ranges::all_of(sites_, keeps) || !std::ranges::all_of(limited_, stops_alike))
-      return std::nullopt;
-    return axes;
+    return std::ranges::all_of(tracked_, suits) && std::ranges::all_of(links_, agrees) &&
+           std::ranges::all_of(sites_, keeps) && std::ranges::all_of(limited_, stops_alike);
   }
 
- private:
   void add_sites(const Compute& stage) {
     sites_.push_back(
         {stage.result, stage.axes, axis_loops(program_, stage), loads_in({stage.init})});

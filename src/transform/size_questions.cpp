@@ -1,6 +1,7 @@
 #include "transform/size_questions.h"
 
 #include <algorithm>
+#include <array>
 #include <functional>
 #include <utility>
 
@@ -17,8 +18,7 @@ constexpr std::int64_t kLargestExactWindow = 7;
 constexpr std::int64_t kLargestExactChannels = 8;
 /// A last axis may be the width of an image.
 constexpr std::int64_t kLargestExactLastAxis = 4;
-constexpr std::int64_t kStateGranule = 8;
-constexpr std::int64_t kLargestExactState = 32;
+constexpr std::array<std::int64_t, 3> kExactStates = {8, 16, 32};
 constexpr std::size_t kContenderBits = 30;
 constexpr std::int64_t kOrdinaryLimit = (std::int64_t{1} << 31) - 1;
 
@@ -132,9 +132,7 @@ void ask_for_states(const Program& program, const Stage& stage, Specialisation& 
     if (shape.size() < 2 || shape.back()->op != Op::Variable || shape.back() == scan->count ||
         !sizes.knows(shape.back()))
       continue;
-    if (sizes.may_assume(eq(shape.back() % kStateGranule, 0) &
-                         le(shape.back(), kLargestExactState)))
-      sizes.exact(shape.back());
+    for (const std::int64_t size : kExactStates) sizes.exact_within(shape.back(), size, size);
   }
 }
 

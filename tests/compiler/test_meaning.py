@@ -167,8 +167,9 @@ def test_iterations_are_taken_apart_only_where_their_stride_cannot_wrap():
     """
     op, x = op_of("x, step: int", body), np.float32([1, 2, 3, 4, 5])
     assert op(x, 2).tolist() == [2, 0, 4, 0]
-    with pytest.raises(ow.CompileError, match="may touch the same element"):
-        op(x, 2**62)
+    assert "sequential" not in op.explain(x, 2)
+    # 4 * step wraps to 0, so the last iteration meets the first.
+    assert op(x, 2**62).tolist() == [14, 0, 0, 0]
 
 
 def test_a_loop_that_starts_from_data_may_count_high():

@@ -21,7 +21,9 @@ from workloads.users import user_workloads
 
 SEEDS = range(*map(int, os.environ.get("SHARDING_SEEDS", "0:400").split(":")))
 USERS = {workload.name: workload for workload in user_workloads()}
-NEVER_SPLIT = {"is_non_decreasing", "is_strictly_increasing", "zero_fraction"}
+# The losses take as many steps as the longest sequence of all.
+NEVER_SPLIT = {"is_non_decreasing", "is_strictly_increasing", "zero_fraction", "nms"}
+NEVER_SPLIT |= {"ctc_loss", "rnnt_loss"}
 USER_ERRORS = (IndexError, ValueError, ZeroDivisionError)
 
 

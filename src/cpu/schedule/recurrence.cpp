@@ -179,13 +179,23 @@ class RecurrencePlanner {
     return nest;
   }
 
+  /// A nest's loops, of which only those along the rows keep their variables.
+  Exprs rows_in(const Nest& nest) const {
+    Exprs variables = variables_of(nest.loops);
+    for (Expr& variable : variables) {
+      if (!contains(variables_of(plan_.rows), variable)) variable = 0;
+    }
+    return variables;
+  }
+
   /// The stages of a body, with each run of those that can share a nest as that nest.
   std::vector<std::variant<const Stage*, Nest>> fused(const Scan& scan) const {
     std::vector<std::variant<const Stage*, Nest>> parts;
     std::optional<Nest> open;
     for (const Stage& stage : scan.body) {
       const std::optional<Nest> nest = fusible_nest(stage);
-      open = open && nest ? fuse_nests(program_, storage_.decisions(), *open, *nest) : std::nullopt;
+      const bool may_fuse = open && nest && rows_in(*open) == rows_in(*nest);
+      open = may_fuse ? fuse_nests(program_, storage_.decisions(), *open, *nest) : std::nullopt;
       if (open) {
         parts.back() = *open;
       } else {

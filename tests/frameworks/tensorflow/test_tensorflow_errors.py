@@ -73,7 +73,7 @@ def test_a_compile_error_stays_one():
         while True:
             pass
 
-    with pytest.raises(ow.CompileError, match=r"test_tensorflow_errors\.py:.*while"):
+    with pytest.raises(ow.CompileError, match=r"test_tensorflow_errors\.py:.*never ends"):
         forever(SCALE)
 
 
