@@ -35,7 +35,8 @@ def selective_scan(
     assert x.ndim == 3 and delta.shape == x.shape, "x and delta must be [batch, steps, channels]"
     batch, steps, channels = x.shape
     assert A.ndim == 2 and len(A) == channels, "A must be [channels, states]"
-    assert B.shape == C.shape == (batch, steps, A.shape[1]), "B, C must be [batch, steps, states]"
+    for given in (B, C):
+        assert given.shape == (batch, steps, A.shape[1]), "B, C must be [batch, steps, states]"
     if delta_bias is not None:
         assert delta_bias.shape == (channels,), "delta_bias must be [channels]"
         delta = delta + delta_bias

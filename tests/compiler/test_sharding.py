@@ -21,9 +21,8 @@ from workloads.users import user_workloads
 
 SEEDS = range(*map(int, os.environ.get("SHARDING_SEEDS", "0:400").split(":")))
 USERS = {workload.name: workload for workload in user_workloads()}
-# The losses take as many steps as the longest sequence of all.
-NEVER_SPLIT = {"is_non_decreasing", "is_strictly_increasing", "zero_fraction", "nms"}
-NEVER_SPLIT |= {"ctc_loss", "rnnt_loss"}
+# `ctc_loss` takes as many steps as the longest sequence of all.
+NEVER_SPLIT = {"is_non_decreasing", "is_strictly_increasing", "zero_fraction", "nms", "ctc_loss"}
 USER_ERRORS = (IndexError, ValueError, ZeroDivisionError)
 
 

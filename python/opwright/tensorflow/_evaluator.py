@@ -135,7 +135,7 @@ def _loop(
         (counter, *states),
         shape_invariants=(counter.shape, *map(tf.TensorShape, shapes)),
     )
-    return last
+    return list(last)
 
 
 TENSORFLOW: Table = {
