@@ -95,7 +95,9 @@ def ctc_loss(
     for b in range(batch):
         alpha = full(S, -inf, loss.dtype)
         alpha[0] = 0
-        for t in range(frames[b]):
+        for t in range(T):  # With a count from the shapes, the forward pass can save its states.
+            if t >= frames[b]:
+                break
             before, alpha = alpha, zeros_like(alpha)
             for s in range(S):
                 skipped = before[s - 2] if s >= 2 and labels[b, s] != labels[b, s - 2] else -inf

@@ -30,9 +30,13 @@ def run_programs(minutes, first_seed):
         return subprocess.call(command, cwd=suites.ROOT) == 0
 
     seed = str(int(time.time()) * 1000 if first_seed is None else first_seed)
-    native = passes(0.6, "tests.random_programs")
-    decomposed = passes(0.2, "tests.random_programs", "--decomposed")
-    return passes(0.2, "tests.gpu", "programs") and native and decomposed
+    outcomes = [
+        passes(0.5, "tests.random_programs"),
+        passes(0.15, "tests.random_programs", "--decomposed"),
+        passes(0.15, "tests.gpu", "programs"),
+        passes(0.2, "tests.random_programs.routes"),
+    ]
+    return all(outcomes)
 
 
 def main():

@@ -24,6 +24,7 @@
 #include "transform/isolate_products.h"
 #include "transform/lift.h"
 #include "transform/make_pointwise.h"
+#include "transform/merge_updates.h"
 #include "transform/nest_sums.h"
 #include "transform/privatise_sums.h"
 #include "transform/share_stages.h"
@@ -158,6 +159,7 @@ std::span<const Pass> passes_of_optimise() {
       PASS(widen_nested_sums, outermost),
       PASS(absorb_copies),
       PASS(tidy_carries, everywhere),
+      PASS(merge_updates, everywhere),
       // After all inlining, which would undo it.
       PASS(gather_stale_reads, everywhere),
       // Last, as nothing may move a check away from its screen.

@@ -112,6 +112,8 @@ void Builder::fail(ErrorKind kind, const Text& cause) const {
   for (const Check& earlier : program.checks) {
     if (earlier.loops.empty() && known(earlier.failure) &&
         std::ranges::all_of(earlier.details, known) && sizes.peek(earlier.failure).integer != 0) {
+      // A search for example sizes takes the last condition for the one to avoid.
+      sizes.decide(earlier.failure);
       std::vector<Scalar> details;
       for (const Expr& detail : earlier.details) details.push_back(sizes.peek(detail));
       throw error_of(earlier, details);

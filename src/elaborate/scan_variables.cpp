@@ -503,8 +503,14 @@ Value computed_once(Context& context, const Value& value, const std::string& nam
     return term->op == Op::Load && context.state.contains(term->tensor) &&
            context.program.stage_of(term->tensor) == nullptr;
   };
+  const auto gathers = [](const Expr& load) {
+    return std::ranges::any_of(load->args, [](const Expr& index) { return index->reads_memory; });
+  };
+  // What needs no state may yet leave the scan, but hardly if data says where it lies.
+  const bool stays =
+      context.reads_state({e}) || std::ranges::any_of(loads_in({context.in_steps(e)}), gathers);
   // A sum that only accumulates must stay recognisable.
-  if (!is_float(e->type) || cost_of(e) < kLeastStoredCost || !context.reads_state({e}) ||
+  if (!is_float(e->type) || cost_of(e) < kLeastStoredCost || !stays ||
       std::ranges::any_of(context.carries, is_used) ||
       (array == nullptr && std::ranges::any_of(flatten(Op::Add, e), is_state)))
     return value;

@@ -13,6 +13,7 @@
 #include "hosts/example_call.h"
 #include "ir/interpreter.h"
 #include "ir/traverse.h"
+#include "transform/block_prefix_sums.h"
 #include "transform/checks.h"
 #include "transform/inline_stages.h"
 #include "transform/make_pointwise.h"
@@ -180,7 +181,7 @@ class Lowering {
   }
 
   portable::Graph lowered(const portable::Options& options) {
-    return graph_of(traced(prepare), {}, options);
+    return graph_of(block_prefix_sums(traced(prepare)), {}, options);
   }
 
   /// Only the passes over sizes run before the split, which needs the scatters as they are derived.

@@ -11,6 +11,7 @@
 #include "compile/pipeline.h"
 #include "gpu/plan/planner.h"
 #include "hosts/stash.h"
+#include "transform/block_prefix_sums.h"
 
 namespace opwright {
 namespace {
@@ -81,8 +82,9 @@ class Planning {
     key.insert(key.begin(),
                {static_cast<std::int64_t>(Purpose::Gpu), settings.is_amd, settings.allows_tf32,
                 settings.is_deterministic, settings.has_minute_grains});
-    const gpu::Planner& planner = call.variant().memoise(
-        key, [&] { return gpu::Planner(optimise_without_screens(derive()), settings, flag); });
+    const gpu::Planner& planner = call.variant().memoise(key, [&] {
+      return gpu::Planner(block_prefix_sums(optimise_without_screens(derive())), settings, flag);
+    });
     std::vector<Scalar> values = call.invocation.symbols;
     for (const std::int64_t number : request_.numbers) values.push_back({.integer = number});
     GpuPlan plan{planner.plan(values)};

@@ -49,6 +49,8 @@ void hoist(Program& program, Scan& scan) {
   const std::vector<TensorId> defined = tensors_defined(scan);
   std::set<TensorId> own(defined.begin(), defined.end());
   const StepSizes sizes = step_sizes(program, scan);
+  // The state of a table is what its steps write.
+  const double room = sizes.state > 0 ? std::min(sizes.state, sizes.streamed) : sizes.streamed;
   const auto leaves = [&](Stage& stage) {
     const auto is_own = [&](TensorId tensor) { return own.contains(tensor); };
     const auto uses_step = [&](const Expr& e) { return uses(e, scan.step); };
@@ -63,7 +65,7 @@ void hoist(Program& program, Scan& scan) {
       return false;
     if (std::ranges::any_of(expressions_of(stage), uses_step)) {
       if (scan.limit < 0 && !compute->is_pointwise() && compute->combine != Combine::Assign &&
-          estimate(program.tensors[result]) <= kMostGrowth * std::min(sizes.state, sizes.streamed))
+          estimate(program.tensors[result]) <= kMostGrowth * room)
         compute_ahead(program, scan, *compute);
       return false;
     }

@@ -327,3 +327,19 @@ def test_the_algorithms_and_their_gradients_compile(target):
     launches = [(plan, scan) for plan in plans for scan in scans_in([plan])]
     assert len(launches) > len(calls)
     assert all(resources.registers > 0 for resources in resources_of(launches, target))
+
+
+@ow.op
+def compact(x: ow.lang.Tensor) -> tuple[ow.lang.Tensor, ow.lang.Tensor]:
+    ranks, kept = ow.lang.zeros(len(x), int), 0
+    for i in range(len(x)):
+        ranks[i] = kept
+        if x[i] > 0:
+            kept += 1
+    return ranks, kept
+
+
+@pytest.mark.parametrize("op", [ow.ops.cumsum, compact], ids=lambda op: op.__name__)
+def test_a_lone_running_sum_is_cut_into_blocks(op):
+    x = np.random.default_rng(0).integers(-9, 9, 150).astype(np.float32)
+    assert len(scans_in(check(op, x).plans[:1])) > 1

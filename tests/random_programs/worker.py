@@ -24,7 +24,8 @@ def settings_of(seed):
 class Worker:
     """Its process lasts until it fails or the settings change."""
 
-    def __init__(self, engines):
+    def __init__(self, engines, check=check_case):
+        self.check = check
         self.engines, self.process, self.pipe, self.settings = engines, None, None, None
 
     def first_failure(self, program, cases):
@@ -69,7 +70,7 @@ class Worker:
         while True:
             program, case = pipe.recv()
             try:
-                check_case(program, case, self.engines)
+                self.check(program, case, self.engines)
                 pipe.send(None)
             except Disagreement as failure:
                 pipe.send((failure.check, str(failure)))

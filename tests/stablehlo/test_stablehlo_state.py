@@ -115,3 +115,13 @@ def test_a_history_with_no_bound_is_refused_and_its_remedy_serves(rng):
         return a
     """
     xla.check_with_gradients(*xla.bind(op_of("x: Tensor", body), x))
+
+
+@pytest.mark.parametrize("length", quick_every(2, [4100, 129, 64 * 64 * 3]))
+@pytest.mark.parametrize("reverse", [False, True])
+def test_a_long_running_sum_is_cut_into_blocks(length, reverse, rng):
+    x = rng.integers(-9, 9, (2, length)).astype(np.float32)
+    bound, operands = xla.bind(ow.ops.cumsum, x, reverse=reverse)
+    xla.check_with_gradients(bound, operands)
+    for text in xla.texts_of(ow.ops.cumsum, x, reverse=reverse):
+        assert xla.ops_in(text).count("while") > 1

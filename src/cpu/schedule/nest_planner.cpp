@@ -68,7 +68,7 @@ Step NestPlanner::plan_stage(const Compute& stage, const Nest& nest, double runs
   if (!product ||
       parallel_variables(Facts(program_), nest).size() + product->inner.size() != nest.loops.size())
     return plan(nest, runs);
-  return tile_product(storage_, vectoriser_, nest, *product);
+  return tile_product(storage_, vectoriser_, nest, *product, runs);
 }
 
 void forbid_privatising(Step& step) {

@@ -3,8 +3,10 @@
 #include <algorithm>
 #include <cmath>
 #include <iterator>
+#include <map>
 #include <optional>
 #include <ranges>
+#include <set>
 #include <utility>
 #include <variant>
 
@@ -28,6 +30,15 @@ void prepend(Steps& steps, Steps more) {
                std::make_move_iterator(more.end()));
 }
 
+Exprs expressions_within(const Steps& steps) {
+  Exprs all;
+  for (const Step& step : steps) {
+    for (const VectorNest* nest : nests_of(step)) all = joined({all, expressions_of(nest->nest)});
+    all = joined({all, expressions_within(steps_within(step))});
+  }
+  return all;
+}
+
 class RecurrencePlanner {
  public:
   RecurrencePlanner(StoragePlanner& storage, NestPlanner& nests, const Scan& scan)
@@ -49,28 +60,81 @@ class RecurrencePlanner {
     }
     share_memory(program_, scan);
     for (const Carry& carry : scan.carries) {
-      if (plan_.rows.empty() || plan_.own.contains(carry.last))
-        storage_.update_in_place(carry.previous, carry.last);
-      if (may_take_over(carry.initial)) storage_.update_in_place(carry.initial, carry.last);
+      if (plan_.rows.empty() || plan_.own.contains(carry.last)) work_in_result(carry);
     }
-    plan_.steps = plan_scan(scan, 1);
+    Sequential loop = plan_loop(scan, 1);
+    for (const Carry& carry : scan.carries) {
+      if (suits_result(carry)) work_in_result(carry);
+    }
+    plan_.steps = entered(scan, std::move(loop));
     for (const Carry& carry : scan.carries)
       add_copy(plan_.steps, carry.previous, carry.last, scan.span);
+    transpose_by_boxes(scan.span);
     return std::move(plan_);
   }
 
  private:
   TensorId home_of(TensorId tensor) const { return storage_.decisions().home_of(tensor); }
 
-  bool may_take_over(TensorId initial) const {
+  /// Whether a box may as well update its part of a result in place as in memory of its own.
+  bool suits_result(const Carry& carry) const {
+    return home_of(carry.previous) != home_of(carry.last) && rows_.axes.contains(carry.previous) &&
+           !chain_of(rows_.aligned, carry).empty() &&
+           program_.tensors[carry.previous].layout == program_.tensors[carry.last].layout;
+  }
+
+  void work_in_result(const Carry& carry) {
+    if (!plan_.rows.empty() && !plan_.own.contains(carry.last)) storage_.fix(carry.last);
+    storage_.update_in_place(carry.previous, carry.last);
+    if (may_take_over(carry)) storage_.update_in_place(carry.initial, carry.last);
+  }
+
+  bool may_take_over(const Carry& carry) const {
+    const TensorId initial = carry.initial;
+    const Compute* start = program_.compute_of(initial);
+    // A box fills its part while that is in the cache, and leaves out what its steps assign.
+    if (start != nullptr && is_fill(*start) &&
+        (!plan_.rows.empty() || axis_of_steps(rows_.aligned, carry) >= 0))
+      return false;
     Scan rest = rows_.aligned;
-    const auto carry = std::ranges::find(rest.carries, initial, &Carry::initial);
-    const TensorId last = carry->last;
-    rest.carries.erase(carry);
-    return plan_.rows.empty() && !plan_.own.contains(last) && storage_.is_open(initial) &&
-           program_.tensors[initial].shape == program_.tensors[last].shape &&
+    rest.carries.erase(std::ranges::find(rest.carries, carry.last, &Carry::last));
+    return !plan_.own.contains(carry.last) && storage_.is_open(initial) &&
+           program_.tensors[initial].shape == program_.tensors[carry.last].shape &&
            count_readers(program_, initial) == 1 &&
            std::ranges::count(tensors_read(program_, rest), initial) == 0;
+  }
+
+  /// The axes along the rows of a tensor of which each box reads only its own part.
+  std::optional<std::vector<int>> axes_read(const Exprs& loads, TensorId tensor) const {
+    std::set<std::vector<int>> found;
+    for (const Expr& load : loads) {
+      if (load->tensor != tensor) continue;
+      std::vector<int> axes;
+      for (const Loop& row : plan_.rows) {
+        axes.push_back(
+            static_cast<int>(std::ranges::find(load->args, row.variable) - load->args.begin()));
+        if (axes.back() == std::ssize(load->args) ||
+            program_.tensors[tensor].shape[axes.back()] != row.end)
+          return std::nullopt;
+      }
+      found.insert(std::move(axes));
+    }
+    return found.size() == 1 ? std::optional(*found.begin()) : std::nullopt;
+  }
+
+  /// Lets each box make its own part of a transposed copy, which then stays in the cache.
+  void transpose_by_boxes(const Span& span) {
+    if (plan_.rows.empty()) return;
+    const Exprs loads = loads_in(expressions_within(plan_.steps));
+    for (const auto& [id, copy] : std::map(storage_.decisions().copies)) {
+      const std::optional<std::vector<int>> axes = axes_read(loads, id);
+      if (!axes) continue;
+      plan_.own.insert(id);
+      plan_.axes[id] = *axes;
+      Steps steps;
+      add_copy(steps, copy.original, id, span);
+      prepend(plan_.steps, std::move(steps));
+    }
   }
 
   void share_memory(Program around, const Scan& scan) {
@@ -97,8 +161,8 @@ class RecurrencePlanner {
   /// The axes of a tensor, with the variables of the rows along theirs.
   Exprs axes_of(TensorId tensor) const {
     Exprs axes = axis_variables(program_.tensors[tensor].shape.size());
-    const auto found = rows_.axes.find(tensor);
-    for (std::size_t k = 0; found != rows_.axes.end() && k < rows_.loops.size(); ++k)
+    const auto found = plan_.axes.find(tensor);
+    for (std::size_t k = 0; found != plan_.axes.end() && k < rows_.loops.size(); ++k)
       axes[found->second[k]] = rows_.loops[k].variable;
     return axes;
   }
@@ -211,7 +275,7 @@ class RecurrencePlanner {
   Steps plan_part(const Stage* stage, double runs) {
     return match(
         *stage, [&](const Compute& compute) { return plan_stage(compute, runs); },
-        [&](const Scan& inner) { return plan_scan(inner, runs); },
+        [&](const Scan& inner) { return entered(inner, plan_loop(inner, runs)); },
         [&](Sort sort) {
           sort.keys = storage_.row_major(sort.keys);
           return Steps{sort};
@@ -220,7 +284,7 @@ class RecurrencePlanner {
   }
 
   /// `runs` is how often the scan itself is likely to run.
-  Steps plan_scan(const Scan& scan, double runs) {
+  Sequential plan_loop(const Scan& scan, double runs) {
     for (const Stage* stage : std::exchange(whole_, {})) {
       for (const auto& tensors : {whole_operands_of(*stage), results_of(*stage)}) {
         for (const TensorId tensor : tensors) storage_.fix(tensor);
@@ -235,9 +299,15 @@ class RecurrencePlanner {
     for (const auto& part : std::views::reverse(parts))
       prepend(loop.steps,
               std::visit([&](const auto& kind) { return plan_part(kind, runs); }, part));
+    for (const Carry& carry : scan.carries)
+      add_copy(loop.steps, carry.next, carry.previous, scan.span);
+    return loop;
+  }
+
+  /// A scan's loop, after the steps that start its carries.
+  Steps entered(const Scan& scan, Sequential loop) {
     Steps steps;
     for (const Carry& carry : scan.carries) {
-      add_copy(loop.steps, carry.next, carry.previous, scan.span);
       add_copy(steps, carry.initial, carry.previous, scan.span, axis_of_steps(scan, carry),
                scan.count);
     }

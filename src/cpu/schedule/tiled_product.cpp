@@ -38,7 +38,8 @@ Expr moderate_value(const Term& operand, DType type) {
 /// The three nests around the micro-kernel, and what each costs along each loop.
 class ProductNests {
  public:
-  ProductNests(const Vectoriser& vectoriser, const Nest& nest, const MatrixProduct& product) {
+  ProductNests(const Vectoriser& vectoriser, const Nest& nest, const MatrixProduct& product,
+               double runs) {
     const Write& write = nest.writes[0];
     const DType type = write.value->type;
     const auto pack = [&](const Term& operand, const Loops& own) {
@@ -50,19 +51,20 @@ class ProductNests {
       return std::max(
           1.0, estimate(loops) * bytes_of(type) / vectoriser.target().grains.tile_side_bytes);
     };
+    const auto weigh = [&](const Nest& packing, const Loop& loop, const Loops& others) {
+      VectorChoice choice = vectoriser.weigh(packing, loop.variable, runs * tiles_along(others));
+      choice.cost /= runs;
+      return choice;
+    };
     left = pack(product.left, product.rows);
     right = pack(product.right, product.columns);
     epilogue = {joined({product.batch, product.rows, product.columns}), {write}, nest.span};
     epilogue.writes[0].value = product.outer.product();
     epilogue.writes[0].guard = conjunction(product.outer.conditions);
-    for (const Loop& loop : joined({product.rows, product.inner})) {
-      left_along[loop.variable] =
-          vectoriser.weigh(left, loop.variable, tiles_along(product.columns));
-    }
-    for (const Loop& loop : joined({product.columns, product.inner})) {
-      right_along[loop.variable] =
-          vectoriser.weigh(right, loop.variable, tiles_along(product.rows));
-    }
+    for (const Loop& loop : joined({product.rows, product.inner}))
+      left_along[loop.variable] = weigh(left, loop, product.columns);
+    for (const Loop& loop : joined({product.columns, product.inner}))
+      right_along[loop.variable] = weigh(right, loop, product.rows);
     for (const Loop& loop : joined({product.rows, product.columns})) {
       epilogue_along[loop.variable] = vectoriser.weigh(epilogue, loop.variable);
     }
@@ -147,9 +149,9 @@ PackedOperand pack(StoragePlanner& storage, Vectoriser& vectoriser, Nest nest,
 }  // namespace
 
 TiledProduct tile_product(StoragePlanner& storage, Vectoriser& vectoriser, const Nest& nest,
-                          const MatrixProduct& product) {
+                          const MatrixProduct& product, double runs) {
   const Program& program = storage.stored();
-  ProductNests nests(vectoriser, nest, product);
+  ProductNests nests(vectoriser, nest, product, std::max(runs, 1.0));
   const Innermost last = choose_innermost(nests, product, vectoriser.lanes_for(nest));
   const Loops order = order_loops(program, nest, {}).loops;
   TiledProduct tiled{

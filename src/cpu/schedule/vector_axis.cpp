@@ -184,6 +184,7 @@ VectorChoice Vectoriser::weigh(const Nest& nest, const Expr& axis, double runs) 
 VectorChoice Vectoriser::choose(const Nest& nest, double runs) const {
   VectorChoice best{.cost = INFINITY};
   for (const Loop& loop : nest.loops) {
+    if (constant_extent(loop) == 1) continue;
     VectorChoice choice = weigh(nest, loop.variable, runs);
     if (choice.cost <= best.cost && std::isfinite(choice.cost)) best = std::move(choice);
   }
