@@ -13,6 +13,7 @@ from opwright.lang import (
     int32,
     is_floating,
     uint8,
+    uint16,
 )
 from opwright.ops._edition import EDITION
 
@@ -35,7 +36,7 @@ def statistic_dtype(x: Tensor) -> DType:
         return x.dtype
     if x.dtype in (float16, bfloat16):
         return float32
-    return int32 if x.dtype in (bool_, int8, int16, uint8) else x.dtype
+    return int32 if x.dtype in (bool_, int8, int16, uint8, uint16) else x.dtype
 
 
 def widened(x: Tensor) -> Tensor:

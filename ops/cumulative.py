@@ -7,18 +7,14 @@ import opwright as ow
 from opwright.lang import (
     Tensor,
     cast,
-    exp,
     float64,
     grid,
     inf,
     int32,
     int64,
     is_floating,
-    isinf,
     isnan,
-    log1p,
-    stop_gradient,
-    where,
+    logaddexp,
     zeros,
     zeros_like,
 )
@@ -29,12 +25,6 @@ def along(x: Tensor, axis: int) -> Tensor:
     """A view of `x` whose last axis is `axis`."""
     assert -x.ndim <= axis < x.ndim, f"axis {axis} is not one of {x.ndim} axes"
     return x.swapaxes(axis, -1)
-
-
-def logaddexp(a: Any, b: Any) -> Any:
-    """`log(exp(a) + exp(b))`. Of two equal infinities, its gradient is 0."""
-    larger, smaller = where(a > b, a, b), where(a > b, b, a)
-    return where(isinf(a) & (a == b), stop_gradient(a), larger + log1p(exp(smaller - larger)))
 
 
 def _accumulate(

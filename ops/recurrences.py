@@ -1,9 +1,9 @@
 """Linear recurrences: a state-space layer and a recursive filter."""
 
 import opwright as ow
-from opwright.lang import Tensor, exp, grid, is_floating, result_type, sigmoid, zeros
+from opwright.lang import Tensor, exp, grid, is_floating, logaddexp, result_type, sigmoid, zeros
 from opwright.ops._dtypes import require_floating
-from opwright.ops.cumulative import along, logaddexp
+from opwright.ops.cumulative import along
 
 
 @ow.op

@@ -13,6 +13,7 @@ import pytest
 import opwright as ow
 from comparison import as_tuple, assert_close, is_float, normal
 from library_calls import NO_GRADIENT, arrays_in, call_of, map_arrays
+from numpy_style_ops import WITH_STATIC_RESULTS
 from opwright import ops
 from sampling import quick_every
 
@@ -74,6 +75,17 @@ class Conformance:
         floats = [self.tensor(array) for array in arrays_in(arguments) if is_float(array)]
         actual = self.gradients(function, floats, [*map(self.tensor, arrays_in(cotangents))])
         self._assert_same(actual, expected)
+
+    @pytest.mark.parametrize("op", WITH_STATIC_RESULTS, ids=lambda op: op.__name__)
+    def test_an_op_in_numpys_spellings(self, rng, op):
+        x, cotangent = normal(rng, 2, 5, 7)
+        with pytest.MonkeyPatch.context() as native:
+            native.delenv("OPWRIGHT_ROUTE", raising=False)
+            results, pullback = ow.vjp(op, x)
+            expected = pullback(cotangent, *[None] * (len(results) - 1))["x"]
+        self._assert_same(self.traced(op)(self.tensor(x)), results)
+        arguments = [self.tensor(x)], [self.tensor(cotangent)]
+        self._assert_same(self.gradients(lambda x: [op(x)[0]], *arguments), [expected])
 
     def test_an_op_of_numbers_alone_serves_inside_another(self):
         shifted = ow.parse("""

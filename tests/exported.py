@@ -22,6 +22,7 @@ import opwright as ow
 from comparison import as_tuple, is_float, normal
 from conformance import NAMES
 from library_calls import NO_GRADIENT, arrays_in, call_of, map_arrays
+from numpy_style_ops import WITH_STATIC_RESULTS
 from opwright import _testing, ops
 from random_programs.cases import arguments_of, cases_of
 from random_programs.generator import generate
@@ -133,6 +134,10 @@ class Exported:
     def test_a_loop_with_state(self, corner, rng):
         op, arguments = corner(rng)
         self.check(op, map_arrays(lambda a: np.float32(a) if is_float(a) else a, arguments))
+
+    @pytest.mark.parametrize("op", WITH_STATIC_RESULTS[2:], ids=lambda op: op.__name__)
+    def test_an_op_in_numpys_spellings(self, op, rng):
+        self.check(op, [normal(rng, 5, 7)])
 
     def test_names_and_strings_stay_text(self, rng):
         op = ow.parse(AWKWARD_SOURCE, 'a "b"\n\\ {0} é.py').größe_名

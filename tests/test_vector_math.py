@@ -5,6 +5,7 @@ import functools
 import mpmath
 import numpy as np
 import pytest
+from scipy import special
 
 import opwright as ow
 
@@ -19,6 +20,19 @@ FUNCTIONS = {
     "erf": (mpmath.erf, 1.5),
     "sin": (mpmath.sin, 3),
     "cos": (mpmath.cos, 3),
+    "tan": (mpmath.tan, 3),
+    "asin": (mpmath.asin, 3),
+    "acos": (mpmath.acos, 3),
+    "atan": (mpmath.atan, 3),
+    "sinh": (mpmath.sinh, 3),
+    "cosh": (mpmath.cosh, 3),
+    "asinh": (mpmath.asinh, 2),
+    "acosh": (mpmath.acosh, 2),
+    "atanh": (mpmath.atanh, 2),
+    "log10": (mpmath.log10, 2),
+    "erfc": (mpmath.erfc, 5),
+    "log2": (lambda x: mpmath.log(x, 2), 2),
+    "exp2": (lambda x: 2**x, 1.5),
 }
 
 inf, nan = np.inf, np.nan
@@ -34,6 +48,9 @@ AT_EDGES = {
     "sin": [0.0, -0.0, nan, nan, nan],
     "cos": [1.0, 1.0, nan, nan, nan],
 }
+with np.errstate(all="ignore"):
+    for name in FUNCTIONS.keys() - AT_EDGES.keys():
+        AT_EDGES[name] = getattr(special if name == "erfc" else np, name)(EDGES).tolist()
 
 pytestmark = [
     pytest.mark.parametrize("dtype", [np.float32, np.float64]),
@@ -76,7 +93,8 @@ def samples(dtype, count=300):
 def error_in_ulps(name, x, result):
     info = np.finfo(x.dtype)
     # Far past where these saturate, mpmath would work out numbers with a vast exponent.
-    bounded = x if name in ("log", "log1p", "sin", "cos") else np.clip(x, -1000, 1000)
+    saturates = name in ("exp", "exp2", "expm1", "tanh", "sigmoid", "erf", "erfc", "sinh", "cosh")
+    bounded = np.clip(x, -2000, 2000) if saturates else x
     exact = FUNCTIONS[name][0](mpmath.mpf(float(bounded)))
     if isinstance(exact, mpmath.mpc):
         return 0 if np.isnan(result) else inf
@@ -95,7 +113,7 @@ def test_error_is_within_its_bound(name, dtype):
 
 def test_zeros_infinities_and_nan(name, dtype):
     result = compiled(name)(np.array(EDGES * 8, dtype))
-    assert [repr(value) for value in result.tolist()] == [repr(v) for v in AT_EDGES[name]] * 8
+    assert [*map(repr, result)] == [repr(dtype(value)) for value in AT_EDGES[name]] * 8
 
 
 def test_bits_depend_on_neither_lane_nor_neighbours(name, dtype):

@@ -95,7 +95,9 @@ enum {
   OPWRIGHT_FLOAT16 = 8,
   OPWRIGHT_BFLOAT16 = 9,
   OPWRIGHT_FLOAT32 = 10,
-  OPWRIGHT_FLOAT64 = 11
+  OPWRIGHT_FLOAT64 = 11,
+  OPWRIGHT_UINT16 = 12,
+  OPWRIGHT_UINT64 = 13
 };
 
 /** NumPy's name for a dtype, or NULL if there is no such dtype. */
@@ -259,9 +261,11 @@ enum {
   OPWRIGHT_TENSOR_PARAMETER = 0,
   OPWRIGHT_OPTIONAL_TENSOR_PARAMETER = 1,
   OPWRIGHT_TENSOR_LIST_PARAMETER = 2,
-  OPWRIGHT_INT_PARAMETER = 3,      /**< Read at run time. */
-  OPWRIGHT_FLOAT_PARAMETER = 4,    /**< Read at run time. */
-  OPWRIGHT_ATTRIBUTE_PARAMETER = 5 /**< Fixed at compile time, and passed only by name. */
+  OPWRIGHT_INT_PARAMETER = 3,       /**< Read at run time. */
+  OPWRIGHT_FLOAT_PARAMETER = 4,     /**< Read at run time. */
+  OPWRIGHT_ATTRIBUTE_PARAMETER = 5, /**< Fixed at compile time, and passed only by name. */
+  /** Has no annotation. It is what it is given: a tensor, a run-time number or a constant. */
+  OPWRIGHT_ANY_PARAMETER = 6
 };
 
 typedef struct opwright_parameter {

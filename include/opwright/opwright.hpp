@@ -97,7 +97,9 @@ enum class DType : opwright_dtype {
   Int32 = OPWRIGHT_INT32,
   Int64 = OPWRIGHT_INT64,
   UInt8 = OPWRIGHT_UINT8,
+  UInt16 = OPWRIGHT_UINT16,
   UInt32 = OPWRIGHT_UINT32,
+  UInt64 = OPWRIGHT_UINT64,
   Float16 = OPWRIGHT_FLOAT16,
   BFloat16 = OPWRIGHT_BFLOAT16,
   Float32 = OPWRIGHT_FLOAT32,
@@ -114,6 +116,8 @@ inline constexpr std::optional<DType> dtype_of =
     : std::signed_integral<T> && sizeof(T) == 8 ? std::optional(DType::Int64)
     : std::same_as<T, std::uint8_t>             ? std::optional(DType::UInt8)
     : std::same_as<T, std::uint32_t>            ? std::optional(DType::UInt32)
+    : std::same_as<T, std::uint16_t> ? std::optional(DType::UInt16)
+    : std::unsigned_integral<T> && sizeof(T) == 8 ? std::optional(DType::UInt64)
     : std::same_as<T, float>                    ? std::optional(DType::Float32)
     : std::same_as<T, double>                   ? std::optional(DType::Float64)
                                                 : std::nullopt;

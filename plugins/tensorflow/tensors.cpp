@@ -26,7 +26,9 @@ constexpr auto kTypes = std::to_array<TypePair>({
     {DType::Bool, 10},
     {DType::BFloat16, 14},
     {DType::Float16, 19},
+    {DType::UInt16, 17},
     {DType::UInt32, 22},
+    {DType::UInt64, 23},
 });
 
 using Owner = std::shared_ptr<void>;

@@ -28,7 +28,9 @@ DType dtype_of(int element_type) {
     case 4: return DType::Int32;
     case 5: return DType::Int64;
     case 6: return DType::UInt8;
+    case 7: return DType::UInt16;
     case 8: return DType::UInt32;
+    case 9: return DType::UInt64;
     case 10: return DType::Float16;
     case 11: return DType::Float32;
     case 12: return DType::Float64;

@@ -107,9 +107,29 @@ std::vector<nb::handle> match(const Signature& signature, const nb::tuple& posit
   return given;
 }
 
+ParameterKind kind_for(ParameterKind declared, nb::handle value) {
+  if (declared != ParameterKind::Any) return declared;
+  const auto is_tensor = [](nb::handle item) {
+    return (nb::hasattr(item, "shape") || nb::hasattr(item, "__dlpack__")) && !as_dtype(item);
+  };
+  if (is_sequence(value)) {
+    const bool holds_tensors = nb::len(value) > 0 && is_tensor(value[0]) && !as_item(value[0]);
+    return holds_tensors ? ParameterKind::TensorList : ParameterKind::Attribute;
+  }
+  // NumPy's scalars keep their dtypes, as tensors, but for those that stand for Python's own.
+  const std::string_view type = Py_TYPE(value.ptr())->tp_name;
+  if (PyBool_Check(value.ptr()) || type.starts_with("numpy.bool")) return ParameterKind::Attribute;
+  if (PyLong_Check(value.ptr()) || type == "numpy.int64") return ParameterKind::Int;
+  if (PyFloat_Check(value.ptr()) && type != "numpy.float64") return ParameterKind::Float;
+  if (is_tensor(value)) return ParameterKind::Tensor;
+  // A framework's symbolic size, or number.
+  if (nb::hasattr(value, "__index__")) return ParameterKind::Int;
+  return nb::hasattr(value, "__float__") ? ParameterKind::Float : ParameterKind::Attribute;
+}
+
 Argument to_argument(const Signature& signature, const Parameter& parameter, nb::handle value) {
   const Converter convert{signature, parameter};
-  switch (parameter.kind) {
+  switch (kind_for(parameter.kind, value)) {
     case ParameterKind::OptionalTensor:
       if (value.is_none()) return Attribute{};
       [[fallthrough]];
@@ -117,6 +137,7 @@ Argument to_argument(const Signature& signature, const Parameter& parameter, nb:
     case ParameterKind::TensorList: return convert.tensors(value);
     case ParameterKind::Int: return Attribute{convert.integer(value)};
     case ParameterKind::Float: return Attribute{convert.real(value)};
+    case ParameterKind::Any:
     case ParameterKind::Attribute: break;
   }
   return convert.attribute(value);

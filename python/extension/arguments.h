@@ -18,6 +18,8 @@ Arguments bind(const Signature& signature, const nb::tuple& positional, const nb
 std::vector<nb::handle> match(const Signature& signature, const nb::tuple& positional,
                               const nb::dict& keywords);
 
+/// As the core's `kind_for`, for a tensor of any framework.
+ParameterKind kind_for(ParameterKind declared, nb::handle value);
 /// Converts one value to what `parameter` takes.
 Argument to_argument(const Signature& signature, const Parameter& parameter, nb::handle value);
 

@@ -38,7 +38,10 @@ DType supported_dtype(PyArray_Descr* descriptor, std::string_view name) {
     case NPY_LONG:
     case NPY_LONGLONG: return DType::Int64;
     case NPY_UBYTE: return DType::UInt8;
+    case NPY_USHORT: return DType::UInt16;
     case NPY_UINT: return DType::UInt32;
+    case NPY_ULONG:
+    case NPY_ULONGLONG: return DType::UInt64;
     case NPY_HALF: return DType::Float16;
     case NPY_FLOAT: return DType::Float32;
     case NPY_DOUBLE: return DType::Float64;
@@ -48,7 +51,7 @@ DType supported_dtype(PyArray_Descr* descriptor, std::string_view name) {
   throw Error(
       ErrorKind::Type,
       fmt::format("{} has dtype {}, which is not supported; use float16, bfloat16, float32, "
-                  "float64, int8, int16, int32, int64, uint8, uint32 or bool",
+                  "float64, int8, int16, int32, int64, uint8, uint16, uint32, uint64 or bool",
                   name, nb::str(nb::handle(&descriptor->ob_base)).c_str()));
 }
 
@@ -61,7 +64,9 @@ nb::object descriptor_of(DType dtype) {
     case DType::Int32: return builtin(NPY_INT32);
     case DType::Int64: return builtin(NPY_INT64);
     case DType::UInt8: return builtin(NPY_UINT8);
+    case DType::UInt16: return builtin(NPY_UINT16);
     case DType::UInt32: return builtin(NPY_UINT32);
+    case DType::UInt64: return builtin(NPY_UINT64);
     case DType::Float16: return builtin(NPY_FLOAT16);
     case DType::Float32: return builtin(NPY_FLOAT32);
     case DType::Float64: return builtin(NPY_FLOAT64);

@@ -71,6 +71,7 @@ std::string name_of(const Instruction& instruction) {
     case NotEqual: return "not_equal";
     case Select: return "select";
     case Convert: return "convert";
+    case Bitcast: return "bitcast";
     case Reshape: return "reshape";
     case Broadcast: return "broadcast";
     case Transpose: return "transpose";
@@ -207,7 +208,7 @@ class Graph {
       return all;
     }
     if (primitive == Primitive::Constant || primitive == Primitive::Iota ||
-        primitive == Primitive::Convert)
+        primitive == Primitive::Convert || primitive == Primitive::Bitcast)
       all["dtype"] = name_of(dtype);
     if (primitive == Primitive::Scatter) all["kind"] = "assign";
     for (const auto& [name, value] : instruction.properties) {

@@ -29,14 +29,14 @@ namespace {
 Slot slot_of(const Signature& signature, const Parameter& parameter, nb::handle value,
              nb::list& operands) {
   const bool is_list = PyTuple_Check(value.ptr()) || PyList_Check(value.ptr());
-  if (parameter.kind == ParameterKind::TensorList && is_list) {
+  const ParameterKind kind = kind_for(parameter.kind, value);
+  if (kind == ParameterKind::TensorList && is_list) {
     for (const nb::handle item : value) operands.append(item);
     return {parameter.name, Slot::Kind::List, {}, static_cast<int>(nb::len(value))};
   }
-  if (parameter.kind != ParameterKind::Attribute && parameter.kind != ParameterKind::TensorList &&
-      !value.is_none()) {
+  if (kind != ParameterKind::Attribute && kind != ParameterKind::TensorList && !value.is_none()) {
     operands.append(value);
-    return {parameter.name};
+    return operand_slot(parameter, kind);
   }
   // This refuses what is neither an attribute nor an absent tensor.
   return {parameter.name, Slot::Kind::Fixed,
@@ -78,7 +78,7 @@ nb::tuple outline(const BoundOp& op, const GivenTypes& given, bool strict, const
   nb::list results;
   for (const auto& [dtype, shape] : traced.results) {
     nb::list sizes;
-    for (const Expr& size : shape) sizes.append(formula(size ? maximum(size, 0) : size));
+    for (const Expr& size : shape) sizes.append(size ? formula(maximum(size, 0)) : nb::none());
     results.append(nb::make_tuple(name_of(dtype), sizes));
   }
   nb::list conditions;

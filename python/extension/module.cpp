@@ -220,7 +220,8 @@ void define_enums(nb::module_& module) {
       .value("TENSOR_LIST", ParameterKind::TensorList)
       .value("INT", ParameterKind::Int)
       .value("FLOAT", ParameterKind::Float)
-      .value("ATTRIBUTE", ParameterKind::Attribute);
+      .value("ATTRIBUTE", ParameterKind::Attribute)
+      .value("ANY", ParameterKind::Any);
 }
 
 void define_operators(nb::module_& module) {

@@ -25,7 +25,7 @@ class Bindings:
         node: ast.expr = use.root
         for attribute in use.attributes:
             has_methods = type(value) in (str, tuple, list, dict) or isinstance(value, np.ndarray)
-            if has_methods or isinstance(value, FunctionType):
+            if has_methods or isinstance(value, FunctionType | np.ufunc):
                 break
             if (part := self.attribute(value, attribute.attr)) is UNDEFINED:
                 break

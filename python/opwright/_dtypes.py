@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import importlib
-from typing import Any
+import string
+from collections.abc import Callable
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -11,10 +13,23 @@ import numpy as np
 class DType:
     """How a tensor's elements are stored. NumPy takes one wherever it takes a dtype."""
 
+    cast: ClassVar[Callable[[Any, Any], Any]]
+    """Set by `opwright._reference.functions`, which builds on this module."""
+
     def __init__(self, name: str) -> None:
         self.name = self._opwright_dtype = name
         self.is_float = "float" in name
         self.is_integer = "int" in name
+        self.kind = "f" if self.is_float else name[0]
+        self.itemsize = int(name.lstrip(string.ascii_lowercase) or 8) // 8
+
+    def __call__(self, value: Any) -> Any:
+        """`cast(value, self)`."""
+        return DType.cast(value, self)
+
+    @property
+    def type(self) -> DType:
+        return self
 
     @property
     def dtype(self) -> np.dtype[Any]:
@@ -29,7 +44,7 @@ class DType:
         return equivalent
 
     def __eq__(self, other: object) -> bool:
-        return self is as_dtype(other)
+        return other == self.name if isinstance(other, str) else self is as_dtype(other)
 
     def __hash__(self) -> int:
         return hash(self.name)
@@ -47,7 +62,9 @@ int16 = DType("int16")
 int32 = DType("int32")
 int64 = DType("int64")
 uint8 = DType("uint8")
+uint16 = DType("uint16")
 uint32 = DType("uint32")
+uint64 = DType("uint64")
 float16 = DType("float16")
 bfloat16 = DType("bfloat16")
 float32 = DType("float32")

@@ -78,7 +78,7 @@ def write_module(entities: list[Entity], postpone_annotations: bool) -> Source:
     writer = SourceWriter()
     imports = [entity for entity in entities if isinstance(entity, Imported)]
     if postpone_annotations:
-        writer.write("from __future__ import annotations\n\n", imports[0].place)
+        writer.write("from __future__ import annotations\n\n", [*imports, *entities][0].place)
     for module in sorted({entity.module for entity in imports}):
         names = [entity for entity in imports if entity.module == module]
         writer.write(_import_statement(module, names), names[0].place)

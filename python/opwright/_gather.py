@@ -14,6 +14,7 @@ import typing
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
 from types import CodeType, FunctionType
+from typing import Any
 
 import numpy as np
 
@@ -42,6 +43,7 @@ from opwright._entities import (
     write_module,
 )
 from opwright._errors import CompileError
+from opwright._reference import library_builtins
 from opwright._source import Place, Source
 
 
@@ -125,11 +127,16 @@ class _Gatherer:
 
     def _named(self, value: object, name: str) -> Entity | None:
         """The entity of a value that has a name of its own."""
+        value = without_numba(value)
         dtype = as_dtype(value)
         if exported := _lang_name(dtype or value):
             return self._import("opwright.lang", exported)
         if getattr(value, "__self__", None) is math:
             return self._import("math", getattr(value, "__name__", name))
+        if value is not None and value is getattr(sys.modules.get("numba"), "prange", None):
+            return self._import("numba", "prange")
+        if isinstance(value, FunctionType) and value.__module__ == library_builtins.__name__:
+            return self._import(value.__module__, value.__name__)
         if isinstance(value, bytes) and (module := _library_module_of(value, name)):
             return self._import(module, name)
         library = sys.modules.get("opwright.ops")
@@ -143,6 +150,12 @@ class _Gatherer:
             return self._function(self._helper(value), name)
         return None
 
+    def _in_numpy(self, value: object, name: str) -> Text | None:
+        """The compiler says so if an op reaches a function of NumPy's that it lacks."""
+        if as_dtype(value) or (path := _path_in_numpy(value, name)) is None:
+            return None
+        return [self._intern("numpy", lambda place: Imported("np", place, "numpy", None)), path]
+
     def _helper(self, function: FunctionType) -> Definition:
         code = function.__code__
         _, lines = self._earlier_helpers.get(id(code), (code, self._lines.get(code.co_filename)))
@@ -153,6 +166,8 @@ class _Gatherer:
         return definition
 
     def _literal(self, value: object) -> Text | None:
+        if isinstance(value, np.uint32 | np.uint64):  # These wrap, as an int would not.
+            return [self._import("opwright.lang", value.dtype.name), f"({value})"]
         if isinstance(value, np.generic) and value.dtype.kind in "biuf":
             value = value.item()
         if isinstance(value, float):
@@ -163,7 +178,7 @@ class _Gatherer:
         if isinstance(value, tuple | list | range):
             return self._sequence(value)
         entity = self._named(value, "function")
-        return None if entity is None else [entity]
+        return self._in_numpy(value, "") if entity is None else [entity]
 
     def _sequence(self, items: Sequence[object]) -> Text | None:
         text: Text = []
@@ -203,9 +218,10 @@ class _Gatherer:
         if value is UNDEFINED:
             self._reserved.add(use.name)  # The compiler reports it, should it be reached.
             return
-        entity = self._entity(value, name, definition, node)
-        entity.shadowed |= use.local_names
-        _replace(function, node, [entity])
+        text = self._in_numpy(value, name) or [self._entity(value, name, definition, node)]
+        assert isinstance(text[0], Entity)
+        text[0].shadowed |= use.local_names
+        _replace(function, node, text)
 
     def _spell_defaults(self, function: Function) -> None:
         """Python evaluated them at the `def`, perhaps from names that have changed or gone."""
@@ -238,6 +254,24 @@ def _replace(function: Function, node: ast.expr, text: Text) -> None:
 
 def _lang_name(value: object) -> str | None:
     return next((name for name in lang.__all__ if getattr(lang, name) is value), None)
+
+
+def without_numba(value: Any) -> Any:
+    """The function that Numba was given, if `value` is what Numba made of it."""
+    is_numbas = type(value).__module__.startswith("numba.")
+    return getattr(value, "py_func", value) if is_numbas else value
+
+
+def _path_in_numpy(value: object, name: str) -> str | None:
+    """Such as ".linalg.norm". `name` is how the text spells its last part."""
+    if isinstance(value, float | None):
+        return None
+    for module in ("", ".linalg", ".lib.stride_tricks", ".random", ".fft"):
+        members = getattr(sys.modules.get(f"numpy{module}"), "__dict__", {})
+        for key in (name, getattr(value, "__name__", None)):
+            if isinstance(key, str) and members.get(key) is value:
+                return f"{module}.{key}"
+    return None
 
 
 def _library_module_of(table: bytes, name: str) -> str | None:

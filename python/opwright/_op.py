@@ -16,7 +16,7 @@ from opwright import _core
 from opwright._definition import OpDefinition, definition_of
 from opwright._dtypes import is_float_array
 from opwright._errors import CompileError
-from opwright._gather import Gathered, gather
+from opwright._gather import Gathered, gather, without_numba
 from opwright._hosts import call_on, frameworks_of, host_of
 from opwright._reference.loader import load_reference
 from opwright._source import Origin, Source
@@ -287,6 +287,7 @@ def op(
         return functools.partial(op, gradient=gradient)
     if isinstance(function, _FunctionOp):
         function = function._definition.definition.function
+    function = without_numba(function)
     if not isinstance(function, FunctionType) or function.__code__.co_name == "<lambda>":
         raise TypeError(f"ow.op takes a function defined with `def`, not {function!r}")
     return _FunctionOp(function, gradient)

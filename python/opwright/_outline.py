@@ -48,13 +48,17 @@ def symbolic_results(
     primitives: Primitives,
     *,
     strict: bool,
+    allows_data: bool = False,
 ) -> tuple[list[tuple[str, list[Any]]], list[Any]]:
     """The dtype and shape of each result, and the conditions under which they hold.
 
     The op is traced with an `example` for each symbolic size, and `strict` says that these are the
-    sizes of a real call.
+    sizes of a real call. With `allows_data`, a size that depends on data is None.
     """
-    return op.outline(_examples(operands, example), strict, _symbols(op, operands), primitives)
+    traced = op.outline(_examples(operands, example), strict, _symbols(op, operands), primitives)
+    if not allows_data and any(size is None for _, shape in traced[0] for size in shape):
+        raise NoFormulaError("the size of a result depends on a tensor's values")
+    return traced
 
 
 def stash_room(

@@ -23,7 +23,9 @@ from opwright._dtypes import (
     int32,
     int64,
     uint8,
+    uint16,
     uint32,
+    uint64,
 )
 from opwright._reference.functions import (
     arange,
@@ -72,17 +74,17 @@ __all__ = [
     "float32", "float64", "floor", "full", "full_like", "grid", "iinfo", "inf", "int8", "int16",
     "int32", "int64", "is_floating", "isfinite", "isinf", "isnan", "lgamma", "log", "log1p",
     "maximum", "minimum", "nan", "ones", "ones_like", "prod", "result_type", "rsqrt", "sigmoid",
-    "sin", "sort", "sqrt", "stop_gradient", "take_along_axis", "tanh", "uint8", "uint32", "where",
-    "zeros", "zeros_like",
+    "sin", "sort", "sqrt", "stop_gradient", "take_along_axis", "tanh", "uint8", "uint16", "uint32",
+    "uint64", "where", "zeros", "zeros_like",
 ]  # fmt: skip
 
 
-def _add_prelude() -> None:
-    """Adds the helpers written in the language. Importing them would import every library op."""
+def _add_prelude(name: str) -> None:
+    """Adds functions written in the language. Importing them would import every library op."""
     folder = str(pathlib.Path(__file__).with_name("ops"))
-    spec = importlib.machinery.PathFinder.find_spec("opwright.ops._prelude", [folder])
+    spec = importlib.machinery.PathFinder.find_spec(f"opwright.ops.{name}", [folder])
     if spec is None or spec.loader is None:
-        raise ImportError(f"opwright's installation lacks {folder}/_prelude.py")
+        raise ImportError(f"opwright's installation lacks {folder}/{name}.py")
     prelude = importlib.util.module_from_spec(spec)
     spec.loader.exec_module(prelude)
     globals().update({name: getattr(prelude, name) for name in prelude.__all__})
@@ -90,6 +92,7 @@ def _add_prelude() -> None:
 
 
 if TYPE_CHECKING:
+    from opwright.ops._elementary import *  # noqa: F403
     from opwright.ops._prelude import Padding as Padding
     from opwright.ops._prelude import PerAxis as PerAxis
     from opwright.ops._prelude import bilinear as bilinear
@@ -97,5 +100,7 @@ if TYPE_CHECKING:
     from opwright.ops._prelude import per_axis as per_axis
     from opwright.ops._prelude import window_counts as window_counts
     from opwright.ops._prelude import window_padding as window_padding
+    from opwright.ops._random import *  # noqa: F403
 else:
-    _add_prelude()
+    for _name in ("_prelude", "_elementary", "_random"):
+        _add_prelude(_name)

@@ -19,10 +19,10 @@ Range hull(std::initializer_list<Wide> corners, bool may_wrap) {
 }
 
 Range range_of_dtype(DType dtype) {
-  if (dtype == DType::Int64) return {};
+  if (is_long(dtype)) return {};
   if (dtype == DType::Bool) return {0, 1};
   const std::int64_t count = std::int64_t{1} << (8 * bytes_of(dtype));
-  if (dtype == DType::UInt8 || dtype == DType::UInt32) return {0, count - 1};
+  if (is_unsigned(dtype)) return {0, count - 1};
   return {-count / 2, (count / 2) - 1};
 }
 

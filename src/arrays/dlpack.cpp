@@ -16,13 +16,15 @@ namespace {
 constexpr std::int32_t kCpu = 1;
 constexpr std::int32_t kPinnedCpu = 3;
 
-constexpr std::array<std::pair<DType, std::uint8_t>, 11> kTypeCodes{{
+constexpr std::array<std::pair<DType, std::uint8_t>, 13> kTypeCodes{{
     {DType::Int8, 0},
     {DType::Int16, 0},
     {DType::Int32, 0},
     {DType::Int64, 0},
     {DType::UInt8, 1},
+    {DType::UInt16, 1},
     {DType::UInt32, 1},
+    {DType::UInt64, 1},
     {DType::Float16, 2},
     {DType::Float32, 2},
     {DType::Float64, 2},

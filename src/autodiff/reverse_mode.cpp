@@ -1,5 +1,7 @@
 #include "autodiff/reverse_mode.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <ranges>
 
@@ -28,11 +30,23 @@ Program without_rules(Program gradient) {
 }  // namespace
 
 ReverseMode::ReverseMode(Program program, std::span<const TensorId> sources)
-    : linear_(std::move(program), sources),
+    : linear_(with_cotangent_sizes(std::move(program)), sources),
       gradient_(gradient(all_cotangents())),
       residuals_(choose_residuals()),
       footprints_(backward_part(gradient_), linear_.program.inputs.size(), residuals_.size()),
       is_read_if_fused_(inputs_read(without_rules(gradient_))) {}
+
+Program ReverseMode::with_cotangent_sizes(Program program) {
+  for (int i = 0; i < std::ssize(program.results); ++i) {
+    const Tensor& result = program.tensors[program.results[i]];
+    for (std::size_t axis = 0; is_float(result.dtype) && axis < result.shape.size(); ++axis) {
+      if (!result.shape[axis]->reads_memory) continue;
+      program.symbols.push_back({variable("cotangent_size")});
+      cotangent_sizes_[{i, axis}] = program.symbols.back().variable;
+    }
+  }
+  return program;
+}
 
 std::vector<Cotangent> ReverseMode::all_cotangents() const {
   const Program& primal = linear_.program;
@@ -49,7 +63,17 @@ Program ReverseMode::gradient(std::span<const Cotangent> cotangents) const {
   Program& program = linear.program;
   std::vector<std::optional<TensorId>> seeds(program.results.size());
   for (const auto& [position, dtype, layout] : cotangents) {
-    const Tensor result = program.tensors[program.results[position]];
+    Tensor result = program.tensors[program.results[position]];
+    for (const auto& [place, size] : cotangent_sizes_) {
+      if (place.first != position) continue;
+      const Expr wanted = std::exchange(result.shape[place.second], size);
+      program.checks.push_back(
+          {.failure = ne(size, wanted),
+           .message = fmt::format("axis {} of cotangent {} must have size {{}}, and has {{}}",
+                                  place.second, position),
+           .details = {wanted, size},
+           .span = span_of(*program.stage_of(program.results[position]))});
+    }
     const TensorId seed = program.declare("d_" + result.name, dtype, result.shape);
     program.tensors[seed].layout = layout;
     seeds[position] = program.inputs.emplace_back(seed);
@@ -61,7 +85,9 @@ Program ReverseMode::with_checks(Program gradient, bool of_backward) const {
   const std::vector<bool> marks =
       dependents_of(gradient, std::span(gradient.inputs).subspan(linear_.program.inputs.size()));
   std::erase_if(gradient.checks, [&](const Check& check) {
-    return any_marked(tensors_read(expressions_of(check)), marks) != of_backward;
+    const auto is_used = [&](const auto& entry) { return uses(check.failure, entry.second); };
+    return (any_marked(tensors_read(expressions_of(check)), marks) ||
+            std::ranges::any_of(cotangent_sizes_, is_used)) != of_backward;
   });
   return gradient;
 }

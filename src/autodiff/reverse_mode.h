@@ -1,6 +1,9 @@
 #pragma once
 
+#include <map>
+#include <ranges>
 #include <span>
+#include <utility>
 #include <vector>
 
 #include "autodiff/footprints.h"
@@ -20,7 +23,9 @@ struct Cotangent {
 /// winners of maxima cross from one to the other as *residuals*; the rest is rematerialised.
 ///
 /// A residual is a tensor of the `Linearisation`, so one forward pass serves every backward one,
-/// whichever cotangents that is given. Immutable, so threads may share it.
+/// whichever cotangents that is given. Each size of a float result that comes from data is one more
+/// symbol of all these programs, for that axis of its cotangent. Immutable, so threads may share
+/// it.
 class ReverseMode {
  public:
   ReverseMode(Program program, std::span<const TensorId> sources);
@@ -36,18 +41,23 @@ class ReverseMode {
   /// A row-major one for each float result.
   std::vector<Cotangent> all_cotangents() const;
   std::vector<Tensor> residuals() const;
+  /// The result and the axis that each added symbol is for.
+  auto added_symbols() const { return std::views::keys(cotangent_sizes_); }
   /// What `backward` reads of the op's inputs, at the most.
   const Footprints& footprints() const { return footprints_; }
   /// Whether `fused` may read an input.
   bool is_read_if_fused(std::size_t input) const { return is_read_if_fused_[input]; }
 
  private:
+  Program with_cotangent_sizes(Program program);
   Program gradient(std::span<const Cotangent> cotangents) const;
   std::vector<TensorId> choose_residuals() const;
   /// Keeps the checks that read a cotangent, or else the others.
   Program with_checks(Program gradient, bool of_backward) const;
   Program backward_part(Program gradient) const;
 
+  /// By result and axis.
+  std::map<std::pair<int, std::size_t>, Expr> cotangent_sizes_;
   Linearisation linear_;
   /// For `all_cotangents`.
   Program gradient_;

@@ -19,6 +19,7 @@ namespace {
 bool fits(const Parameter& parameter, const Slot& slot) {
   switch (parameter.kind) {
     case ParameterKind::Attribute: return slot.kind == Slot::Kind::Fixed;
+    case ParameterKind::Any: return true;
     case ParameterKind::TensorList: return slot.kind == Slot::Kind::List;
     case ParameterKind::OptionalTensor:
       if (slot.kind == Slot::Kind::Fixed) return slot.value.value.index() == 0;
@@ -48,13 +49,19 @@ std::vector<Slot> complete(const Signature& signature, const std::vector<Slot>& 
   return slots;
 }
 
+ParameterKind kind_of_operand(const Parameter& parameter, const Slot& slot) {
+  if (slot.kind == Slot::Kind::Int) return ParameterKind::Int;
+  if (slot.kind == Slot::Kind::Float) return ParameterKind::Float;
+  return is_scalar(parameter.kind) ? parameter.kind : ParameterKind::Tensor;
+}
+
 std::vector<Binding> regroup(const std::vector<Slot>& slots, const std::vector<Binding>& flat) {
   std::vector<Binding> bindings;
   auto next = flat.begin();
   for (const Slot& slot : slots) {
     if (slot.kind == Slot::Kind::Fixed) {
       bindings.emplace_back(slot.value);
-    } else if (slot.kind == Slot::Kind::Operand) {
+    } else if (slot.kind != Slot::Kind::List) {
       bindings.push_back(*next++);
     } else {
       std::vector<TensorId> list;
@@ -146,8 +153,11 @@ Program trace_batch(const Operator& base, const Derivation& step, Header header,
   std::vector<TensorId> inputs;
   for (const int operand : step.operands) inputs.push_back(input_of(header, operand));
   const std::vector<Tensor> declared = header.program.tensors;
-  const Expr size = take_batch_axis(header, step.operands, base.signature().span);
-  Program program = batch(base.state().trace(std::move(header), sizes).program, inputs, size);
+  const Signature& signature = base.signature();
+  const Expr size = take_batch_axis(header, step.operands, signature.span);
+  Program program = base.state().trace(std::move(header), sizes).program;
+  require_sizes_from_shapes(program, signature.name, "mapped over a batch");
+  program = batch(std::move(program), inputs, size);
   for (const TensorId input : inputs) program.tensors[input] = declared[input];
   return program;
 }
@@ -176,6 +186,11 @@ Program trace_step(const Operator& base, const Derivation& step, Header header,
 }
 
 }  // namespace
+
+Slot operand_slot(const Parameter& parameter, ParameterKind kind) {
+  if (kind == parameter.kind || !is_scalar(kind)) return {parameter.name};
+  return {parameter.name, kind == ParameterKind::Int ? Slot::Kind::Int : Slot::Kind::Float};
+}
 
 std::vector<int> choose_operands(const Signature& signature, const Program& program,
                                  std::span<const CallOperand> operands,
@@ -289,11 +304,8 @@ Operator flatten(const Operator& op, const std::vector<Slot>& slots) {
   Signature flat{.name = op.signature().name, .span = op.signature().span};
   for (std::size_t p = 0; p < all.size(); ++p) {
     const Parameter& parameter = op.signature().parameters[p];
-    if (all[p].kind == Slot::Kind::Operand) {
-      const bool is_optional = parameter.kind == ParameterKind::OptionalTensor;
-      flat.parameters.push_back(
-          {parameter.name, is_optional ? ParameterKind::Tensor : parameter.kind});
-    }
+    if (all[p].kind != Slot::Kind::Fixed && all[p].kind != Slot::Kind::List)
+      flat.parameters.push_back({parameter.name, kind_of_operand(parameter, all[p])});
     for (int i = 0; i < all[p].length; ++i) {
       flat.parameters.push_back({fmt::format("{}[{}]", parameter.name, i)});
     }

@@ -12,13 +12,17 @@ namespace opwright {
 
 /// What a call gives one parameter: a value that is fixed, one operand, or a list of operands.
 struct Slot {
-  enum class Kind : std::uint8_t { Fixed, Operand, List };
+  /// `Int` and `Float` are operands too, of a parameter whose own kind does not say so.
+  enum class Kind : std::uint8_t { Fixed, Operand, List, Int, Float };
 
   std::string parameter;
   Kind kind = Kind::Operand;
   Attribute value;  ///< Fixed
   int length = 0;   ///< List
 };
+
+/// The slot of one operand, whose kind in the call is `kind`.
+Slot operand_slot(const Parameter& parameter, ParameterKind kind);
 
 /// A derivative of an op, or another step from one op to a new one. Whoever asks for a derivative,
 /// in whatever language, does so by one of these. `BoundOp`'s methods say what each kind means.

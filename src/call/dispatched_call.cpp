@@ -49,7 +49,11 @@ Input DispatchedCall::accept_seed(const Array& seed, std::span<const std::int64_
                 fmt::format("{} must be a float tensor, and is {}", what, name_of(seed.dtype)),
                 signature.span);
   }
-  if (!std::ranges::equal(seed.shape, shape)) {
+  // The backward pass checks a size that comes from data.
+  const auto suits = [](std::int64_t given, std::int64_t wanted) {
+    return given == wanted || wanted == kSizeFromData;
+  };
+  if (!std::ranges::equal(seed.shape, shape, suits)) {
     throw Error(ErrorKind::Value,
                 fmt::format("{} must have shape {}, and has {}", what, format_shape(shape),
                             format_shape(seed.shape)),

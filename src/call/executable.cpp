@@ -54,6 +54,17 @@ TensorId tensor_at(const Extern& call, std::size_t position) {
                                          : call.results[position - call.operands.size()];
 }
 
+/// Copies results to where `allocate` says.
+Results delivered(Results results, const Allocate& allocate) {
+  for (int i = 0; Array& result : results.arrays) {
+    Array target = dense_array(nullptr, result.dtype, result.shape);
+    target.data = allocate(i++, result.dtype, result.shape);
+    copy_elements(result, target);
+    result = std::move(target);
+  }
+  return results;
+}
+
 Error failure_of(const Program& program, std::int64_t status, const runtime::KernelState& call) {
   if (status == runtime::kOutOfMemory)
     return {ErrorKind::Memory, "there is not enough memory for the op's temporaries"};
@@ -70,7 +81,7 @@ Error failure_of(const Program& program, std::int64_t status, const runtime::Ker
 class Executable::Run final : public runtime::ExternHandler {
  public:
   Run(const Executable& executable, const Hooks& hooks, std::span<const Scalar> symbols,
-      std::span<const Array* const> inputs, std::span<const Array> results)
+      std::span<const Array* const> inputs, std::span<Array> results)
       : executable_(executable),
         hooks_(hooks),
         symbols_(symbols),
@@ -92,6 +103,7 @@ class Executable::Run final : public runtime::ExternHandler {
     };
     const Interpretation made = interpret(program_, symbols_, inputs, run_extern);
     for (std::size_t i = 0; i < results_.size(); ++i) {
+      if (is_open(i)) results_[i] = made.results[i];
       if (made.results[i].data != results_[i].data) copy_elements(made.results[i], results_[i]);
     }
     return made.arithmetic;
@@ -106,7 +118,11 @@ class Executable::Run final : public runtime::ExternHandler {
       words.push_back(reinterpret_cast<std::int64_t>(array.data));
     };
     for (const Array* input : inputs_) pass(*input);
-    for (const Array& result : results_) pass(result);
+    std::map<std::size_t, Words> records;
+    for (std::size_t i = 0; i < results_.size(); ++i) {
+      if (is_open(i)) results_[i].data = (records[i] = Words(1 + results_[i].shape.size())).data();
+      pass(results_[i]);
+    }
     for (const TensorId table : tables) pass(*program_.tensors[table].contents);
 
     state_.handler = this;
@@ -115,6 +131,13 @@ class Executable::Run final : public runtime::ExternHandler {
     if (status == runtime::kExternFailed) std::rethrow_exception(failure_);
     if (status == runtime::kInterrupted) throw Interrupted();
     if (status != runtime::kSucceeded) throw failure_of(program_, status, state_);
+    for (const auto& [i, record] : records) {
+      Words shape;
+      for (const std::int64_t size : std::span(record).subspan(1))
+        shape.push_back(std::max<std::int64_t>(size, 0));
+      results_[i] =
+          dense_array(state_.share(std::bit_cast<void*>(record[0])), results_[i].dtype, shape);
+    }
   }
 
   /// No exception can pass through generated code, so one waits here until the kernel has returned.
@@ -133,6 +156,10 @@ class Executable::Run final : public runtime::ExternHandler {
   }
 
  private:
+  bool is_open(std::size_t result) const {
+    return std::ranges::count(results_[result].shape, kSizeFromData) != 0;
+  }
+
   /// Null for a temporary.
   const Array* given(TensorId tensor) const {
     if (const auto input = std::ranges::find(program_.inputs, tensor);
@@ -160,7 +187,8 @@ class Executable::Run final : public runtime::ExternHandler {
   const Hooks& hooks_;
   std::span<const Scalar> symbols_;
   std::span<const Array* const> inputs_;
-  std::span<const Array> results_;
+  /// Those that are sized by data have no memory until the run is over.
+  std::span<Array> results_;
   runtime::KernelState state_;
   std::exception_ptr failure_;
 };
@@ -195,10 +223,22 @@ Results Executable::run(const Context& context, std::span<const Scalar> symbols,
 Results Executable::run(const Context& context, std::span<const Scalar> symbols,
                         std::span<const Array* const> inputs, const Shapes& shapes,
                         const Allocate& allocate) const {
+  // The optimiser may find that a size needs no data after all, and its own program then counts.
+  const bool is_open = std::ranges::any_of(
+      shapes, [](const auto& shape) { return std::ranges::count(shape, kSizeFromData) != 0; });
+  if (is_open) {
+    const Shapes own = shapes_of(program_, program_.results, symbols);
+    if (own != shapes) return run(context, symbols, inputs, own, allocate);
+    if (allocate) return delivered(run(context, symbols, inputs, shapes), allocate);
+  }
   Results results;
   results.arrays.reserve(shapes.size());
   for (std::size_t i = 0; i < shapes.size(); ++i) {
     const DType dtype = program_.tensors[program_.results[i]].dtype;
+    if (std::ranges::count(shapes[i], kSizeFromData) != 0) {
+      results.arrays.push_back({.dtype = dtype, .shape = shapes[i]});
+      continue;
+    }
     const std::int64_t bytes = dense_bytes(dtype, shapes[i]);
     Array& result = results.arrays.emplace_back(
         dense_array(allocate ? nullptr : runtime::allocate_shared(bytes), dtype, shapes[i]));

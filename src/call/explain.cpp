@@ -51,7 +51,8 @@ std::string Operator::explain(const Arguments& arguments,
                               const std::optional<GradientRequest>& request) const {
   const std::vector<Program> programs = explained_programs(*this, arguments, request);
   const DispatchedCall call(*this, arguments, {});
-  const std::span<const Scalar> symbols = call.invocation.symbols;
+  std::vector<Scalar> symbols = call.invocation.symbols;
+  symbols.resize(programs[0].symbols.size());
   std::string text =
       "forward\n" +
       explain_program(programs[0], call.variant().program(Engine::Interpreter), symbols);

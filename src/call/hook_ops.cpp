@@ -12,8 +12,9 @@ MatmulReplacement multiply_by(const Operator& op) {
   const Signature& signature = op.signature();
   Arguments defaults;
   for (const Parameter& parameter : signature.parameters) {
-    const bool takes_tensor =
-        parameter.kind == ParameterKind::Tensor || parameter.kind == ParameterKind::OptionalTensor;
+    const bool takes_tensor = parameter.kind == ParameterKind::Tensor ||
+                              parameter.kind == ParameterKind::OptionalTensor ||
+                              parameter.kind == ParameterKind::Any;
     if (defaults.size() < 2 ? !takes_tensor : !parameter.default_value) break;
     defaults.emplace_back(parameter.default_value.value_or(Attribute{}));
   }

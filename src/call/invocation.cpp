@@ -59,6 +59,15 @@ const T* attribute_as(const Argument& argument) {
 
 }  // namespace
 
+ParameterKind kind_for(ParameterKind declared, const Argument& argument) {
+  if (declared != ParameterKind::Any) return declared;
+  if (std::holds_alternative<Array>(argument)) return ParameterKind::Tensor;
+  if (!std::holds_alternative<Attribute>(argument)) return ParameterKind::TensorList;
+  if (attribute_as<std::int64_t>(argument) != nullptr) return ParameterKind::Int;
+  return attribute_as<double>(argument) != nullptr ? ParameterKind::Float
+                                                   : ParameterKind::Attribute;
+}
+
 bool takes(ParameterKind kind, const Argument& argument) {
   const bool is_array = std::holds_alternative<Array>(argument);
   const bool is_integer = attribute_as<std::int64_t>(argument) != nullptr;
@@ -69,6 +78,7 @@ bool takes(ParameterKind kind, const Argument& argument) {
     case ParameterKind::TensorList: return std::holds_alternative<std::vector<Array>>(argument);
     case ParameterKind::Int: return is_integer;
     case ParameterKind::Float: return is_integer || attribute_as<double>(argument) != nullptr;
+    case ParameterKind::Any: return true;
     case ParameterKind::Attribute: break;
   }
   return std::holds_alternative<Attribute>(argument);
@@ -81,6 +91,7 @@ std::string_view what_it_takes(ParameterKind kind) {
     case ParameterKind::TensorList: return "a list of tensors";
     case ParameterKind::Int: return "an int";
     case ParameterKind::Float: return "a float";
+    case ParameterKind::Any: return "a tensor, a number or a constant";
     case ParameterKind::Attribute: break;
   }
   return "a constant";
@@ -136,13 +147,15 @@ Invocation::Invocation(const Signature& signature, const Arguments& arguments, c
                   signature.span);
     }
     const std::span<const Array> arrays = arrays_of(arguments[p]);
+    const ParameterKind kind = kind_for(parameter.kind, arguments[p]);
+    if (kind != parameter.kind) key.push_back(static_cast<std::int64_t>(kind));
     key.push_back(std::ssize(arrays));
     for (const Array& array : arrays) {
       inputs.emplace_back(array).describe(key);
       for (const std::int64_t size : array.shape) symbols.push_back({.integer = size});
     }
-    if (is_scalar(parameter.kind)) {
-      symbols.push_back(scalar_of(parameter.kind, arguments[p]));
+    if (is_scalar(kind)) {
+      symbols.push_back(scalar_of(kind, arguments[p]));
     } else if (const auto* attribute = std::get_if<Attribute>(&arguments[p])) {
       describe(*attribute, key);
     }
@@ -178,13 +191,14 @@ Header declare_call(const Signature& signature, const Arguments& arguments,
   };
   for (std::size_t p = 0; p < arguments.size(); ++p) {
     const Parameter& parameter = signature.parameters[p];
-    if (is_scalar(parameter.kind)) {
-      const Expr symbol = variable(parameter.name, dtype_of_scalar(parameter.kind));
+    const ParameterKind kind = kind_for(parameter.kind, arguments[p]);
+    if (is_scalar(kind)) {
+      const Expr symbol = variable(parameter.name, dtype_of_scalar(kind));
       program.symbols.push_back({symbol, false});
       header.bindings.emplace_back(std::in_place_type<Expr>, symbol);
     } else if (const auto* attribute = std::get_if<Attribute>(&arguments[p])) {
       header.bindings.emplace_back(*attribute);
-    } else if (parameter.kind == ParameterKind::TensorList) {
+    } else if (kind == ParameterKind::TensorList) {
       std::vector<TensorId> list;
       while (list.size() < arrays_of(arguments[p]).size()) {
         list.push_back(declare_next(fmt::format("{}[{}]", parameter.name, list.size())));

@@ -21,6 +21,9 @@ inline std::int64_t word_of(const Scalar& symbol) {
 bool takes(ParameterKind kind, const Argument& argument);
 std::string_view what_it_takes(ParameterKind kind);
 
+/// The kind that a parameter has in a call with this argument. It is never `Any`.
+ParameterKind kind_for(ParameterKind declared, const Argument& argument);
+
 inline bool is_scalar(ParameterKind kind) {
   return kind == ParameterKind::Int || kind == ParameterKind::Float;
 }

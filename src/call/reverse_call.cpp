@@ -50,9 +50,21 @@ const ReverseMode& ReverseCall::mode() const {
   });
 }
 
+std::vector<Scalar> ReverseCall::symbols(std::span<const int> results,
+                                         std::span<const Array> cotangents) const {
+  std::vector<Scalar> values = call_.invocation.symbols;
+  if (!has_result_sized_by_data(call_.program())) return values;
+  for (const auto& [result, axis] : mode().added_symbols()) {
+    const auto given = std::ranges::find(results, result);
+    values.push_back(
+        {given == results.end() ? 0 : cotangents[given - results.begin()].shape[axis]});
+  }
+  return values;
+}
+
 Results ReverseCall::forward(const Allocate& allocate) const {
   return call_.executable(key(Purpose::Forward), [&] { return mode().forward(); })
-      .run(call_.context, call_.invocation.symbols, call_.invocation.arrays(), allocate);
+      .run(call_.context, symbols(), call_.invocation.arrays(), allocate);
 }
 
 void ReverseCall::save_inputs() {
@@ -67,7 +79,7 @@ void ReverseCall::save_inputs() {
       unread_.push_back(i);
     } else if (!is_immutable(array)) {
       const std::int64_t most = (stored_bytes(array) - least_saved) / bytes_of(array.dtype);
-      if (most > 0 && reads.elements(i, invocation.symbols) <= static_cast<double>(most)) {
+      if (most > 0 && reads.elements(i, symbols()) <= static_cast<double>(most)) {
         gathered_.push_back(i);
       } else {
         array = immutable_copy(array);
@@ -80,8 +92,7 @@ void ReverseCall::save_inputs() {
     const auto derive = [&] { return reads.gather(gathered_); };
     Words words = key(Purpose::Gather);
     append_list(words, gathered_);
-    footprints_ =
-        call_.executable(words, derive).run(call_.context, invocation.symbols, inputs).arrays;
+    footprints_ = call_.executable(words, derive).run(call_.context, symbols(), inputs).arrays;
   }
   for (const auto* positions : {&unread_, &gathered_}) {
     for (const std::size_t i : *positions) {
@@ -131,9 +142,9 @@ Results ReverseCall::backward(std::span<const int> results, std::span<const Arra
       forms.push_back({results[forms.size()], seed.array.dtype, seed.layout});
     return backward_program(forms);
   };
-  if (!step_.sparse.empty()) return run_sparse(std::move(words), derive, std::move(inputs));
-  return call_.executable(words, derive)
-      .run(call_.context, call_.invocation.symbols, inputs, allocate);
+  const std::vector<Scalar> values = symbols(results, cotangents);
+  if (!step_.sparse.empty()) return run_sparse(std::move(words), derive, values, std::move(inputs));
+  return call_.executable(words, derive).run(call_.context, values, inputs, allocate);
 }
 
 std::vector<std::size_t> ReverseCall::sparse_positions() const {
@@ -148,9 +159,9 @@ RowSparsePass ReverseCall::sparse_pass(const Program& backward) const {
 }
 
 Results ReverseCall::run_sparse(Words key, const std::function<Program()>& derive,
+                                std::vector<Scalar> symbols,
                                 std::vector<const Array*> inputs) const {
   const std::vector<std::size_t> sparse = sparse_positions();
-  std::vector<Scalar> symbols = call_.invocation.symbols;
   std::optional<RowSparsePass> pass;
   const auto run = [&](Program RowSparsePass::* part) {
     key.push_back(0);  // So each part has a key of its own.

@@ -24,6 +24,9 @@ class ReverseCall {
   /// The start of a key of the variant's, for these sources.
   Words key(Purpose purpose) const;
 
+  /// Those of the call, and those that `ReverseMode` adds, for a cotangent of each of `results`.
+  std::vector<Scalar> symbols(std::span<const int> results = {},
+                              std::span<const Array> cotangents = {}) const;
   /// Gives the op's results and then the residuals, where `allocate` says if it is given.
   Results forward(const Allocate& allocate = {}) const;
   /// Without residuals, `backward` computes them again.
@@ -43,7 +46,7 @@ class ReverseCall {
 
  private:
   std::vector<std::size_t> sparse_positions() const;
-  Results run_sparse(Words key, const std::function<Program()>& derive,
+  Results run_sparse(Words key, const std::function<Program()>& derive, std::vector<Scalar> symbols,
                      std::vector<const Array*> inputs) const;
 
   DispatchedCall call_;

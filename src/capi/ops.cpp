@@ -46,6 +46,7 @@ class Described {
       case ParameterKind::TensorList: return OPWRIGHT_TENSOR_LIST_PARAMETER;
       case ParameterKind::Int: return OPWRIGHT_INT_PARAMETER;
       case ParameterKind::Float: return OPWRIGHT_FLOAT_PARAMETER;
+      case ParameterKind::Any: return OPWRIGHT_ANY_PARAMETER;
       case ParameterKind::Attribute: break;
     }
     return OPWRIGHT_ATTRIBUTE_PARAMETER;

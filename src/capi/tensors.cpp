@@ -21,9 +21,10 @@ namespace {
 
 /// In the order of the header's constants, which start at 1. The core's own order is free to
 /// change.
-constexpr std::array kDTypes = {DType::Bool,     DType::Int8,    DType::Int16,  DType::Int32,
-                                DType::Int64,    DType::UInt8,   DType::UInt32, DType::Float16,
-                                DType::BFloat16, DType::Float32, DType::Float64};
+constexpr std::array kDTypes = {DType::Bool,     DType::Int8,    DType::Int16,   DType::Int32,
+                                DType::Int64,    DType::UInt8,   DType::UInt32,  DType::Float16,
+                                DType::BFloat16, DType::Float32, DType::Float64, DType::UInt16,
+                                DType::UInt64};
 
 bool is_dtype(std::int64_t dtype) {
   return dtype >= 1 && dtype <= std::ssize(kDTypes);

@@ -94,7 +94,10 @@ Argument argument_of(const Signature& signature, const Parameter& parameter,
                      const opwright_value& value, Needs needs) {
   const Converter convert{signature, parameter, needs};
   if (value.kind == OPWRIGHT_TENSOR_VALUE) return array_of(value.as.tensor, parameter.name, needs);
-  if (value.kind == OPWRIGHT_TUPLE_VALUE && parameter.kind == ParameterKind::TensorList) {
+  if (value.kind == OPWRIGHT_TUPLE_VALUE &&
+      (parameter.kind == ParameterKind::TensorList ||
+       (parameter.kind == ParameterKind::Any && value.count > 0 &&
+        value.as.items[0].kind == OPWRIGHT_TENSOR_VALUE))) {
     return convert.tensors(value);
   }
   return convert.attribute(value, 0);

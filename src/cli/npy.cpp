@@ -26,13 +26,15 @@ struct TypeCode {
   DType dtype;
 };
 
-constexpr std::array<TypeCode, 10> kTypeCodes{{{"b1", DType::Bool},
+constexpr std::array<TypeCode, 12> kTypeCodes{{{"b1", DType::Bool},
                                                {"i1", DType::Int8},
                                                {"i2", DType::Int16},
                                                {"i4", DType::Int32},
                                                {"i8", DType::Int64},
                                                {"u1", DType::UInt8},
+                                               {"u2", DType::UInt16},
                                                {"u4", DType::UInt32},
+                                               {"u8", DType::UInt64},
                                                {"f2", DType::Float16},
                                                {"f4", DType::Float32},
                                                {"f8", DType::Float64}}};
@@ -43,7 +45,7 @@ constexpr std::array<TypeCode, 10> kTypeCodes{{{"b1", DType::Bool},
 
 [[noreturn]] void refuse_dtype(std::string_view what) {
   refuse(
-      fmt::format("it holds {}; ops take bool, int8 to int64, uint8, uint32 and float16 to "
+      fmt::format("it holds {}; ops take bool, int8 to int64, uint8 to uint64 and float16 to "
                   "float64, so convert it with `astype`",
                   what));
 }

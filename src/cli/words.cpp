@@ -16,6 +16,7 @@
 #include "call/library.h"
 #include "cli/files.h"
 #include "cli/npy.h"
+#include "hosts/literal.h"
 #include "support/error.h"
 #include "syntax/parser.h"
 
@@ -193,6 +194,9 @@ Argument parse_argument(const Signature& signature, std::size_t position, std::s
       if (text == "None") return Attribute{};
       [[fallthrough]];
     case ParameterKind::Tensor: return parse_tensor(std::string(text), needs);
+    case ParameterKind::Any:
+      if (parse_literal(text)) return parse_constant(signature, position, text);
+      return parse_tensor(std::string(text), needs);
     case ParameterKind::TensorList: break;
     case ParameterKind::Int:
     case ParameterKind::Float:

@@ -15,32 +15,24 @@ namespace {
 
 constexpr auto kEquivalents = std::to_array<std::pair<std::string_view, std::string_view>>({
     {"abs", "write `abs(x)`"},
-    {"clip", "write `clamp(x, lo, hi)`"},
     {"clamp", "write `clamp(x, lo, hi)`"},
     {"clone", "write `x.copy()`"},
     {"contiguous", "leave it out, as the compiler chooses layouts"},
-    {"cumsum", "write a sum for each element: `sum(x[j] for j in range(i + 1))`"},
     {"detach", "write `stop_gradient(x)`"},
     {"device", "leave it out, as an op runs where its arguments are"},
     {"dim", "write `x.ndim`"},
-    {"dot", "write `x @ y`"},
     {"double", "write `x.astype(float64)`"},
     {"expand", "write `broadcast_to(x, shape)`"},
     {"float", "write `x.astype(float32)`"},
     {"gather", "write `take_along_axis(x, indices, axis)`"},
-    {"item", "leave it out, as an element is a number already"},
     {"long", "write `x.astype(int64)`"},
     {"matmul", "write `x @ y`"},
     {"new_zeros", "write `zeros(shape, x.dtype)`"},
     {"numel", "write `x.size`"},
     {"permute", "write `x.transpose(...)`"},
     {"pow", "write `x ** n`"},
-    {"ravel", "write `x.flatten()`"},
-    {"std", "write `sqrt(((x - x.mean()) ** 2).mean())`"},
     {"to", "write `x.astype(dtype)`"},
     {"unsqueeze", "index with None, as in `x[:, None]`"},
-    {"var", "write `((x - x.mean()) ** 2).mean()`"},
-    {"view", "write `x.reshape(...)`"},
 });
 
 /// A longer name is not compared, which bounds the time that a message takes.

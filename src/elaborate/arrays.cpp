@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "analysis/variables.h"
+#include "elaborate/scan_aliases.h"
 #include "elaborate/scans.h"
 #include "elaborate/scratch_arrays.h"
 #include "ir/traverse.h"
@@ -39,8 +40,9 @@ Expr load_version(const Builder& builder, const Buffer& buffer, const Exprs& ind
 /// updates them in place.
 DType held_dtype(const Buffer& buffer, Combine combine) {
   const DType dtype = buffer.field.element.type.dtype;
-  return is_float(dtype) || (combine == Combine::Add && !buffer.is_carried) ? widened(dtype)
-                                                                            : dtype;
+  return is_float(dtype) || is_long(dtype) || (combine == Combine::Add && !buffer.is_carried)
+             ? widened(dtype)
+             : dtype;
 }
 
 void bound_growth(Builder& builder, Buffer& buffer) {
@@ -186,6 +188,7 @@ View ambiguous_copy(Builder& builder, Field field, const std::vector<View>& sour
                     const std::string& why) {
   View copy = new_array(builder, std::move(field));
   copy.buffer->read_only = why;
+  note_choice(copy.buffer, sources);
   for (const View& source : sources) {
     if (source.buffer->read_only.empty()) source.buffer->read_only = why;
   }
@@ -194,6 +197,7 @@ View ambiguous_copy(Builder& builder, Field field, const std::vector<View>& sour
 
 void make_unreadable(Builder& builder, Buffer& buffer) {
   buffer.is_unreadable = true;
+  buffer.last_store = builder.clock;
   const std::size_t depth = buffer.loops.size();
   const auto is_repeated = [&](const Access& access) {
     return access.loops[depth].variable == builder.loops[depth].variable;
@@ -207,6 +211,9 @@ Field read_array(Builder& builder, const View& view) {
   Buffer& buffer = *view.buffer;
   if (buffer.is_unreadable) refuse_read(builder, buffer);
   buffer.last_read = ++builder.clock;
+  for (const std::weak_ptr<Buffer>& other : buffer.possible_aliases) {
+    if (const std::shared_ptr<Buffer> alias = other.lock()) alias->last_read = builder.clock;
+  }
   carry_if_stored(builder, view.buffer);
   compute_ahead_if_costly(builder, buffer);
   // An array that has turned read-only may still have been written earlier in this loop.

@@ -23,6 +23,8 @@ struct Ranking {
   Expr full_length;
 };
 
+struct Growth;
+
 /// What NumPy would allocate. Nothing is computed for it until something is stored in it, and each
 /// store then defines a new version.
 struct Buffer {
@@ -62,6 +64,8 @@ struct Buffer {
   std::optional<Ranking> ranking;
   /// Stands for a Python list of run-time length.
   bool is_list = false;
+  /// Set if that length changes. See `growing_lists.h`.
+  std::shared_ptr<Growth> growth;
 };
 
 /// An array value of the language. Views of one buffer see each other's stores.
@@ -72,6 +76,8 @@ struct View {
   Exprs index;
   /// Whether NumPy's `reshape` of it is sure to be a view.
   bool contiguous = true;
+  /// Whether arrays of indices chose it, so that it may name an element twice.
+  bool is_gathered = false;
 
   std::size_t rank() const { return shape.size(); }
   Type type() const { return buffer->field.element.type; }

@@ -77,7 +77,11 @@ bool Evaluator::run_as_accumulation(const Tree& target, const Tree& value) {
   if (!target.is(Kind::Subscript) || !is_path(target[0])) return false;
   const Value object = evaluate(target[0]);
   const View* array = object.array();
-  if (array == nullptr) return false;
+  const auto stores = [&](const Span* term) {
+    return term->source == value.span.source && value.span.begin <= term->begin &&
+           term->end <= value.span.end;
+  };
+  if (array == nullptr || std::ranges::any_of(context.plan.storing_terms, stores)) return false;
 
   if (std::vector<Term> terms;
       array->type().dtype != DType::Bool && find_terms(target, value, terms) && !terms.empty()) {
@@ -123,7 +127,7 @@ bool Evaluator::run_as_extremum(const Tree& statement) {
   // An integer that the store would wrap is compared as it is.
   const bool fits = is_float(type.dtype)
                         ? promote(type, term.type) == type
-                        : is_integer(term.type.dtype) &&
+                        : is_integer(term.type.dtype) && term.type.dtype != DType::UInt64 &&
                               (type.dtype == DType::Int64 || term.type.origin == type.dtype);
   const Value index = evaluate(target[1]);
   const auto is_number = [](const Value& item) { return item.is<Number>(); };
@@ -158,7 +162,14 @@ void Evaluator::run_augment(const Tree& statement) {
   const Value object = evaluate(target[0]);
   if (const View* array = object.array()) {
     const View place = place_of(*array, target);
-    return update_place(context, place, operation, evaluate_term(place, statement[1]));
+    if (!context.plan.storing_terms.contains(&statement[1].span))
+      return update_place(context, place, operation, evaluate_term(place, statement[1]));
+    // Python loads an element before the term, but a slice is a view, which sees its stores.
+    const Value old = place.rank() == 0 || place.is_gathered
+                          ? value_of(context, read_array(context, place))
+                          : Value{place};
+    const Value term = evaluate(statement[1]);
+    return store_value(context, place, Combine::Assign, binary(context, operation, old, term));
   }
   const Value index = evaluate(target[1]);
   const std::string name = spelling_of(target[0]);
@@ -176,17 +187,16 @@ void Evaluator::run_augment(const Tree& statement) {
 Value Evaluator::evaluate_term(const View& place, const Tree& term) {
   const std::size_t last_store = place.buffer->last_store;
   Value value = evaluate(term);
-  if (place.buffer->last_store != last_store) {
-    context.refuse(
-        "the right side of this statement stores to the array that the statement updates; compute "
-        "it on a line of its own");
-  }
+  if (place.buffer->last_store != last_store &&
+      context.plan.storing_terms.insert(&term.span).second)
+    throw Replan();
   return value;
 }
 
 View Evaluator::place_of(const View& array, const Tree& target) {
   const auto place = at(target);
-  return place_in(context, array, evaluate(target[1]), spelling_of(target[0]));
+  const std::string name = spelling_of(target[0]);
+  return place_in(context, array, without_masks(array, evaluate(target[1]), name), name);
 }
 
 void Evaluator::assign(const Tree& target, const Value& value) {
@@ -203,8 +213,20 @@ void Evaluator::assign(const Tree& target, const Value& value) {
     return unpack(target, value);
   }
   const Value object = evaluate(target[0]);
-  if (const View* array = object.array())
-    return store_value(context, place_of(*array, target), Combine::Assign, value);
+  if (const View* array = object.array()) {
+    const std::string name = spelling_of(target[0]);
+    const auto place_of_value = [&] {
+      const auto place = at(target);
+      const Value index = evaluate(target[1]);
+      return store_under_mask(context, *array, index, value, name)
+                 ? std::nullopt
+                 : std::optional(
+                       place_in(context, *array, without_masks(*array, index, name), name));
+    };
+    if (const std::optional<View> place = place_of_value())
+      store_value(context, *place, Combine::Assign, value);
+    return;
+  }
   change_item(context, object, evaluate(target[1]), spelling_of(target[0]),
               [&](const Value&) { return value; });
 }

@@ -72,9 +72,15 @@ std::span<const Builtin> math_functions();
 /// The other functions of `opwright.lang` (array_functions.cpp).
 std::span<const Builtin> array_functions();
 
+/// What only the library's own text uses (library_builtins.cpp).
+std::span<const Builtin> library_builtins();
+/// The methods of a list whose length changes at run time (growing_lists.cpp).
+std::span<const Builtin> growing_list_methods();
 /// `object.name`, for any object but a module (methods.cpp).
 std::optional<Value> attribute_of(Context& context, const Value& object, std::string_view name);
 std::vector<std::string_view> array_attributes();
+/// Whether arrays have a builtin method that takes these keywords.
+bool has_method(std::string_view name, const Arguments& arguments);
 /// Calls the method of an array that a function of the same name stands for, with the
 /// function's first three arguments.
 Value call_method(const BuiltinCall& call);

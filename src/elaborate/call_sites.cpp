@@ -10,6 +10,17 @@
 namespace opwright::elaboration {
 namespace {
 
+ParameterKind kind_for(const Value& value) {
+  if (const Number* scalar = value.as<Number>(); scalar != nullptr && scalar->type.weak) {
+    if (scalar->type.dtype == DType::Bool) return ParameterKind::Attribute;
+    return is_float(scalar->type.dtype) ? ParameterKind::Float : ParameterKind::Int;
+  }
+  const Sequence* items = value.sequence();
+  if (items != nullptr && !items->items.empty() && items->items[0].is<View>())
+    return ParameterKind::TensorList;
+  return value.is_numeric() ? ParameterKind::Tensor : ParameterKind::Attribute;
+}
+
 class Boundary {
  public:
   Boundary(Context& context, const std::string& op) : context_(context), op_(op) {}
@@ -22,7 +33,9 @@ class Boundary {
     return static_cast<TensorId>(call.operands.size()) - 1;
   }
 
-  Binding bind(const Parameter& parameter, const Value& value) {
+  /// It settles the kind of a parameter that has no annotation.
+  Binding bind(Parameter& parameter, const Value& value) {
+    if (parameter.kind == ParameterKind::Any) parameter.kind = kind_for(value);
     const std::string what =
         quoted(parameter.name) + " of " + quoted(op_) + ", which is overridden,";
     if (parameter.kind == ParameterKind::Attribute || value.is<None>())

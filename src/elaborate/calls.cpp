@@ -6,6 +6,8 @@
 #include "elaborate/evaluator.h"
 #include "elaborate/gradient_rule.h"
 #include "elaborate/merging.h"
+#include "elaborate/operands.h"
+#include "elaborate/stacking.h"
 
 namespace opwright::elaboration {
 namespace {
@@ -48,9 +50,32 @@ Value Evaluator::define(const Tree& tree) {
 }
 
 Value Evaluator::call(const Tree& tree) {
-  const Value callee = evaluate(tree[0]);
+  if (!tree[0].is(Kind::Attribute)) {
+    const Value callee = evaluate(tree[0]);
+    return call(callee, arguments_of(tree));
+  }
+  const Value object = evaluate(tree[0][0]);
+  const auto method = [&] {
+    const auto place = at(tree[0]);
+    Value found = attribute(object, tree[0]);
+    if (found.is<Unusable>()) context.require_usable(found, quoted(spelling_of(tree[0])));
+    return found;
+  };
+  if (!object.is_numeric()) {
+    const Value callee = method();
+    return call(callee, arguments_of(tree));
+  }
+  // The methods that are not built in are written in the language, as NumPy's functions are.
+  Arguments arguments = arguments_of(tree);
+  const std::optional<Value> written =
+      has_method(tree[0].text, arguments) ? std::nullopt : member_of("numpy.ndarray", tree[0].text);
+  if (written) arguments.positional.insert(arguments.positional.begin(), object);
+  return call(written ? *written : method(), std::move(arguments));
+}
+
+Arguments Evaluator::arguments_of(const Tree& call) {
   Arguments arguments;
-  for (const Tree& argument : std::span(tree.parts).subspan(1)) {
+  for (const Tree& argument : std::span(call.parts).subspan(1)) {
     if (argument.is(Kind::Keyword)) {
       arguments.keywords.emplace_back(argument.text, evaluate(argument[0]));
       continue;
@@ -58,12 +83,17 @@ Value Evaluator::call(const Tree& tree) {
     for (Value& value : evaluate_items({&argument, 1}))
       arguments.positional.push_back(std::move(value));
   }
-  return call(callee, std::move(arguments));
+  return arguments;
 }
 
 Value Evaluator::call(const Value& callee, Arguments arguments) {
   if (const Primitive* primitive = callee.as<Primitive>())
     return call_primitive(*this, *primitive, std::move(arguments));
+  if (callee.is<DType>() && arguments.positional.size() == 1 && arguments.keywords.empty()) {
+    Value value = arguments.positional[0];
+    if (!value.is_numeric()) value = {new_array(context, stacked(context, value))};
+    return call(lang_members().at("cast"), {{value, callee}});
+  }
   if (!callee.is<const Function*>()) context.mismatch("what is called", "a function", callee);
   const Function& function = **callee.as<const Function*>();
   return apply(function, bind(function, std::move(arguments)));
@@ -75,7 +105,12 @@ Values Evaluator::bind(const Function& function, Arguments arguments) {
     const bool is_optional = !function.defaults[formals.size()].is<Absent>();
     formals.push_back({parameter.text, parameter.kind, is_optional});
   }
-  Values values = bind_arguments(context, function.tree->text, formals, std::move(arguments));
+  // The library's `sum_` is its users' `sum`.
+  std::string_view name = function.tree->text;
+  if (name.ends_with('_') &&
+      find_builtin(python_builtins(), name.substr(0, name.size() - 1)) != nullptr)
+    name.remove_suffix(1);
+  Values values = bind_arguments(context, name, formals, std::move(arguments));
   for (std::size_t i = 0; i < values.size(); ++i) {
     if (values[i].is<Absent>()) values[i] = function.defaults[i];
   }

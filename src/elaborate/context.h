@@ -13,6 +13,10 @@ class Context : public Builder {
  public:
   using Builder::Builder;
 
+  std::vector<std::shared_ptr<Growth>> growths;
+  /// The indices of the masks met so far. See masks.cpp.
+  std::vector<std::pair<Exprs, Value>> masks;
+
   /// Objects live as long as the context, so they may refer to each other freely.
   template <typename T>
   T* keep(T object) {

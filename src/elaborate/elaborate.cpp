@@ -5,6 +5,7 @@
 #include <ranges>
 #include <set>
 
+#include "elaborate/growing_lists.h"
 #include "elaborate/identity.h"
 #include "elaborate/interface.h"
 #include "ir/verifier.h"
@@ -137,6 +138,7 @@ Elaboration elaborate(const Module& module, std::string_view op, const Program& 
     context.place = {&return_of(function)};
     const bool is_tuple = add_results(context, returned);
 
+    settle_capacities(context);
     Elaboration result{prune(std::move(context.program)), is_tuple};
     verify(result.program);
     return result;

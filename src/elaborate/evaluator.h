@@ -107,6 +107,11 @@ class Evaluator {
   Value evaluate_term(const View& place, const Tree& term);
   View place_of(const View& array, const Tree& target);
 
+  // masks.cpp
+  /// An index into `array`, with arrays of integers for its masks and its lists.
+  Value without_masks(const View& array, const Value& index, const std::string& name);
+  Values indices_of(const View& mask);
+
   // loops.cpp
   Exit run_for(const Tree& statement);
   Exit run_while(const Tree& statement);
@@ -132,6 +137,7 @@ class Evaluator {
   // calls.cpp
   Value define(const Tree& tree);
   Value call(const Tree& tree);
+  Arguments arguments_of(const Tree& call);
   Values bind(const Function& function, Arguments arguments);
   Value inline_call(const Function& function, const Values& values);
 
@@ -141,6 +147,8 @@ class Evaluator {
   Frame* library_frame(const std::string& module);
   std::optional<Value> member_of(const std::string& module, const std::string& name);
   Value imported(const std::string& module, const std::string& name);
+  /// `module` is `numpy` or starts with it.
+  std::optional<Value> member_of_numpy(const std::string& module, const std::string& name);
 
   Frame* frame_ = nullptr;
   /// The iterations of the sequential loops that are being unrolled for being short.

@@ -1,6 +1,7 @@
 #include "elaborate/advice.h"
 #include "elaborate/builtins.h"
 #include "elaborate/evaluator.h"
+#include "elaborate/growing_lists.h"
 #include "elaborate/indexing.h"
 #include "elaborate/merging.h"
 #include "elaborate/operands.h"
@@ -21,7 +22,7 @@ Value Evaluator::evaluate(const Tree& tree) {
   const auto place = at(tree);
   if (value.is<Unusable>()) context.require_usable(value, quoted(spelling_of(tree)));
   context.spend_on_copying(value);
-  return value;
+  return up_to_date(context, std::move(value));
 }
 
 Value Evaluator::evaluate_loosely(const Tree& tree) {
@@ -33,13 +34,15 @@ Value Evaluator::evaluate_loosely(const Tree& tree) {
     case Kind::None: return {None()};
     case Kind::Ellipsis: return {Ellipsis()};
     case Kind::Bool: return bool_value(boolean(tree.integer != 0));
-    case Kind::Integer: return integer_value(tree.integer);
+    case Kind::Integer:
+      return tree.integer < 0 ? Value{Number{tree.integer, {DType::UInt64}}}
+                              : integer_value(tree.integer);
     case Kind::Real: return real_value(tree.real);
     case Kind::String: return {Text(tree.text)};
     case Kind::Bytes: return {Table{&tree.text}};
     case Kind::Format: return format(tree);
     case Kind::Tuple: return context.tuple(evaluate_items(tree.parts));
-    case Kind::List: return context.list(evaluate_items(tree.parts));
+    case Kind::List: return new_list(context, evaluate_items(tree.parts));
     case Kind::Set: context.refuse("a set may only follow `in`; use a tuple");
     case Kind::Starred: context.refuse("`*` unpacks only in a tuple, a list, an index or a call");
     case Kind::Unary:
@@ -148,6 +151,11 @@ Value Evaluator::compare(const Tree& tree, const Value& left, std::size_t link, 
 
 Value Evaluator::attribute(const Value& object, const Tree& tree) {
   if (const Namespace* module = object.as<Namespace>()) return imported(module->name, tree.text);
+  // As in `np.add.at`.
+  if (object.is<const Function*>() && tree[0].is(Kind::Attribute)) {
+    if (const Value base = evaluate(tree[0][0]); base.is<Namespace>())
+      return imported(base.as<Namespace>()->name + "." + tree[0].text, tree.text);
+  }
   if (std::optional<Value> value = attribute_of(context, object, tree.text))
     return *std::move(value);
   context.refuse(quoted(spelling_of(tree[0])) + " is " + describe(object) + ", which has no " +
@@ -157,7 +165,10 @@ Value Evaluator::attribute(const Value& object, const Tree& tree) {
 
 Value Evaluator::subscript(const Value& object, const Value& index, const Tree& tree) {
   const std::string name = spelling_of(tree[0]);
-  if (object.is_numeric()) return index_array(context, view_of(context, object, name), index, name);
+  if (object.is_numeric()) {
+    const View array = view_of(context, object, name);
+    return index_array(context, array, without_masks(array, index, name), name);
+  }
   const Primitive* primitive = object.as<Primitive>();
   const bool is_generic = primitive != nullptr && (primitive->builtin->name == "list" ||
                                                    primitive->builtin->name == "tuple");

@@ -8,6 +8,7 @@
 #include "elaborate/operands.h"
 #include "elaborate/sequences.h"
 #include "elaborate/sorting.h"
+#include "elaborate/unsigned_long.h"
 #include "ir/operation.h"
 #include "ir/sites.h"
 #include "ir/traverse.h"
@@ -317,11 +318,49 @@ Winner winner_among(Context& context, Reduction reduction, const Yields& items) 
   return winner;
 }
 
+bool is_unsigned_long(const Value& value) {
+  if (const Sequence* sequence = value.sequence())
+    return std::ranges::any_of(sequence->items, is_unsigned_long);
+  const Number* scalar = value.as<Number>();
+  return value.is_numeric() &&
+         (scalar != nullptr ? scalar->type : value.array()->type()).dtype == DType::UInt64;
+}
+
+bool has_unsigned_keys(const Yields& yields, Value Yield::* part) {
+  return std::ranges::any_of(yields, [&](const Yield& yield) {
+    return is_unsigned_long(yield.*part) || has_unsigned_keys(yield.inner, part);
+  });
+}
+
+void to_signed_order(Yields& yields, Value Yield::* part) {
+  for (Yield& yield : yields) {
+    to_signed_order(yield.inner, part);
+    if (yield.loop) continue;
+    const Value& key = yield.*part;
+    if (!key.is<Number>() || is_float(key.as<Number>()->type.dtype)) {
+      yield.*part = {Unusable{"is compared with a uint64, and is no integer"}};
+    } else {
+      yield.*part = {as_key(converted(*key.as<Number>(), {DType::UInt64}))};
+    }
+  }
+}
+
 }  // namespace
+
+void order_unsigned_keys(Yields& yields) {
+  if (has_unsigned_keys(yields, &Yield::key)) to_signed_order(yields, &Yield::key);
+}
 
 Value fold(Context& context, Reduction reduction, const Yields& yields, const Value& otherwise) {
   const Expr any = otherwise.is<Absent>() ? boolean(true) : context.planned(any_in(yields));
   if (is_false(any)) return otherwise;
+  if (reduction >= Reduction::Max && has_unsigned_keys(yields, &Yield::value)) {
+    Yields keys = yields;
+    to_signed_order(keys, &Yield::value);
+    const Number best = number_of(context, fold(context, reduction, keys, {}), "an item");
+    return merged(context, any, {Number{in_signed_order(best.expr), {DType::UInt64}, true}},
+                  otherwise);
+  }
   Reducer reducer(context, reduction);
   reducer.survey(yields, {});
   const Field total = reducer.result(yields);

@@ -21,6 +21,9 @@ struct Yield {
 
 using Yields = std::vector<Yield>;
 
+/// If a key is a uint64, makes each an int64 of the same order.
+void order_unsigned_keys(Yields& yields);
+
 /// The Sum, Product, Max or Min of numbers or arrays. With no item it is `otherwise`, if that is
 /// given, and else the identity.
 Value fold(Context& context, Reduction reduction, const Yields& yields, const Value& otherwise);

@@ -50,19 +50,23 @@ Value index_array(Context& context, const View& array, const Value& index,
 
 View place_in(Context& context, const View& array, const Value& index, const std::string& name) {
   const std::vector<IndexItem> items = items_of(context, index, name);
-  if (is_bool(index))
-    context.refuse("cannot store through a mask; write `y = where(mask, value, y)`");
-  if (count_of<Field>(items) > 0) {
-    context.refuse(
-        "cannot store through an array of indices, as NumPy would drop repeated ones; "
-        "write the loop: `for j in range(n): y[ids[j]] += x[j]`");
-  }
-  return subscript(context, array, items, name);
+  View place = subscript(context, array, items, name);
+  place.is_gathered = count_of<Field>(items) > 0;
+  return place;
 }
 
 void store_value(Context& context, const View& place, Combine combine, const Value& value) {
   const Field field = field_of(context, value, "what is stored");
-  store(context, place, combine, broadcast_element(context, field, place.shape));
+  Number element = broadcast_element(context, field, place.shape);
+  // NumPy reads all such elements and then stores them, so a repeated index counts once.
+  const bool is_unsigned_order = combine >= Combine::Max && place.type().dtype == DType::UInt64;
+  if (combine != Combine::Assign && (place.is_gathered || is_unsigned_order)) {
+    const Number old = read_array(context, place).element;
+    element = combine == Combine::Add ? apply_binary(context, "+", old, element)
+                                      : extremum(joining_op(reduction_of(combine)), old, element);
+    combine = Combine::Assign;
+  }
+  store(context, place, combine, element);
 }
 
 void update_place(Context& context, const View& place, std::string_view operation,

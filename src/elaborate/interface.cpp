@@ -38,9 +38,7 @@ std::vector<std::string> types_in(Evaluator& evaluator, Frame* scope, const Tree
     const Value value = evaluator.evaluate_in(scope, *code);
     return annotation_of(evaluator.context, value).value_or(Annotation()).types;
   } catch (const Error&) {
-    // Of `np.ndarray` or `torch.Tensor`, the caller has more to say than that it is foreign.
-    if (code->is(Kind::Attribute)) return {};
-    throw;
+    return {};  // It names what is not in the language, such as `NDArray[np.float32]`.
   }
 }
 
@@ -57,15 +55,13 @@ ParameterKind kind_of(Evaluator& evaluator, const Function& op, const Tree& para
   if (types == Types{"list[Tensor]"}) return ParameterKind::TensorList;
   if (types == Types{"int"}) return ParameterKind::Int;
   if (types == Types{"float"}) return ParameterKind::Float;
-  evaluator.context.refuse(
-      "the positional parameter " + quoted(parameter.text) +
-      " must be annotated as `Tensor` (from opwright.lang), `Tensor | None`, `list[Tensor]`, `int` "
-      "or `float`. Anything else is an attribute, and goes after a `*`");
+  return ParameterKind::Any;
 }
 
 bool suits(ParameterKind kind, const Value& value) {
   const Number* scalar = value.as<Number>();
   switch (kind) {
+    case ParameterKind::Any:
     case ParameterKind::Attribute: return true;
     case ParameterKind::OptionalTensor: return value.is<None>();
     case ParameterKind::Int: return scalar != nullptr && is_integer(scalar->type.dtype);
@@ -78,17 +74,11 @@ TensorId result_from(Context& context, const Value& value) {
   if (value.is<None>())
     context.fail(ErrorKind::Type, "the op returns None; end it with `return` and its result");
   if (value.is_long_list())
-    context.mismatch("what an op returns", "an array (store the items to one from `zeros`)", value);
+    context.mismatch("what an op returns", "an array (write `np.array(items)`)", value);
   if (!value.is_numeric())
     context.mismatch("what an op returns", "an array or a number, or a tuple of them", value);
   const View view = view_of(context, value, "a result");
   const Field field = read_array(context, view);
-  for (const Expr& size : field.shape) {
-    if (context.sizes.knows(size)) continue;
-    context.refuse(
-        "the size of a result depends on a tensor's values, but it must be known before "
-        "the op runs; pass it as an `int` parameter");
-  }
   const Program& program = context.program;
   const Buffer& buffer = *view.buffer;
   const DType dtype = view.type().dtype;
@@ -109,6 +99,8 @@ Attribute attribute_from(Context& context, const Value& value, const std::string
   if (value.is<Text>()) return {string_of(context, value, what)};
   if (const Number* scalar = value.as<Number>()) {
     const Expr& e = scalar->expr;
+    if (scalar->type.dtype == DType::UInt64 && as_integer(e).value_or(0) < 0)
+      context.refuse(what + " must fit in an int64");
     if (e->op == Op::Constant && is_float(e->type)) return {e->value.real};
     const std::int64_t integer = fixed(context, e, what);
     return e->type == DType::Bool ? Attribute{integer != 0} : Attribute{integer};

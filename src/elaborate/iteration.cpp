@@ -202,6 +202,7 @@ Yields Evaluator::collect(const Value& iterable, std::int64_t unroll_up_to, cons
     yields = std::move(outer);
   };
   for_each(iterable, consumer);
+  order_unsigned_keys(yields);
   return yields;
 }
 

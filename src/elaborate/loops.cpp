@@ -1,5 +1,6 @@
 #include "elaborate/carrying.h"
 #include "elaborate/evaluator.h"
+#include "elaborate/growing_lists.h"
 #include "elaborate/merging.h"
 #include "elaborate/scan_variables.h"
 #include "elaborate/scratch_arrays.h"
@@ -47,7 +48,11 @@ Exit Evaluator::run_for(const Tree& statement) {
       return run_scan(context, site, effects(statement), frame->variables, {}, step);
     });
   };
-  for_each(evaluate(statement[1]), consumer);
+  const Value iterable = evaluate(statement[1]);
+  const std::size_t grown = last_growth(iterable);
+  for_each(iterable, consumer);
+  if (last_growth(iterable) != grown)
+    context.refuse("this loop changes the length of its own list; write it as a `while`");
   return finish_loop(std::move(exit), statement[3]);
 }
 

@@ -4,7 +4,9 @@
 #include <numeric>
 
 #include "analysis/variables.h"
+#include "elaborate/bit_casts.h"
 #include "elaborate/builtins.h"
+#include "elaborate/growing_lists.h"
 #include "elaborate/operands.h"
 #include "elaborate/operators.h"
 #include "elaborate/reductions.h"
@@ -164,6 +166,23 @@ Value astype(const BuiltinCall& call) {
       new_array(call.context, {field.shape, cast_to(call.context, field.element, call.dtype(1))})};
 }
 
+Value view_bits(const BuiltinCall& call) {
+  const Values& given = call.rest(1);
+  if (given.size() != 1 || given[0].is<Number>() || given[0].sequence() != nullptr) {
+    call.context.fail(ErrorKind::Type,
+                      "`view` takes the bits as another dtype; for another shape, write "
+                      "`x.reshape(...)`");
+  }
+  const View source = call.view(0);
+  const Field field = read_array(call.context, source);
+  const Number element =
+      reinterpreted(call.context, field.element, dtype_of(call.context, given[0], call.what(1)));
+  if (call[0].is<Number>()) return {element};
+  return {ambiguous_copy(call.context, {field.shape, element}, {source},
+                         "it shares its bits with an array of another dtype. Call `.copy()` before "
+                         "and after `.view`")};
+}
+
 constexpr auto kArrayMethods = std::to_array<Builtin>({
     {"sum", "self axis? keepdims?", reduction<Reduction::Sum>},
     {"prod", "self axis? keepdims?", reduction<Reduction::Product>},
@@ -183,6 +202,7 @@ constexpr auto kArrayMethods = std::to_array<Builtin>({
     {"copy", "self", copy},
     {"flatten", "self", flatten},
     {"astype", "self dtype", astype},
+    {"view", "self *dtype", view_bits},
 });
 
 Value count(const BuiltinCall& call) {
@@ -207,12 +227,16 @@ Values& items_of(const BuiltinCall& call) {
 }
 
 Value append(const BuiltinCall& call) {
+  grow_if_needed(call.context, *call[0].sequence(), call[1]);
   items_of(call).push_back(call[1]);
   return {None()};
 }
 
 Value extend(const BuiltinCall& call) {
-  for (Value& item : call.evaluator.spell_out(call[1])) items_of(call).push_back(std::move(item));
+  for (Value& item : call.evaluator.spell_out(call[1])) {
+    grow_if_needed(call.context, *call[0].sequence(), item);
+    items_of(call).push_back(std::move(item));
+  }
   return {None()};
 }
 
@@ -297,9 +321,21 @@ std::optional<Value> property_of_array(Context& context, const View& view, std::
   return std::nullopt;
 }
 
+std::optional<Value> property_of_dtype(DType dtype, std::string_view name) {
+  if (name == "name") return Value{shown(dtype)};
+  if (name == "type") return Value{dtype};
+  if (name == "itemsize") return integer_value(bytes_of(dtype));
+  if (name != "kind") return std::nullopt;
+  return Value{Text(is_float(dtype)      ? "f"
+                    : is_unsigned(dtype) ? "u"
+                    : is_integer(dtype)  ? "i"
+                                         : "b")};
+}
+
 std::optional<Value> limit_of(DType dtype, std::string_view name) {
   if (!is_float(dtype)) {
     if (name != "min" && name != "max") return std::nullopt;
+    if (dtype == DType::UInt64 && name == "max") return Value{Number{-1, {dtype}}};
     return integer_value(name == "min" ? limits_of(dtype).first : limits_of(dtype).second);
   }
   const int fraction_bits = dtype == DType::Float64   ? 52
@@ -319,11 +355,12 @@ std::optional<Value> limit_of(DType dtype, std::string_view name) {
 
 std::optional<Value> attribute_of(Context& context, const Value& object, std::string_view name) {
   if (const Limits* limits = object.as<Limits>()) return limit_of(limits->dtype, name);
-  if (object.is<DType>() && name == "name") return Value{shown(*object.as<DType>())};
+  if (const DType* dtype = object.as<DType>()) return property_of_dtype(*dtype, name);
   const Builtin* method = object.is_numeric()            ? find_builtin(kArrayMethods, name)
                           : object.sequence() != nullptr ? find_builtin(kSequenceMethods, name)
-                          : object.is<Text>()            ? find_builtin(kTextMethods, name)
-                                                         : nullptr;
+                          : is_growing(object) ? find_builtin(growing_list_methods(), name)
+                          : object.is<Text>()  ? find_builtin(kTextMethods, name)
+                                               : nullptr;
   if (method != nullptr) return Value{Primitive{method, context.keep(object)}};
   return object.is_numeric() ? property_of_array(context, view_of(context, object, name), name)
                              : std::nullopt;
@@ -333,6 +370,13 @@ std::vector<std::string_view> array_attributes() {
   std::vector<std::string_view> names = {"shape", "ndim", "size", "dtype", "T", "mT"};
   for (const Builtin& method : kArrayMethods) names.push_back(method.name);
   return names;
+}
+
+bool has_method(std::string_view name, const Arguments& arguments) {
+  const Builtin* method = find_builtin(kArrayMethods, name);
+  return method != nullptr && std::ranges::all_of(arguments.keywords, [&](const auto& keyword) {
+           return method->parameters.find(' ' + keyword.first) != std::string_view::npos;
+         });
 }
 
 Value call_method(const BuiltinCall& call) {

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <array>
 
 #include "elaborate/builtins.h"
 #include "elaborate/evaluator.h"
@@ -13,7 +14,10 @@ using syntax::Tree;
 
 constexpr std::size_t kStepsOfError = 100;
 constexpr std::size_t kBytesScannedInStep = 1000;
-constexpr const char* kPrelude = "opwright.ops._prelude";
+/// The parts of `opwright.lang` that are written in the language.
+constexpr const char* kElementary = "opwright.ops._elementary";
+constexpr std::array kPreludes = {"opwright.ops._prelude", kElementary, "opwright.ops._random"};
+constexpr const char* kNumpy = "opwright.ops._numpy";
 constexpr const char* kEditions = "opwright.ops._edition";
 constexpr const char* kGlobal =
     "it belongs to the module, and an op changes nothing outside itself";
@@ -23,18 +27,35 @@ bool is_ours(std::string_view module) {
 }
 
 bool has_only_types(std::string_view module) {
-  return module == "typing" || module == "collections.abc" || module == "__future__";
+  return module == "typing" || module == "collections.abc" || module == "__future__" ||
+         module == "numpy.typing";
+}
+
+bool is_of_numpy(std::string_view module) {
+  return module == "numpy" || module.starts_with("numpy.");
 }
 
 bool is_known(const std::string& module) {
-  return module == "opwright" || module == "opwright.lang" || module == "math" ||
-         has_only_types(module) || library_module(module) != nullptr;
+  return is_of_numpy(module) || module == "numba" || module == "opwright" ||
+         module == "opwright.lang" || module == "math" || has_only_types(module) ||
+         library_module(module) != nullptr;
+}
+
+/// Completes a sentence that starts with a name of NumPy's.
+std::string why_not_numpy(std::string_view name) {
+  if (name.starts_with("numpy.random")) {
+    return "has a state, which an op has not; use `random_uniform`, `random_normal` or "
+           "`random_bits` of `(seed, *indices)`, from opwright.lang";
+  }
+  return "is not among the NumPy functions that an op can use";
 }
 
 Value foreign(const std::string& module) {
+  if (is_of_numpy(module))
+    return {Unusable{"is " + quoted(module) + ", which " + why_not_numpy(module)}};
   return {Unusable{"comes from " + quoted(module) +
                    ", which is not part of the language; an op can use opwright.lang, "
-                   "opwright.ops, part of `math`, and functions in its own text"}};
+                   "opwright.ops, much of NumPy and `math`, and functions in its own text"}};
 }
 
 bool is_decorated(const Tree& statement) {
@@ -150,11 +171,14 @@ void Evaluator::import_all(const std::string& module) {
     for (const auto& [name, value] : *members) variables[name] = value;
   }
   if (module == "opwright") variables["op"] = imported(module, "op");
-  const std::string source = module == "opwright.lang" ? kPrelude : module;
-  if (const Frame* library = library_frame(source)) {
+  const auto import_from = [&](const std::string& source) {
+    const Frame* library = library_frame(source);
+    if (library == nullptr) return;
     for (const std::string& name : public_names(context, *library))
       variables[name] = {Imported{source, name}};
-  }
+  };
+  if (module == "opwright.lang") std::ranges::for_each(kPreludes, import_from);
+  import_from(module == "numpy" ? kNumpy : module == "math" ? kElementary : module);
 }
 
 Frame* Evaluator::library_frame(const std::string& module) {
@@ -173,14 +197,29 @@ std::optional<Value> Evaluator::member_of(const std::string& module, const std::
   };
   if (has_only_types(module))
     return name == "TYPE_CHECKING" ? bool_value(boolean(false)) : Value{Annotation{{name}}};
-  if (module == "math") return find_in(math_members());
-  // Only the prelude names the builtins by these modules.
-  if (module.starts_with("opwright._reference.")) return find_in(lang_members());
-  if (module == "opwright.lang") {
-    if (std::optional<Value> member = find_in(lang_members())) return member;
-    const Frame& prelude = *library_frame(kPrelude);
+  if (is_of_numpy(module)) return member_of_numpy(module, name);
+  if (module == "numba" && name == "prange")
+    return Value{Primitive{find_builtin(python_builtins(), "range")}};
+  const auto exported_by = [&](const char* source) {
+    const Frame& prelude = *library_frame(source);
     return std::ranges::count(public_names(context, prelude), name) > 0 ? find_in(prelude.variables)
                                                                         : std::nullopt;
+  };
+  if (module == "math") {
+    const std::optional<Value> member = find_in(math_members());
+    return member ? member : exported_by(kElementary);
+  }
+  // Only the library names the builtins by these modules.
+  if (module.starts_with("opwright._reference.")) {
+    const Builtin* builtin = find_builtin(library_builtins(), name);
+    return builtin != nullptr ? Value{Primitive{builtin}} : find_in(lang_members());
+  }
+  if (module == "opwright.lang") {
+    std::optional<Value> member = find_in(lang_members());
+    for (const char* source : kPreludes) {
+      if (!member) member = exported_by(source);
+    }
+    return member;
   }
   if (module == "opwright" && name == "op") return Value{Primitive{&op_decorator()}};
   if (const Frame* library = library_frame(module)) {
@@ -190,8 +229,24 @@ std::optional<Value> Evaluator::member_of(const std::string& module, const std::
   return std::nullopt;
 }
 
+/// The library spells `linalg.norm` as `linalg__norm`.
+std::optional<Value> Evaluator::member_of_numpy(const std::string& module,
+                                                const std::string& name) {
+  if (name.starts_with('_') || name.find("__") != std::string::npos) return std::nullopt;
+  std::string key;
+  for (const char c : (module + "." + name).substr(std::string_view("numpy.").size()))
+    key.append(c == '.' ? 2 : 1, c == '.' ? '_' : c);
+  const Variables& members = library_frame(kNumpy)->variables;
+  if (members.contains(key)) return member_of(kNumpy, key);
+  const auto next = members.lower_bound(key + "__");
+  if (next == members.end() || !next->first.starts_with(key + "__")) return std::nullopt;
+  return Value{Namespace{module + "." + name}};
+}
+
 Value Evaluator::imported(const std::string& module, const std::string& name) {
   if (std::optional<Value> member = member_of(module, name)) return *std::move(member);
+  if (is_of_numpy(module))
+    context.refuse(quoted(module + "." + name) + " " + why_not_numpy(module + "." + name));
   context.refuse(quoted(module) + " has no " + quoted(name) + " that an op can use");
 }
 

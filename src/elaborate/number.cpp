@@ -4,6 +4,7 @@
 #include <limits>
 #include <utility>
 
+#include "elaborate/unsigned_long.h"
 #include "ir/operation.h"
 
 namespace opwright::elaboration {
@@ -11,10 +12,6 @@ namespace {
 
 constexpr Type kPythonInt{DType::Int64, true};
 constexpr Type kPythonFloat{DType::Float64, true};
-
-bool is_unsigned(DType dtype) {
-  return dtype == DType::UInt8 || dtype == DType::UInt32;
-}
 
 int kind_of(DType dtype) {
   return is_float(dtype) ? 2 : is_integer(dtype) ? 1 : 0;
@@ -25,7 +22,8 @@ DType promote_within_kind(DType a, DType b) {
   if (bytes_of(a) < bytes_of(b)) std::swap(a, b);
   if (is_float(a)) return bytes_of(a) == bytes_of(b) ? DType::Float32 : a;
   if (is_unsigned(a) == is_unsigned(b) || (!is_unsigned(a) && bytes_of(a) > bytes_of(b))) return a;
-  return bytes_of(a) == 1 ? DType::Int16 : DType::Int64;
+  if (bytes_of(a) == 8) return DType::UInt64;
+  return bytes_of(a) == 1 ? DType::Int16 : bytes_of(a) == 2 ? DType::Int32 : DType::Int64;
 }
 
 std::optional<DType> origin_of(const Type& type) {
@@ -33,7 +31,8 @@ std::optional<DType> origin_of(const Type& type) {
 }
 
 Type with_origin(Type type, std::optional<DType> origin) {
-  const bool is_evident = !is_integer(type.dtype) || (!type.weak && origin == type.dtype);
+  const bool is_evident = !is_integer(type.dtype) || type.dtype == DType::UInt64 ||
+                          (!type.weak && origin == type.dtype);
   type.origin = is_evident ? std::nullopt : origin;
   return type;
 }
@@ -46,6 +45,18 @@ Type promote_dtypes(Type a, Type b) {
 
 Expr wrapped(const Expr& e, const Type& type) {
   return wraps(type) ? narrow(DType::UInt32, e) : e;
+}
+
+/// Of a Python int: -1 if it is negated or a negative literal, and else 1. Of other numbers, 0.
+int sign_as_written(const Number& n) {
+  if (!n.type.weak || n.type.dtype != DType::Int64 || (n.computed && n.type.origin)) return 0;
+  return n.is_negated || (!n.computed && as_integer(n.expr).value_or(0) < 0) ? -1 : 1;
+}
+
+Expr apply(Op op, const Number& a, const Number& b, const Type& type) {
+  const Expr x = converted(a, type).expr;
+  const Expr y = converted(b, type).expr;
+  return type.dtype == DType::UInt64 ? apply_unsigned(op, x, y) : make(op, {x, y});
 }
 
 Expr compare(std::string_view operation, const Expr& a, const Expr& b) {
@@ -80,19 +91,33 @@ void check_integer_operand(Builder& builder, Op op, const Expr& right) {
   }
 }
 
+/// As a Python int, which is a uint64 only if it has to be.
+long double exact_value(const Number& literal) {
+  const std::int64_t bits = literal.expr->value.integer;
+  return bits < 0 && literal.type.dtype == DType::UInt64 ? bits + 0x1p64L : bits;
+}
+
 /// CPython would go on to a long integer, so a wrapped constant would be silently wrong.
-void refuse_overflow(const Builder& builder, Op op, const Number& a, const Number& b) {
-  if (a.computed || b.computed || !as_integer(a.expr) || !as_integer(b.expr)) return;
-  const auto x = static_cast<long double>(*as_integer(a.expr));
-  const auto y = static_cast<long double>(*as_integer(b.expr));
-  const long double exact = op == Op::Mul         ? x * y
+std::optional<Number> exact_result(const Builder& builder, Op op, const Number& a,
+                                   const Number& b) {
+  if (a.computed || b.computed || !as_integer(a.expr) || !as_integer(b.expr)) return std::nullopt;
+  const long double x = exact_value(a);
+  const long double y = exact_value(b);
+  const long double exact = op == Op::Add         ? x + y
+                            : op == Op::Sub       ? x - y
+                            : op == Op::Mul       ? x * y
                             : op == Op::Pow       ? std::pow(x, y)
                             : op == Op::ShiftLeft ? x * std::exp2(y)
-                                                  : 0;
-  // 2**63 itself is let through, for `2**63 - 1` and `-2**63`, which wrap back into range.
-  if (std::abs(exact) > 0x1p63L) {
-    builder.refuse("this integer does not fit in 64 bits; write it as a float");
+                                                  : NAN;
+  if (std::isnan(exact)) return std::nullopt;
+  if (exact < -0x1p63L || exact >= 0x1p64L) {
+    if (op == Op::Add || op == Op::Sub) return std::nullopt;
+    builder.refuse(
+        "this integer does not fit in 64 bits; write it as a float, or `2**64 - 1` as "
+        "`0xFFFFFFFFFFFFFFFF`");
   }
+  const Expr bits = make(op, {a.expr, b.expr});
+  return exact < 0x1p63L ? python_number(bits) : Number{bits, {DType::UInt64}};
 }
 
 }  // namespace
@@ -106,12 +131,14 @@ Number computed_integer(const Expr& e) {
 }
 
 Number as_operand(const Number& scalar) {
-  if (!is_integer(scalar.type.dtype)) return scalar;
+  if (!is_integer(scalar.type.dtype) || scalar.type.dtype == DType::UInt64) return scalar;
   std::optional<DType> origin = origin_of(scalar.type);
   // NumPy refuses a literal that a uint32 cannot hold, and C widens to a large one.
   if (const auto literal = scalar.computed ? std::nullopt : as_integer(scalar.expr))
     origin = std::in_range<std::uint32_t>(*literal) ? std::nullopt : std::optional(DType::Int64);
-  return converted(scalar, with_origin(kPythonInt, origin));
+  Number operand = converted(scalar, with_origin(kPythonInt, origin));
+  operand.is_negated = scalar.is_negated;
+  return operand;
 }
 
 Number as_term(Number value) {
@@ -123,6 +150,19 @@ bool wraps(const Type& type) {
   return origin_of(type) == DType::UInt32;
 }
 
+DType numpy_dtype(const Type& type) {
+  return origin_of(type).value_or(type.dtype);
+}
+
+DType promote_as_numpy(DType a, DType b) {
+  if (kind_of(a) < kind_of(b)) std::swap(a, b);
+  if (b == DType::Bool) return a;
+  if (is_float(a) && !is_float(b))
+    b = bytes_of(b) == 1 ? a : bytes_of(b) == 2 ? DType::Float32 : DType::Float64;
+  const DType common = promote_within_kind(a, b);
+  return common == DType::UInt64 && is_unsigned(a) != is_unsigned(b) ? DType::Float64 : common;
+}
+
 Type promote(Type a, Type b) {
   const std::optional<DType> first = origin_of(a);
   const std::optional<DType> second = origin_of(b);
@@ -132,17 +172,25 @@ Type promote(Type a, Type b) {
 }
 
 Number converted(const Number& value, Type type) {
+  if (value.type.dtype == DType::UInt64 && is_float(type.dtype))
+    return {unsigned_to_float(widened(type.dtype), value.expr), type, value.computed};
   return {cast(widened(type.dtype), value.expr), type, value.computed};
 }
 
 Number cast_to(Builder& builder, const Number& value, DType dtype) {
   if (dtype == DType::UInt32) builder.note_uint32_cast(value.expr);
-  Expr e = dtype == DType::Bool ? truth_of(value) : cast(widened(dtype), value.expr);
-  if (is_float(value.type.dtype) && is_integer(dtype) && dtype != DType::Int64) {
+  Expr e = dtype == DType::Bool ? truth_of(value) : converted(value, {dtype}).expr;
+  if (is_float(value.type.dtype) && dtype == DType::UInt64) e = float_to_unsigned(value.expr);
+  if (is_float(value.type.dtype) && is_integer(dtype) && !is_long(dtype)) {
     const auto [lowest, highest] = limits_of(dtype);
     e = minimum(maximum(e, lowest), highest);
   }
   return {narrow(dtype, e), {dtype}, value.computed};
+}
+
+Number as_key(const Number& value) {
+  if (value.type.dtype != DType::UInt64) return value;
+  return {in_signed_order(value.expr), {DType::Int64}, value.computed};
 }
 
 Number as_float(const Number& value) {
@@ -155,6 +203,7 @@ Expr truth_of(const Number& value) {
 }
 
 std::pair<std::int64_t, std::int64_t> limits_of(DType dtype) {
+  if (dtype == DType::UInt64) return {0, -1};
   const int unused = 64 - 8 * bytes_of(dtype) - (is_unsigned(dtype) ? 1 : 0);
   const std::int64_t highest = std::numeric_limits<std::int64_t>::max() >> unused;
   return {is_unsigned(dtype) ? 0 : -highest - 1, highest};
@@ -168,10 +217,15 @@ Number apply_unary(const Builder& builder, std::string_view operation, const Num
   const bool counts = operand.type.dtype == DType::Bool && operation != "~";
   Number result = counts ? converted(operand, kPythonInt) : operand;
   if (operation == "+") return result;
-  const bool is_byte = origin_of(result.type) == DType::UInt8;
-  result.expr = operation == "-" ? -result.expr
-                : is_byte        ? narrow(DType::UInt8, ~result.expr)
-                                 : ~result.expr;
+  if (operation == "-" && result.type.dtype == DType::UInt64 && !result.computed) {
+    if (std::optional<Number> exact = exact_result(builder, Op::Sub, python_number(0), result))
+      return *exact;
+  }
+  const DType width = origin_of(result.type).value_or(DType::Int64);
+  result.expr = operation == "-"     ? -result.expr
+                : is_unsigned(width) ? narrow(width, ~result.expr)
+                                     : ~result.expr;
+  result.is_negated = operation == "-" && sign_as_written(operand) > 0;
   result.expr = wrapped(result.expr, result.type);
   return result;
 }
@@ -181,7 +235,8 @@ Number apply_binary(Builder& builder, std::string_view operation, const Number& 
   const bool computed = a.computed || b.computed;
   Type type = promote(a.type, b.type);
   const Type compared = type.dtype == DType::Bool ? kPythonInt : type;
-  if (Expr test = compare(operation, converted(a, compared).expr, converted(b, compared).expr)) {
+  if (Expr test = compare(operation, as_key(converted(a, compared)).expr,
+                          as_key(converted(b, compared)).expr)) {
     return {test, {DType::Bool, true}, computed};
   }
 
@@ -198,18 +253,22 @@ Number apply_binary(Builder& builder, std::string_view operation, const Number& 
   }
   if (is_integer(type.dtype)) {
     check_integer_operand(builder, op, converted(b, type).expr);
-    refuse_overflow(builder, op, a, b);
+    if (std::optional<Number> exact = exact_result(builder, op, a, b)) return *exact;
     if (op == Op::Div) type = kPythonFloat;
   }
-  const Expr result = make(op, {converted(a, type).expr, converted(b, type).expr});
-  return {wrapped(result, type), type, computed};
+  const Expr result = apply(op, a, b, type);
+  const int first = sign_as_written(a);
+  const int second = sign_as_written(b);
+  const bool is_negated = op == Op::Mul ? first * second < 0
+                                        : first < 0 && second == (op == Op::Sub ? 1 : -1) &&
+                                              (op == Op::Add || op == Op::Sub);
+  return {wrapped(result, type), type, computed, computed && is_negated};
 }
 
 Number extremum(Op op, const Number& a, const Number& b) {
   const Type type = promote(a.type, b.type);
   if (type.dtype == DType::Bool) op = op == Op::Max ? Op::Or : Op::And;
-  const Expr result = make(op, {converted(a, type).expr, converted(b, type).expr});
-  return {result, type, a.computed || b.computed};
+  return {apply(op, a, b, type), type, a.computed || b.computed};
 }
 
 Number choose(const Expr& condition, const Number& then, const Number& otherwise) {

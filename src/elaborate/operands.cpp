@@ -45,6 +45,12 @@ DType dtype_of(const Context& context, const Value& value, std::string_view what
   if (const DType* dtype = value.as<DType>()) return *dtype;
   if (const Text* text = value.as<Text>()) {
     if (const std::optional<DType> dtype = dtype_named(text->characters)) return *dtype;
+    if (text->characters == "int" || text->characters == "float")
+      return text->characters == "int" ? DType::Int64 : DType::Float64;
+    context.fail(ErrorKind::Type,
+                 "there is no dtype '" + *text +
+                     "' here; there are bool, int8 to int64, uint8 to uint64, bfloat16, and "
+                     "float16 to float64");
   }
   if (const Primitive* primitive = value.as<Primitive>()) {
     const std::string_view name = primitive->builtin->name;

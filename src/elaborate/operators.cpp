@@ -128,6 +128,15 @@ Expr equal(Context& context, const Value& a, const Value& b) {
   context.require_usable(a, "what is compared");
   context.require_usable(b, "what is compared");
   if (a.is_numeric() && b.is_numeric()) return truth(context, arithmetic(context, "==", a, b));
+  const auto names_dtype = [](const Value& value) {
+    const Text* text = value.as<Text>();
+    const Primitive* type = value.as<Primitive>();
+    return (text != nullptr && dtype_named(text->characters)) ||
+           (type != nullptr && (type->builtin->name == "int" || type->builtin->name == "float" ||
+                                type->builtin->name == "bool"));
+  };
+  if ((a.is<DType>() && names_dtype(b)) || (b.is<DType>() && names_dtype(a)))
+    return boolean(dtype_of(context, a, "a dtype") == dtype_of(context, b, "a dtype"));
   if (a.is<Text>() && b.is<Text>())
     return boolean(string_of(context, a, "this str") == string_of(context, b, "this str"));
   if (a.is_long_list() || b.is_long_list() || (a.is<Progression>() && b.is<Progression>()))

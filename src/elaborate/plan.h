@@ -31,6 +31,12 @@ struct Widening {
   Exprs shape;
 };
 
+/// What the items of a list are, if it grows at run time.
+struct ListForm {
+  DType dtype;
+  Exprs shape;
+};
+
 /// Loops stay parallel loops and conditions on sizes stay open, until something turns out to need
 /// more: a tuple indexed by a loop's variable, say. That goes into the plan, and elaboration starts
 /// again.
@@ -44,12 +50,16 @@ struct Plan {
   std::set<ArraySite> scratch;
   /// By `version`, the number of the scan in its attempt, and the variable's name.
   std::map<std::tuple<std::size_t, std::size_t, std::string>, Widening> widened;
+  std::map<ArraySite, ListForm> growing;
+  /// The terms of `y[i] += term` that store to `y` themselves, so that `y[i]` is loaded first.
+  std::set<const Span*> storing_terms;
   /// What the attempts so far have spent.
   std::size_t steps = 0;
 
   /// Attempts of one version meet the same scans, in the same order.
   std::size_t version() const {
-    return unrolled.size() + decided.size() + sequential.size() + scratch.size();
+    return unrolled.size() + decided.size() + sequential.size() + scratch.size() + growing.size() +
+           storing_terms.size();
   }
 };
 

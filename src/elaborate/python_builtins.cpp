@@ -3,6 +3,7 @@
 #include <charconv>
 
 #include "elaborate/builtins.h"
+#include "elaborate/growing_lists.h"
 #include "elaborate/merging.h"
 #include "elaborate/operands.h"
 #include "elaborate/operators.h"
@@ -64,7 +65,7 @@ Value tuple(const BuiltinCall& call) {
 }
 
 Value list(const BuiltinCall& call) {
-  return call[0].is<Absent>() ? call.context.list({})
+  return call[0].is<Absent>() ? new_list(call.context, {})
                               : list_of(call.context, call.evaluator.collect(call[0], kMaxNetwork));
 }
 
@@ -143,7 +144,7 @@ template <Op kOp>
 Value numeric(const BuiltinCall& call) {
   return elementwise(call.context, {call[0]}, call.what(0), [&](std::span<const Number> x) {
     Number result = apply_unary(call.context, "+", x[0]);
-    result.expr = make(kOp, {result.expr});
+    if (result.type.dtype != DType::UInt64) result.expr = make(kOp, {result.expr});
     return result;
   });
 }

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "elaborate/unsigned_long.h"
 #include "elaborate/views.h"
 
 namespace opwright::elaboration {
@@ -224,8 +225,12 @@ View reduce_array(Builder& builder, const Field& field, Reduction reduction,
   if (selects && is_float(element.type.dtype) && element.expr->op != Op::StopGradient) {
     return evenly_split(builder, field, reduction, over);
   }
-  if (!selects && !is_float(element.type.dtype)) element = converted(element, {DType::Int64});
-  element.expr = reduced(builder, {field.shape, element}, reduction, over.removed);
+  const bool is_unsigned_long = element.type.dtype == DType::UInt64;
+  if (!selects && !is_float(element.type.dtype) && !is_unsigned_long)
+    element = converted(element, {DType::Int64});
+  element.expr =
+      reduced(builder, {field.shape, selects ? as_key(element) : element}, reduction, over.removed);
+  if (selects && is_unsigned_long) element.expr = in_signed_order(element.expr);
   return new_array(builder, without_axes(field.shape, element, over));
 }
 
@@ -251,8 +256,8 @@ View position_of_best(Builder& builder, const Field& field, Reduction reduction,
     at[k] = k == outermost ? position / count : position / count % field.shape[k];
     count = field.shape[k] * count;
   }
-  const Expr best =
-      reduce(reduction, position, 0, count, boolean(true), at_index(field.element.expr, at));
+  const Expr best = reduce(reduction, position, 0, count, boolean(true),
+                           at_index(as_key(field.element).expr, at));
   return new_array(builder, without_axes(field.shape, {best, {DType::Int64}}, over));
 }
 

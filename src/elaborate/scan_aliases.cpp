@@ -12,38 +12,75 @@ bool is_whole(const View& view) {
   return view.shape == view.buffer->field.shape && view.index == axes(view.rank());
 }
 
+/// The buffer, and those that it may be.
+Buffers with_aliases(const std::shared_ptr<Buffer>& buffer) {
+  Buffers all = {buffer};
+  for (const std::weak_ptr<Buffer>& other : buffer->possible_aliases) {
+    if (std::shared_ptr<Buffer> alias = other.lock()) all.insert(std::move(alias));
+  }
+  return all;
+}
+
+void link(const std::shared_ptr<Buffer>& a, const std::shared_ptr<Buffer>& b) {
+  if (with_aliases(a).contains(b)) return;
+  a->possible_aliases.push_back(b);
+  b->possible_aliases.push_back(a);
+}
+
+/// Such as an input. An array that is read-only because it may be another has that for an alias.
+bool is_never_stored(const Buffer& buffer) {
+  return !buffer.read_only.empty() && buffer.possible_aliases.empty();
+}
+
 /// All that a name may be bound to when an iteration begins: stand-ins, and arrays of any age.
 Buffers sources_of(const std::vector<Rebinding>& names, const Rebinding& start) {
   Buffers sources = {start.stand_in.buffer};
   for (std::size_t before = 0; std::exchange(before, sources.size()) != sources.size();) {
     for (const Rebinding& name : names) {
       if (!sources.contains(name.stand_in.buffer)) continue;
-      if (name.before) sources.insert(name.before->buffer);
+      if (name.before) sources.merge(with_aliases(name.before->buffer));
       for (const std::optional<View>& last : name.lasts) {
-        if (last) sources.insert(last->buffer);
+        if (last) sources.merge(with_aliases(last->buffer));
       }
     }
   }
   return sources;
 }
 
-/// Whether two names are bound to one array before the loop, or at the end of an iteration.
+/// Whether two names may be bound to one array before the loop, or at the end of an iteration.
 bool meet(const Rebinding& a, const Rebinding& b) {
   const auto share = [](const std::optional<View>& x, const std::optional<View>& y) {
-    return x && y && x->buffer == y->buffer;
+    return x && y && with_aliases(x->buffer).contains(y->buffer);
   };
   bool found = share(a.before, b.before);
-  for (std::size_t k = 0; k < a.lasts.size(); ++k) found = found || share(a.lasts[k], b.lasts[k]);
+  for (std::size_t k = 0; k < a.lasts.size(); ++k) {
+    found = found || share(a.lasts[k], b.lasts[k]) || share(a.before, b.lasts[k]) ||
+            share(a.lasts[k], b.before);
+  }
   return found;
 }
 
-/// The stand-ins that are stored to, and all that these may be.
-Buffers stored_sources(const std::vector<Rebinding>& names) {
-  Buffers stored;
-  for (const Rebinding& name : names) {
-    if (name.stand_in.buffer->last_store > 0) stored.merge(sources_of(names, name));
+/// The same, for them or for any names whose arrays they take over.
+bool ever_meet(const std::vector<Rebinding>& names, const Rebinding& a, const Rebinding& b) {
+  const Buffers first = sources_of(names, a);
+  const Buffers second = sources_of(names, b);
+  for (const Rebinding& x : names) {
+    for (const Rebinding& y : names) {
+      if (&x != &y && first.contains(x.stand_in.buffer) && second.contains(y.stand_in.buffer) &&
+          meet(x, y))
+        return true;
+    }
   }
-  return stored;
+  return false;
+}
+
+/// The stand-ins that have had an access of one kind, and all that these may be.
+Buffers accessed_sources(const std::vector<Rebinding>& names, std::size_t Buffer::* last_access) {
+  Buffers accessed;
+  for (const Rebinding& name : names) {
+    if ((*name.stand_in.buffer).*last_access > 0) accessed.merge(sources_of(names, name));
+  }
+  return accessed;
 }
 
 bool is_older(const Builder& builder, const Buffer& buffer) {
@@ -54,10 +91,11 @@ bool is_older(const Builder& builder, const Buffer& buffer) {
 
 void require_values_suffice(Builder& builder, const std::vector<Rebinding>& names,
                             std::size_t opened) {
-  const Buffers stored = stored_sources(names);
+  const Buffers stored = accessed_sources(names, &Buffer::last_store);
+  const Buffers read = accessed_sources(names, &Buffer::last_read);
   for (const Rebinding& name : names) {
     const bool is_stored = stored.contains(name.stand_in.buffer);
-    const bool is_read = name.stand_in.buffer->last_read > 0;
+    const bool is_read = read.contains(name.stand_in.buffer);
     const auto conflicts = [&](const std::shared_ptr<Buffer>& source) {
       if (is_stored && !source->read_only.empty()) return true;
       return is_older(builder, *source) &&
@@ -66,7 +104,7 @@ void require_values_suffice(Builder& builder, const std::vector<Rebinding>& name
     };
     const auto is_shared = [&](const Rebinding& other) {
       return &other != &name && meet(name, other) &&
-             (other.stand_in.buffer->last_read > 0 || stored.contains(other.stand_in.buffer));
+             (read.contains(other.stand_in.buffer) || stored.contains(other.stand_in.buffer));
     };
     const auto is_part = [](const std::optional<View>& view) { return view && !is_whole(*view); };
     if (std::ranges::any_of(sources_of(names, name), conflicts) ||
@@ -80,23 +118,34 @@ void require_values_suffice(Builder& builder, const std::vector<Rebinding>& name
 }
 
 void note_possible_aliases(Builder& builder, const std::vector<Rebinding>& names) {
-  const auto link = [](const std::shared_ptr<Buffer>& a, const std::shared_ptr<Buffer>& b) {
-    a->possible_aliases.push_back(b);
-    b->possible_aliases.push_back(a);
-  };
-  const Buffers stored = stored_sources(names);
+  std::vector<std::pair<std::shared_ptr<Buffer>, std::shared_ptr<Buffer>>> pairs;
   for (const Rebinding& name : names) {
     if (!name.after.buffer) continue;
     for (const std::shared_ptr<Buffer>& source : sources_of(names, name)) {
-      if (!is_older(builder, *source) || !source->read_only.empty()) continue;
-      link(name.after.buffer, source);
-      if (stored.contains(source)) make_unreadable(builder, *source);
+      if (is_older(builder, *source) && !is_never_stored(*source))
+        pairs.emplace_back(name.after.buffer, source);
     }
     for (const Rebinding& other : names) {
-      if (&other < &name && other.after.buffer && meet(name, other))
-        link(name.after.buffer, other.after.buffer);
+      if (&other < &name && other.after.buffer && ever_meet(names, name, other))
+        pairs.emplace_back(name.after.buffer, other.after.buffer);
     }
   }
+  // What the body did to a stand-in, it may have done to these, which the loops around must know.
+  const Buffers stored = accessed_sources(names, &Buffer::last_store);
+  for (const std::shared_ptr<Buffer>& source : accessed_sources(names, &Buffer::last_read))
+    source->last_read = builder.clock;
+  for (const std::shared_ptr<Buffer>& source : stored) {
+    if (is_older(builder, *source) && !is_never_stored(*source)) make_unreadable(builder, *source);
+  }
+  for (const auto& [a, b] : pairs) link(a, b);
+}
+
+void note_choice(const std::shared_ptr<Buffer>& chosen, const std::vector<View>& choices) {
+  Buffers sources;
+  for (const View& choice : choices) {
+    if (!is_never_stored(*choice.buffer)) sources.merge(with_aliases(choice.buffer));
+  }
+  for (const std::shared_ptr<Buffer>& source : sources) link(chosen, source);
 }
 
 }  // namespace opwright::elaboration

@@ -26,5 +26,7 @@ void require_values_suffice(Builder& builder, const std::vector<Rebinding>& name
                             std::size_t opened);
 /// Notes, of the arrays after the loop, which others they may be.
 void note_possible_aliases(Builder& builder, const std::vector<Rebinding>& names);
+/// Notes that an array may be any of some others, or whatever those may be.
+void note_choice(const std::shared_ptr<Buffer>& chosen, const std::vector<View>& choices);
 
 }  // namespace opwright::elaboration

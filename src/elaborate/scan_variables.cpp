@@ -200,7 +200,10 @@ class CarriedValues {
     }
     const View view = new_array(context_, field);
     view.buffer->name = name;
-    if (const View* array = before.array()) view.buffer->read_only = array->buffer->read_only;
+    if (const View* array = before.array()) {
+      view.buffer->read_only = array->buffer->read_only;
+      view.buffer->stands_in_for = array->buffer->stands_in_for;
+    }
     if (field.element.expr->type == field.element.type.dtype)
       set_version(context_, *view.buffer, slot.carry.previous);
     slot.stand_in = {view};

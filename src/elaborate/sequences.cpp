@@ -82,7 +82,11 @@ Value sliced(Context& context, const Value& object, const Slice& slice) {
                         taken.count}};
   }
   if (const View* view = object.as<View>()) {
-    const View part = view->mapped({taken.count}, {taken.start + taken.step * axis(0)});
+    Exprs shape = view->shape;
+    Exprs at = axes(shape.size());
+    shape[0] = taken.count;
+    at[0] = taken.start + taken.step * axis(0);
+    const View part = view->mapped(shape, at);
     const View copy = new_array(context, read_array(context, part));
     copy.buffer->is_list = true;
     return {copy};
@@ -105,8 +109,8 @@ void require_changeable(const Context& context, const Sequence& list, std::size_
   if (context.loops.size() <= depth) return;
   context.try_unrolling_from(depth);
   context.refuse(
-      "this list is changed in a loop of run-time length; build it with a comprehension, "
-      "or store to an array from `zeros`");
+      "this list is changed in a loop of run-time length, where a list that starts as `[...]` can "
+      "only `append`, `extend` and `pop()`; or store to an array from `zeros`");
 }
 
 }  // namespace
@@ -162,6 +166,9 @@ Value item_at(Context& context, const Value& iterable, const Expr& position) {
     at.insert(at.begin(), position);
     View row = view->mapped({view->shape.begin() + 1, view->shape.end()}, at);
     row.contiguous = view->contiguous;
+    if (row.rank() > 0 && view->buffer->is_list)
+      return {ambiguous_copy(context, read_array(context, row), {},
+                             "it is an item of a list of run-time length")};
     return row.rank() > 0 ? Value{row} : Value{as_operand(read_array(context, row).element)};
   }
   return item_of_iterator(context, **iterable.as<Iterator*>(), position);

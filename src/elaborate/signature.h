@@ -24,7 +24,9 @@ enum class ParameterKind : std::uint8_t {
   TensorList,
   Int,
   Float,
-  Attribute
+  Attribute,
+  /// Positional, and of whichever kind its argument is. See `kind_for`.
+  Any
 };
 
 struct Parameter {

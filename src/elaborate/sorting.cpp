@@ -47,7 +47,7 @@ View sort_by_stage(Builder& builder, const Field& keys, const Number& values, st
   const std::size_t last = keys.shape.size() - 1;
   Exprs swapped = axes(keys.shape.size());
   std::swap(swapped[along], swapped[last]);
-  Field rows = keys;
+  Field rows{keys.shape, as_key(keys.element)};
   std::swap(rows.shape[along], rows.shape[last]);
   Expr& key = rows.element.expr;
   key = at_index(key->type == DType::Bool ? cast(DType::Int64, key) : key, swapped);

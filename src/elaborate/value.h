@@ -132,6 +132,8 @@ struct Sequence {
   std::size_t carried_depth = 0;
   /// Why a list takes no changes, if it does not.
   std::string read_only;
+  /// Of a list that the text spells out.
+  ArraySite site;
 };
 
 /// What Python can iterate over only once.

@@ -21,24 +21,33 @@ std::string advice_on_index(const Builder& builder, const Expr& index) {
   if (index->reads_memory || index->op == Op::Variable ||
       !uses_any(index, variables_of(builder.loops)))
     return "";
-  return "; at an edge, guard it with an `if`, or read with `.get(index, fill)`";
+  return "; at an edge, guard it with an `if`, read with `.get(index, fill)`, or wrap it with `% "
+         "n`";
 }
 
 void require_integer(const Builder& builder, const Number& index, const std::string& name) {
   if (is_integer(index.type.dtype)) return;
-  builder.fail(ErrorKind::Type,
-               "an index into " + quoted(name) + " must be an integer, but it is " +
-                   shown(index.type.dtype) +
-                   (is_float(index.type.dtype)
-                        ? "; use `//` or `int(...)`, or pass ids as an integer array"
-                        : ". A mask would make a size depend on values; use `where`"));
+  builder.fail(
+      ErrorKind::Type,
+      "an index into " + quoted(name) + " must be an integer, but it is " +
+          shown(index.type.dtype) +
+          (is_float(index.type.dtype) ? "; use `//` or `int(...)`, or pass ids as an integer array"
+                                      : ". A mask is an array of bools, with at least one axis"));
+}
+
+/// Whether it is written to count from the end, as `-1 - i` is, and never fails to.
+bool is_always_negative(Builder& builder, const Number& index) {
+  if (!index.computed)
+    return index.type.dtype != DType::UInt64 && as_integer(index.expr).value_or(0) < 0;
+  if (!index.is_negated || index.expr->reads_memory) return false;
+  const Expr& e = index.expr;
+  return builder.sizes.knows(e) ? is_surely(builder, lt(e, 0)) : builder.non_negative(-1 - e);
 }
 
 Expr checked_index(Builder& builder, const Number& index, const Expr& size, std::size_t along,
                    const std::string& name) {
   require_integer(builder, index, name);
-  const bool wraps = !index.computed && as_integer(index.expr).value_or(0) < 0;
-  const Expr position = wraps ? size + index.expr : index.expr;
+  const Expr position = is_always_negative(builder, index) ? size + index.expr : index.expr;
   const auto loop = std::ranges::find(builder.loops, position, &Loop::variable);
   if (loop != builder.loops.end() && is_constant(loop->begin, 0) && loop->end == size)
     return position;

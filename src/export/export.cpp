@@ -80,7 +80,7 @@ std::string describe(const Signature& signature, const Arguments& arguments,
   for (std::size_t i = 0; i < arguments.size(); ++i) {
     const Parameter& parameter = signature.parameters[i];
     const auto* attribute = std::get_if<Attribute>(&arguments[i]);
-    if (attribute != nullptr && !is_scalar(parameter.kind)) {
+    if (attribute != nullptr && !is_scalar(kind_for(parameter.kind, arguments[i]))) {
       add(parameter.name, "fixed as " + format_literal(*attribute));
     }
   }
@@ -102,6 +102,9 @@ ExportedLibrary export_library(const Operator& op, const ExportRequest& request)
   const Invocation invocation(signature, arguments);
   const Header header = declare_call(signature, arguments, invocation);
   const std::vector<SymbolValues> examples = symbols_of(signature, request, invocation);
+  Specialisation sizes(header.program.symbols, examples[0]);
+  require_sizes_from_shapes(op.state().trace(header, sizes).program, signature.name,
+                            "exported as a library");
   const Coverage coverage = cover_sizes(op.state().trace, header, examples);
 
   const Program& program = coverage.paths[0].classes[0].prepared.program;

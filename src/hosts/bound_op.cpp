@@ -135,6 +135,11 @@ ReverseCall reverse_call(const BoundOp& primal, const Derivation& step,
   return {{primal.flat(), arguments, {.hooks = hooks}}, step};
 }
 
+/// A host gives a stash and the results their memory before the kernel runs.
+bool may_stash(const DispatchedCall& call) {
+  return !has_result_sized_by_data(call.program());
+}
+
 /// For an op that is not sparse. `may_choose_capacity` is for memory of its own.
 void run_dense(const BoundOp& op, const std::optional<BoundOp>& stashed,
                std::span<const Array> operands, const Allocate& allocate,
@@ -143,15 +148,22 @@ void run_dense(const BoundOp& op, const std::optional<BoundOp>& stashed,
     const Signature& signature = op.flat().signature();
     const auto capacity = std::get<std::int64_t>(
         scalar_of(signature, signature.parameters.back(), operands.back()).value);
-    run_stashing(
-        reverse_call(op.parent(), op.description().derivations.back(), operands, op.hooks()),
-        capacity < 0 && may_choose_capacity ? std::nullopt : std::optional(capacity), allocate);
+    const ReverseCall reverse =
+        reverse_call(op.parent(), op.description().derivations.back(), operands, op.hooks());
+    if (!may_stash(reverse.call())) {
+      op.flat().call(op.arguments_of(operands), {.hooks = op.hooks()}, allocate);
+      return;
+    }
+    run_stashing(reverse,
+                 capacity < 0 && may_choose_capacity ? std::nullopt : std::optional(capacity),
+                 allocate);
   } else if (ends_with(op.description(), Derivation::Kind::Resume)) {
     const std::span<const Array> own = operands.first(operands.size() - 1);
     if (stashed) {
       const Derivation& step = op.parent().description().derivations.back();
       ReverseCall reverse = reverse_call(*stashed, step, own, op.hooks());
-      if (auto residuals = residuals_in(operands.back(), reverse)) {
+      if (auto residuals =
+              may_stash(reverse.call()) ? residuals_in(operands.back(), reverse) : std::nullopt) {
         reverse.set_residuals(std::move(*residuals));
         reverse.backward(step.results, own.last(step.results.size()), allocate);
         return;
@@ -307,8 +319,8 @@ StashSize BoundOp::stash_size(std::span<const TensorType> operands) const {
   if (!std::ranges::all_of(parent().description().derivations, is_batch)) return {};
   const Arguments arguments = parent().arguments_like(operands);
   try {
-    return size_of_stash(
-        {{parent().flat(), arguments, {.hooks = hooks()}}, description().derivations.back()});
+    const DispatchedCall call(parent().flat(), arguments, {.hooks = hooks()});
+    return may_stash(call) ? size_of_stash({call, description().derivations.back()}) : StashSize{};
   } catch (const Error&) {
     return {};  // The sizes may be mere examples. A real call raises what it must.
   }

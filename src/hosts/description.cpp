@@ -38,6 +38,8 @@ std::string line_of(const Slot& slot) {
   switch (slot.kind) {
     case Slot::Kind::Fixed: return line_of("fixed", {Items{name, slot.value}});
     case Slot::Kind::List: return line_of("list", {Items{name, number(slot.length)}});
+    case Slot::Kind::Int: return line_of("int", name);
+    case Slot::Kind::Float: return line_of("float", name);
     case Slot::Kind::Operand: break;
   }
   return line_of("operand", name);
@@ -108,6 +110,9 @@ void add_fact(Description& to, std::string_view keyword, const Attribute& value)
     if (value.value.index() != 0) to.lineage.adjoints.back() = as_numbers(value);
   } else if (keyword == "operand") {
     to.slots.push_back({as<std::string>(value)});
+  } else if (keyword == "int" || keyword == "float") {
+    to.slots.push_back(
+        {as<std::string>(value), keyword == "int" ? Slot::Kind::Int : Slot::Kind::Float});
   } else if (keyword == "fixed") {
     const Items& items = as_items(value, 2);
     to.slots.push_back({as<std::string>(items[0]), Slot::Kind::Fixed, items[1]});

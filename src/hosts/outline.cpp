@@ -60,7 +60,10 @@ Outline trace_outline(const BoundOp& op, Header header, Specialisation& sizes) {
     const auto [program, returns_tuple] = op.flat().state().trace(std::move(header), sizes);
     outline.row_sparse = row_sparse_operands(program, bindings);
     for (const TensorId result : program.results) {
-      outline.results.push_back({program.tensors[result].dtype, program.tensors[result].shape});
+      Tensor tensor = program.tensors[result];
+      std::ranges::replace_if(
+          tensor.shape, [](const Expr& size) { return size->reads_memory; }, Expr());
+      outline.results.push_back({tensor.dtype, tensor.shape});
     }
     for (const Check& check : program.checks) {
       const auto is_known = [&](const Expr& e) { return sizes.knows(e); };

@@ -14,7 +14,7 @@ namespace {
 /// Nothing, if the parameter does not take such an argument.
 std::optional<Slot> slot_of(const Parameter& parameter, const Argument& argument,
                             std::vector<TensorType>& operands) {
-  const ParameterKind kind = parameter.kind;
+  const ParameterKind kind = kind_for(parameter.kind, argument);
   const bool is_placeholder_for_scalar = is_scalar(kind) && std::holds_alternative<Array>(argument);
   if (!takes(kind, argument) && !is_placeholder_for_scalar) return std::nullopt;
   for (const Array& array : arrays_of(argument)) operands.push_back({array.dtype, array.shape});
@@ -24,7 +24,7 @@ std::optional<Slot> slot_of(const Parameter& parameter, const Argument& argument
     if (!is_scalar(kind)) return Slot{parameter.name, Slot::Kind::Fixed, *attribute};
     operands.push_back({dtype_of_scalar(kind), {}, scalar_of(kind, argument)});
   }
-  return Slot{parameter.name};
+  return operand_slot(parameter, kind);
 }
 
 }  // namespace

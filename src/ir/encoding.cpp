@@ -112,6 +112,7 @@ Expr construct(Node node) {
     case Op::Reduce: return reduce(node.reduction, args[0], args[1], args[2], args[3], args[4]);
     case Op::Read: return read(node.storage, args[0], args[1], args[2]);
     case Op::Cast: return cast(node.type, args[0]);
+    case Op::Bitcast: return bitcast(node.type, args[0]);
     case Op::Narrow: return narrow(node.storage, args[0]);
     default: return make(node.op, std::move(args));
   }

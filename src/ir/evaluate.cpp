@@ -51,7 +51,7 @@ Shapes shapes_of(const Program& program, std::span<const TensorId> tensors,
   for (const TensorId tensor : tensors) {
     std::vector<std::int64_t>& shape = shapes.emplace_back();
     for (const Expr& size : program.tensors[tensor].shape) {
-      shape.push_back(evaluate_size(size, known));
+      shape.push_back(size->reads_memory ? kSizeFromData : evaluate_size(size, known));
     }
   }
   return shapes;

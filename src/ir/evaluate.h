@@ -18,6 +18,8 @@ std::int64_t evaluate_size(const Expr& size, ExprMap<Scalar>& known);
 
 using Shapes = std::vector<std::vector<std::int64_t>>;
 
+/// What `shapes_of` gives for a size that only a run can tell.
+inline constexpr std::int64_t kSizeFromData = -1;
 /// The sizes of some of a program's tensors, for these values of its symbols.
 Shapes shapes_of(const Program& program, std::span<const TensorId> tensors,
                  std::span<const Scalar> symbols);

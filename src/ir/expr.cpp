@@ -190,9 +190,17 @@ Expr cast(DType type, const Expr& value) {
   return type == value->type ? value : fold({.op = Op::Cast, .type = type, .args = {value}});
 }
 
+Expr bitcast(DType type, const Expr& value) {
+  expect(
+      is_float(type) ? value->type == DType::Int64 : type == DType::Int64 && is_float(value->type),
+      "a bit cast is not between a float and an integer");
+  return fold({.op = Op::Bitcast, .type = type, .args = {value}});
+}
+
 Expr narrow(DType storage, const Expr& value) {
   expect(widened(storage) == value->type, "a value is narrowed to a dtype of another kind");
-  if (storage == value->type || (value->op == Op::Narrow && value->storage == storage))
+  if (storage == value->type || is_long(storage) ||
+      (value->op == Op::Narrow && value->storage == storage))
     return value;
   return fold({.op = Op::Narrow, .type = value->type, .args = {value}, .storage = storage});
 }
@@ -219,6 +227,7 @@ Expr with_args(const Expr& e, Exprs args) {
     case Op::Reduce: return reduce(e->reduction, args[0], args[1], args[2], args[3], args[4]);
     case Op::Read: return read(e->storage, args[0], args[1], args[2]);
     case Op::Cast: return cast(e->type, args[0]);
+    case Op::Bitcast: return bitcast(e->type, args[0]);
     case Op::Narrow: return narrow(e->storage, args[0]);
     default: return make(e->op, std::move(args));
   }

@@ -27,6 +27,8 @@ enum class Op : std::uint8_t {
   Read,
   /// Between widened types. Float to integer truncates and saturates, and NaN gives 0.
   Cast,
+  /// Between a float and the Int64 that holds its bits: for a Float32, as an int32 does.
+  Bitcast,
   /// What a value becomes when it is stored as `storage` and loaded again.
   Narrow,
 
@@ -168,6 +170,7 @@ Expr load(TensorId tensor, DType dtype, Exprs index);
 Expr reduce(Reduction reduction, Expr variable, Expr begin, Expr end, Expr guard, Expr body);
 Expr read(DType storage, Expr base, Expr offset, Expr predicate);
 Expr cast(DType type, const Expr& value);
+Expr bitcast(DType type, const Expr& value);
 Expr narrow(DType storage, const Expr& value);
 /// Any operation from Select on.
 Expr make(Op op, Exprs args);

@@ -149,6 +149,14 @@ Scalar convert(Scalar value, DType from, DType to) {
   return {.real = static_cast<double>(value.integer)};
 }
 
+Scalar reinterpret(Scalar value, DType from, DType to) {
+  const DType integer =
+      from == DType::Float32 || to == DType::Float32 ? DType::Int32 : DType::Int64;
+  std::uint64_t element = 0;
+  write_element(&element, is_float(from) ? from : integer, value);
+  return read_element(&element, is_float(to) ? to : integer);
+}
+
 }  // namespace
 
 const Operation& operation_of(Op op) {
@@ -174,6 +182,7 @@ Scalar apply_operation(const Node& node, std::span<const Scalar> operands) {
   const DType from = node.args[0]->type;
   if (node.op == Op::Select) return operands[operands[0].integer != 0 ? 1 : 2];
   if (node.op == Op::Cast) return convert(operands[0], from, node.type);
+  if (node.op == Op::Bitcast) return reinterpret(operands[0], from, node.type);
   if (node.op == Op::Narrow) {
     std::uint64_t element = 0;
     write_element(&element, node.storage, operands[0]);

@@ -43,7 +43,7 @@ std::optional<Choice> choice_of(const Expr& e);
 /// better, or it is the first NaN.
 Expr displaces(Reduction reduction, const Expr& candidate, const Expr& best);
 
-/// Applies a Cast, a Narrow or an operation from Select on.
+/// Applies a Cast, a Bitcast, a Narrow or an operation from Select on.
 Scalar apply_operation(const Node& node, std::span<const Scalar> operands);
 
 }  // namespace opwright

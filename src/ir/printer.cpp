@@ -149,6 +149,7 @@ class Printer {
                            (*this)(e[4]), range({e[0], e[1], e[2]}), condition(e[3]));
       case Op::Read: return fmt::format("read({})", list(e->args));
       case Op::Cast: return fmt::format("{}({})", name_of(e->type), list(e->args));
+      case Op::Bitcast: return fmt::format("bitcast_{}({})", name_of(e->type), list(e->args));
       case Op::Narrow: return fmt::format("{}({})", name_of(e->storage), list(e->args));
       default: break;
     }

@@ -151,6 +151,27 @@ bool belongs_to_rule(const Program& program, TensorId tensor) {
          });
 }
 
+bool is_sized_by_data(const Tensor& tensor) {
+  return std::ranges::any_of(tensor.shape, [](const Expr& size) { return size->reads_memory; });
+}
+
+bool has_result_sized_by_data(const Program& program) {
+  return std::ranges::any_of(
+      program.results, [&](TensorId result) { return is_sized_by_data(program.tensors[result]); });
+}
+
+void require_sizes_from_shapes(const Program& program, std::string_view name,
+                               std::string_view used) {
+  for (const TensorId result : program.results) {
+    if (!is_sized_by_data(program.tensors[result])) continue;
+    throw Error(ErrorKind::Compile,
+                "`" + std::string(name) + "` cannot be " + std::string(used) +
+                    ": the size of a result depends on a tensor's values. Return a buffer of a "
+                    "known size instead, and the count of its elements that are in use",
+                span_of(*program.stage_of(result)));
+  }
+}
+
 std::vector<TensorId> tables_of(const Program& program) {
   std::vector<TensorId> tables;
   for (TensorId tensor = 0; tensor < std::ssize(program.tensors); ++tensor) {

@@ -3,6 +3,7 @@
 #include <functional>
 #include <ranges>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "ir/stage.h"
@@ -15,8 +16,8 @@ namespace opwright {
 struct Tensor {
   std::string name;
   DType dtype = DType::Float32;
-  /// Never negative once the checks have passed. The sizes of inputs and results use symbols alone;
-  /// a temporary's may also load from tensors of rank 0.
+  /// Never negative once the checks have passed. An input's sizes use symbols alone. Others
+  /// may also load from tensors of rank 0, and the tensor is then *sized by data*.
   Exprs shape;
   /// The axes in memory, outermost first. An input's axis that is missing here is broadcast. The
   /// scheduler chooses this for temporaries; results are row-major.
@@ -128,6 +129,12 @@ int count_readers(const Program& program, TensorId tensor);
 bool is_rule_boundary(const Program& program, TensorId tensor);
 /// The same, or it is one of the rule's gradients.
 bool belongs_to_rule(const Program& program, TensorId tensor);
+
+bool is_sized_by_data(const Tensor& tensor);
+bool has_result_sized_by_data(const Program& program);
+/// Refuses such a result, for a use that cannot have one: the op `name` "cannot be `used`".
+void require_sizes_from_shapes(const Program& program, std::string_view name,
+                               std::string_view used);
 
 /// The tensors that have `contents`.
 std::vector<TensorId> tables_of(const Program& program);

@@ -21,10 +21,8 @@ class Verifier {
 
   void stage(const Stage& stage) {
     for (const TensorId result : results_of(stage)) {
-      for (const Expr& size : program_.tensors.at(result).shape) {
+      for (const Expr& size : program_.tensors.at(result).shape)
         expression(size, DType::Int64, symbols_);
-        expect(!size->reads_memory || !program_.is_result(result), "a result is sized by data");
-      }
       expect(!defined_[result], "a tensor is defined twice");
     }
     for (const TensorId operand : whole_operands_of(stage))

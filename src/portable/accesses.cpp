@@ -177,8 +177,9 @@ Exprs Nest::in_blocks(const Exprs& index, Value& tensor) {
 
 Field Nest::load(const Expr& e) {
   Value source = emission_.tensors.at(e->tensor);
-  // Few of PyTorch's ops take a uint32.
-  if (source.dtype == DType::UInt32 && !builder().target().is_xla)
+  // Few of PyTorch's ops take these.
+  if (source.dtype == DType::UInt64 ||
+      (is_unsigned(source.dtype) && source.dtype != DType::UInt8 && !builder().target().is_xla))
     source = builder().convert(source, e->type);
   const bool is_chained = emission_.chained.contains(e->tensor);
   const bool has_margins = margins_.contains(e->tensor) && !is_chained;

@@ -1,5 +1,7 @@
 #include "portable/elementwise.h"
 
+#include <fmt/format.h>
+
 #include <bit>
 #include <limits>
 
@@ -133,6 +135,19 @@ Value cast(Builder& builder, const Value& x, DType type) {
                         builder.splat(std::numeric_limits<std::int64_t>::max(), x.shape), whole);
 }
 
+Value bitcast(Builder& builder, const Value& x, DType to) {
+  const DType real = is_float(to) ? to : x.dtype;
+  if (real == DType::Float64 && !builder.target().has_float64) {
+    throw Error(ErrorKind::Compile,
+                fmt::format("the bits of a float64 cannot be lowered to {}, which computes in "
+                            "float32",
+                            builder.target().name()));
+  }
+  const DType bits = real == DType::Float32 ? DType::Int32 : DType::Int64;
+  return is_float(to) ? builder.op(Bitcast, {builder.convert(x, bits)}, to, x.shape)
+                      : builder.convert(builder.op(Bitcast, {x}, bits, x.shape), to);
+}
+
 Value narrow(Builder& builder, const Value& x, DType storage) {
   const Value stored = builder.convert(x, storage);
   // XLA would drop a pair of conversions between floats, to keep the excess precision.
@@ -172,6 +187,7 @@ Value apply_elementwise(Builder& builder, const Facts& facts, const Expr& e,
   const Value& b = operands.back();
   switch (e->op) {
     case Op::Cast: return cast(builder, a, e->type);
+    case Op::Bitcast: return bitcast(builder, a, e->type);
     case Op::Narrow: return narrow(builder, a, e->storage);
     case Op::Min: return builder.join(Reduction::Min, a, b);
     case Op::Max: return builder.join(Reduction::Max, a, b);

@@ -71,6 +71,8 @@ enum class Primitive : std::uint8_t {
   Select,
   /// A float that becomes an integer is in range, and truncates. Integers wrap.
   Convert,
+  /// Between a float and the integer of its size. It does not count as elementwise.
+  Bitcast,
 
   Reshape,
   /// axes: where the operand's own go. When simple, that is all of them or none.

@@ -175,8 +175,9 @@ class Placement {
 bool is_partial_update(const Program& program, const Compute& stage) {
   if (program.steps.empty() || start_of(stage) < 0) return false;
   const Tensor& tensor = program.tensors[stage.result];
-  // Few of PyTorch's ops take a uint32, and an extreme is taken before it wraps.
-  if (tensor.dtype == DType::UInt32 || stage.combine >= Combine::Max) return false;
+  // Few of PyTorch's ops take these, and an extreme is taken before it wraps.
+  if ((is_unsigned(tensor.dtype) && tensor.dtype != DType::UInt8) || stage.combine >= Combine::Max)
+    return false;
   const double elements = constant_iterations(axis_loops(program, stage)).value_or(INFINITY);
   const auto is_small = [&](const Update& update) {
     const auto picks = [&](const Expr& index) {

@@ -31,6 +31,8 @@ std::string objection_to(const Value& value, const Target& target) {
 void require_held(const Region& region, const std::string& name, const Target& target) {
   for (const Instruction& instruction : region.instructions) {
     std::string reason = objection_to(instruction.result, target);
+    if (instruction.primitive == Bitcast && target.library == Library::Onnx)
+      reason = "it takes the bits of a float by `view`, which ONNX has no op for";
     // A run-time float may come as any, and is only converted.
     for (const Value& operand : instruction.operands) {
       if (reason.empty() && operand.rank() > 0) reason = objection_to(operand, target);

@@ -9,8 +9,8 @@ using enum Primitive;
 /// The dtype that holds another's values, and that every library has all its kernels for.
 DType holder_of(DType dtype) {
   if (is_float(dtype)) return widened(dtype);
-  if (dtype == DType::UInt32) return DType::Int64;
-  return dtype == DType::Bool || dtype == DType::Int64 ? dtype : DType::Int32;
+  if (dtype == DType::Bool) return dtype;
+  return fits_int32(dtype) ? DType::Int32 : DType::Int64;
 }
 
 /// By arithmetic, as converters drop a pair of casts and some kernels saturate.
@@ -34,8 +34,9 @@ Value rewritten(Builder& b, const Instruction& old, Values operands) {
   const DType dtype = old.result.dtype;
   if (old.primitive == Convert) {
     const Value& x = operands[0];
-    return is_float(dtype) || holder_of(dtype) == dtype ? b.convert(x, dtype)
-                                                        : wrapped(b, x, dtype);
+    return is_float(dtype) || is_long(dtype) || holder_of(dtype) == dtype
+               ? b.convert(x, is_long(dtype) ? DType::Int64 : dtype)
+               : wrapped(b, x, dtype);
   }
   if (!is_looked_up(old, b.target().library)) {
     for (Value& operand : operands) operand = b.convert(operand, holder_of(operand.dtype));

@@ -91,6 +91,8 @@ class Lowering {
   }
 
   Graph run(Program program) && {
+    require_sizes_from_shapes(program, interface_.name,
+                              fmt::format("lowered to {}", target_.name()));
     program.gradient_rules.clear();
     program = prune(std::move(program));
     const std::size_t checks = program.checks.size();

@@ -30,10 +30,9 @@ Interval hull(const Interval& a, const Interval& b) {
 /// Unbounded for int64, whose arithmetic wraps beyond what a double holds exactly.
 Interval interval_of(DType dtype) {
   if (dtype == DType::Bool) return {0, 1};
-  if (is_float(dtype) || dtype == DType::Int64) return {};
+  if (is_float(dtype) || is_long(dtype)) return {};
   const double count = std::ldexp(1, 8 * bytes_of(dtype));
-  const bool is_unsigned = dtype == DType::UInt8 || dtype == DType::UInt32;
-  return is_unsigned ? Interval{0, count - 1} : Interval{-count / 2, (count / 2) - 1};
+  return is_unsigned(dtype) ? Interval{0, count - 1} : Interval{-count / 2, (count / 2) - 1};
 }
 
 constexpr Interval kInt32 = {-0x1p31 + 1, 0x1p31 - 1};
@@ -156,7 +155,8 @@ class Narrower {
   }
 
   bool is_narrowable(const Instruction& old) const {
-    if (old.primitive == ShiftLeft || old.primitive == ShiftRight) return false;
+    if (old.primitive == ShiftLeft || old.primitive == ShiftRight || old.primitive == Bitcast)
+      return false;
     for (std::size_t i = 0; i < old.operands.size(); ++i) {
       if (!is_index(old, i) && !fits(old.operands[i])) return false;
     }

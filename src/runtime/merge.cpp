@@ -69,8 +69,10 @@ void ow_merge(void* destination, const void* partials, std::int64_t dtype, std::
     case DType::Int8: return merge_as<std::int8_t>(merge, how);
     case DType::Int16: return merge_as<std::int16_t>(merge, how);
     case DType::Int32: return merge_as<std::int32_t>(merge, how);
+    case DType::UInt64:
     case DType::Int64: return merge_as<std::int64_t>(merge, how);
     case DType::UInt8: return merge_as<std::uint8_t>(merge, how);
+    case DType::UInt16: return merge_as<std::uint16_t>(merge, how);
     case DType::UInt32: return merge_as<std::uint32_t>(merge, how);
     case DType::Float32: return merge_as<float>(merge, how);
     case DType::Float64: return merge_as<double>(merge, how);

@@ -216,10 +216,12 @@ std::int64_t ow_order(std::int64_t* positions, const void* keys, std::int64_t dt
   switch (static_cast<DType>(dtype)) {
     case DType::Bool:
     case DType::UInt8: return order_rows<UnsignedCodec<std::uint8_t>>(order);
+    case DType::UInt16: return order_rows<UnsignedCodec<std::uint16_t>>(order);
     case DType::UInt32: return order_rows<UnsignedCodec<std::uint32_t>>(order);
     case DType::Int8: return order_rows<SignedCodec<std::uint8_t>>(order);
     case DType::Int16: return order_rows<SignedCodec<std::uint16_t>>(order);
     case DType::Int32: return order_rows<SignedCodec<std::uint32_t>>(order);
+    case DType::UInt64:
     case DType::Int64: return order_rows<SignedCodec<std::uint64_t>>(order);
     case DType::Float16: return order_rows<FloatCodec<std::uint16_t, 0x7c00>>(order);
     case DType::BFloat16: return order_rows<FloatCodec<std::uint16_t, 0x7f80>>(order);

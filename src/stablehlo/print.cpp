@@ -61,6 +61,7 @@ std::string_view name_of(Primitive primitive) {
     case NotEqual: return "NE";
     case Select: return "select";
     case Convert: return "convert";
+    case Bitcast: return "bitcast_convert";
     case DynamicUpdateSlice: return "dynamic_update_slice";
     case Barrier: return "optimization_barrier";
     default: internal_error("a primitive has no StableHLO form");

@@ -21,7 +21,9 @@ std::string_view element_type(DType dtype) {
     case DType::Int32: return "i32";
     case DType::Int64: return "i64";
     case DType::UInt8: return "ui8";
+    case DType::UInt16: return "ui16";
     case DType::UInt32: return "ui32";
+    case DType::UInt64: return "ui64";
     case DType::Float16: return "f16";
     case DType::BFloat16: return "bf16";
     case DType::Float32: return "f32";
@@ -194,6 +196,7 @@ Value Writer::computed(const Expr& e) {
       return map("select", {scalar(e[0]), scalar(boolean(false)), scalar(boolean(true))});
     case Op::Inside: return scalar(le(0, e[0]) & lt(e[0], e[1]));
     case Op::Cast: return is_logical ? scalar(ne(e[0], 0)) : convert(scalar(e[0]), e->type);
+    case Op::Bitcast: throw Error(ErrorKind::Compile, "a size cannot come from a bit cast");
     case Op::Narrow: return convert(convert(scalar(e[0]), e->storage), e->type);
     default: expect(e->args.size() == 1, "a size has no StableHLO form"); return scalar(e[0]);
   }

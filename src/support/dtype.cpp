@@ -13,14 +13,16 @@ struct Row {
   int bytes;
 };
 
-constexpr std::array<Row, 11> kRows = {{
+constexpr std::array<Row, 13> kRows = {{
     {"bool", 1},
     {"int8", 1},
     {"int16", 2},
     {"int32", 4},
     {"int64", 8},
     {"uint8", 1},
+    {"uint16", 2},
     {"uint32", 4},
+    {"uint64", 8},
     {"float16", 2},
     {"bfloat16", 2},
     {"float32", 4},
@@ -89,8 +91,10 @@ Scalar read_element(const void* address, DType dtype) {
     case DType::Int8: return {.integer = read<std::int8_t>(address)};
     case DType::Int16: return {.integer = read<std::int16_t>(address)};
     case DType::Int32: return {.integer = read<std::int32_t>(address)};
+    case DType::UInt64:
     case DType::Int64: return {.integer = read<std::int64_t>(address)};
     case DType::UInt8: return {.integer = read<std::uint8_t>(address)};
+    case DType::UInt16: return {.integer = read<std::uint16_t>(address)};
     case DType::UInt32: return {.integer = read<std::uint32_t>(address)};
     case DType::Float16: return {.real = from_float16(read<std::uint16_t>(address))};
     case DType::BFloat16:
@@ -107,9 +111,11 @@ void write_element(void* address, DType dtype, Scalar value) {
     case DType::Bool: write<std::uint8_t>(address, value.integer != 0); break;
     case DType::Int8:
     case DType::UInt8: write<std::uint8_t>(address, value.integer); break;
+    case DType::UInt16:
     case DType::Int16: write<std::uint16_t>(address, value.integer); break;
     case DType::Int32:
     case DType::UInt32: write<std::uint32_t>(address, value.integer); break;
+    case DType::UInt64:
     case DType::Int64: write<std::int64_t>(address, value.integer); break;
     case DType::Float16: write<std::uint16_t>(address, to_float16(single)); break;
     case DType::BFloat16: write<std::uint16_t>(address, to_bfloat16(single)); break;

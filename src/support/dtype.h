@@ -14,7 +14,10 @@ enum class DType : std::uint8_t {
   Int32,
   Int64,
   UInt8,
+  UInt16,
   UInt32,
+  /// Only of inputs and results. In the IR its bits are an Int64, and ordered as such.
+  UInt64,
   Float16,
   BFloat16,
   Float32,
@@ -31,6 +34,18 @@ constexpr bool is_float(DType dtype) {
 }
 constexpr bool is_integer(DType dtype) {
   return dtype != DType::Bool && !is_float(dtype);
+}
+
+constexpr bool is_unsigned(DType dtype) {
+  return dtype >= DType::UInt8 && dtype <= DType::UInt64;
+}
+/// Whether its elements take all 64 bits of their widened type.
+constexpr bool is_long(DType dtype) {
+  return dtype == DType::Int64 || dtype == DType::UInt64;
+}
+/// Whether an int32 holds each value of an integer dtype.
+constexpr bool fits_int32(DType dtype) {
+  return is_integer(dtype) && !is_long(dtype) && dtype != DType::UInt32;
 }
 
 /// The type that arithmetic on such elements uses: Bool, Int64, Float32 or Float64.

@@ -45,15 +45,19 @@ Tree Grammar::number() {
   Tree tree = node(real ? Kind::Real : Kind::Integer, token.begin);
   const char* first = digits.data() + (base == 10 ? 0 : 2);
   const char* last = digits.data() + digits.size();
-  const auto [end, error] = real ? std::from_chars(first, last, tree.real)
-                                 : std::from_chars(first, last, tree.integer, base);
+  std::uint64_t bits = 0;
+  const auto [end, error] =
+      real ? std::from_chars(first, last, tree.real) : std::from_chars(first, last, bits, base);
+  // One from 2**63 on is negative here.
+  tree.integer = static_cast<std::int64_t>(bits);
   if (end != last || error == std::errc::invalid_argument) {
     throw Error(ErrorKind::Compile, fmt::format("`{}` is not a number", token.text), tree.span);
   }
   if (error == std::errc::result_out_of_range) {
     if (!real) {
-      return node(Kind::Unsupported, token.begin,
-                  "this integer does not fit in 64 bits; write it as a float");
+      return node(
+          Kind::Unsupported, token.begin,
+          "this integer does not fit in 64 bits; write it as a float, or keep its low bits");
     }
     tree.real = digits.find('-') == digits.npos ? std::numeric_limits<double>::infinity() : 0;
   }

@@ -103,7 +103,7 @@ Program discharge_checks(Program program, Specialisation& sizes) {
 Expr filler_of(DType dtype) {
   if (is_float(dtype)) return number(widened(dtype), NAN);
   if (dtype == DType::Bool) return boolean(true);
-  if (dtype == DType::UInt8 || dtype == DType::UInt32) return narrow(dtype, -1);
+  if (is_unsigned(dtype)) return narrow(dtype, -1);
   return std::numeric_limits<std::int64_t>::min() >> (64 - (8 * bytes_of(dtype)));
 }
 

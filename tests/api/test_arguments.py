@@ -113,7 +113,7 @@ BAD_CALLS = [
     (affine, ("text",), {}, TypeError, "`x` must be an array of numbers, not str"),
     (affine, ({},), {}, TypeError, "`x` must be an array of numbers, not dict"),
     (affine, (X.astype(complex),), {}, TypeError, "`x` has dtype complex128"),
-    (affine, (X, X.astype(np.uint64)), {}, TypeError, "`bias` has dtype uint64"),
+    (affine, (X, X.astype(np.complex64)), {}, TypeError, "`bias` has dtype complex64"),
     (affine, (X.astype(object),), {}, TypeError, "`x` has dtype object"),
     (affine, (np.zeros(2, "f4,f4"),), {}, TypeError, "`x` has dtype"),
     (affine, (np.ma.array(X, mask=[0, 1, 0]),), {}, TypeError, "`x` is a masked array"),

@@ -234,7 +234,11 @@ def test_an_error_is_placed_in_the_helpers_own_file(load):
 
 @pytest.mark.parametrize(
     ("outside", "advice"),
-    [(X, "pass it as an argument"), (np.exp, "opwright.lang"), (object(), "a constant is")],
+    [
+        (X, "pass it as an argument"),
+        (functools.reduce, "opwright.lang"),
+        (object(), "a constant is"),
+    ],
     ids=["array", "function", "object"],
 )
 def test_what_an_op_cannot_take_from_outside(outside, advice):

@@ -51,9 +51,11 @@ def test_the_core_imports_no_host():
             assert not [name for name in dependencies_of(module) if name.startswith(HOSTS)], module
 
 
-def test_only_the_registry_and_the_package_import_ours_by_name():
+def test_only_the_library_and_the_hosts_are_imported_by_name():
     def does(tree):
         calls = [ast.unparse(node) for node in ast.walk(tree) if isinstance(node, ast.Call)]
         return any("import_module(" in call and "opwright" in call for call in calls)
 
-    assert {module for module in TREES if does(TREES[module])} == {"opwright", "opwright._hosts"}
+    # The first two reach the library, which imports the package.
+    expected = {"opwright", "opwright._reference.numpy_view", "opwright._hosts"}
+    assert {module for module in TREES if does(TREES[module])} == expected

@@ -95,7 +95,7 @@ def test_it_runs_what_the_compiler_refuses():
         count, v = 0, x[2]
         while v > 1:
             count, v = count + 1, v / 2
-        return count + x * float(np.size(x))
+        return count + x * float(np.fft.fft(x).size)
 
     assert_array_equal(halvings.reference(X), 2 + 3 * X)
     with pytest.raises(ow.CompileError):

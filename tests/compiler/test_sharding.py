@@ -21,8 +21,7 @@ from workloads.users import user_workloads
 
 SEEDS = range(*map(int, os.environ.get("SHARDING_SEEDS", "0:400").split(":")))
 USERS = {workload.name: workload for workload in user_workloads()}
-# `ctc_loss` takes as many steps as the longest sequence of all.
-NEVER_SPLIT = {"is_non_decreasing", "is_strictly_increasing", "zero_fraction", "nms", "ctc_loss"}
+NEVER_SPLIT = {"is_non_decreasing", "is_strictly_increasing", "zero_fraction", "nms"}
 USER_ERRORS = (IndexError, ValueError, ZeroDivisionError)
 
 

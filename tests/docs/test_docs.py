@@ -74,6 +74,11 @@ def test_the_op_reference_is_current():
     assert text == (ROOT / "docs/ops.md").read_text(), "run tools/write_op_reference.py"
 
 
+def test_the_numpy_table_is_current():
+    text = runpy.run_path(str(ROOT / "tools/write_numpy_table.py"))["page_text"]()
+    assert text == (ROOT / "docs/numpy.md").read_text(), "run tools/write_numpy_table.py"
+
+
 def test_the_sobol_table_is_current():
     text = runpy.run_path(str(ROOT / "tools/write_sobol_table.py"))["table_text"]()
     is_current = text == (ROOT / "ops/_sobol_table.py").read_text()

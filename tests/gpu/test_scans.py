@@ -59,7 +59,6 @@ def test_more_steps_than_lie_between_two_checkpoints(name):
 # What the schedules are.
 
 LARGE = {
-    "running_sum": [blank(100_000)],
     "moving_average": [blank(4096, 1000), blank(1)],
     "state_space": [*[blank(8, 2048, 1536)] * 2, blank(1536, 16), *[blank(8, 2048, 16)] * 2],
     "newton_root": [blank(1_000_000)],
@@ -71,7 +70,7 @@ def test_state_that_fits_in_registers_never_reaches_memory(name):
     (plan,) = plans_of(getattr(stateful_ops, name), *LARGE[name], wrt=())
     (launch,) = plan.steps
     assert scratch_bytes(plan) == 0 and "debug_barrier" not in plan.source
-    assert launch.programs >= 128 or name == "running_sum"
+    assert launch.programs >= 128
 
 
 def test_sums_over_rows_do_not_tie_the_rows_together_unless_equal_bits_are_wanted():

@@ -24,27 +24,17 @@ FAULTS = [
     ("return f(x, ids)  #", Compile, "recursion is not supported"),
     ("return z  #", Compile, "`z` is not defined"),
     ("y = t  #\nt = 1", Compile, "`t` has no value yet"),
-    ("return x.cumsum()  #", Compile, "has no `cumsum`"),
+    ("return x.tolist()  #", Compile, "has no `tolist`"),
     ("x[0, 0] = 1  #", Compile, "cannot store to `x`: it is an input"),
     ("row = x[0]\nrow += 1  #", Compile, "it is an input"),
-    ("y = x.copy()\ny[ids] = 1  #", Compile, "through an array of indices"),
     ("y = x.copy()\nz = y.T.reshape(-1)\nz[0] = 1  #", Compile, "may or may not copy"),
-    ("return zeros(ids[0])  #", Compile, "depends on a tensor's values"),
     ("return x.sum(ids[1])  #", Compile, "must be known when the op is compiled"),
     (EACH + "t = i\nreturn t  #", Compile, "only inside a loop"),
     ("if ids[0]:\n    t = 1\nreturn t  #", Compile, "only one side"),
     ("return x if ids[0] else x[0]  #", Compile, "on one side of a run-time condition"),
-    ("t = []\n" + EACH + "t.append(i)  #", Compile, "build it with a comprehension"),
-    ("t = []\nif ids[0]:\n    t.append(1)  #", Compile, "under a run-time condition"),
     ("g = (v for v in ids)\nreturn sum(g) + sum(g)  #", Compile, "used more than once"),
-    (
-        "y = x.copy()\ndef g():\n    y[0] = 1\n    return 1\ny[0, 0] += g()  #",
-        Compile,
-        "stores to the array that the statement updates",
-    ),
     ("return 2**64  #", Compile, "does not fit in 64 bits"),
     ("return x[0.5]  #", TypeError, "must be an integer"),
-    ("return x[x > 0]  #", TypeError, "use `where`"),
     ("return x & 1  #", TypeError, "needs integers or bools"),
     ("return x + 'a'  #", TypeError, "`+` does not apply to an array of float32 with shape (3, 4)"),
     ("return [v for v in ids] * 2  #", TypeError, "`*` does not apply to a list"),
@@ -105,8 +95,6 @@ def test_the_caret_marks_the_faulty_part():
 @pytest.mark.parametrize(
     ("text", "cause", "line"),
     [
-        (HEADER + "def f(x): pass", "must be annotated", 4),
-        (HEADER + "def f(mode: str): pass", "goes after a `*`", 4),
         (HEADER + "def f(*xs: Tensor): pass", "take a `list[Tensor]`", 4),
         (HEADER + "def f(n: int = 0.5): pass", "the default of `n`", 4),
         (HEADER + "def f(x: Tensor):\n    return (x", "never closed", 5),
@@ -122,10 +110,10 @@ def test_a_faulty_module_is_refused_as_it_is_parsed(text, cause, line):
 
 
 def test_python_that_no_op_reaches_does_no_harm():
-    text = "import numpy as np\nTABLE = np.ones(3)\nclass Layer:\n    pass\n" + HEADER
+    text = "import scipy\nTABLE = scipy.ones(3)\nclass Layer:\n    pass\n" + HEADER
     module = ow.parse(text + "def f(x: Tensor, *, scaled=False): return x * TABLE if scaled else x")
     np.testing.assert_array_equal(module.f(X), X)
-    with pytest.raises(Compile, match="`np` comes from `numpy`"):
+    with pytest.raises(Compile, match="`scipy` comes from `scipy`"):
         module.f(X, scaled=True)
 
 

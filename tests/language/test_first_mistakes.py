@@ -29,38 +29,19 @@ class Mistake(NamedTuple):
     kind: type
     cause: str
     remedy: str
-    parameters: str = "x: Tensor, ids: Tensor"
 
 
 Compile = ow.CompileError
 
 MISTAKES = {
-    "a NumPy function": Mistake(
-        "return np.exp(x)",
-        "np.exp",
-        Compile,
-        "not part of the language",
-        "`exp` from opwright.lang",
+    "NumPy's random numbers": Mistake(
+        "return x + np.random.rand()", "np.random.rand", Compile, "has a state", "`random_uniform`"
     ),
     "a missing import": Mistake(
         "return exp(x)", "exp", Compile, "`exp` is not defined", "import it from opwright.lang"
     ),
     "a misspelt name": Mistake(
         "total = x.sum()\nreturn totl", "totl", Compile, "is not defined", "did you mean `total`?"
-    ),
-    "no annotation": Mistake(
-        "return x", "ids", Compile, "parameter `ids`", "annotated as `Tensor`", "x: Tensor, ids"
-    ),
-    "NumPy's annotation": Mistake(
-        "return x",
-        "x: np.ndarray",
-        Compile,
-        "parameter `x`",
-        "`Tensor` (from opwright.lang)",
-        "x: np.ndarray, ids: Tensor",
-    ),
-    "an attribute with no star before it": Mistake(
-        "return x", "mode: str", Compile, "`mode`", "goes after a `*`", "x: Tensor, mode: str"
     ),
     "no return": Mistake("y = x + 1", "def f", TypeError, "returns None", "end it with `return`"),
     "an array from outside": Mistake(
@@ -76,7 +57,7 @@ MISTAKES = {
         "return x.tanh()", "x.tanh", Compile, "no `tanh`", "`tanh(x)`, from opwright.lang"
     ),
     "PyTorch's keyword": Mistake(
-        "return x.sum(dim=0)", "x.sum(dim=0)", TypeError, "no parameter `dim`", "`axis`, `keepdims`"
+        "return x.sum(dim=0)", "x.sum(dim=0)", TypeError, "no parameter `dim`", "`axis`, `dtype`"
     ),
     "a shape as arguments": Mistake(
         "return zeros(3, 4)", "zeros(3, 4)", TypeError, "it is an int", "`zeros((3, 4))`"
@@ -110,8 +91,8 @@ MISTAKES = {
     "a float into ints": Mistake(
         "y = ids.copy()\ny[0] = 0.5", "y[0] = 0.5", TypeError, "which is int64", "with `cast`"
     ),
-    "a store through a mask": Mistake(
-        "y = x.copy()\ny[y < 0] = 0", "y[y < 0]", Compile, "through a mask", "`y = where("
+    "PyTorch's view": Mistake(
+        "return x.view(4, 3)", "x.view(4, 3)", TypeError, "another dtype", "`x.reshape(...)`"
     ),
     "an array as a condition": Mistake(
         "return x if x > 0 else -x", "x > 0", TypeError, "must be one value", "or `where`"
@@ -120,16 +101,6 @@ MISTAKES = {
         "return x - x.mean(1)", "x - x.mean(1)", ValueError, "(3, 4) and (3,)", "`keepdims=True`"
     ),
     "a caret for a power": Mistake("return x ^ 2", "x ^ 2", TypeError, "needs integers", "`**`"),
-    "append in a loop": Mistake(
-        "t = []\nfor v in ids: t.append(v)", "t.append(v)", Compile, "in a loop", "a comprehension"
-    ),
-    "a size from data": Mistake(
-        "return zeros(ids.max() + 1)",
-        "return zeros(ids.max() + 1)",
-        Compile,
-        "depends on a tensor's values",
-        "pass it as an `int` parameter",
-    ),
 }
 
 
@@ -137,7 +108,7 @@ MISTAKES = {
 def test_the_message_has_the_place_the_cause_and_the_remedy(name, tmp_path):
     mistake, path = MISTAKES[name], tmp_path / "first.py"
     text = (
-        f"{HEADER}@ow.op\ndef f({mistake.parameters}):\n{textwrap.indent(mistake.body, '    ')}\n"
+        f"{HEADER}@ow.op\ndef f(x: Tensor, ids: Tensor):\n{textwrap.indent(mistake.body, '    ')}\n"
     )
     path.write_text(f"{text}f(X, IDS)")
     with pytest.raises(mistake.kind) as raised:

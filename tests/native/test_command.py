@@ -137,8 +137,7 @@ DAMAGED = {
     "vast": (with_shape(b"(1000000, 1000000)"), "cut short"),
     "overflow": (with_shape(b"(4611686018427387904, 4)"), "too large"),
     "beyond int64": (with_shape(b"(99999999999999999999,)"), "expected a tuple of sizes"),
-    "uint64": (as_bytes(np.zeros(2, np.uint64)), "the dtype '<u8'; ops take"),
-    "complex": (as_bytes(np.zeros(2, complex)), "the dtype '<c16'"),
+    "complex": (as_bytes(np.zeros(2, complex)), "the dtype '<c16'; ops take"),
     "pickle": (as_bytes(np.array([None])), "the dtype '|O'"),
     "records": (as_bytes(np.zeros(2, [("a", "f4")])), "it holds records"),
 }

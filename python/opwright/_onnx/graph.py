@@ -17,7 +17,9 @@ ELEMENT_TYPES = {
     "bool": 9,
     "float16": 10,
     "float64": 11,
+    "uint16": 4,
     "uint32": 12,
+    "uint64": 13,
     "bfloat16": 16,
 }
 DTYPE_NAMES = {code: name for name, code in ELEMENT_TYPES.items()}

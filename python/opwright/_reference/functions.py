@@ -69,6 +69,9 @@ def cast(value: Any, dtype: Any) -> Any:
     return Scalar(converted(values_of(value), target).item(), Type(target))
 
 
+DType.cast = cast
+
+
 def stop_gradient(value: Any) -> Any:
     """The value, through which no gradient flows."""
     return value.copy() if isinstance(value, Tensor) else value

@@ -8,7 +8,7 @@ import functools
 import importlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from types import FunctionType, ModuleType
+from types import FunctionType, ModuleType, SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -18,6 +18,7 @@ from opwright._definition import definition_of
 from opwright._gather import Gathered, gather
 from opwright._reference import control
 from opwright._reference.nodes import CONTROL
+from opwright._reference.numpy_view import NumpyView, written_method
 from opwright._reference.rewrite import rewrite
 from opwright._reference.standard import BUILTINS, MATH
 from opwright._reference.tensor import Tensor, as_tensor
@@ -51,7 +52,10 @@ def load_reference(gathered: Gathered) -> Reference:
 
 
 def _argument(value: Any, name: str, kind: _core.ParameterKind) -> Any:
-    if kind is _ATTRIBUTE or value is None:
+    if kind is _core.ParameterKind.ANY and type(value) in (int, float):
+        return Scalar(value, INT if type(value) is int else FLOAT)
+    is_tensor = isinstance(value[0] if type(value) is list and value else value, np.ndarray)
+    if kind is _ATTRIBUTE or value is None or (kind is _core.ParameterKind.ANY and not is_tensor):
         return value
     if isinstance(value, list):
         return [_argument(item, f"{name}[{i}]", kind) for i, item in enumerate(value)]
@@ -106,14 +110,19 @@ def _relocate(statement: ast.stmt, source: Source) -> str:
 def _import(
     name: str, globals: Any = None, locals: Any = None, fromlist: Sequence[str] = (), level: int = 0
 ) -> Any:
+    if name == "numba":
+        return SimpleNamespace(prange=BUILTINS["range"])
     module = importlib.__import__(name, globals, locals, fromlist, level)
-    return MATH if name == "math" else _translated(module)
+    return _ModuleView(MATH) if name == "math" else _translated(module)
 
 
 def _translated(value: Any) -> Any:
     """What an op's text gets when it imports `value`."""
     if isinstance(value, ModuleType):
-        return _ModuleView(value) if value.__name__.partition(".")[0] == "opwright" else value
+        package, _, rest = value.__name__.partition(".")
+        if package == "numpy":
+            return NumpyView(value, rest.replace(".", "__"), _translated)
+        return _ModuleView(value) if package == "opwright" else value
     if hasattr(type(value), "_reference"):
         return value._reference.function
     if isinstance(value, FunctionType) and value.__module__.startswith("opwright.ops."):
@@ -126,8 +135,11 @@ def _library_helper(function: FunctionType) -> Callable[..., Any]:
     return _load(gather(definition_of(function)))
 
 
+Tensor.written_method = staticmethod(lambda name: _translated(written_method(name)))
+
+
 class _ModuleView:
-    def __init__(self, module: ModuleType) -> None:
+    def __init__(self, module: ModuleType | SimpleNamespace) -> None:
         self._module = module
 
     def __getattr__(self, name: str) -> Any:

@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
+import functools
 import operator
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, TypeAlias, cast
+from typing import Any, ClassVar, TypeAlias, TypeVar, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
-from opwright._dtypes import DType, bool_, int64, uint32
+from opwright._dtypes import DType, bool_, int64, uint32, uint64
 from opwright._reference import operations as ops
-from opwright._reference.indexing import checked_index, is_gather, stand_in
+from opwright._reference.indexing import checked_index, stand_in
 from opwright._reference.probe import is_probing
 from opwright._reference.types import (
     BOOL,
@@ -36,6 +37,19 @@ from opwright._reference.values import (
 
 Axes: TypeAlias = int | tuple[int, ...] | None
 UNNAMED = "an array"
+_Method = TypeVar("_Method", bound=Callable[..., Any])
+
+
+def _or_numpys(method: _Method) -> _Method:
+    """With a keyword that only NumPy's method takes, it is the library's function for that."""
+    own = set(method.__code__.co_varnames[: method.__code__.co_argcount])
+
+    @functools.wraps(method)
+    def either(*arguments: Any, **keywords: Any) -> Any:
+        chosen = method if keywords.keys() <= own else Tensor.written_method(method.__name__)
+        return chosen(*arguments, **keywords)
+
+    return cast(_Method, either)
 
 
 def _in_place(operation: ops.Operation) -> Callable[[Tensor, Any], Any]:
@@ -51,6 +65,8 @@ class Tensor(Value):
 
     __slots__ = ("_data", "_name")
     __module__ = "opwright.lang"
+    written_method: ClassVar[Callable[[str], Any]] = staticmethod(lambda name: None)
+    """One of NumPy's, from the library, or None. Set by the loader, which builds on this module."""
 
     def __init__(self, data: NDArray[Any], type: Type, name: str = UNNAMED) -> None:
         """`data` may be narrower than `type` computes in, for an input, or wider, for a sum."""
@@ -84,6 +100,12 @@ class Tensor(Value):
         elements = np.array2string(self.values(), separator=", ", prefix="Tensor(")
         return f"Tensor({elements}, {self.dtype})"
 
+    def __getattr__(self, name: str) -> Any:
+        method = None if name.startswith("_") else Tensor.written_method(name)
+        if method is None:
+            raise AttributeError(f"an array has no attribute `{name}`")
+        return functools.partial(method, self)
+
     # Elements and views.
 
     def __getitem__(self, index: Any) -> Any:
@@ -105,8 +127,6 @@ class Tensor(Value):
         if type_of(value).dtype.is_float and not self.dtype.is_float:
             raise TypeError(f"storing a float in an array of {self.dtype} needs `cast`")
         checked = checked_index(index, self._data.shape, self._name)
-        if is_gather(checked):
-            raise TypeError("cannot store through an array of indices; write the loop")
         if not self.dtype.is_float:
             self._data[checked] = converted(values_of(value), self.dtype)
         elif isinstance(value, Scalar) and value.dtype is self.dtype:
@@ -172,6 +192,7 @@ class Tensor(Value):
     def mT(self) -> Tensor:
         return self.swapaxes(-1, -2)
 
+    @_or_numpys
     def astype(self, dtype: Any) -> Tensor:
         target = dtype_from(dtype)
         return Tensor(converted(self.values(), target), Type(target))
@@ -182,24 +203,31 @@ class Tensor(Value):
     # Reductions.
 
     def _summed_type(self) -> tuple[Type, Any]:
+        if self.dtype is uint64:
+            return self.type, np.uint64
         return (self.type, np.float64) if self.dtype.is_float else (Type(int64), np.int64)
 
+    @_or_numpys
     def sum(self, axis: Axes = None, keepdims: bool = False) -> Tensor:
         type, exact = self._summed_type()
         return result_of(self.values().sum(_axes(axis), exact, keepdims=keepdims), type)
 
+    @_or_numpys
     def prod(self, axis: Axes = None, keepdims: bool = False) -> Tensor:
         type, _ = self._summed_type()
         return result_of(self.values().prod(_axes(axis), type.wide, keepdims=keepdims), type)
 
+    @_or_numpys
     def mean(self, axis: Axes = None, keepdims: bool = False) -> Tensor:
         total = self.values().sum(_axes(axis), self._summed_type()[1], keepdims=keepdims)
         count = self._data.size // max(total.size, 1)
         return result_of(np.divide(total, count), floating(self.type))
 
+    @_or_numpys
     def max(self, axis: Axes = None, keepdims: bool = False) -> Tensor:
         return self._extreme(np.max, limits_of(self.dtype)[0], axis, keepdims)
 
+    @_or_numpys
     def min(self, axis: Axes = None, keepdims: bool = False) -> Tensor:
         return self._extreme(np.min, limits_of(self.dtype)[1], axis, keepdims)
 
@@ -231,6 +259,7 @@ class Tensor(Value):
         last = np.moveaxis(self.values(), reduced, range(self.ndim - len(reduced), self.ndim))
         return result_of(find(last.reshape(*shape, -1), -1), Type(int64))
 
+    @_or_numpys
     def argsort(self, axis: int = -1, reverse: bool = False) -> Tensor:
         values = self.values()
         if not reverse:
@@ -271,7 +300,7 @@ def contract(function: Callable[..., Any], *operands: Any) -> Tensor:
     """A sum of products, which `function` makes of NumPy arrays."""
     type = common_type(*operands)
     type = Type(numeric(type).dtype) if type.dtype is bool_ else type
-    exact = np.float64 if type.dtype.is_float else np.int64
+    exact = np.float64 if type.dtype.is_float else type.wide
     total = function(*(values_of(x, type).astype(exact) for x in operands))
     return result_of(total & 0xFFFFFFFF if type.width is uint32 else total, type)
 

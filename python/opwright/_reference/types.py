@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from opwright._dtypes import DTYPES, DType, as_dtype, bool_, float32, float64, int64, uint32
+from opwright._dtypes import DTYPES, DType, as_dtype, bool_, float32, float64, int64, uint32, uint64
 
 LOWEST, HIGHEST = -(2**63), 2**63 - 1
 
@@ -29,6 +29,8 @@ class Type(NamedTuple):
         """The NumPy type in which such values are computed."""
         if self.dtype.is_float:
             return np.float64 if self.dtype is float64 else np.float32
+        if self.dtype is uint64:
+            return np.uint64
         return np.int64 if self.dtype.is_integer else np.bool_
 
 
@@ -39,8 +41,8 @@ FLOAT = Type(float64, weak=True)
 
 
 def as_scalar(type: Type) -> Type:
-    """An integer scalar is held as an int64, and gives way to an array's dtype."""
-    return Type(int64, True, type.width) if type.dtype.is_integer else type
+    """An integer scalar is held as an int64, and gives way to an array's dtype. A uint64 stays."""
+    return Type(int64, True, type.width) if type.wide is np.int64 else type
 
 
 def as_term(type: Type) -> Type:
@@ -52,7 +54,7 @@ def promote(a: Type, b: Type) -> Type:
     if a == b:
         return a
     common = _promote_dtypes(a, b)
-    if not common.dtype.is_integer:
+    if not common.dtype.is_integer or common.dtype is uint64:
         return common
     first, second = a.width, b.width
     width = (
@@ -69,6 +71,8 @@ def _promote_dtypes(a: Type, b: Type) -> Type:
         return a
     if a.dtype.is_float:
         return Type(float64 if a.dtype is float64 or b.dtype is float64 else float32)
+    if a.dtype is uint64 or b.dtype is uint64:
+        return Type(uint64)
     return Type(DTYPES[np.promote_types(a.dtype.dtype, b.dtype.dtype).name])
 
 
@@ -105,8 +109,8 @@ def converted(values: NDArray[Any], dtype: DType) -> NDArray[Any]:
     if dtype.is_integer and values.dtype.kind == "f":
         low, high = limits_of(dtype)
         real = values.astype(np.float64)
-        inside = np.where((real > low) & (real < high), real, 0).astype(np.int64)
-        return np.where(real >= high, high, np.where(real <= low, low, inside))
+        inside = np.where((real > low) & (real < high), real, 0).astype(wide)
+        return np.where(real >= high, wide(high), np.where(real <= low, wide(low), inside))
     if dtype.name == "bfloat16":
         single = values.astype(np.float32)
         bits = single.view(np.uint32).astype(np.int64)

@@ -11,7 +11,7 @@ from typing import Any, ClassVar, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from opwright._dtypes import DType, float64, uint8, uint32
+from opwright._dtypes import DType, float64, uint8, uint16, uint32, uint64
 from opwright._reference import operations as ops
 from opwright._reference.operations import Operation
 from opwright._reference.types import (
@@ -23,12 +23,15 @@ from opwright._reference.types import (
     LOWEST,
     Type,
     as_scalar,
+    converted,
+    dtype_from,
     floating,
     promote,
 )
 
 _Self = TypeVar("_Self")
 _NUMBER_TYPES: dict[type, Type] = {bool: BOOL, int: INT, float: FLOAT}
+_NEGATING_SIGNS = {ops.ADD: [(-1, -1)], ops.SUBTRACT: [(-1, 1)], ops.MULTIPLY: [(-1, 1), (1, -1)]}
 
 
 def _forward(operation: Operation) -> Callable[[_Self, Any], _Self]:
@@ -83,7 +86,7 @@ class Value:
         return other // self, other % self
 
     def __neg__(self) -> Any:
-        return elementwise(ops.NEGATE, self)
+        return _signed(elementwise(ops.NEGATE, self), _sign_as_written(self) > 0)
 
     def __pos__(self) -> Any:
         return elementwise(ops.PLUS, self)
@@ -94,9 +97,17 @@ class Value:
     def __invert__(self) -> Any:
         return elementwise(ops.INVERT, self)
 
+    def view(self, dtype: Any) -> Any:
+        """The same bits, as another dtype of the same size."""
+        own, target = self.type.width or self.dtype, dtype_from(dtype)
+        if own.itemsize != target.itemsize:
+            raise TypeError(f"`view` needs a dtype of the size of {own}, which {target} is not")
+        bits = np.array(converted(self.values(), own), own.dtype).view(target.dtype)
+        return like_operands(bits, Type(target), self)
+
     def item(self) -> Any:
         values = self.values()
-        if values.ndim != 0:
+        if values.size != 1:
             raise TypeError(f"expected one number, not an array of shape {values.shape}")
         return values.item()
 
@@ -117,13 +128,15 @@ class Value:
 
 
 class Scalar(Value):
-    __slots__ = ("number", "total")
+    __slots__ = ("is_negated", "number", "total")
 
     def __init__(self, number: Any, type: Type) -> None:
         self.type = type
         self.total = number
         """`number` before rounding. `+=` adds to it, so error does not grow with a sum's length."""
         self.number = rounded(number, type)
+        self.is_negated = False
+        """Whether it is written as integers that are all subtracted, as `-1 - i` is."""
 
     def values(self) -> NDArray[Any]:
         return np.asarray(self.number, self.type.wide)
@@ -166,6 +179,8 @@ class Scalar(Value):
 def rounded(number: Any, type: Type) -> Any:
     """A Python number as the type holds it, when its kind is the type's or a lower one."""
     dtype = type.dtype
+    if dtype is uint64:
+        return number % 2**64
     if dtype.is_integer:
         return +number if LOWEST <= number <= HIGHEST else (number - LOWEST) % 2**64 + LOWEST
     if dtype is float64:
@@ -174,7 +189,7 @@ def rounded(number: Any, type: Type) -> Any:
 
 
 def computed(integer: int) -> Any:
-    """An integer that is known only at run time, and so never wraps as an index."""
+    """An integer that is known only at run time, and so wraps as an index only if negated."""
     return Scalar(integer, INT)
 
 
@@ -195,7 +210,7 @@ def type_of(value: object) -> Type:
     if isinstance(value, Value):
         return as_scalar(value.type) if type(value) is Scalar else value.type
     if type(value) is int and not 0 <= value < 2**32:
-        return LONG
+        return Type(uint64) if value > HIGHEST else LONG
     try:
         return _NUMBER_TYPES[type(value)]
     except KeyError:
@@ -236,7 +251,24 @@ def elementwise(operation: Operation, *operands: Any) -> Any:
 def _wrapped(result: Any, operation: Operation, type: Type) -> Any:
     if type.width is uint32 and operation in ops.OPERATORS:
         return result & 0xFFFFFFFF
-    return result & 0xFF if type.width is uint8 and operation is ops.INVERT else result
+    if operation is ops.INVERT and (type.width is uint8 or type.width is uint16):
+        return result & (0xFF if type.width is uint8 else 0xFFFF)
+    return result
+
+
+def _sign_as_written(value: Any) -> int:
+    """Of a Python int: -1 if it is negated or a negative literal, and else 1. Of others, 0."""
+    if type(value) is int:
+        return -1 if value < 0 else 1
+    if type(value) is not Scalar or value.type != INT:
+        return 0
+    return -1 if value.is_negated else 1
+
+
+def _signed(result: Any, is_negated: bool) -> Any:
+    if is_negated:
+        result.is_negated = True
+    return result
 
 
 def combine(operation: Operation, a: Any, b: Any) -> Any:
@@ -246,7 +278,11 @@ def combine(operation: Operation, a: Any, b: Any) -> Any:
     common = operation.operand_type(promote(type_of(a), type_of(b)))
     number = operation.on_numbers(rounded(number_in(a), common), rounded(number_in(b), common))
     result_type = operation.result_type or common
-    return Scalar(_wrapped(number, operation, result_type), result_type)
+    result = Scalar(_wrapped(number, operation, result_type), result_type)
+    if result_type.dtype.is_integer and number < 0:
+        signs = _sign_as_written(a), _sign_as_written(b)
+        return _signed(result, signs in _NEGATING_SIGNS.get(operation, ()))
+    return result
 
 
 def promoted(value: Any, type: Type) -> Any:

@@ -114,6 +114,12 @@ def result_types(call: Call, types: tuple[OperandType, ...]) -> Results:
             for (name, kind), given in zip(call.bound.parameters, types)
             if kind is not _core.ParameterKind.TENSOR and given.value is None
         ]
+        if not traced:
+            raise TypeError(
+                f"the size of a result of `{call}` depends on a tensor's values, and JAX must know "
+                "it beforehand; return a buffer of a known size instead, and the count of its "
+                "elements that are in use"
+            )
         raise TypeError(
             f"the shape of a result of `{call}` depends on {' or '.join(traced)}, which is traced; "
             "pass a Python number, or name it in `static_argnames`"

@@ -75,7 +75,11 @@ class OpLayer(CoordinateLayer):
             if name not in kinds:
                 raise ValueError(f"`{op.__name__}` has no parameter `{name}`")
         for name in weights:
-            is_tensor = kinds[name] in (ParameterKind.TENSOR, ParameterKind.OPTIONAL_TENSOR)
+            is_tensor = kinds[name] in (
+                ParameterKind.TENSOR,
+                ParameterKind.OPTIONAL_TENSOR,
+                ParameterKind.ANY,
+            )
             if not is_tensor or name in self._given.arguments:
                 raise ValueError(f"`{name}` of `{op.__name__}` cannot be a weight")
 

@@ -156,6 +156,7 @@ TENSORFLOW: Table = {
     "shift_right": tf.bitwise.right_shift,
     "select": tf.where,
     "convert": tf.cast,
+    "bitcast": lambda x, dtype: tf.bitcast(x, dtype),
     "transpose": lambda x, order: tf.transpose(x, order),
     "reverse": lambda x, axes: functools.reduce(lambda y, axis: tf.reverse(y, [axis]), axes, x),
     "concatenate": lambda *parts, axis: tf.concat(parts, axis),

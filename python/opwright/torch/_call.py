@@ -18,6 +18,7 @@ from opwright.torch._onnx_traced import call_traced, is_traced_for_onnx
 from opwright.torch._operator import Callee, callee_of, forms_of, hint_of, operand_types
 
 _DTYPES = {getattr(torch, name): dtype for name, dtype in DTYPES.items()}
+_CONSTANTS = (tuple, list, torch.dtype, torch.SymBool)
 _CONCRETE = {torch.SymBool: bool, torch.SymFloat: float, torch.SymInt: int}
 
 
@@ -26,11 +27,9 @@ def call_eagerly(
 ) -> Any:
     given = keywords
     if keywords:
-        attributes = _attributes_of(op)
-        keywords = {
-            name: _attribute(v) if name in attributes else v for name, v in keywords.items()
-        }
-    bound, operands = op._operator.bind_operands(positional, keywords)
+        kinds = _kinds_of(op)
+        keywords = {name: _argument(kinds.get(name), v) for name, v in keywords.items()}
+    bound, operands = op._operator.bind_operands(_with_constants(op, positional), keywords)
     for operand in operands:
         if isinstance(operand, torch.fx.Proxy):
             return _record_node(operand.tracer, op, positional, given, sparse)
@@ -82,9 +81,20 @@ def _returns_tuple(callee: Callee, tensors: list[Any], *scalars: list[Any]) -> b
 
 
 @functools.lru_cache(maxsize=256)
-def _attributes_of(op: Op) -> frozenset[str]:
-    parameters = op._operator.parameters(...)
-    return frozenset(name for name, kind, _ in parameters if kind is _core.ParameterKind.ATTRIBUTE)
+def _kinds_of(op: Op) -> dict[str, _core.ParameterKind]:
+    return {name: kind for name, kind, _ in op._operator.parameters(...)}
+
+
+def _with_constants(op: Op, positional: tuple[Any, ...]) -> tuple[Any, ...]:
+    if not any(isinstance(value, _CONSTANTS) for value in positional):
+        return positional
+    converted = tuple(map(_argument, _kinds_of(op).values(), positional))
+    return converted + positional[len(converted) :]
+
+
+def _argument(kind: _core.ParameterKind | None, value: Any) -> Any:
+    is_constant = kind is _core.ParameterKind.ANY and isinstance(value, _CONSTANTS)
+    return _attribute(value) if is_constant or kind is _core.ParameterKind.ATTRIBUTE else value
 
 
 def _attribute(value: Any) -> Any:

@@ -112,7 +112,7 @@ def _result_types(op: _core.BoundOp, types: list[OperandType]) -> list[tuple[str
         strict = all(hint_of(symbol) is not None for symbol in symbols)
         try:
             results, conditions = symbolic_results(
-                op, types, example_of, _PRIMITIVES, strict=strict
+                op, types, example_of, _PRIMITIVES, strict=strict, allows_data=True
             )
         except NoFormulaError:
             pass
@@ -147,14 +147,20 @@ def unread_tensors(
     return tuple(callee.bound.unread_by_derivatives(examples, wanted))
 
 
+def _traced_size(size: Any) -> Any:
+    """One that depends on data gets a symbol of its own, as that of `torch.nonzero` does."""
+    return torch.library.get_ctx().new_dynamic_size() if size is None else size
+
+
 def _fake(text: str, tensors: list[Any], integers: list[Any], reals: list[float]) -> list[Any]:
     callee = callee_of(text)
     device = device_of(callee, tensors)
     results = _result_types(callee.bound, operand_types(callee, forms_of(tensors), integers, reals))
-    if any(size is None for _, shape in results for size in shape):
+    if callee.sparse:
         raise NotImplementedError("a sparse gradient cannot be traced; ask for a dense one")
     return [
-        torch.empty(shape, dtype=getattr(torch, dtype), device=device) for dtype, shape in results
+        torch.empty([*map(_traced_size, shape)], dtype=getattr(torch, dtype), device=device)
+        for dtype, shape in results
     ]
 
 

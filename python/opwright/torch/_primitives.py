@@ -137,6 +137,7 @@ def traceable_table_for(device: torch.device) -> Table:
         "table": lambda array: torch.tensor(array, device=device),
         "iota": lambda size, dtype: torch.arange(size, dtype=getattr(torch, dtype), device=device),
         "convert": lambda a, dtype: a.to(getattr(torch, dtype)),
+        "bitcast": lambda a, dtype: a.view(getattr(torch, dtype)).clone(),
         "reshape": lambda a, shape: a.reshape(shape),
         "broadcast": lambda a, shape: a.expand(shape),
         "transpose": lambda a, order: a.permute(order),

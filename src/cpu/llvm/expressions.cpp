@@ -99,6 +99,7 @@ Value* Expressions::emit(const Expr& e) {
     case Op::Variable: return capture_(e);
     case Op::Reduce: return reduction(e);
     case Op::Cast: return emit_cast(builder_, e->type, (*this)(e[0]));
+    case Op::Bitcast: return emit_bitcast(builder_, e->type, (*this)(e[0]));
     case Op::Narrow:
       return emit_widening(builder_, e->storage,
                            emit_narrowing(builder_, e->storage, (*this)(e[0])));

@@ -263,6 +263,14 @@ Value* emit_constant(llvm::LLVMContext& context, const Expr& constant) {
   return llvm::ConstantInt::get(type, constant->value.integer, constant->type == DType::Int64);
 }
 
+Value* emit_bitcast(Builder& builder, DType to, Value* value) {
+  llvm::Type* type = retyped(value, register_type(builder.getContext(), to));
+  const unsigned width = (is_float(to) ? type : value->getType())->getScalarSizeInBits();
+  llvm::Type* bits = retyped(value, builder.getIntNTy(width));
+  return is_float(to) ? builder.CreateBitCast(builder.CreateTrunc(value, bits), type)
+                      : builder.CreateSExt(builder.CreateBitCast(value, bits), type);
+}
+
 Value* emit_widening(Builder& builder, DType dtype, Value* stored) {
   llvm::Type* type = retyped(stored, register_type(builder.getContext(), widened(dtype)));
   if (dtype == DType::Bool) return builder.CreateIsNotNull(stored);
@@ -272,7 +280,7 @@ Value* emit_widening(Builder& builder, DType dtype, Value* stored) {
         type);
   }
   if (is_float(dtype)) return builder.CreateFPCast(stored, type);
-  return builder.CreateIntCast(stored, type, dtype != DType::UInt8 && dtype != DType::UInt32);
+  return builder.CreateIntCast(stored, type, !is_unsigned(dtype));
 }
 
 Value* emit_narrowing(Builder& builder, DType dtype, Value* value) {

@@ -23,6 +23,7 @@ llvm::Value* emit_constant(llvm::LLVMContext& context, const Expr& constant);
 llvm::Value* emit_widening(llvm::IRBuilder<>& builder, DType dtype, llvm::Value* stored);
 llvm::Value* emit_narrowing(llvm::IRBuilder<>& builder, DType dtype, llvm::Value* value);
 llvm::Value* emit_cast(llvm::IRBuilder<>& builder, DType to, llvm::Value* value);
+llvm::Value* emit_bitcast(llvm::IRBuilder<>& builder, DType to, llvm::Value* value);
 /// Any operation from Select on.
 llvm::Value* emit_operation(llvm::IRBuilder<>& builder, Op op,
                             llvm::ArrayRef<llvm::Value*> operands);

@@ -4,6 +4,7 @@
 #include <array>
 #include <ranges>
 
+#include "analysis/variables.h"
 #include "cpu/loops/interior.h"
 #include "cpu/loops/lower_chunks.h"
 #include "cpu/loops/lower_parallel.h"
@@ -112,18 +113,33 @@ std::map<TensorId, Expr> read_words(const Program& program, Kernel& kernel) {
   return bases;
 }
 
+/// The word of a result that is sized by data points to where its address and its sizes are wanted.
+void report_result(Block& block, const Memory& memory, TensorId result, const Expr& base,
+                   const Expr& record) {
+  const Exprs words = joined({{base}, memory.lower(memory.program().tensors[result].shape, {})});
+  for (std::int64_t i = 0; i < std::ssize(words); ++i)
+    block.emplace_back(Store{DType::Int64, record, i, words[i], boolean(true), Combine::Assign});
+}
+
 /// The kernel as plain loops, with directives.
 Kernel lower_steps(const Program& program, const Schedule& schedule) {
   Kernel kernel{variable("call"), variable("words")};
   Context context{kernel.call, Memory(program), schedule.target};
   std::map<TensorId, Expr> bases = read_words(program, kernel);
+  std::map<TensorId, Expr> records;
+  for (const TensorId result : program.results) {
+    if (is_sized_by_data(program.tensors[result])) records.insert(bases.extract(result));
+  }
   for (const auto& [tensor, base] : bases) context.memory.place(tensor, base);
 
   const std::map<TensorId, Lifetime> lifetimes = temporaries_of(program, schedule);
   for (std::size_t i = 0; i < schedule.steps.size(); ++i) {
     for (const TensorId tensor : tensors_written(schedule.steps[i])) {
-      Expr& base = bases[schedule.storage.home_of(tensor)];
+      const TensorId home = schedule.storage.home_of(tensor);
+      Expr& base = bases[home];
       if (!base) base = allocate(kernel.body, context, context.memory.bytes_for(tensor));
+      if (const auto record = records.extract(home))
+        report_result(kernel.body, context.memory, tensor, base, record.mapped());
       context.memory.place(tensor, base);
     }
     append(kernel.body, lower_step(schedule.steps[i], schedule.storage, context));

@@ -116,9 +116,7 @@ Value Emitter::load(const Expr& e, const Value& also) {
 
 Value Emitter::widened_load(const Expr& e, const Value& also) {
   const Value stored = load(e, also);
-  const bool is_short =
-      is_integer(stored.type) && stored.type != DType::Int64 && stored.type != DType::UInt32;
-  return out_.converted(stored, is_short ? DType::Int32 : e->type);
+  return out_.converted(stored, fits_int32(stored.type) ? DType::Int32 : e->type);
 }
 
 /// Triton's `atomic_max` on floats compares their bits as integers. A NaN then wins if its sign is

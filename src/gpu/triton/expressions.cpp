@@ -45,6 +45,14 @@ Value Emitter::compute(const Expr& e) {
     case Op::Load: return is_register(e->tensor) ? registers_.at(e->tensor) : widened_load(e);
     case Op::Reduce: return reduction(e);
     case Op::Cast: return cast_of(e);
+    case Op::Bitcast: {
+      const bool is_single = e->type == DType::Float32 || e[0]->type == DType::Float32;
+      const DType bits = is_single ? DType::Int32 : DType::Int64;
+      const DType to = is_float(e->type) ? e->type : bits;
+      const Value from = out_.typed(value(e[0]));
+      return out_.call("{}.to(" + triton_name(to) + ", bitcast=True)",
+                       {is_float(e->type) ? out_.converted(from, bits) : from}, to);
+    }
     case Op::Narrow: {
       const Value stored = out_.converted(out_.typed(value(e[0])), e->storage);
       if (is_float(e->type) || e->storage == DType::UInt32) return out_.converted(stored, e->type);

@@ -84,8 +84,8 @@ void Emitter::add_to_shared_sum(Write write) {
 Value Emitter::whole_register(TensorId tensor) {
   const Register& form = recurrence_->registers.at(tensor);
   const DType dtype = program_.tensors[tensor].dtype;
-  const bool is_short = is_integer(dtype) && dtype != DType::Int64 && dtype != DType::UInt32;
-  const Value own = out_.converted(registers_.at(tensor), is_short ? DType::Int32 : widened(dtype));
+  const Value own =
+      out_.converted(registers_.at(tensor), fits_int32(dtype) ? DType::Int32 : widened(dtype));
   return out_.broadcast(own, {form.has_rows ? open_shape().rows : 1, form.lanes});
 }
 

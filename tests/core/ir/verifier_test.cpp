@@ -112,11 +112,6 @@ TEST_F(Verify, RefusesAccumulationInSixteenBits) {
   expect_fault("16 bits");
 }
 
-TEST_F(Verify, RefusesAResultSizedByData) {
-  program.tensors[sums].shape = {cast(DType::Int64, program.load(x, {0}))};
-  expect_fault("sized by data");
-}
-
 TEST_F(Verify, RefusesALoweredReadInAStage) {
   update().index = {read(DType::Int64, n, i, boolean(true))};
   expect_fault("out of its place");

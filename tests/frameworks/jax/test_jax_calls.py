@@ -11,6 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import opwright as ow
 from host_ops import convert, layer, lookup, peak, pool, ramp, stretch, wave
+from numpy_style_ops import positives
 from opwright._dtypes import DTYPES
 
 X = np.linspace(-2, 3, 12, dtype=np.float32).reshape(3, 4) ** 3
@@ -133,3 +134,8 @@ def test_an_export_with_symbolic_sizes():
 def test_errors(call, error, message):
     with pytest.raises(error, match=message):
         jax.jit(call)(X).block_until_ready()
+
+
+def test_a_result_sized_by_data_is_given_the_remedy():
+    with pytest.raises(TypeError, match="return a buffer"):
+        jax.jit(positives)(jnp.ones((3, 2)), jnp.ones(2))

@@ -118,7 +118,7 @@ def execute(
 def _sort(keys: Any, order: Any, is_descending: bool) -> None:
     if keys.is_floating_point():  # A radix sort would tell the signs of zeros and of NaNs apart.
         keys = torch.where(keys.isnan(), math.nan, keys + 0.0)
-    elif keys.dtype in (torch.bool, torch.uint32):
+    elif keys.dtype in (torch.bool, torch.uint16, torch.uint32, torch.uint64):
         keys = keys.long()
     ranked = torch.argsort(keys, dim=-1, descending=is_descending, stable=True)
     order.copy_(ranked[..., : order.shape[-1]])

@@ -34,7 +34,7 @@ public record BoundOp(String text) {
     try (Tensor placeholder = new Tensor(Native.placeholder())) {
       Arguments standIns = all.map(value -> tensorClass.isInstance(value) ? placeholder : value);
       BoundOp bound = new BoundOp(Native.bind(op.handle(), standIns));
-      return new Call(bound, operandsOf(op.signature().parameters(), all.byName(op.signature())));
+      return new Call(bound, operandsOf(op.signature().parameters(), all.byName(op.signature()), tensorClass));
     }
   }
 
@@ -72,12 +72,18 @@ public record BoundOp(String text) {
     return new BoundOp(Native.boundAdjoint(text, operands.clone(), results.clone()));
   }
 
-  private static List<Object> operandsOf(List<Parameter> parameters, Map<String, Object> given) {
+  private static List<Object> operandsOf(List<Parameter> parameters, Map<String, Object> given, Class<?> tensorClass) {
     List<Object> operands = new ArrayList<>();
     for (Parameter parameter : parameters) {
       Object value = given.getOrDefault(parameter.name(), parameter.defaultValue());
       if (parameter.kind() == Parameter.Kind.FLOAT && value instanceof Long integer) {
         operands.add(integer.doubleValue());
+      } else if (parameter.kind() == Parameter.Kind.ANY) {
+        if (value instanceof Long || value instanceof Double) {
+          operands.add(value);
+        } else if (value != null) {
+          Arguments.itemsOf(value).stream().filter(tensorClass::isInstance).forEach(operands::add);
+        }
       } else if (parameter.kind() != Parameter.Kind.ATTRIBUTE && value != null) {
         operands.addAll(Arguments.itemsOf(value));
       }

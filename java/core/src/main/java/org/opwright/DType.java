@@ -15,7 +15,9 @@ public enum DType {
   FLOAT16(2),
   BFLOAT16(2),
   FLOAT32(4),
-  FLOAT64(8);
+  FLOAT64(8),
+  UINT16(2),
+  UINT64(8);
 
   private final int bytes;
 
@@ -30,7 +32,7 @@ public enum DType {
 
   /** Whether it is a float. Only floats have gradients. */
   public boolean isFloat() {
-    return compareTo(FLOAT16) >= 0;
+    return compareTo(FLOAT16) >= 0 && compareTo(FLOAT64) <= 0;
   }
 
   /** The name that the language uses, such as {@code float32}. */

@@ -26,6 +26,8 @@ public record Parameter(
     /** A number that is read at run time. */
     FLOAT,
     /** A value that is fixed at compile time, and passed only by name. */
-    ATTRIBUTE
+    ATTRIBUTE,
+    /** Whichever it is given: a tensor, a list of them, a run-time number or a constant. */
+    ANY
   }
 }

@@ -52,6 +52,27 @@ class OpTest {
   }
 
   @Test
+  void aResultSizedByDataTrains() {
+    Op kept =
+        Op.parse(
+            """
+            import numpy as np
+            import opwright as ow
+            @ow.op
+            def kept(x, w, least):
+                return np.multiply(x[x > least], w)
+            """);
+    assertHolds(kept.call(vector(1, 2), vector(1), 5));
+    float w = 0;
+    for (int step = 0; step < 30; step++) {
+      Pullback pullback = kept.vjp(Wrt.ALL, vector(-1, 2, -3, 1), vector(w), 0.5);
+      float[] y = pullback.results().get(0).toFloatArray();
+      w -= 0.1f * pullback.apply(vector(y[0] - 6, y[1] - 3)).get("w").toFloatArray()[0];
+    }
+    assertEquals(3, w, 1e-4);
+  }
+
+  @Test
   void theSignatureIsThatOfTheText() {
     Signature signature = AFFINE.signature();
     assertEquals("Scales and shifts.", signature.docstring());

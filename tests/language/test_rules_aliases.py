@@ -1,0 +1,88 @@
+"""A loop that binds a name anew carries a value, where Python has an array that may have other
+names. An op in which a store could tell the two apart is refused."""
+
+import numpy as np
+import pytest
+
+import opwright as ow
+from short_ops import op_of
+
+START = "y, z = x * 1, x * 2\nview, n = y, len(x)\n"
+TANGLES = {
+    "a later loop stores to what an earlier one made a view of": """
+for i in range(n):
+    view = y[::-1]
+for i in range(n):
+    y += x
+    y = y + y[::-1]
+""",
+    "an inner loop may leave the array to be stored to": """
+for i in range(n):
+    for j in range(i):
+        y = y + y[::-1]
+    y[i] = 5
+""",
+    "an inner loop reads what an outer one carries": """
+for i in range(n):
+    for j in range(n):
+        y[:] = y[::-1]
+        z[j] += view[0]
+        if x[j] > 9:
+            view = z[::-1]
+view = z
+""",
+    "a branch chooses what an inner loop has bound": """
+for i in range(n):
+    if x[i] > 1:
+        for j in range(i):
+            view = z[::-1]
+z[0] += 1
+""",
+    "two names take over from two that are one": """
+a, b = x * 3, x * 4
+for i in range(n // 3):
+    a, b = y, view
+    y = view = y + x[i]
+a[0] = 7
+view = b
+""",
+}
+SOUND = {
+    "two buffers swap in nested loops": """
+view = x
+for i in range(n):
+    for j in range(i):
+        z[1:] = y[:-1] + 1
+        y, z = z, y
+    y[0] = i
+""",
+    "a second loop stores to the result of a first": """
+view = x
+for i in range(n):
+    y = y + y[::-1]
+for i in range(n):
+    y[i] += z[i]
+    y = y * 2
+""",
+}
+X = np.array([1.0, 2.0, 4.0])
+
+
+def op_with(loops):
+    return op_of("x", f"{START}{loops}return y, z, view")
+
+
+@pytest.mark.parametrize("loops", TANGLES.values(), ids=TANGLES)
+def test_a_store_that_another_name_might_see_is_refused(loops):
+    with pytest.raises(ow.CompileError, match=r"\.copy\(\)"):
+        op_with(loops)(X)
+
+
+def test_an_update_reads_its_element_before_its_right_side_stores_to_it(run):
+    op = op_of("x", "y = x.copy()\ndef g():\n  y[0] = 10\n  return 2\ny[0] += g()\nreturn y")
+    assert run(op, X).tolist() == [3, 2, 4]
+
+
+@pytest.mark.parametrize("loops", SOUND.values(), ids=SOUND)
+def test_one_that_none_can_see_is_not(loops):
+    np.testing.assert_array_equal(op_with(loops)(X), op_with(loops).reference(X))
