@@ -27,7 +27,7 @@ def hash_grid(points: Tensor, tables: Tensor, resolutions: Tensor) -> Tensor:
 
 if __name__ == "__main__":
     rng = np.random.default_rng(0)
-    tables, resolutions = np.zeros((4, 4096, 1), np.float32), np.int32([4, 8, 16, 32])
+    tables, resolutions = np.zeros((4, 4096, 1), np.float32), np.array([4, 8, 16, 32])
     for _ in range(200):
         points = rng.random((4096, 3), np.float32)
         features, pullback = ow.vjp(hash_grid, points, tables, resolutions, wrt="tables")

@@ -1,13 +1,15 @@
 """The pairs of points that lie within a radius of each other. The data says how many there are."""
 
+from typing import Any
+
 import numpy as np
+from numpy.typing import NDArray
 
 import opwright as ow
-from opwright.lang import Tensor
 
 
 @ow.op
-def radius_graph(points: Tensor, radius: float) -> tuple[Tensor, Tensor]:
+def radius_graph(points: NDArray[Any], radius: float) -> tuple[NDArray[Any], NDArray[Any]]:
     """The edges, as [2, E], and their lengths, which have gradients."""
     squares = np.sum((points[:, None] - points[None]) ** 2, axis=-1)
     source, target = np.nonzero((squares < radius**2) & ~np.eye(len(points), dtype=bool))

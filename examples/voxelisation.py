@@ -1,13 +1,17 @@
 """Pools a point cloud into the voxels that it occupies. It is plain NumPy, with gradients."""
 
+from typing import Any
+
 import numpy as np
+from numpy.typing import NDArray
 
 import opwright as ow
-from opwright.lang import Tensor
 
 
 @ow.op
-def voxelise(points: Tensor, features: Tensor, size: float) -> tuple[Tensor, Tensor]:
+def voxelise(
+    points: NDArray[Any], features: NDArray[Any], size: float
+) -> tuple[NDArray[Any], NDArray[Any]]:
     """The occupied voxels, as [V, 3] in sorted order, and the mean of the features in each."""
     cells = np.floor(points / size).astype(np.int64)
     offsets = cells - cells.min(axis=0)

@@ -258,6 +258,7 @@ def select(condlist: Any, choicelist: Any, default: Any = 0) -> Any:
 
 
 def polyval(p: Any, x: Any) -> Any:
+    """The dtype is the same also for no coefficients."""
     p, x = asarray(p), asarray(x)
     y = lang.zeros(x.shape, result_type(p, x))
     for coefficient in p:

@@ -291,7 +291,7 @@ def _places(a: Tensor, indices: Any, b: Any) -> tuple[list[Tensor], Tensor]:
     given = indices if isinstance(indices, tuple) else (indices,)
     assert len(given) <= a.ndim, "there are more indices than axes"
     arrays = [asarray(from_the_front(index, n)) for index, n in zip(given, a.shape)]
-    shape = sum(arrays).shape
+    shape = asarray(sum(arrays)).shape
     values = lang.full(shape + a.shape[len(given) :], operand(b), a.dtype)
     return [lang.full(shape, index, int64) for index in arrays], values
 

@@ -295,7 +295,7 @@ def sliding_window_view(x: Any, window_shape: Any, axis: Any = None) -> Tensor:
         return x[tuple([index[k] + reach(k, index[x.ndim :]) for k in axes_in(None, x.ndim)])]
 
     sizes = [x.shape[k] - reach(k, [n - 1 for n in window]) for k in axes_in(None, x.ndim)]
-    assert all(n > 0 for n in sizes), "the window must not be larger than the array"
+    assert all(sizes[k] > 0 for k in axes), "the window must not be larger than the array"
     return perhaps_a_view(tabulate((*sizes, *window), element, x.dtype), x)
 
 

@@ -109,18 +109,18 @@ enum class DType : opwright_dtype {
 /// Specialise it for a 16-bit float type of your own.
 template <typename T>
 inline constexpr std::optional<DType> dtype_of =
-    std::same_as<T, bool>                       ? std::optional(DType::Bool)
-    : std::same_as<T, std::int8_t>              ? std::optional(DType::Int8)
-    : std::same_as<T, std::int16_t>             ? std::optional(DType::Int16)
-    : std::same_as<T, std::int32_t>             ? std::optional(DType::Int32)
-    : std::signed_integral<T> && sizeof(T) == 8 ? std::optional(DType::Int64)
-    : std::same_as<T, std::uint8_t>             ? std::optional(DType::UInt8)
-    : std::same_as<T, std::uint32_t>            ? std::optional(DType::UInt32)
-    : std::same_as<T, std::uint16_t> ? std::optional(DType::UInt16)
+    std::same_as<T, bool>                         ? std::optional(DType::Bool)
+    : std::same_as<T, std::int8_t>                ? std::optional(DType::Int8)
+    : std::same_as<T, std::int16_t>               ? std::optional(DType::Int16)
+    : std::same_as<T, std::int32_t>               ? std::optional(DType::Int32)
+    : std::signed_integral<T> && sizeof(T) == 8   ? std::optional(DType::Int64)
+    : std::same_as<T, std::uint8_t>               ? std::optional(DType::UInt8)
+    : std::same_as<T, std::uint32_t>              ? std::optional(DType::UInt32)
+    : std::same_as<T, std::uint16_t>              ? std::optional(DType::UInt16)
     : std::unsigned_integral<T> && sizeof(T) == 8 ? std::optional(DType::UInt64)
-    : std::same_as<T, float>                    ? std::optional(DType::Float32)
-    : std::same_as<T, double>                   ? std::optional(DType::Float64)
-                                                : std::nullopt;
+    : std::same_as<T, float>                      ? std::optional(DType::Float32)
+    : std::same_as<T, double>                     ? std::optional(DType::Float64)
+                                                  : std::nullopt;
 
 template <typename T>
 concept Element = dtype_of<T>.has_value();

@@ -26,7 +26,7 @@ TOLERANCES = {"float16": 1e-2, "float32": 1e-5, "float64": 1e-12}
 # NumPy's own results are accidents there: BLAS may skip a zero that meets an infinity.
 FINITE_ONLY = "dot|interp"
 # At an empty array these raise, where NumPy may not, or keep the dtype, where NumPy does not.
-FILLED_ONLY = "median|take|quantile|percentile|bincount.*v"
+FILLED_ONLY = "median|take|quantile|percentile|polyval|bincount.*v"
 INTERPRETED = _core.Engine.TRANSFORMED_INTERPRETER
 
 

@@ -34,7 +34,8 @@ public record BoundOp(String text) {
     try (Tensor placeholder = new Tensor(Native.placeholder())) {
       Arguments standIns = all.map(value -> tensorClass.isInstance(value) ? placeholder : value);
       BoundOp bound = new BoundOp(Native.bind(op.handle(), standIns));
-      return new Call(bound, operandsOf(op.signature().parameters(), all.byName(op.signature()), tensorClass));
+      return new Call(
+          bound, operandsOf(op.signature().parameters(), all.byName(op.signature()), tensorClass));
     }
   }
 
@@ -72,7 +73,8 @@ public record BoundOp(String text) {
     return new BoundOp(Native.boundAdjoint(text, operands.clone(), results.clone()));
   }
 
-  private static List<Object> operandsOf(List<Parameter> parameters, Map<String, Object> given, Class<?> tensorClass) {
+  private static List<Object> operandsOf(
+      List<Parameter> parameters, Map<String, Object> given, Class<?> tensorClass) {
     List<Object> operands = new ArrayList<>();
     for (Parameter parameter : parameters) {
       Object value = given.getOrDefault(parameter.name(), parameter.defaultValue());
