@@ -70,7 +70,7 @@ def argpartition(a: Any, kth: Any, axis: Any = -1) -> Tensor:
 def _ranked(a: Any, axis: Any) -> Tensor:
     """The elements of each reduction in order, along the last axis. One NaN makes them all NaN."""
     rows = lang.sort(as_rows(cast(a, mean_type(a.dtype)), axis))
-    return lang.where(isnan(rows[..., -1:]), lang.nan, rows)
+    return lang.where(isnan(rows).any(-1, True), lang.nan, rows)
 
 
 def median(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
@@ -168,7 +168,8 @@ def _positions(a: Any) -> Tensor:
     """The indices of the elements that are not zero, as [axes, count]."""
     flags = cast(exact(a), bool_)
     *rows, n = flags.shape
-    ranks = zeros(flags.shape, int32 if n < 2**31 else int64)
+    assert n < 2**31, "the last axis is too long"
+    ranks = zeros(flags.shape, int32)
     counts = zeros(rows, int64)
     for row in grid(*rows):
         count = 0

@@ -3,7 +3,7 @@
 from typing import Any
 
 from opwright import lang
-from opwright._reference.library_builtins import as_array, perhaps_a_view, tabulate
+from opwright._reference.library_builtins import as_array, is_spelled_out, perhaps_a_view, tabulate
 from opwright.lang import Tensor, arange, cast, grid, int64, prod, where, zeros
 from opwright.ops._np_reductions import cumsum
 from opwright.ops._np_types import (
@@ -92,7 +92,18 @@ def broadcast_to(array: Any, shape: Any) -> Tensor:
     return lang.broadcast_to(asarray(array), shape)
 
 
+def _stacked(arrays: Any, axis: int, dtype: Any) -> Tensor:
+    assert len(arrays) > 0, "there must be an array to join"
+    return moveaxis(asarray(as_array(arrays), dtype), 0, axis).copy()
+
+
 def concatenate(arrays: Any, axis: Any = 0, *, dtype: Any = None) -> Tensor:
+    if not is_spelled_out(arrays):
+        if axis is None:
+            return _stacked(arrays, 0, dtype).flatten()
+        k = axis_in(axis, as_array(arrays).ndim - 1)
+        y = _stacked(arrays, k, dtype)
+        return y.reshape((*y.shape[:k], y.shape[k] * y.shape[k + 1], *y.shape[k + 2 :]))
     parts = [flat_if_none(part, axis)[0] for part in tuple(arrays)]
     assert len(parts) > 0, "there must be an array to join"
     along = 0 if axis is None else axis_in(axis, parts[0].ndim)
@@ -116,9 +127,8 @@ def concatenate(arrays: Any, axis: Any = 0, *, dtype: Any = None) -> Tensor:
 
 
 def stack(arrays: Any, axis: int = 0, *, dtype: Any = None) -> Tensor:
-    is_short = isinstance(arrays, (tuple, list)) and len(arrays) <= _MOST_FUSED
-    if isinstance(arrays, Tensor) or is_short:
-        return moveaxis(asarray(as_array(arrays), dtype), 0, axis).copy()
+    if not is_spelled_out(arrays) or len(arrays) <= _MOST_FUSED:
+        return _stacked(arrays, axis, dtype)
     return concatenate([expand_dims(part, axis) for part in arrays], axis, dtype=dtype)
 
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <span>
 
+#include "analysis/variables.h"
 #include "elaborate/accumulation.h"
 #include "elaborate/merging.h"
 #include "elaborate/operands.h"
@@ -151,6 +152,10 @@ struct Row {
   Expr present;
   Number value;
   Number key;
+  /// Where the items are arrays, of one shape: they are in terms of the axes from 1 on.
+  std::vector<View> arrays;
+
+  Exprs item_shape() const { return arrays.empty() ? Exprs() : arrays[0].shape; }
 
   Row substituted(Substitution substitution) const {
     Row row = *this;
@@ -160,12 +165,17 @@ struct Row {
   Row at(const Expr& position) const { return substituted({axes(1), Exprs{position}}); }
 };
 
-Row row_of(Context& context, std::span<const Yield> yields);
+constexpr const char* kItemsDiffer =
+    "the items of a list of run-time length must have one shape; pad them to it";
 
-Row row_of_loop(Context& context, const Loop& loop, const Yields& inner) {
+Row row_of(Context& context, std::span<const Yield> yields, bool takes_arrays = false);
+
+Row row_of_loop(Context& context, const Loop& loop, const Yields& inner, bool takes_arrays) {
   const Expr count = context.at_least_zero(loop.extent());
   const Pushed<Loop> within(context.loops, {loop});
-  Row each = row_of(context, inner);
+  Row each = row_of(context, inner, takes_arrays);
+  if (std::ranges::any_of(each.item_shape(), [&](const Expr& e) { return uses(e, loop.variable); }))
+    context.refuse(kItemsDiffer);
   if (uses(each.length, loop.variable)) {
     each.present = lt(axis(0), each.length) & each.present;
     each.length = context.greatest(each.length, context.loops, context.path());
@@ -177,20 +187,32 @@ Row row_of_loop(Context& context, const Loop& loop, const Yields& inner) {
   return row;
 }
 
-Row row_of(Context& context, std::span<const Yield> yields) {
+Row row_of(Context& context, std::span<const Yield> yields, bool takes_arrays) {
   if (yields.empty()) return {0, boolean(true), python_number(0), python_number(0)};
   if (yields.size() > 1) {
-    const Row a = row_of(context, yields.first(yields.size() / 2));
-    const Row b = row_of(context, yields.subspan(yields.size() / 2)).at(axis(0) - a.length);
+    const Row a = row_of(context, yields.first(yields.size() / 2), takes_arrays);
+    const Row b =
+        row_of(context, yields.subspan(yields.size() / 2), takes_arrays).at(axis(0) - a.length);
+    if (a.item_shape() != b.item_shape()) context.refuse(kItemsDiffer);
+    std::vector<View> arrays = a.arrays;
+    arrays.insert(arrays.end(), b.arrays.begin(), b.arrays.end());
     const Expr first = lt(axis(0), a.length);
     return {a.length + b.length, select(first, a.present, b.present),
-            choose(first, a.value, b.value), choose(first, a.key, b.key)};
+            choose(first, a.value, b.value), choose(first, a.key, b.key), std::move(arrays)};
   }
   const Yield& yield = yields[0];
-  if (yield.loop) return row_of_loop(context, *yield.loop, yield.inner);
+  if (yield.loop) return row_of_loop(context, *yield.loop, yield.inner, takes_arrays);
   if (!yield.value.is<Number>() || !yield.key.is<Number>()) {
     if (!context.loops.empty()) context.try_unrolling(context.loops.back().variable);
     context.try_deciding(yield.guard);
+  }
+  if (const View* array = yield.value.array();
+      takes_arrays && array != nullptr && array->rank() > 0) {
+    Exprs later = axes(array->rank() + 1);
+    later.erase(later.begin());
+    Number element = read_array(context, *array).element;
+    element.expr = at_index(element.expr, later);
+    return {1, yield.guard, element, python_number(0), {*array}};
   }
   return {1, yield.guard, number_of(context, yield.value, "an item of a list of run-time length"),
           number_of(context, yield.key, "the key of an item")};
@@ -395,8 +417,12 @@ Value list_of(Context& context, const Yields& yields) {
   for (const Yield& yield : yields) {
     if (!yield.loop) context.try_deciding(yield.guard);
   }
-  const Row row = compacted(context, row_of(context, yields));
-  return as_long_list(new_array(context, {{row.length}, row.value}));
+  const Row row = compacted(context, row_of(context, yields, true));
+  const Field field{joined({{row.length}, row.item_shape()}), row.value};
+  if (row.arrays.empty()) return as_long_list(new_array(context, field));
+  return as_long_list(ambiguous_copy(
+      context, field, row.arrays,
+      "a list of run-time length holds its arrays by value. Put a `.copy()` in the list"));
 }
 
 Value sorted_list(Context& context, const Yields& yields, bool descending, bool as_positions) {

@@ -9,6 +9,7 @@
 #include "elaborate/builtins.h"
 #include "elaborate/evaluator.h"
 #include "elaborate/operands.h"
+#include "elaborate/scan_aliases.h"
 #include "elaborate/sequences.h"
 #include "elaborate/stacking.h"
 #include "ir/traverse.h"
@@ -35,9 +36,18 @@ Expr most_visits(Context& context, const Buffer& items) {
   return visits;
 }
 
+void hold(Context& context, const Value& value) {
+  if (const Sequence* sequence = value.sequence()) {
+    for (const Value& item : sequence->items) hold(context, item);
+  } else if (const View* array = value.as<View>(); array != nullptr && array->rank() > 0) {
+    hold_in_list(context, array->buffer);
+  }
+}
+
 void append(Context& context, const View& list, const Value& value) {
   Growth& growth = *list.buffer->growth;
   const Field item = stacked(context, value);
+  hold(context, value);
   ListForm& form = context.plan.growing.at(growth.site);
   const DType dtype = promote_as_numpy(form.dtype, item.element.type.dtype);
   if (std::exchange(form.dtype, dtype) != dtype) throw Replan();

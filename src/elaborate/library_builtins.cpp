@@ -51,6 +51,10 @@ Value perhaps_a_view(const BuiltinCall& call) {
                          "before and after the function that makes the view")};
 }
 
+Value is_spelled_out(const BuiltinCall& call) {
+  return bool_value(boolean(call[0].sequence() != nullptr));
+}
+
 Value own_dtype(const BuiltinCall& call) {
   if (call[0].array() != nullptr) return {call[0].array()->type().dtype};
   const Number* scalar = call[0].as<Number>();
@@ -75,6 +79,7 @@ constexpr auto kLibraryBuiltins = std::to_array<Builtin>({
     {"as_real", "value", as_real},
     {"as_array", "value", as_array},
     {"perhaps_a_view", "copy base", perhaps_a_view},
+    {"is_spelled_out", "items", is_spelled_out},
     {"own_dtype", "value", own_dtype},
     {"promote_types", "a b", promote_types},
     {"as_dtype", "dtype", as_dtype},

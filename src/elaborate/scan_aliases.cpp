@@ -8,6 +8,9 @@ namespace {
 
 using Buffers = std::set<std::shared_ptr<Buffer>>;
 
+constexpr const char* kInList =
+    "a list that grows at run time holds it, by value. Append a `.copy()`";
+
 bool is_whole(const View& view) {
   return view.shape == view.buffer->field.shape && view.index == axes(view.rank());
 }
@@ -138,6 +141,30 @@ void note_possible_aliases(Builder& builder, const std::vector<Rebinding>& names
     if (is_older(builder, *source) && !is_never_stored(*source)) make_unreadable(builder, *source);
   }
   for (const auto& [a, b] : pairs) link(a, b);
+
+  const auto is_held = [](const std::shared_ptr<Buffer>& array) {
+    return array->read_only == kInList;
+  };
+  for (const Rebinding& name : names) {
+    const Buffers sources = sources_of(names, name);
+    if (name.after.buffer && std::ranges::any_of(sources, is_held))
+      name.after.buffer->read_only = kInList;
+    if (!is_held(name.stand_in.buffer)) continue;
+    for (const std::shared_ptr<Buffer>& source : sources) hold_in_list(builder, source);
+  }
+}
+
+void hold_in_list(Builder& builder, const std::shared_ptr<Buffer>& array) {
+  for (const std::shared_ptr<Buffer>& buffer : with_aliases(array)) {
+    const std::size_t depth = buffer->loops.size();
+    const auto comes_again = [&](const Access& access) {
+      return access.combine && std::min(access.loops.size(), builder.loops.size()) > depth &&
+             access.loops[depth].variable == builder.loops[depth].variable;
+    };
+    if (std::ranges::any_of(buffer->accesses, comes_again))
+      builder.refuse(std::string("this loop stores to an array, and ") + kInList);
+    if (buffer->read_only.empty()) buffer->read_only = kInList;
+  }
 }
 
 void note_choice(const std::shared_ptr<Buffer>& chosen, const std::vector<View>& choices) {

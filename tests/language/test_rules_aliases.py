@@ -46,6 +46,34 @@ for i in range(n // 3):
 a[0] = 7
 view = b
 """,
+    "a comprehension holds views": """
+rows = [y[::-1] for i in range(n)]
+y[0] = 5
+view = rows[0]
+""",
+    "a list holds what a later iteration stores to": """
+rows = []
+for i in range(n):
+    y[i] = 5
+    rows.append(y)
+view = rows[0]
+""",
+    "a list holds what is stored to after the loop": """
+rows, view = [], x
+for i in range(n):
+    y = y + 1
+    rows.append(y)
+y[0] = 5
+view = rows[-1]
+""",
+    "a list holds what a loop started from": """
+rows = []
+for i in range(n):
+    rows.append(y)
+    y = y + 1
+view[0] = 5
+view = rows[0]
+""",
 }
 SOUND = {
     "two buffers swap in nested loops": """
@@ -55,6 +83,15 @@ for i in range(n):
         z[1:] = y[:-1] + 1
         y, z = z, y
     y[0] = i
+""",
+    "a list holds each state, or a copy of a table": """
+rows = []
+for i in range(n):
+    y = y * y[::-1]
+    z[i] += y[0]
+    rows.append(y)
+    rows.append(z.copy())
+view = rows[-1] + rows[1] + rows[0]
 """,
     "a second loop stores to the result of a first": """
 view = x

@@ -56,6 +56,11 @@ def perhaps_a_view(copy: Tensor, base: Tensor) -> Tensor:
     return copy
 
 
+def is_spelled_out(items: Any) -> bool:
+    """Whether it is a tuple or a list. To the compiler, one of run-time length is not."""
+    return isinstance(items, tuple | list)
+
+
 def own_dtype(value: Any) -> DType | None:
     """The dtype that NumPy would see, or None for a Python int or float."""
     if isinstance(value, Tensor):
