@@ -21,8 +21,9 @@ def hashes(x):
 
 
 @ow.op
-def angles(x):
-    return (np.arctan2(x, np.roll(x, 1, 0)) + np.sinh(x) * np.log2(np.hypot(x, 2)),)
+def angles(x, shift=1, side=2.0, order="C"):
+    assert order == "C"
+    return (np.arctan2(x, np.roll(x, shift, 0)) + np.sinh(x) * np.log2(np.hypot(x, side)),)
 
 
 @ow.op

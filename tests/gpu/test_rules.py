@@ -16,6 +16,7 @@ import torch
 from numpy.testing import assert_allclose
 
 import opwright as ow
+from numpy_style_ops import positives
 from opwright.torch._call import call_eagerly
 from stablehlo_edge_cases import StableHLOEdgeCases, op_of, ragged
 
@@ -151,3 +152,7 @@ def test_a_run_time_float_keeps_its_bits(dtype, device):
     op, x = op_of("x: Tensor, scale: float", "return x * scale"), np.ones(2, dtype)
     for scale in (0.0, -0.0, 0.1, np.nan, 1e-320, -np.inf):
         assert repr(TRITON.call(op, (x, scale), {})) == repr(op(x, scale))
+
+
+def test_a_result_sized_by_data(rng):
+    check(positives, rng.normal(size=(9, 3)), rng.normal(size=3))

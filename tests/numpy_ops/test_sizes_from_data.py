@@ -48,6 +48,17 @@ def test_a_list_as_a_stack(run):
     assert run(rising_minima, np.array([3, 1, 4, 1.5, 5, 9, 2, 6])).tolist() == [1, 1.5, 2, 6]
 
 
+def test_a_product_of_such_rows_never_slips_past_a_hook(rng):
+    @ow.op
+    def projected(x, w):
+        return x[x[:, 0] > 0] @ w
+
+    x, w = rng.normal(size=(9, 3)), rng.normal(size=(3, 2))
+    np.testing.assert_allclose(projected(x, w), x[x[:, 0] > 0] @ w)
+    with ow.replace_matmul(np.matmul), pytest.raises(ow.UnreplacedProductError):
+        projected(x, w)
+
+
 def test_forward_mode(rng):
     x, w, tangent = rng.normal(size=(3, 8, 3))
     y, slope = ow.jvp(positives, x, w[0], tangents={"x": tangent})

@@ -30,3 +30,15 @@ def test_it_exports():
     x, w = torch.tensor([[1.0], [-1.0], [2.0]]), torch.ones(1)
     exported = torch.export.export(Model(), (x, w)).module()
     torch.testing.assert_close(exported(-x, w), torch.ones(1, 1).tanh())
+
+
+def test_second_order():
+    x = torch.tensor(
+        [[1.0, 2.0], [-1.0, 3.0], [0.5, -1.0]], dtype=torch.float64, requires_grad=True
+    )
+    assert torch.autograd.gradgradcheck(positives, (x, x[0].detach().clone().requires_grad_()))
+
+
+def test_a_batch_is_refused_with_the_remedy():
+    with pytest.raises(Exception, match="eturn a buffer"):
+        torch.vmap(positives)(torch.ones(2, 3, 4), torch.ones(2, 4))
