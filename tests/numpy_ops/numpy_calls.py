@@ -261,7 +261,7 @@ v.dtype.type(1) ; v[[0, 0]]
 np.unique(v[u > 0]) ; np.median(np.append(v[u > 0], 1)) ; np.stack([np.roll(r, 1) for r in m], axis)
 np.concatenate([r.T for r in t], axis) ; np.concatenate(t, None)
 np.stack([r for r in m if r.any()])
-np.array([np.add(r, c) for r in t for c in r]).reshape(-1)
+np.array([np.add(r, c) for r in t for c in r], float).reshape(-1)
 r = t.copy() $ r[t > 1] = 1 $ r ; r = v.copy() $ r[u > 0] = v[::-1][u > 0] $ r
 r = m.copy() $ r[m.any(1)] = m[0] $ r
 r = np.zeros(5, v.dtype) $ r[bins] = v $ r ; r = np.ones(5) $ r[bins] += v $ r
