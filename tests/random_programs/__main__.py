@@ -100,6 +100,14 @@ def engines_of(options):
     return ENGINES[:1] if options.interpreted else ENGINES
 
 
+def summarise(passed, failures):
+    """Prints the seeds that failed each check, and the counts. Returns whether any failed."""
+    for check, seeds in failures.items():
+        print(f"{check}: seeds {', '.join(seeds)}")
+    print(f"{passed} passed, {sum(map(len, failures.values()))} failed")
+    return bool(failures)
+
+
 def main():
     options = parse_options()
     os.environ.setdefault("OPWRIGHT_GUARD_PAGES", "1")
@@ -126,10 +134,7 @@ def main():
                 pickle.dumps((program, case))
             )
     worker.stop()
-    for check, seeds in failures.items():
-        print(f"{check}: seeds {', '.join(seeds)}")
-    print(f"{passed} passed, {sum(map(len, failures.values()))} failed")
-    return bool(failures)
+    return summarise(passed, failures)
 
 
 if __name__ == "__main__":

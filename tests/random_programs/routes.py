@@ -18,7 +18,7 @@ from tests.gpu import programs
 from tests.gpu.harness import TRITON, watched
 
 from . import checks, decomposed
-from .__main__ import describe
+from .__main__ import describe, summarise
 from .agreement import Disagreement, flat, is_float
 from .cases import cases_of, lattice
 from .generator import generate
@@ -118,10 +118,7 @@ def main():
             )
         passed += failure is None
     worker.stop()
-    for name, seeds in failures.items():
-        print(f"{name}: seeds {', '.join(seeds)}")
-    print(f"{passed} passed, {sum(map(len, failures.values()))} failed")
-    return bool(failures)
+    return summarise(passed, failures)
 
 
 if __name__ == "__main__":
