@@ -4,8 +4,12 @@
 # src/ itself is on no include path. Each layer exports a folder that holds only a link to its own
 # sources, so an include that runs against the layering does not compile. What else a layer needs
 # (generated sources, flags, libraries) is in src/<path>/layer.cmake.
+#
+# A layer is one translation unit, which builds six times as fast as its files apart, so even local
+# names must differ within it. A release build gives it -O1, unless it is HOT: it runs in each call,
+# or holds what every pass spends its time in.
 function(opwright_layer path)
-  cmake_parse_arguments(PARSE_ARGV 1 layer "" NAME USES)
+  cmake_parse_arguments(PARSE_ARGV 1 layer HOT NAME USES)
   cmake_path(GET path FILENAME name)
   if(layer_NAME)
     set(name ${layer_NAME})
@@ -31,6 +35,8 @@ function(opwright_layer path)
   # Folded constants and the interpreter must round as generated code does: no implicit FMA.
   target_compile_options(opwright_${name} PRIVATE
     -Wall -Wextra -Wno-missing-field-initializers -ffp-contract=off)
+  target_compile_options(opwright_${name} PRIVATE
+    $<$<CONFIG:Release>:$<IF:$<BOOL:${layer_HOT}>,-O2,-O1>>)
   include(${folder}/layer.cmake OPTIONAL)
 endfunction()
 

@@ -34,6 +34,17 @@ def commands_in(build: Path) -> dict[Path, list[Command]]:
     return commands
 
 
+def units_of(sources: list[Path], commands: dict[Path, list[Command]]) -> list[Path]:
+    """The sources, with those of a unity build replaced by the file that includes them."""
+    including = {
+        Path(name).resolve(): unit
+        for unit in commands
+        if unit.parent.name == "Unity"
+        for name in re.findall(r'#include "(.*)"', unit.read_text())
+    }
+    return list(dict.fromkeys(including.get(source, source) for source in sources))
+
+
 def files_read_by(command: Command) -> list[Path] | None:
     """The source and its headers, or None if it cannot be preprocessed."""
     done = subprocess.run(
@@ -95,7 +106,8 @@ def main() -> int:
         return True
 
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
-        results = list(pool.map(check, [source.resolve() for source in options.sources]))
+        sources = [source.resolve() for source in options.sources]
+        results = list(pool.map(check, units_of(sources, commands)))
     print(
         f"{results.count(True)} files are clean, {results.count(None)} were known to be, "
         f"and {results.count(False)} are not"

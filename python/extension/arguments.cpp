@@ -89,8 +89,8 @@ struct Converter {
 
 }  // namespace
 
-std::vector<nb::handle> match(const Signature& signature, const nb::tuple& positional,
-                              const nb::dict& keywords) {
+std::vector<nb::handle> match_parameters(const Signature& signature, const nb::tuple& positional,
+                                         const nb::dict& keywords) {
   std::vector<std::string_view> names;
   std::vector<nb::handle> named;
   for (const auto [key, value] : keywords) {
@@ -144,7 +144,7 @@ Argument to_argument(const Signature& signature, const Parameter& parameter, nb:
 }
 
 Arguments bind(const Signature& signature, const nb::tuple& positional, const nb::dict& keywords) {
-  const std::vector<nb::handle> given = match(signature, positional, keywords);
+  const std::vector<nb::handle> given = match_parameters(signature, positional, keywords);
   Arguments arguments;
   arguments.reserve(given.size());
   for (std::size_t i = 0; i < given.size(); ++i) {

@@ -15,8 +15,8 @@ namespace nb = nanobind;
 Arguments bind(const Signature& signature, const nb::tuple& positional, const nb::dict& keywords);
 
 /// The value that such a call gives each parameter, or a null handle where the default serves.
-std::vector<nb::handle> match(const Signature& signature, const nb::tuple& positional,
-                              const nb::dict& keywords);
+std::vector<nb::handle> match_parameters(const Signature& signature, const nb::tuple& positional,
+                                         const nb::dict& keywords);
 
 /// As the core's `kind_for`, for a tensor of any framework.
 ParameterKind kind_for(ParameterKind declared, nb::handle value);

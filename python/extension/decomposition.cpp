@@ -86,7 +86,7 @@ std::string name_of(const Instruction& instruction) {
     case Scatter: return "scatter";
     case Argsort: return "argsort";
     case Branch: return "branch";
-    case Primitive::Loop: return "loop";
+    case Primitive::Iterate: return "loop";
     case Element: return "element";
     case SumOfProducts: return "sum_of_products";
     case CumulativeSum: return "cumulative_sum";
@@ -241,7 +241,7 @@ class Graph {
     const portable::Values captures = portable::captures_of(instruction);
     std::vector<int> operands = ids_of(instruction.operands);
     for (const portable::Value& value : captures) operands.push_back(value.id);
-    const bool is_loop = instruction.primitive == Primitive::Loop;
+    const bool is_loop = instruction.primitive == Primitive::Iterate;
     const std::array names =
         is_loop ? std::array{"proceeds", "body"} : std::array{"then", "otherwise"};
     nb::dict regions;

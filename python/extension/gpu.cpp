@@ -20,9 +20,9 @@ namespace {
 /// A tensor's dtype, shape and strides.
 using Layout = std::tuple<std::string, Sizes, std::vector<std::int64_t>>;
 
-GpuPlan plan(const BoundOp& op, const std::vector<nb::object>& operands,
-             const gpu::Settings& settings, const std::optional<nb::bytes>& stamp, int phase,
-             std::vector<std::int64_t> numbers) {
+GpuPlan plan_launches(const BoundOp& op, const std::vector<nb::object>& operands,
+                      const gpu::Settings& settings, const std::optional<nb::bytes>& stamp,
+                      int phase, std::vector<std::int64_t> numbers) {
   GpuRequest request{.settings = settings, .phase = phase, .numbers = std::move(numbers)};
   GivenTypes given;
   for (const nb::object& operand : operands) {
@@ -54,7 +54,7 @@ nb::list buffers_of(const GpuPlan& plan) {
   return buffers;
 }
 
-nb::list steps_of(const GpuPlan& plan) {
+nb::list launches_of(const GpuPlan& plan) {
   nb::list steps;
   for (const gpu::Plan::Step& step : plan.steps) {
     const auto row = [&](const char* kind, const auto&... fields) {
@@ -82,13 +82,13 @@ void define_gpu(nb::module_& module) {
   nb::class_<GpuPlan>(module, "GpuPlan")
       .def_prop_ro("source", [](const GpuPlan& own) { return std::string_view(*own.source); })
       .def_prop_ro("buffers", buffers_of)
-      .def_prop_ro("steps", steps_of)
+      .def_prop_ro("steps", launches_of)
       .def_prop_ro("results", [](const GpuPlan& own) { return own.results; })
       .def_prop_ro("measures", [](const GpuPlan& own) { return own.measures; })
       .def_prop_ro("stamp", [](const GpuPlan& own) {
         return own.stamp ? nb::object(nb::bytes(&*own.stamp, sizeof(Fingerprint))) : nb::none();
       });
-  module.def("gpu_plan", plan, nb::arg("op"), nb::arg("operands"), nb::arg("settings"),
+  module.def("gpu_plan", plan_launches, nb::arg("op"), nb::arg("operands"), nb::arg("settings"),
              nb::arg("stamp") = nb::none(), nb::arg("phase") = 0,
              nb::arg("numbers") = std::vector<std::int64_t>());
   module.attr("GPU_RECORD_WORDS") = gpu::kRecordWords;

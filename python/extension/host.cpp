@@ -125,7 +125,7 @@ nb::list interpret(const BoundOp& op, const std::vector<nb::object>& operands) {
   });
 }
 
-nb::list parameters(const BoundOp& op) {
+nb::list bound_parameters(const BoundOp& op) {
   nb::list list;
   for (const Parameter& parameter : op.flat().signature().parameters) {
     list.append(nb::make_tuple(parameter.name, parameter.kind));
@@ -180,7 +180,7 @@ std::vector<TensorType> types_of(const BoundOp& op, const GivenTypes& given) {
 
 nb::tuple bind_operands(const Operator& op, const nb::tuple& positional, const nb::dict& keywords) {
   const Signature& signature = op.signature();
-  const std::vector<nb::handle> given = match(signature, positional, keywords);
+  const std::vector<nb::handle> given = match_parameters(signature, positional, keywords);
   std::vector<Slot> slots;
   nb::list operands;
   for (std::size_t i = 0; i < given.size(); ++i) {
@@ -199,7 +199,7 @@ void define_bound_ops(nb::module_& module) {
       .def_static("load", nb::overload_cast<std::string_view>(BoundOp::load), Released())
       .def_prop_ro("text", &BoundOp::text)
       .def_prop_ro("name", [](const BoundOp& op) { return op.flat().signature().name; })
-      .def_prop_ro("parameters", parameters)
+      .def_prop_ro("parameters", bound_parameters)
       .def_prop_ro("parent", &BoundOp::parent)
       .def_prop_ro("derivation", last_derivation)
       .def_prop_ro("hooks", &BoundOp::hooks, nb::rv_policy::copy)

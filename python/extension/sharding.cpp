@@ -22,8 +22,8 @@ std::vector<Split> splits(const BoundOp& op, const GivenTypes& given) {
   return without_gil([&] { return splits_of(op, types); });
 }
 
-std::vector<std::optional<Split>> plan(const BoundOp& op, const GivenTypes& given,
-                                       const GivenMesh& axes, bool may_be_uneven) {
+std::vector<std::optional<Split>> plan_splits_of(const BoundOp& op, const GivenTypes& given,
+                                                 const GivenMesh& axes, bool may_be_uneven) {
   const std::vector<TensorType> types = types_of(op, given);
   std::vector<MeshAxis> mesh;
   for (const auto& [devices, split_axes] : axes) mesh.push_back({devices, split_axes});
@@ -49,7 +49,7 @@ void define_sharding(nb::module_& module) {
       .def_ro("results", &Split::results)
       .def_ro("checks_shards", &Split::checks_shards);
   module.def("splits_of", splits);
-  module.def("plan_sharding", plan, nb::arg("op"), nb::arg("operands"), nb::arg("mesh"),
+  module.def("plan_sharding", plan_splits_of, nb::arg("op"), nb::arg("operands"), nb::arg("mesh"),
              nb::arg("may_be_uneven"));
 }
 

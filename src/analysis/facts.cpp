@@ -10,7 +10,7 @@ namespace opwright {
 namespace {
 
 using Wide = __int128;
-constexpr std::int64_t kModest = std::int64_t{1} << 31;
+constexpr std::int64_t kModestStep = std::int64_t{1} << 31;
 
 Range hull(std::initializer_list<Wide> corners, bool may_wrap) {
   const auto [low, high] = std::minmax(corners);
@@ -59,7 +59,7 @@ Range range_of_operation(Op op, Range a, Range b) {
 
 bool is_modest(const Polynomial& p) {
   return std::ranges::all_of(p.terms(), [](const Polynomial::Term& term) {
-    return -kModest < term.coefficient && term.coefficient < kModest;
+    return -kModestStep < term.coefficient && term.coefficient < kModestStep;
   });
 }
 
@@ -163,7 +163,7 @@ class Facts::Proof {
     const Range range = facts_.range_of(atom);
     if (sign > 0 && range.low < 0 && has_nonnegative_operands(atom) && with(0)) return true;
     const std::int64_t limit = sign > 0 ? range.low : range.high;
-    if (std::abs(limit / 2) < kModest / 4 && with(limit)) return true;
+    if (std::abs(limit / 2) < kModestStep / 4 && with(limit)) return true;
     return detours > 0 && std::ranges::any_of(facts_.nonnegative_, [&](const Polynomial& fact) {
              const auto [unit, others] = fact.divide({{atom}, 1});
              return unit.as_constant() == sign &&
@@ -243,7 +243,8 @@ void Facts::assume(const Expr& condition) {
 
 void Facts::assume_nonnegative(const Polynomial& p) {
   const std::int64_t constant = p.constant_term();
-  if (p.has_wrapped() || p.as_constant() || std::abs(constant / 2) > kModest * (kModest / 2))
+  if (p.has_wrapped() || p.as_constant() ||
+      std::abs(constant / 2) > kModestStep * (kModestStep / 2))
     return;
   const Polynomial varying = p - constant;
   const Polynomial::Term& term = varying.terms()[0];

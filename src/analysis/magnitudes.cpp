@@ -42,7 +42,7 @@ Magnitude exactly(const Expr& e, double worst) {
           std::max(worst, 1.0)};
 }
 
-bool is_ring_operation(const Expr& e) {
+bool may_overflow(const Expr& e) {
   return e->type == DType::Int64 && (e->op == Op::Add || e->op == Op::Sub || e->op == Op::Mul);
 }
 
@@ -65,12 +65,12 @@ class Magnitudes {
   Magnitude largest(const Exprs& nodes) {
     ExprSet covered;
     for (const Expr& e : nodes) {
-      if (is_ring_operation(e)) covered.insert(e->args.begin(), e->args.end());
+      if (may_overflow(e)) covered.insert(e->args.begin(), e->args.end());
     }
     Magnitude all;
     ExprSet counted;
     for (const Expr& e : nodes) {
-      if (!is_ring_operation(e) || covered.contains(e)) continue;
+      if (!may_overflow(e) || covered.contains(e)) continue;
       const Magnitude one = of(e);
       if (one.worst >= kOverflow && counted.insert(one.value).second) all = larger(all, one);
     }
@@ -193,7 +193,7 @@ NoOverflow no_overflow(const Program& program, const Specialisation& sizes, cons
   const Exprs nodes = nodes_of(roots, [](const Expr& node) { return node->type == DType::Int64; });
   magnitudes.bind(loops, nodes);
   for (const Expr& node : nodes) {
-    const bool is_atom = !node->args.empty() && !is_ring_operation(node) && node->op != Op::Neg;
+    const bool is_atom = !node->args.empty() && !may_overflow(node) && node->op != Op::Neg;
     if (is_atom && !node->has_reduce && sizes.knows(node)) magnitudes.measure(node);
   }
   const Expr condition = le(magnitudes.of(e).value, number(DType::Float64, kBelowOverflow));

@@ -39,12 +39,12 @@ constexpr std::array<TypeCode, 12> kTypeCodes{{{"b1", DType::Bool},
                                                {"f4", DType::Float32},
                                                {"f8", DType::Float64}}};
 
-[[noreturn]] void refuse(const std::string& cause) {
+[[noreturn]] void refuse_file(const std::string& cause) {
   throw Error(ErrorKind::Value, cause);
 }
 
 [[noreturn]] void refuse_dtype(std::string_view what) {
-  refuse(
+  refuse_file(
       fmt::format("it holds {}; ops take bool, int8 to int64, uint8 to uint64 and float16 to "
                   "float64, so convert it with `astype`",
                   what));
@@ -82,7 +82,7 @@ class HeaderParser {
 
  private:
   [[noreturn]] static void damaged(std::string_view expected) {
-    refuse(fmt::format("its header is damaged: expected {}", expected));
+    refuse_file(fmt::format("its header is damaged: expected {}", expected));
   }
 
   void skip_space() {
@@ -143,32 +143,33 @@ class HeaderParser {
 std::string read_some(std::istream& stream, std::size_t count) {
   std::string bytes(count, '\0');
   stream.read(bytes.data(), static_cast<std::streamsize>(count));
-  if (stream.bad()) refuse("it cannot be read");
+  if (stream.bad()) refuse_file("it cannot be read");
   bytes.resize(stream.gcount());
   return bytes;
 }
 
 Header read_header(std::istream& stream) {
   const std::string magic = read_some(stream, kMagic.size());
-  if (magic.empty()) refuse("it is empty");
-  if (magic.starts_with("PK")) refuse("it is a .npz archive; unzip it, and pass a .npy inside");
-  if (magic != kMagic) refuse("it is not a .npy file");
+  if (magic.empty()) refuse_file("it is empty");
+  if (magic.starts_with("PK"))
+    refuse_file("it is a .npz archive; unzip it, and pass a .npy inside");
+  if (magic != kMagic) refuse_file("it is not a .npy file");
   const auto read = [&](std::size_t count) {
     std::string bytes = read_some(stream, count);
-    if (bytes.size() < count) refuse("it is cut short, within its header");
+    if (bytes.size() < count) refuse_file("it is cut short, within its header");
     return bytes;
   };
   const std::string version = read(2);
   const int major = static_cast<unsigned char>(version[0]);
   const int minor = static_cast<unsigned char>(version[1]);
   if (major < 1 || major > 3 || minor != 0) {
-    refuse(fmt::format("it is of version {}.{}, and only 1.0 to 3.0 are known", major, minor));
+    refuse_file(fmt::format("it is of version {}.{}, and only 1.0 to 3.0 are known", major, minor));
   }
   std::size_t length = 0;
   for (int shift = 0; const unsigned char byte : read(major == 1 ? 2 : 4)) {
     length |= std::size_t{byte} << std::exchange(shift, shift + 8);
   }
-  if (length > kLongestHeader) refuse(fmt::format("its header claims to be {} bytes", length));
+  if (length > kLongestHeader) refuse_file(fmt::format("its header claims to be {} bytes", length));
   return HeaderParser(read(length)).parse();
 }
 
@@ -186,9 +187,9 @@ std::shared_ptr<void> read_elements(std::istream& stream, const Header& header) 
   const std::int64_t bytes = dense_bytes(header.dtype, header.shape);
   const auto check = [&](std::int64_t found) {
     if (found == bytes) return;
-    refuse(fmt::format("it {}: {} of shape {} takes {} bytes, and {} follow its header",
-                       found < bytes ? "is cut short" : "holds more than one array's elements",
-                       name_of(header.dtype), format_shape(header.shape), bytes, found));
+    refuse_file(fmt::format("it {}: {} of shape {} takes {} bytes, and {} follow its header",
+                            found < bytes ? "is cut short" : "holds more than one array's elements",
+                            name_of(header.dtype), format_shape(header.shape), bytes, found));
   };
   // Before any memory is taken, as a damaged shape may be vast.
   check(bytes_left(stream).value_or(bytes));
@@ -224,14 +225,15 @@ Array read_npy(std::istream& stream, std::string_view name) {
   try {
     return read_array(stream);
   } catch (const Error& error) {
-    refuse(fmt::format("{}: {}", name, error.cause()));
+    refuse_file(fmt::format("{}: {}", name, error.cause()));
   }
 }
 
 std::string npy_header(DType dtype, std::span<const std::int64_t> shape) {
   const auto* type = std::ranges::find(kTypeCodes, dtype, &TypeCode::dtype);
   if (type == kTypeCodes.end()) {
-    refuse(fmt::format("a .npy file cannot hold {}; cast the result in the op", name_of(dtype)));
+    refuse_file(
+        fmt::format("a .npy file cannot hold {}; cast the result in the op", name_of(dtype)));
   }
   std::string text =
       fmt::format("{{'descr': '{}{}', 'fortran_order': False, 'shape': {}, }}",

@@ -55,7 +55,7 @@ Value reduction(const BuiltinCall& call) {
 }
 
 template <Reduction kReduction>
-Value quantify(const BuiltinCall& call) {
+Value quantify_array(const BuiltinCall& call) {
   Field field = call.field(0);
   field.element = cast_to(call.context, field.element, DType::Bool);
   return element_or_view(call.context, reduce_array(call.context, field, kReduction,
@@ -68,7 +68,7 @@ Value mean(const BuiltinCall& call) {
                          mean_of(call.context, field, reduced_axes(call, field.shape.size())));
 }
 
-Value argsort(const BuiltinCall& call) {
+Value argsort_method(const BuiltinCall& call) {
   const Field keys = call.field(0);
   const std::size_t along =
       axis_of(call.context, call.has(1) ? call.integer(1) : -1, keys.shape.size());
@@ -190,10 +190,10 @@ constexpr auto kArrayMethods = std::to_array<Builtin>({
     {"min", "self axis? keepdims?", reduction<Reduction::Min>},
     {"argmax", "self axis? keepdims?", reduction<Reduction::ArgMax>},
     {"argmin", "self axis? keepdims?", reduction<Reduction::ArgMin>},
-    {"any", "self axis? keepdims?", quantify<Reduction::Max>},
-    {"all", "self axis? keepdims?", quantify<Reduction::Min>},
+    {"any", "self axis? keepdims?", quantify_array<Reduction::Max>},
+    {"all", "self axis? keepdims?", quantify_array<Reduction::Min>},
     {"mean", "self axis? keepdims?", mean},
-    {"argsort", "self axis? reverse?", argsort},
+    {"argsort", "self axis? reverse?", argsort_method},
     {"get", "self index fill?", get},
     {"reshape", "self *shape", reshape},
     {"transpose", "self *axes", transpose},
@@ -232,7 +232,7 @@ Value append(const BuiltinCall& call) {
   return {None()};
 }
 
-Value extend(const BuiltinCall& call) {
+Value extend_list(const BuiltinCall& call) {
   for (Value& item : call.evaluator.spell_out(call[1])) {
     grow_if_needed(call.context, *call[0].sequence(), item);
     items_of(call).push_back(std::move(item));
@@ -250,7 +250,7 @@ Value insert(const BuiltinCall& call) {
   return {None()};
 }
 
-Value pop(const BuiltinCall& call) {
+Value pop_list(const BuiltinCall& call) {
   Values& items = items_of(call);
   const std::int64_t given = call.has(1) ? fixed(call.context, call.integer(1), call.what(1)) : -1;
   Value item = subscript_sequence(call.context, call[0], integer_value(given), "the list");
@@ -263,7 +263,7 @@ Value reverse(const BuiltinCall& call) {
   return {None()};
 }
 
-Value sort(const BuiltinCall& call) {
+Value sort_list(const BuiltinCall& call) {
   const Yields yields = call.evaluator.collect(call[0], 1, call[1]);
   const Values sorted =
       call.evaluator.spell_out(sorted_list(call.context, yields, call.flag(2), false));
@@ -279,11 +279,11 @@ constexpr auto kSequenceMethods = std::to_array<Builtin>({
     {"count", "self value", count},
     {"index", "self value", index},
     {"append", "self item", append},
-    {"extend", "self iterable", extend},
+    {"extend", "self iterable", extend_list},
     {"insert", "self index item", insert},
-    {"pop", "self index?", pop},
+    {"pop", "self index?", pop_list},
     {"reverse", "self", reverse},
-    {"sort", "self * key? reverse?", sort},
+    {"sort", "self * key? reverse?", sort_list},
     {"copy", "self", copy_list},
 });
 

@@ -22,11 +22,11 @@ constexpr const char* kChanges =
 constexpr const char* kChangesShape =
     "changes its shape or its kind from one iteration of this loop to the next; give it before the "
     "loop the shape that it has later";
-constexpr const char* kLocal =
+constexpr const char* kLocalToStep =
     "is set only inside a loop, which may not run at all; give it a value before the loop";
 
 /// A number or an array that a scan carries.
-struct Slot {
+struct CarriedValue {
   std::string name;
   Value before;
   Value stand_in;
@@ -45,7 +45,7 @@ struct Slot {
 struct Tracked {
   Value before;
   Value stand_in;
-  Slot* slot = nullptr;
+  CarriedValue* slot = nullptr;
   std::vector<Tracked> items;
   Values lasts;
 };
@@ -130,8 +130,8 @@ class CarriedValues {
     for (const auto& [buffer, carry] : context_.scans.back().arrays)
       others.push_back(buffer->field.element.expr);
     std::vector<bool> is_used;
-    for (const Slot& slot : slots_) is_used.push_back(is_used_elsewhere(slot, others));
-    for (std::size_t k = 0; Slot& slot : slots_) add_carry_of(slot, is_used[k++]);
+    for (const CarriedValue& slot : slots_) is_used.push_back(is_used_elsewhere(slot, others));
+    for (std::size_t k = 0; CarriedValue& slot : slots_) add_carry_of(slot, is_used[k++]);
   }
 
   /// Once the scan is closed, and while its loop is still open.
@@ -139,7 +139,7 @@ class CarriedValues {
     {
       const Override<Loops> closed(context_.loops,
                                    {context_.loops.begin(), context_.loops.end() - 1});
-      for (Slot& slot : slots_) slot.after = after(slot);
+      for (CarriedValue& slot : slots_) slot.after = after(slot);
     }
     note_possible_aliases(context_, rebindings());
   }
@@ -190,8 +190,9 @@ class CarriedValues {
                              promote(field.element.type, found->second.type))};
   }
 
-  Slot& add_slot(const std::string& name, const Value& before, const Field& initial) {
-    Slot& slot = slots_.emplace_back(Slot{.name = name, .before = before, .initial = initial});
+  CarriedValue& add_slot(const std::string& name, const Value& before, const Field& initial) {
+    CarriedValue& slot =
+        slots_.emplace_back(CarriedValue{.name = name, .before = before, .initial = initial});
     slot.carry = declare_state(context_, initial, name);
     const Field field = field_in(slot, slot.carry.previous);
     if (before.is<Number>() && field.shape.empty()) {
@@ -210,7 +211,7 @@ class CarriedValues {
     return slot;
   }
 
-  Field field_in(const Slot& slot, TensorId tensor) const {
+  Field field_in(const CarriedValue& slot, TensorId tensor) const {
     const Exprs& shape = slot.initial.shape;
     return {
         shape,
@@ -226,7 +227,7 @@ class CarriedValues {
   }
 
   /// Whether a value fits the slot. It throws Replan if the slot could be widened for it.
-  bool fits(const Slot& slot, const Field& value) const {
+  bool fits(const CarriedValue& slot, const Field& value) const {
     const Field& held = slot.initial;
     const auto is_same = [&](const Expr& a, const Expr& b) {
       return is_surely(context_, eq(a, b));
@@ -246,7 +247,7 @@ class CarriedValues {
     throw Replan();
   }
 
-  void advance(Slot& slot, const Exprs& conditions) const {
+  void advance(CarriedValue& slot, const Exprs& conditions) const {
     Field next = field_in(slot, slot.carry.previous);
     for (std::size_t k = 0; k < conditions.size(); ++k) {
       const Value& last = slot.lasts[k];
@@ -262,14 +263,14 @@ class CarriedValues {
     slot.next = next;
   }
 
-  bool is_used_elsewhere(const Slot& slot, Exprs others) const {
-    for (const Slot& other : slots_) {
+  bool is_used_elsewhere(const CarriedValue& slot, Exprs others) const {
+    for (const CarriedValue& other : slots_) {
       if (&other != &slot && other.next) others.push_back(other.next->element.expr);
     }
     return std::ranges::count(tensors_read(others), slot.carry.previous) != 0;
   }
 
-  void add_carry_of(Slot& slot, bool is_used) {
+  void add_carry_of(CarriedValue& slot, bool is_used) {
     if (!slot.next) {
       if (is_used) context_.require_usable(slot.failure, quoted(slot.name));
       return;
@@ -295,7 +296,7 @@ class CarriedValues {
     add_carry(context_, slot.carry, zeros, next);
   }
 
-  Value after(const Slot& slot) const {
+  Value after(const CarriedValue& slot) const {
     if (!slot.next) return slot.failure;
     const View* array = slot.stand_in.array();
     const bool is_unchanged =
@@ -318,7 +319,7 @@ class CarriedValues {
       return value.array() != nullptr ? std::optional(*value.array()) : std::nullopt;
     };
     std::vector<Rebinding> names;
-    for (const Slot& slot : slots_) {
+    for (const CarriedValue& slot : slots_) {
       if (slot.stand_in.array() == nullptr) continue;
       Rebinding name{slot.name, view_in(slot.before), *slot.stand_in.array()};
       for (const Value& last : slot.lasts) name.lasts.push_back(view_in(last));
@@ -333,8 +334,8 @@ class CarriedValues {
   Loop loop_;
   std::size_t number_;
   TensorId first_tensor_ = static_cast<TensorId>(context_.program.tensors.size());
-  std::deque<Slot> slots_;
-  std::set<const Slot*> sums_;
+  std::deque<CarriedValue> slots_;
+  std::set<const CarriedValue*> sums_;
 };
 
 class SequentialLoop {
@@ -464,9 +465,9 @@ class SequentialLoop {
     Variables at_break = variables_;
     for (const std::string& name : locals_) {
       if (variables_[name].is<Unusable>()) continue;
-      const Value unset{Unusable{kLocal, loop.variable}};
+      const Value unset{Unusable{kLocalToStep, loop.variable}};
       if (unset_at_break_.contains(name)) at_break[name] = unset;
-      if (!is_true(runs)) variables_[name] = {Unusable{kLocal, runs}};
+      if (!is_true(runs)) variables_[name] = {Unusable{kLocalToStep, runs}};
       if (unset_at_end_.contains(name)) variables_[name] = unset;
     }
     return at_break;

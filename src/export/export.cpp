@@ -45,8 +45,8 @@ Arguments without_data(Arguments arguments) {
   return arguments;
 }
 
-std::vector<SymbolValues> symbols_of(const Signature& signature, const ExportRequest& request,
-                                     const Invocation& first) {
+std::vector<SymbolValues> symbol_values(const Signature& signature, const ExportRequest& request,
+                                        const Invocation& first) {
   std::vector<SymbolValues> examples;
   for (const Arguments& arguments : request.examples) {
     const Invocation invocation(signature, without_data(arguments));
@@ -101,7 +101,7 @@ ExportedLibrary export_library(const Operator& op, const ExportRequest& request)
   const Arguments arguments = without_data(request.examples[0]);
   const Invocation invocation(signature, arguments);
   const Header header = declare_call(signature, arguments, invocation);
-  const std::vector<SymbolValues> examples = symbols_of(signature, request, invocation);
+  const std::vector<SymbolValues> examples = symbol_values(signature, request, invocation);
   Specialisation sizes(header.program.symbols, examples[0]);
   require_sizes_from_shapes(op.state().trace(header, sizes).program, signature.name,
                             "exported as a library");

@@ -5,6 +5,7 @@ file(GLOB runtime_sources CONFIGURE_DEPENDS ${CMAKE_CURRENT_LIST_DIR}/standalone
   ${PROJECT_SOURCE_DIR}/src/runtime/* ${PROJECT_SOURCE_DIR}/src/support/*)
 
 set(embedding ${CMAKE_CURRENT_LIST_DIR}/embedded_runtime.cpp)
+set_source_files_properties(${embedding} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 foreach(architecture x86_64 aarch64)
   if(architecture STREQUAL CMAKE_SYSTEM_PROCESSOR)
     set(compiler ${CMAKE_CXX_COMPILER})

@@ -59,7 +59,7 @@ std::vector<Box> boxes_of(Sizes sizes, std::int64_t most) {
 }
 
 /// The boxes of neighbouring groups of axes, as one.
-Box joined(std::initializer_list<Box> boxes) {
+Box concatenated(std::initializer_list<Box> boxes) {
   Box all;
   for (const Box& box : boxes) {
     all.origin.insert(all.origin.end(), box.origin.begin(), box.origin.end());
@@ -259,12 +259,12 @@ class BlockedProduct {
     for (const Box& batch : blocks.batches) {
       for (const Box& columns : blocks.columns) {
         std::optional<Block> b;
-        if (axes.inner > 0) b.emplace(right_, within(frame, joined({batch, columns})));
+        if (axes.inner > 0) b.emplace(right_, within(frame, concatenated({batch, columns})));
         for (const Box& rows : blocks.rows) {
           throw_if_interrupted();
-          deliver(frame, joined({batch, rows, columns}), [&](const Array& c) {
+          deliver(frame, concatenated({batch, rows, columns}), [&](const Array& c) {
             if (!b) return fill_with_zeros(c);
-            Block a(left_, within(frame, joined({batch, rows})));
+            Block a(left_, within(frame, concatenated({batch, rows})));
             Array matrix = dense_array(c.owner, c.dtype, {rows.count, columns.count});
             for (std::int64_t i = 0; i < batch.count; ++i) {
               matrix.data = subarray(c, axes.batch.size(), i).data;

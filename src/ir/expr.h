@@ -125,7 +125,7 @@ struct Node {
   DType type = DType::Int64;
   Exprs args;
 
-  Scalar value;                          ///< Constant
+  Scalar value;                          ///< Constant; and Variable, for `typical_size`
   VariableId id = 0;                     ///< Variable
   std::string name;                      ///< Variable; only for printing
   TensorId tensor = -1;                  ///< Load
@@ -166,6 +166,8 @@ Expr number(DType type, double value);
 Expr boolean(bool value);
 /// A variable that differs from all others.
 Expr variable(std::string name, DType type = DType::Int64);
+/// The same for a size whose order of magnitude is known. Only `analysis/estimate.h` heeds that.
+Expr typical_size(std::string name, std::int64_t magnitude);
 Expr load(TensorId tensor, DType dtype, Exprs index);
 Expr reduce(Reduction reduction, Expr variable, Expr begin, Expr end, Expr guard, Expr body);
 Expr read(DType storage, Expr base, Expr offset, Expr predicate);
@@ -176,6 +178,14 @@ Expr narrow(DType storage, const Expr& value);
 Expr make(Op op, Exprs args);
 /// The same operation on other operands.
 Expr with_args(const Expr& e, Exprs args);
+
+/// As a Float64, in which costs and counts of bytes cannot overflow.
+inline Expr real(const Expr& value) {
+  return cast(DType::Float64, value);
+}
+inline Expr real(double value) {
+  return number(DType::Float64, value);
+}
 
 /// What a reduction gives with no iteration.
 Expr identity_of(Reduction reduction, DType type);

@@ -400,7 +400,7 @@ Values Builder::loop(const Value& begin, const Values& states, const Test& proce
   if (has_doubt) operands.push_back(constant(boolean(false)));
   regions[0] = region([&](const Value& k, const Values& now) { return Values{proceeds(k, now)}; });
 
-  const Value all = append({Primitive::Loop, operands, {-1, DType::Bool}, std::move(properties)},
+  const Value all = append({Primitive::Iterate, operands, {-1, DType::Bool}, std::move(properties)},
                            std::move(regions));
   Values last;
   for (const Value& state : std::span(operands).subspan(1))

@@ -13,7 +13,7 @@
 namespace opwright::portable {
 namespace {
 
-constexpr double kMostElements = 1 << 16;
+constexpr double kMostFolded = 1 << 16;
 /// In evaluations of a node.
 constexpr double kMostWork = 1 << 24;
 
@@ -36,7 +36,7 @@ bool is_foldable(const Program& program, const Stage& stage) {
       dtype == DType::BFloat16)
     return false;
   return is_fixed(program.tensors[result].shape) &&
-         estimate(program.tensors[result]) <= kMostElements &&
+         estimate(program.tensors[result]) <= kMostFolded &&
          match(
              stage, [&](const Compute& compute) { return is_cheap(program, compute); },
              [](const Sort&) { return true; }, [](const Extern&) { return false; },

@@ -68,9 +68,10 @@ Expr in_terms_of_reach(const Expr& e, const std::vector<Window>& windows) {
   })(e);
 }
 
-class Convolution {
+class ConvolutionMatch {
  public:
-  Convolution(Nest& nest, const Update& update, std::vector<Window> windows, bool is_transposed)
+  ConvolutionMatch(Nest& nest, const Update& update, std::vector<Window> windows,
+                   bool is_transposed)
       : windows_(std::move(windows)),
         is_transposed_(is_transposed),
         loops_(nest.loops()),
@@ -358,7 +359,7 @@ std::optional<Value> as_convolution(Nest& nest, const Value& tensor, const Updat
     windows.push_back(*window);
   }
   rising.guard = without_padding_tests(nest, rising);
-  Convolution convolution(nest, rising, std::move(windows), is_transposed);
+  ConvolutionMatch convolution(nest, rising, std::move(windows), is_transposed);
   if (!convolution.match(rising, at_any_width)) return std::nullopt;
   // It takes zeros for padding, and may for the gaps of a dilation and for other groups.
   // A host that cannot branch is given just the source's terms instead, where that is possible.

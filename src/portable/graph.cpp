@@ -78,7 +78,7 @@ void hoist_invariants(Region& region) {
   for (Instruction& instruction : std::exchange(region.instructions, {})) {
     for (Region& inner : instruction.regions) {
       hoist_invariants(inner);
-      if (instruction.primitive != Primitive::Loop) continue;
+      if (instruction.primitive != Primitive::Iterate) continue;
       std::unordered_set<int> varying;
       for (const Value& argument : inner.arguments) varying.insert(argument.id);
       const auto varies = [&](const Value& value) { return varying.contains(value.id); };

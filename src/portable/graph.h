@@ -105,7 +105,7 @@ enum class Primitive : std::uint8_t {
   Branch,
   /// (counter, states...). Its regions take those: whether to go on, and the next states. If it has
   /// a count, it takes that many steps. Its result is no tensor, and is only for Element.
-  Loop,
+  Iterate,
   /// index: (loop). One of its last states.
   Element,
 
@@ -211,7 +211,7 @@ Values captures_of(const Instruction& instruction);
 /// Drops the instructions that no result needs.
 void prune(Region& region);
 
-/// Moves ahead of each Loop what is the same in all of its steps.
+/// Moves ahead of each Iterate what is the same in all of its steps.
 void hoist_invariants(Region& region);
 
 /// A number that the host knows when it runs a graph.

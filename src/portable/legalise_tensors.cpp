@@ -13,7 +13,7 @@ namespace {
 using enum Primitive;
 
 /// The runtimes add a sum's terms one by one. So many in a row keep float32 accurate.
-constexpr std::int64_t kLongestRun = 1024;
+constexpr std::int64_t kLongestSerialSum = 1024;
 constexpr std::int64_t kBlock = 256;
 constexpr int kOpsetOfScatteredSums = 16;
 constexpr int kOpsetOfScatteredExtremes = 18;
@@ -63,9 +63,10 @@ class TensorRules {
   Value summed(Value x, const Axes& axes) {
     Exprs lengths;
     for (const std::int64_t axis : axes) lengths.push_back(x.shape[axis]);
-    if (is_at_most(product_of(lengths), kLongestRun)) return b_.reduce(Reduction::Sum, x, axes);
+    if (is_at_most(product_of(lengths), kLongestSerialSum))
+      return b_.reduce(Reduction::Sum, x, axes);
     for (const std::int64_t axis : std::views::reverse(axes)) {
-      if (!is_at_most(x.shape[axis], kLongestRun)) {
+      if (!is_at_most(x.shape[axis], kLongestSerialSum)) {
         x = b_.target().has_float64 ? b_.convert(x, DType::Float64)
                                     : by_blocks(by_blocks(x, axis), axis);
       }
@@ -76,7 +77,7 @@ class TensorRules {
 
   /// Shortens a long axis, by summing blocks of it.
   Value by_blocks(const Value& x, std::int64_t axis) {
-    if (is_at_most(x.shape[axis], kLongestRun)) return x;
+    if (is_at_most(x.shape[axis], kLongestSerialSum)) return x;
     const Expr count = ceil_div(x.shape[axis], kBlock);
     const Expr length = minimum(x.shape[axis], kBlock);
     std::vector<Padding> paddings(x.shape.size());

@@ -197,7 +197,7 @@ Lifetimes lifetimes_in(const Region& region, bool owns_states) {
     }
     // Memory that two of the operands view is offered once.
     Storage taken = analysis.storage_of(donor.value_or(instruction.result));
-    if (instruction.primitive == Primitive::Loop) {
+    if (instruction.primitive == Primitive::Iterate) {
       lifetime.is_borrowed = analysis.borrowed_states(instruction, i);
       for (const Value& state : instruction.operands) taken.merge(analysis.storage_of(state));
     }

@@ -60,7 +60,7 @@ struct Replay {
         return builder.branch(
             crossing(old.operands[0]), [&] { return nested(old.regions[0])[0]; },
             [&] { return nested(old.regions[1])[0]; });
-      case Primitive::Loop: last_states[old.result.id] = loop(old); return {};
+      case Primitive::Iterate: last_states[old.result.id] = loop(old); return {};
       case Primitive::Element: return last_states.at(old.operands[0].id)[old.integer("index")];
       default: break;
     }

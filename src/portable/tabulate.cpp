@@ -12,7 +12,7 @@
 namespace opwright::portable {
 namespace {
 
-constexpr double kMostElements = 1 << 16;
+constexpr double kMostTabulated = 1 << 16;
 
 /// Whether it jumps as a float64 operand changes.
 bool is_decision(const Expr& e) {
@@ -30,7 +30,7 @@ bool is_tabulable(const Expr& e, const Loops& loops) {
     return as_integer(loop.begin) && as_integer(loop.end) && is_true(lt(loop.begin, loop.end));
   };
   return std::ranges::none_of(nodes_of(e), is_foreign) && std::ranges::all_of(used, is_constant) &&
-         constant_iterations(used).value_or(kMostElements + 1) <= kMostElements;
+         constant_iterations(used).value_or(kMostTabulated + 1) <= kMostTabulated;
 }
 
 Expr looked_up(Program& program, const Expr& e, const Loops& loops, const Span& span) {

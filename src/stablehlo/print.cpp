@@ -147,7 +147,7 @@ class Printer {
       case ScatterSlices: return scatter(i.kind(), x, i.integers("indexed"), i.integers("whole"));
       case Argsort: return argsort(x[0], i.integer("descending") != 0);
       case Branch: return branch(i, x[0]);
-      case Primitive::Loop: loops_[i.result.id] = loop(i, x); return {};
+      case Primitive::Iterate: loops_[i.result.id] = loop(i, x); return {};
       case Element: return loops_.at(i.operands[0].id)[i.integer("index") + 1];
       case DynamicSlice:
         return op(i, "dynamic_slice", x, "slice_sizes = " + array_of(as_integers(shape)));

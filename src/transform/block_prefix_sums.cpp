@@ -22,7 +22,7 @@ constexpr int kLevels = 2;
 constexpr double kMostRows = 256;
 
 /// A carry whose `next` is `previous + term`, at `axes`.
-struct Sum {
+struct PrefixSum {
   Carry carry;
   Exprs axes;
   Expr term;
@@ -49,14 +49,14 @@ class Blocking {
   /// Appends the stages that replace it.
   void replace(int levels) {
     std::map<TensorId, TensorId> prefixes;
-    for (const Sum& sum : sums_) prefixes[sum.carry.previous] = prefixes_of(sum, levels);
+    for (const PrefixSum& sum : sums_) prefixes[sum.carry.previous] = prefixes_of(sum, levels);
     const Expr position = variable(scan_.step->name);
-    const auto before = [&](const Sum& sum, const Exprs& index) {
+    const auto before = [&](const PrefixSum& sum, const Exprs& index) {
       return program_.load(prefixes.at(sum.carry.previous),
                            joined({{position % kBlock, position / kBlock}, index}));
     };
     Rewriter from_prefixes([&](const Expr& e) {
-      for (const Sum& sum : sums_) {
+      for (const PrefixSum& sum : sums_) {
         if (e->tensor == sum.carry.previous) return before(sum, e->args);
         if (e->tensor != sum.carry.next) continue;
         const Expr term = Substitution(sum.axes, e->args)(sum.term);
@@ -149,11 +149,11 @@ class Blocking {
   }
 
   /// The sum before each step, by its place in its block and then by the block.
-  TensorId prefixes_of(const Sum& sum, int levels);
+  TensorId prefixes_of(const PrefixSum& sum, int levels);
 
   Program& program_;
   Scan scan_;
-  std::vector<Sum> sums_;
+  std::vector<PrefixSum> sums_;
 };
 
 void append_blocked(Program& program, Scan scan, int levels) {
@@ -162,7 +162,7 @@ void append_blocked(Program& program, Scan scan, int levels) {
   program.stages.emplace_back(std::move(scan));
 }
 
-TensorId Blocking::prefixes_of(const Sum& sum, int levels) {
+TensorId Blocking::prefixes_of(const PrefixSum& sum, int levels) {
   const Tensor state = program_.tensors[sum.carry.last];
   const Expr count = maximum(scan_.count, 0);
   const Loop blocks{variable("block"), 0, ceil_div(count, kBlock), scan_.span};

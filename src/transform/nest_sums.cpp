@@ -19,7 +19,7 @@ namespace {
 
 constexpr std::int64_t kLongestUnrolled = 8;
 /// The factors that ignore a short loop must cost this much.
-constexpr int kHeavyCost = 12;
+constexpr int kHeavyFactors = 12;
 /// A long inner sum must be used this many times.
 constexpr double kLeastReuse = 4;
 /// What float64 must gain, beyond the best that can be done without it.
@@ -51,7 +51,7 @@ std::optional<Update> with_short_sum(const Update& update, const Loops& loops, c
       InnerSum::of(around(update, loop.variable, std::cref(is_derivative)), Exprs{loop.variable});
   const Expr shared = sum.applied_to(variable("sum", sum.terms.type)).product();
   if (sum.terms.factors.empty() || !sum.terms.conditions.empty() ||
-      cost_of(sum.terms.product()) >= kHeavyCost || cost_of(shared) < kHeavyCost ||
+      cost_of(sum.terms.product()) >= kHeavyFactors || cost_of(shared) < kHeavyFactors ||
       loops_used(loops, shared).size() + 1 != loops.size())
     return std::nullopt;
   const Expr total = unrolled(sum_over(loop, sum.terms.product()), extent);

@@ -13,9 +13,6 @@
 namespace opwright {
 namespace {
 
-/// So many terms may be added in float32.
-constexpr std::int64_t kMostShortSteps = 64;
-
 struct Sum {
   Carry carry;
   std::vector<TensorId> versions;

@@ -7,12 +7,10 @@
 #include "analysis/facts.h"
 #include "analysis/variables.h"
 #include "ir/scan.h"
+#include "transform/privatise_sums.h"
 
 namespace opwright {
 namespace {
-
-/// So many terms may be added in float32.
-constexpr std::int64_t kMostShortSteps = 64;
 
 /// A carry's versions, in its scan and in those within.
 class NestedSum {

@@ -30,13 +30,6 @@ struct Place {
   Expr exists;
 };
 
-inline Expr real(const Expr& value) {
-  return cast(DType::Float64, value);
-}
-inline Expr real(double value) {
-  return number(DType::Float64, value);
-}
-
 // These two take a lowered shape, where a negative size counts as zero.
 Expr elements_in(const Exprs& shape);
 /// In float64, which cannot overflow and is exact for whatever can be allocated.

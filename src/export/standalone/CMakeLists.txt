@@ -7,6 +7,8 @@ set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_CXX_VISIBILITY_PRESET hidden)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_UNITY_BUILD ON)
+set(CMAKE_UNITY_BUILD_BATCH_SIZE 0)
 add_compile_options(-O2 -ffunction-sections -fdata-sections)
 # A unique symbol could not be made local.
 add_compile_options($<$<CXX_COMPILER_ID:GNU>:-fno-gnu-unique>)

@@ -8,10 +8,6 @@ namespace {
 
 constexpr double kSmall = 0x1p30;
 
-Expr real(double value) {
-  return number(DType::Float64, value);
-}
-
 /// Null if either is.
 Expr both(Op op, const Expr& a, const Expr& b) {
   if (!a || !b) return {};

@@ -22,7 +22,7 @@ namespace {
 constexpr std::size_t kMostNests = 16;
 constexpr std::size_t kMostGroups = 8;
 /// A nest this much smaller than the largest of its group may walk through memory in any order.
-constexpr double kLight = 16;
+constexpr double kLightNest = 16;
 
 /// The last variable of each blocked axis.
 Exprs walkers_in(const Scope& scope, bool lanes_only) {
@@ -49,7 +49,7 @@ bool share_a_stream(const std::vector<Nest>& a, const std::vector<Nest>& b) {
     Exprs found;
     for (const Nest& nest : nests) {
       for (const Expr& load : loads_in(expressions_of(nest))) {
-        if (estimate(loops_used(nest.loops(), load)) * kLight > estimate(nest.loops()))
+        if (estimate(loops_used(nest.loops(), load)) * kLightNest > estimate(nest.loops()))
           found.push_back(load);
       }
     }
@@ -247,7 +247,7 @@ class Fuser {
       for (std::size_t i = 0; i < now.size(); ++i) rename.add(before[i], now[i]);
     }
     const auto keeps_lanes = [&](const Group& part) {
-      return has_product(part) || largest_nest(part) * kLight <= largest_nest(joint) ||
+      return has_product(part) || largest_nest(part) * kLightNest <= largest_nest(joint) ||
              is_subset(rename(walkers_in(part.root, true)), walkers_in(joint.root, false));
     };
     return keeps_lanes(earlier) && keeps_lanes(later);

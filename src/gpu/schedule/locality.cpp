@@ -14,7 +14,7 @@ namespace opwright::gpu {
 namespace {
 
 /// An access this much smaller than the largest hardly counts.
-constexpr double kLight = 16;
+constexpr double kLightAccess = 16;
 /// No cache hides a scattered write, as it may a read.
 constexpr double kWrite = 3;
 
@@ -70,7 +70,7 @@ Loops Locality::sorted(Loops loops) const {
 
 bool Locality::is_dense(const Loop& loop) const {
   return std::ranges::any_of(accesses_, [&](const Access& access) {
-    return access.weight * kLight > heaviest_ && step_of(access.load, loop) == 1;
+    return access.weight * kLightAccess > heaviest_ && step_of(access.load, loop) == 1;
   });
 }
 

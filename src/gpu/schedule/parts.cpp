@@ -13,18 +13,6 @@ namespace {
 /// Tensor cores do about this many iterations in the time that other nests take for one.
 constexpr double kProductSpeed = 16;
 
-Expr real(double value) {
-  return number(DType::Float64, value);
-}
-
-Expr real(std::int64_t value) {
-  return real(static_cast<double>(value));
-}
-
-Expr real(const Expr& count) {
-  return cast(DType::Float64, count);
-}
-
 /// The size of an axis that a loop's variable indexes, or is checked against.
 Expr axis_walked_by(const Context& context, const Loop& loop, const Nest& nest) {
   for (const Expr& e :
@@ -41,7 +29,7 @@ Expr axis_walked_by(const Context& context, const Loop& loop, const Nest& nest) 
 Expr length_of(const Context& context, const Loop& loop, const Nest& nest) {
   if (context.is_static(loop)) return real(maximum(loop.extent(), 0));
   if (is_switched(context, loop)) return real(1.0);
-  if (const auto fixed = constant_extent(loop)) return real(*fixed);
+  if (const auto fixed = constant_extent(loop)) return real(Expr(*fixed));
   const Loops rows = loops_behind(nest.loops(), {loop.begin, loop.end});
   const Expr total = axis_walked_by(context, loop, nest);
   if (total && context.sizes.knows(iterations_of(rows)))
