@@ -19,6 +19,7 @@ from bench.worker import OURS, PEERS, Worker
 from workloads.catalogue import all_workloads
 from workloads.problem import Workload, shrunk
 from workloads.recurrences import recurrence_workloads
+from workloads.spelled import spelled_workloads
 
 MODES = ["forward", "training"]
 
@@ -58,7 +59,7 @@ class Plan:
 
 
 def make_plan() -> Plan:
-    workloads = [*all_workloads(), *recurrence_workloads()]
+    workloads = [*all_workloads(), *spelled_workloads(), *recurrence_workloads()]
     names = [*dict.fromkeys(w.group for w in workloads), *TRIALS, *(w.name for w in workloads)]
     parser = make_parser(names)
     options = parser.parse_args()

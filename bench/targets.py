@@ -10,19 +10,23 @@ from bench.worker import OURS
 RATIOS = {
     name: {"forward": forward, "training": training}
     for name, forward, training in [
-        ("deform_conv2d", 3, 4),
-        ("embedding_bag", 1.1, 3),
-        ("depthwise_conv3d", 1.1, 8),
-        ("owa_pool", 25, 10),
-        ("strip_pool_combine", 0.9, 2),
-        ("batch_norm", 1.1, 1),
-        ("cross_entropy", 0.9, 0.8),
-        ("conv", 0.85, 0.85),
-        ("matmul", 0.85, 0.85),
+        ("deform_conv2d", 2.5, 4.5),
+        ("embedding_bag", 1.1, 3.5),
+        ("depthwise_conv3d", 1.5, 9),
+        ("owa_pool", 40, 14),
+        ("strip_pool_combine", 1.8, 7.4),
+        ("batch_norm", 1.3, 1.25),
+        ("cross_entropy", 1.3, 1.2),
+        ("conv", 1, 1.15),
+        ("matmul", 1, 1),
     ]
 }
 # For a group in training: its title, the geometric mean of the ratios, and the least of them.
-GROUPS = {"user": ("Users' ops", 2, 0.7), "recurrence": ("Recurrences", 4, 1)}
+GROUPS = {
+    "user": ("Users' ops", 2.6, 0.9),
+    "spelled": ("Ops in several spellings", 1.8, 0.9),
+    "recurrence": ("Recurrences", 4, 1),
+}
 # The least ratio over one peer's own kernel, by workload and pass.
 KERNELS = {
     ("ctc_loss", "training"): ("torch", "PyTorch's", 1.5),

@@ -45,10 +45,15 @@ def forms(setting: Setting) -> list[Verdict]:
     }
     orders = ["deform_conv", "deform_conv_reversed", "deform_conv_nested"]
     families["`deform_conv` in three loop orders"] = orders
+    for workload in setting.workloads.values():
+        if workload.group == "spelled" and workload.name == workload.op != workload.formula:
+            subject = f"`{workload.formula}` in its spellings"
+            families.setdefault(subject, [workload.formula]).append(workload.name)
     verdicts = []
     for subject, names in families.items():
         family = [setting.workloads[name] for name in names]
-        for mode, times in setting.side_by_side(family, setting.modes).items():
+        modes = [mode for mode in setting.modes if mode in family[0].modes]
+        for mode, times in setting.side_by_side(family, modes).items():
             spread = max(times) / min(times)
             verdicts.append(at_most(f"{subject}, {mode}: slowest over fastest", spread, 1.4))
     return verdicts

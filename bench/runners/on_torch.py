@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from bench.runners import Entry, Formula, in_layout, torch_recurrences, torch_user_ops
+from bench.runners import Entry, Formula, in_layout, torch_recurrences, torch_spelled, torch_user_ops
 from workloads.problem import Array, Problem, Workload
 
 
@@ -127,8 +127,8 @@ def entry(function: Formula, inputs: list[Tensor], cotangent: Tensor) -> Entry:
 def formulas(workload: Workload, problem: Problem) -> list[Formula]:
     if workload.group == "recurrence":
         return [torch_recurrences.FORMULAS[workload.formula]]
-    if workload.group == "user":
-        ways = torch_user_ops.FORMULAS[workload.formula]
+    if workload.group in ("user", "spelled"):
+        ways = (torch_user_ops.FORMULAS | torch_spelled.FORMULAS)[workload.formula]
         return [partial(f, **problem.numbers, **workload.attributes) for f in ways]
     names = list(problem.inputs)
     return [in_layout(f, workload, names, torch.permute) for f in FORMULAS[workload.formula]]
@@ -145,6 +145,9 @@ def inputs_of(workload: Workload, problem: Problem, device: str = "cpu") -> list
 def entries(workload: Workload, peer: str) -> list[Entry]:
     if peer == "torch.compile" and workload.group == "recurrence":
         return []  # It would unroll every step.
+    is_eager = workload.group == "spelled" and workload.formula not in torch_spelled.COMPILED
+    if peer == "torch.compile" and is_eager:
+        return []
     if workload.formula == "lfilter" and workload.sizes["T"] > 100_000:
         return []  # Its Python loop would take many seconds.
     problem, cotangent = workload.build()

@@ -63,7 +63,7 @@ nb::list steps_of(const Program& program, const std::vector<Step>& steps) {
           return "product";
         },
         [&](const Chunked& chunked) {
-          fields["is_parallel"] = chunked.is_independent;
+          fields["is_parallel"] = true;
           fields["steps"] = steps_of(program, chunked.steps);
           return "chunked";
         });

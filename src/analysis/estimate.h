@@ -11,8 +11,9 @@ std::optional<std::int64_t> constant_extent(const Loop& loop);
 /// The same for a nest.
 std::optional<double> constant_iterations(const Loops& loops);
 
-// Guesses, for costs alone: a constant's value, and a typical one for any other size. They may
-// choose between programs of one meaning, and nothing may rely on them, or on two of them agreeing.
+// Guesses, for costs alone: a constant's value, and for any other size a typical one of its class
+// (`size_classes.h`), or of all sizes. They may choose between programs of one meaning, and nothing
+// may rely on them, or on two of them agreeing.
 
 std::int64_t estimate(const Expr& size);
 std::int64_t estimate(const Loop& loop);

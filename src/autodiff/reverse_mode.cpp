@@ -16,6 +16,7 @@ bool any_marked(std::span<const TensorId> tensors, const std::vector<bool>& mark
 
 bool is_worth_saving(const Program& program, const Stage& stage, TensorId result) {
   return tensors_read(program.tensors[result].shape).empty() && !program.is_result(result) &&
+         !program.tensors[result].is_oversized &&
          match(
              stage, [](const Compute& compute) { return is_costly(compute); },
              [](const Sort&) { return true; }, [](const Extern&) { return true; },

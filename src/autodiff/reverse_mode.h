@@ -20,7 +20,8 @@ struct Cotangent {
 };
 
 /// A program's gradient as two passes, with the user's code between them. Reductions, sorts and the
-/// winners of maxima cross from one to the other as *residuals*; the rest is rematerialised.
+/// winners of maxima cross from one to the other as *residuals*; the rest is rematerialised, and so
+/// is a reduction that `is_oversized`.
 ///
 /// A residual is a tensor of the `Linearisation`, so one forward pass serves every backward one,
 /// whichever cotangents that is given. Each size of a float result that comes from data is one more

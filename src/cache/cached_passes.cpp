@@ -1,5 +1,8 @@
 #include "cache/cached_passes.h"
 
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
 #include <optional>
 
 #include "analysis/estimate.h"
@@ -72,19 +75,20 @@ SpecialisedProgram prepare_cached(const Program& program, Specialisation& sizes,
 }
 
 // An entry is the length of the encoded program, a line break, that program and the object file.
-CompiledProgram compile_cached(const Program& program) {
+CompiledProgram compile_cached(const Program& program, const SizeClasses& classes,
+                               KnownObjects& known) {
+  const std::string name = fmt::format("kernel {}", fmt::join(classes, " "));
   const std::optional<Entries> entries = Entries::of({program});
-  if (const auto bytes = entries ? entries->read("kernel") : std::nullopt) {
+  if (const auto bytes = entries ? entries->read(name) : std::nullopt) {
     const std::string_view rest = std::string_view(*bytes).substr(bytes->find('\n') + 1);
     const std::size_t length = std::stoull(*bytes);
-    return {entries->decoded(rest.substr(0, length)).program, std::string(rest.substr(length)),
-            true};
+    return {entries->decoded(rest.substr(0, length)).program, std::string(rest.substr(length))};
   }
-  CompiledProgram compiled{optimise(program)};
-  compiled.object = object_of(compiled.program, host_processor(), host_target());
+  CompiledProgram compiled{optimise(with_size_classes(program, classes))};
+  compiled.object = object_of(compiled.program, host_processor(), host_target(), &known);
   if (entries) {
     const std::string encoded = entries->encoded({compiled.program});
-    entries->write("kernel", std::to_string(encoded.size()) + '\n' + encoded + compiled.object);
+    entries->write(name, std::to_string(encoded.size()) + '\n' + encoded + compiled.object);
   }
   return compiled;
 }

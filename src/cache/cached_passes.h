@@ -3,6 +3,8 @@
 #include <span>
 #include <string>
 
+#include "analysis/size_classes.h"
+#include "cpu/llvm/compile.h"
 #include "ir/specialisation.h"
 #include "ir/specialised_program.h"
 
@@ -22,9 +24,9 @@ struct CompiledProgram {
   Program program;
   /// For this CPU.
   std::string object;
-  bool was_cached = false;
 };
 
-CompiledProgram compile_cached(const Program& program);
+CompiledProgram compile_cached(const Program& program, const SizeClasses& classes,
+                               KnownObjects& known);
 
 }  // namespace opwright

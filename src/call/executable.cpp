@@ -17,6 +17,7 @@
 #include "ir/verifier.h"
 #include "runtime/abi.h"
 #include "runtime/memory.h"
+#include "support/locks.h"
 
 namespace opwright {
 namespace {
@@ -77,16 +78,22 @@ Error failure_of(const Program& program, std::int64_t status, const runtime::Ker
 
 }  // namespace
 
+struct Executable::Kernel {
+  /// As the engine runs it.
+  Program program;
+  /// Null for an interpreter.
+  std::unique_ptr<MachineCode> code;
+  std::vector<TensorId> tables;
+  /// The program's calls, each by its first result.
+  std::map<TensorId, Extern> calls;
+};
+
 /// One run, by either engine.
 class Executable::Run final : public runtime::ExternHandler {
  public:
-  Run(const Executable& executable, const Hooks& hooks, std::span<const Scalar> symbols,
+  Run(const Kernel& kernel, const Hooks& hooks, std::span<const Scalar> symbols,
       std::span<const Array* const> inputs, std::span<Array> results)
-      : executable_(executable),
-        hooks_(hooks),
-        symbols_(symbols),
-        inputs_(inputs),
-        results_(results) {}
+      : kernel_(kernel), hooks_(hooks), symbols_(symbols), inputs_(inputs), results_(results) {}
 
   /// Gives the count of float operations.
   std::int64_t by_interpreter() const {
@@ -110,7 +117,7 @@ class Executable::Run final : public runtime::ExternHandler {
   }
 
   void by_kernel() {
-    const std::vector<TensorId>& tables = executable_.tables_;
+    const std::vector<TensorId>& tables = kernel_.tables;
     Words words;
     words.reserve(symbols_.size() + inputs_.size() + results_.size() + tables.size());
     for (const Scalar& symbol : symbols_) words.push_back(word_of(symbol));
@@ -127,7 +134,7 @@ class Executable::Run final : public runtime::ExternHandler {
 
     state_.handler = this;
     const std::int64_t status =
-        reinterpret_cast<runtime::Kernel>(executable_.code_->entry())(&state_, words.data());
+        reinterpret_cast<runtime::Kernel>(kernel_.code->entry())(&state_, words.data());
     if (status == runtime::kExternFailed) std::rethrow_exception(failure_);
     if (status == runtime::kInterrupted) throw Interrupted();
     if (status != runtime::kSucceeded) throw failure_of(program_, status, state_);
@@ -143,7 +150,7 @@ class Executable::Run final : public runtime::ExternHandler {
   /// No exception can pass through generated code, so one waits here until the kernel has returned.
   std::int64_t call(std::int64_t first_result, void* const* addresses) noexcept override {
     try {
-      const Extern& stage = executable_.calls_.at(static_cast<TensorId>(first_result));
+      const Extern& stage = kernel_.calls.at(static_cast<TensorId>(first_result));
       const auto locate = [&](std::size_t position, std::vector<std::int64_t> shape) {
         return array_at(tensor_at(stage, position), addresses[position], std::move(shape));
       };
@@ -182,8 +189,8 @@ class Executable::Run final : public runtime::ExternHandler {
     return array;
   }
 
-  const Executable& executable_;
-  const Program& program_ = executable_.program_;
+  const Kernel& kernel_;
+  const Program& program_ = kernel_.program;
   const Hooks& hooks_;
   std::span<const Scalar> symbols_;
   std::span<const Array* const> inputs_;
@@ -197,20 +204,44 @@ std::int64_t compilation_count() {
   return compilations;
 }
 
-Executable::Executable(Program program, Engine engine) : program_(std::move(program)) {
+Executable::Executable(Program program, Engine engine)
+    : program_(std::move(program)), engine_(engine) {
   verify(program_);
   program_ = link_hooks(std::move(program_),
                         [engine](const Program& part) { return compile_lazily(part, engine); });
-  if (engine == Engine::TransformedInterpreter) program_ = optimise(std::move(program_));
-  if (engine != Engine::Compiled || only_calls(program_)) return;
-  CompiledProgram compiled = compile_cached(program_);
-  program_ = std::move(compiled.program);
-  code_ = std::make_unique<MachineCode>(compiled.object, kKernelEntry);
-  tables_ = tables_of(program_);
-  for_each_stage(program_.stages, [this](const Stage& stage, const Loops& /*steps*/) {
-    if (const auto* call = std::get_if<Extern>(&stage)) calls_[call->results.front()] = *call;
+  classifier_ = SizeClassifier(program_);
+}
+
+std::unique_ptr<Executable::Kernel> Executable::make_kernel(const SizeClasses& classes) const {
+  if (engine_ == Engine::TransformedInterpreter)
+    return std::make_unique<Kernel>(Kernel{optimise(with_size_classes(program_, classes))});
+  if (engine_ != Engine::Compiled || only_calls(program_))
+    return std::make_unique<Kernel>(Kernel{program_});
+  const std::size_t known = objects_.size();
+  CompiledProgram compiled = compile_cached(program_, classes, objects_);
+  if (objects_.size() > known) ++compilations;
+  auto kernel = std::make_unique<Kernel>(Kernel{
+      std::move(compiled.program), std::make_unique<MachineCode>(compiled.object, kKernelEntry)});
+  kernel->tables = tables_of(kernel->program);
+  for_each_stage(kernel->program.stages, [&](const Stage& stage, const Loops& /*steps*/) {
+    if (const auto* call = std::get_if<Extern>(&stage))
+      kernel->calls[call->results.front()] = *call;
   });
-  if (!compiled.was_cached) ++compilations;
+  return kernel;
+}
+
+const Executable::Kernel& Executable::kernel_for(const SizeClasses& classes) const {
+  const auto find = [&] {
+    const auto reading = lock_tables();
+    const auto found = kernels_.find(classes);
+    return found == kernels_.end() ? nullptr : found->second.get();
+  };
+  if (const Kernel* known = find()) return *known;
+  const CompileLock compiling(this, {});
+  if (const Kernel* known = find()) return *known;
+  std::unique_ptr<const Kernel> made = make_kernel(classes);
+  const auto writing = lock_tables();
+  return *kernels_.emplace(classes, std::move(made)).first->second;
 }
 
 Executable::~Executable() = default;
@@ -223,11 +254,15 @@ Results Executable::run(const Context& context, std::span<const Scalar> symbols,
 Results Executable::run(const Context& context, std::span<const Scalar> symbols,
                         std::span<const Array* const> inputs, const Shapes& shapes,
                         const Allocate& allocate) const {
+  double elements = 0;
+  for (const Array* input : inputs) elements += elements_in(input->shape);
+  for (const std::vector<std::int64_t>& shape : shapes) elements += elements_in(shape);
+  const Kernel& kernel = kernel_for(classifier_(symbols, elements));
   // The optimiser may find that a size needs no data after all, and its own program then counts.
   const bool is_open = std::ranges::any_of(
       shapes, [](const auto& shape) { return std::ranges::count(shape, kSizeFromData) != 0; });
   if (is_open) {
-    const Shapes own = shapes_of(program_, program_.results, symbols);
+    const Shapes own = shapes_of(kernel.program, kernel.program.results, symbols);
     if (own != shapes) return run(context, symbols, inputs, own, allocate);
     if (allocate) return delivered(run(context, symbols, inputs, shapes), allocate);
   }
@@ -244,8 +279,8 @@ Results Executable::run(const Context& context, std::span<const Scalar> symbols,
         dense_array(allocate ? nullptr : runtime::allocate_shared(bytes), dtype, shapes[i]));
     if (allocate) result.data = allocate(static_cast<int>(i), dtype, shapes[i]);
   }
-  Run run(*this, context.hooks, symbols, inputs, results.arrays);
-  if (code_) {
+  Run run(kernel, context.hooks, symbols, inputs, results.arrays);
+  if (kernel.code) {
     run.by_kernel();
   } else {
     results.arithmetic = run.by_interpreter();

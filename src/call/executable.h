@@ -5,20 +5,19 @@
 #include <span>
 #include <vector>
 
+#include "analysis/size_classes.h"
 #include "call/context.h"
+#include "cpu/llvm/compile.h"
 #include "ir/evaluate.h"
 
 namespace opwright {
 
-class MachineCode;
-
-/// A program made ready to run by one engine. Immutable, so threads may share it.
+/// A program made ready to run by one engine. It is compiled when it is first run on each class of
+/// sizes. Threads may share it.
 class Executable {
  public:
   Executable(Program program, Engine engine);
   ~Executable();
-
-  const Program& program() const { return program_; }
 
   /// `shapes` are those of the results. They go where `allocate` says, if it is given.
   Results run(const Context& context, std::span<const Scalar> symbols,
@@ -29,13 +28,18 @@ class Executable {
 
  private:
   class Run;
+  struct Kernel;
+
+  const Kernel& kernel_for(const SizeClasses& classes) const;
+  std::unique_ptr<Kernel> make_kernel(const SizeClasses& classes) const;
 
   Program program_;
-  /// Null for an interpreter.
-  std::unique_ptr<MachineCode> code_;
-  std::vector<TensorId> tables_;
-  /// The calls of `program_`, each by its first result.
-  std::map<TensorId, Extern> calls_;
+  Engine engine_;
+  SizeClassifier classifier_;
+  /// Under `lock_tables`.
+  mutable std::map<SizeClasses, std::unique_ptr<const Kernel>> kernels_;
+  /// Under this executable's `CompileLock`.
+  mutable KnownObjects objects_;
 };
 
 }  // namespace opwright

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "analysis/size_classes.h"
 #include "call/reverse_call.h"
 #include "compile/pipeline.h"
 #include "cpu/llvm/targets.h"
@@ -42,9 +43,18 @@ std::string explain_program(const Program& program, const Program& written,
 std::vector<Program> explained_programs(const Operator& op, const Arguments& arguments,
                                         const std::optional<GradientRequest>& request) {
   const DispatchedCall call(op, arguments, {});
-  if (!request) return {call.program()};
-  const ReverseCall reverse(call, {.operands = call.operands_of(request->parameters)});
-  return {reverse.mode().forward(), reverse.mode().backward(reverse.mode().all_cotangents())};
+  std::vector<Program> programs = {call.program()};
+  if (request) {
+    const ReverseCall reverse(call, {.operands = call.operands_of(request->parameters)});
+    programs = {reverse.mode().forward(), reverse.mode().backward(reverse.mode().all_cotangents())};
+  }
+  for (Program& program : programs) {
+    std::vector<Scalar> symbols = call.invocation.symbols;
+    symbols.resize(program.symbols.size());
+    const SizeClasses classes = size_classes_of(program, symbols);
+    program = with_size_classes(std::move(program), classes);
+  }
+  return programs;
 }
 
 std::string Operator::explain(const Arguments& arguments,

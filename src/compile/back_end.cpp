@@ -8,10 +8,11 @@
 
 namespace opwright {
 
-std::string object_of(const Program& program, const Processor& processor, const Target& target) {
+std::string object_of(const Program& program, const Processor& processor, const Target& target,
+                      KnownObjects* known) {
   const Schedule schedule = choose_schedule(program, target);
   if (is_dumping()) dump("schedule.txt", describe(program, schedule));
-  return compile(loops::lower(program, schedule), processor);
+  return compile(loops::lower(program, schedule), processor, known);
 }
 
 }  // namespace opwright

@@ -24,12 +24,15 @@
 #include "transform/isolate_products.h"
 #include "transform/lift.h"
 #include "transform/make_pointwise.h"
+#include "transform/mark_oversized.h"
 #include "transform/merge_updates.h"
 #include "transform/nest_sums.h"
 #include "transform/privatise_sums.h"
 #include "transform/share_stages.h"
+#include "transform/skip_unread.h"
 #include "transform/specialise.h"
 #include "transform/split_quotients.h"
+#include "transform/square_triangles.h"
 #include "transform/straighten_windows.h"
 #include "transform/tidy_carries.h"
 #include "transform/unroll_corners.h"
@@ -107,6 +110,7 @@ std::span<const Pass> passes_of_prepare() {
       PASS(simplify_bodies, everywhere),
       PASS(tidy_carries, everywhere),
       PASS(straighten_windows),
+      PASS(square_triangles),
       PASS(enumerate_choices),
       PASS(unroll_corners),
       PASS(nest_sums),
@@ -125,8 +129,9 @@ std::span<const Pass> passes_of_prepare() {
       PASS(separate_products),
       // Inlining and splitting show more sums to nest, such as one within a matrix operand.
       PASS(nest_sums),
-      // Last, as inlining would undo it.
+      // After all inlining, which would undo it.
       PASS(factorise),
+      PASS(mark_oversized),
   };
   return kPasses;
 }
@@ -162,6 +167,7 @@ std::span<const Pass> passes_of_optimise() {
       PASS(merge_updates, everywhere),
       // After all inlining, which would undo it.
       PASS(gather_stale_reads, everywhere),
+      PASS(skip_unread, outermost),
       // Last, as nothing may move a check away from its screen.
       PASS(screen_checks, outermost),
   };

@@ -25,8 +25,8 @@ void transfer(auto& stream, Scalar& scalar) {
 }
 
 void transfer(auto& stream, Tensor& tensor) {
-  auto& [name, dtype, shape, layout, contents, is_derivative] = tensor;
-  stream(name, dtype, shape, layout, contents, is_derivative);
+  auto& [name, dtype, shape, layout, contents, is_derivative, is_oversized] = tensor;
+  stream(name, dtype, shape, layout, contents, is_derivative, is_oversized);
 }
 
 void transfer(auto& stream, Loop& loop) {

@@ -160,12 +160,6 @@ Expr variable(std::string name, DType type) {
   return finish({.op = Op::Variable, .type = type, .id = ++last, .name = std::move(name)});
 }
 
-Expr typical_size(std::string name, std::int64_t magnitude) {
-  Node node = *variable(std::move(name));
-  node.value.integer = magnitude;
-  return Expr(std::make_shared<const Node>(std::move(node)));
-}
-
 Expr load(TensorId tensor, DType dtype, Exprs index) {
   expect_integers(index);
   return finish(

@@ -125,7 +125,7 @@ struct Node {
   DType type = DType::Int64;
   Exprs args;
 
-  Scalar value;                          ///< Constant; and Variable, for `typical_size`
+  Scalar value;                          ///< Constant. For a Variable, see `size_classes.h`
   VariableId id = 0;                     ///< Variable
   std::string name;                      ///< Variable; only for printing
   TensorId tensor = -1;                  ///< Load
@@ -166,8 +166,6 @@ Expr number(DType type, double value);
 Expr boolean(bool value);
 /// A variable that differs from all others.
 Expr variable(std::string name, DType type = DType::Int64);
-/// The same for a size whose order of magnitude is known. Only `analysis/estimate.h` heeds that.
-Expr typical_size(std::string name, std::int64_t magnitude);
 Expr load(TensorId tensor, DType dtype, Exprs index);
 Expr reduce(Reduction reduction, Expr variable, Expr begin, Expr end, Expr guard, Expr body);
 Expr read(DType storage, Expr base, Expr offset, Expr predicate);

@@ -27,6 +27,8 @@ struct Tensor {
   /// Set on an input that is a tangent or a cotangent. The compiler wrote the products that depend
   /// on one, so their grouping is its own to choose.
   bool is_derivative = false;
+  /// Set on a temporary that may be much larger than all the inputs and results of the call.
+  bool is_oversized = false;
 };
 
 /// An error, raised if `failure` holds at some iteration of `loops`. `message` is a format string

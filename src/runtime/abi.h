@@ -90,10 +90,11 @@ std::int64_t ow_parallel(Task body, const std::int64_t* closure, std::int64_t ta
 /// operand's two is 1. The rows of `c`, and those of `b` along its unit stride, are padded to a
 /// multiple of 64 bytes: the padding holds anything, and that of `c` may be written.
 /// The sum over k starts from zero and joins `c` at the end, so that long sums are blocked.
+/// `spare` is null, or has room for padded copies of all three, which lets it skip zeros.
 void ow_multiply(std::int64_t dtype, std::int64_t m, std::int64_t n, std::int64_t k, const void* a,
                  std::int64_t a_row_stride, std::int64_t a_column_stride, void* b,
                  std::int64_t b_row_stride, std::int64_t b_column_stride, void* c,
-                 std::int64_t c_row_stride, std::int64_t accumulate);
+                 std::int64_t c_row_stride, std::int64_t accumulate, void* spare);
 
 /// Whether c[m, n] holds a NaN.
 std::int64_t ow_any_nan(std::int64_t dtype, std::int64_t m, std::int64_t n, const void* c,

@@ -1,6 +1,7 @@
 #include "runtime/multiply.h"
 
 #include "runtime/abi.h"
+#include "runtime/multiply_sparse.h"
 
 namespace opwright::runtime {
 namespace {
@@ -26,11 +27,22 @@ const UnitKernels& kernels_for([[maybe_unused]] VectorUnit unit) {
 void ow_multiply(std::int64_t dtype, std::int64_t m, std::int64_t n, std::int64_t k, const void* a,
                  std::int64_t a_row_stride, std::int64_t a_column_stride, void* b,
                  std::int64_t b_row_stride, std::int64_t b_column_stride, void* c,
-                 std::int64_t c_row_stride, std::int64_t accumulate) {
+                 std::int64_t c_row_stride, std::int64_t accumulate, void* spare) {
   with_kernels(dtype, [&]<typename T>(const MatrixKernels<T>& kernels) {
-    kernels.multiply({m, n, k, static_cast<const T*>(a), a_row_stride, a_column_stride,
-                      static_cast<const T*>(b), b_row_stride, b_column_stride, static_cast<T*>(c),
-                      c_row_stride, accumulate != 0});
+    const Product<T> product{m,
+                             n,
+                             k,
+                             static_cast<const T*>(a),
+                             a_row_stride,
+                             a_column_stride,
+                             static_cast<const T*>(b),
+                             b_row_stride,
+                             b_column_stride,
+                             static_cast<T*>(c),
+                             c_row_stride,
+                             accumulate != 0};
+    if (spare == nullptr) return kernels.multiply(product);
+    multiply_skipping_zeros(kernels, product, static_cast<T*>(spare));
   });
 }
 

@@ -19,11 +19,23 @@ struct Product {
   bool accumulate;
 };
 
+/// A matrix as it lies in memory: `count` runs of `length` adjacent elements.
+template <typename T>
+struct Lines {
+  const T* data;
+  std::int64_t count, length, stride;
+};
+
 /// The matrix routines for one element type and one vector unit.
 template <typename T>
 struct MatrixKernels {
   void (*multiply)(const Product<T>& product);
   bool (*any_nan)(std::int64_t m, std::int64_t n, const T* c, std::int64_t row_stride);
+  bool (*are_finite)(const Lines<T>& lines);
+  /// Lists the lines that are not all zero, and counts them.
+  std::int64_t (*find_nonzero)(const Lines<T>& lines, std::int32_t* found);
+  /// A length after which all the lines are zero.
+  std::int64_t (*used_length)(const Lines<T>& lines);
 };
 
 struct UnitKernels {

@@ -37,7 +37,7 @@ class Blocked {
   }
 
   static bool any_nan(std::int64_t m, std::int64_t n, const T* c, std::int64_t row_stride) {
-    decltype(Vector{} != Vector{}) lanes{};
+    Mask lanes{};
     bool found = false;
     for (std::int64_t i = 0; i < m; ++i, c += row_stride) {
       std::int64_t j = 0;
@@ -45,12 +45,47 @@ class Blocked {
       for (; j + kLanes <= n; j += kLanes) lanes |= load(c + j) != load(c + j);
       for (; j < n; ++j) found |= __builtin_isnan(c[j]);
     }
-    for (int lane = 0; lane < kLanes; ++lane) found |= lanes[lane] != 0;
-    return found;
+    return found || any(lanes);
+  }
+
+  static bool are_finite(const Lines<T>& lines) {
+    Mask lanes{};
+    bool found = false;
+    for (std::int64_t i = 0; i < lines.count; ++i) {
+      const T* line = lines.data + i * lines.stride;
+      std::int64_t j = 0;
+      for (; j + kLanes <= lines.length; j += kLanes) lanes |= load(line + j) * 0 != 0;
+      for (; j < lines.length; ++j) found |= !__builtin_isfinite(line[j]);
+    }
+    return !found && !any(lanes);
+  }
+
+  static std::int64_t find_nonzero(const Lines<T>& lines, std::int32_t* found) {
+    std::int64_t count = 0;
+    for (std::int32_t i = 0; i < lines.count; ++i) {
+      const T* line = lines.data + i * lines.stride;
+      found[count] = i;
+      count += line[0] != 0 || any_nonzero(line, lines.length);
+    }
+    return count;
+  }
+
+  static std::int64_t used_length(const Lines<T>& lines) {
+    constexpr std::int64_t kStep = 2 * kLanes;
+    std::int64_t used = 0;
+    for (std::int64_t i = lines.count; i-- > 0 && used < lines.length;) {
+      const T* line = lines.data + i * lines.stride;
+      if (!any_nonzero(line + used, lines.length - used)) continue;
+      std::int64_t end = lines.length;
+      while (end - kStep > used && !any_nonzero(line + end - kStep, kStep)) end -= kStep;
+      used = end;
+    }
+    return used;
   }
 
  private:
   using Vector [[gnu::vector_size(Unit::kBytes)]] = T;
+  using Mask = decltype(Vector{} != Vector{});
 
   static constexpr int kLanes = Unit::kBytes / sizeof(T);
   static constexpr int kAccumulators = Unit::kRegisters * 3 / 4;
@@ -73,6 +108,23 @@ class Blocked {
   }
 
   static void store(T* address, Vector value) { __builtin_memcpy(address, &value, sizeof value); }
+
+  static bool any(Mask lanes) {
+    std::uint64_t words[sizeof lanes / 8];
+    __builtin_memcpy(words, &lanes, sizeof lanes);
+    std::uint64_t all = 0;
+    for (const std::uint64_t word : words) all |= word;
+    return all != 0;
+  }
+
+  static bool any_nonzero(const T* line, std::int64_t length) {
+    Mask lanes{};
+    bool found = false;
+    std::int64_t j = 0;
+    for (; j + kLanes <= length; j += kLanes) lanes |= load(line + j) != 0;
+    for (; j < length; ++j) found |= line[j] != 0;
+    return found || any(lanes);
+  }
 
   /// Subtracting +0 changes no value, not even -0, so compilers emit the broadcast alone.
   static Vector broadcast(T value) { return value - Vector{}; }
@@ -269,10 +321,13 @@ class Blocked {
 };
 // NOLINTEND(modernize-avoid-c-arrays)
 
+template <typename Routines, typename T>
+constexpr MatrixKernels<T> kRoutinesOf = {Routines::multiply, Routines::any_nan,
+                                          Routines::are_finite, Routines::find_nonzero,
+                                          Routines::used_length};
+
 template <typename Unit>
-constexpr UnitKernels kKernelsOf = {
-    .float32 = {Blocked<Unit, float>::multiply, Blocked<Unit, float>::any_nan},
-    .float64 = {Blocked<Unit, double>::multiply, Blocked<Unit, double>::any_nan},
-};
+constexpr UnitKernels kKernelsOf = {kRoutinesOf<Blocked<Unit, float>, float>,
+                                    kRoutinesOf<Blocked<Unit, double>, double>};
 
 }  // namespace opwright::runtime

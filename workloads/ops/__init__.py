@@ -11,9 +11,11 @@ from examples import (
 )
 from workloads.ops import (
     attention,
+    chains,
     deform_conv,
     norms,
     pairwise,
+    products,
     recurrences,
     samplers,
     scatters,
@@ -21,7 +23,8 @@ from workloads.ops import (
 )
 
 MODULES = [
-    *(attention, deform_conv, norms, pairwise, recurrences, samplers, scatters, windows),
+    *(attention, chains, deform_conv, norms, pairwise, products, recurrences),
+    *(samplers, scatters, windows),
     *(bilateral_filter, deform_conv3d, local_response_norm, max_unpool, soft_dtw, volume_rendering),
     ow.ops,
 ]

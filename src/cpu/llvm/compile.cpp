@@ -1,5 +1,6 @@
 #include "cpu/llvm/compile.h"
 
+#include <llvm/Bitcode/BitcodeWriter.h>
 #include <llvm/Config/llvm-config.h>
 #include <llvm/ExecutionEngine/Orc/JITTargetMachineBuilder.h>
 #include <llvm/IR/LegacyPassManager.h>
@@ -17,6 +18,7 @@
 #include <llvm/Transforms/Scalar/SimplifyCFG.h>
 #include <llvm/Transforms/Utils/Cloning.h>
 
+#include "cpu/llvm/digest.h"
 #include "cpu/llvm/statements.h"
 #include "cpu/llvm/stop_pass.h"
 #include "support/dump.h"
@@ -121,11 +123,17 @@ std::unique_lock<std::mutex> lock_back_ends() {
   return std::unique_lock(mutex);
 }
 
-std::string compile(const loops::Kernel& kernel, const Processor& processor) {
+std::string compile(const loops::Kernel& kernel, const Processor& processor, KnownObjects* known) {
   llvm::LLVMContext context;
   llvm::Module module("opwright", context);
   emit_kernel(kernel, module, kKernelEntry);
-  return compile(module, processor, kKernelEntry);
+  if (known == nullptr) return compile(module, processor, kKernelEntry);
+  std::string bitcode;
+  llvm::raw_string_ostream stream(bitcode);
+  llvm::WriteBitcodeToFile(module, stream);
+  const std::string key = digest_of({bitcode});
+  if (!known->contains(key)) known->emplace(key, compile(module, processor, kKernelEntry));
+  return known->at(key);
 }
 
 std::string compile(llvm::Module& module, const Processor& processor, std::string_view name) {

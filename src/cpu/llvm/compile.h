@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <string>
 #include <string_view>
 
@@ -14,8 +15,13 @@ namespace opwright {
 
 constexpr std::string_view kKernelEntry = "kernel";
 
-/// An ELF object file, whose one global symbol is `kKernelEntry`: a `runtime::Kernel`.
-std::string compile(const loops::Kernel& kernel, const Processor& processor);
+/// Object files for one processor, each by a digest of the IR that it was made from.
+using KnownObjects = std::map<std::string, std::string>;
+
+/// An ELF object file, whose one global symbol is `kKernelEntry`: a `runtime::Kernel`. It is taken
+/// from `known` if it is there, and otherwise added.
+std::string compile(const loops::Kernel& kernel, const Processor& processor,
+                    KnownObjects* known = nullptr);
 
 /// The object file of a module, which is then fit for nothing else. Any number of threads may
 /// compile at once.

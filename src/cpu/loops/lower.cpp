@@ -49,11 +49,24 @@ Block lower_check(int number, const Context& context) {
 Block lower_sort(const Sort& sort, const Context& context) {
   const Memory& memory = context.memory;
   const Tensor& keys = memory.program().tensors[sort.keys];
-  const Exprs shape = memory.lower(keys.shape, {});
+  Exprs shape = memory.lower(keys.shape, {});
+  // A chunk is along the leading axes.
+  Exprs first(shape.size(), Expr(0));
+  for (std::size_t axis = 0; axis < context.box.size(); ++axis) {
+    first[axis] = context.box[axis].begin;
+    shape[axis] = context.box[axis].extent();
+  }
+  const auto address = [&](TensorId tensor) {
+    const Buffer& buffer = memory[tensor];
+    Expr offset = 0;
+    for (std::size_t axis = 0; axis < context.box.size(); ++axis)
+      offset = offset + (first[axis] - buffer.origin[axis]) * buffer.strides[axis];
+    return buffer.base + offset * bytes_of(memory.program().tensors[tensor].dtype);
+  };
   const Expr kept = memory.lower(memory.program().tensors[sort.result].shape.back());
   Block block;
   propagate(block, invoke(block, "ow_order",
-                          {memory[sort.result].base, memory[sort.keys].base, code_of(keys.dtype),
+                          {address(sort.result), address(sort.keys), code_of(keys.dtype),
                            elements_in({shape.begin(), shape.end() - 1}), maximum(shape.back(), 0),
                            maximum(kept, 0), sort.descending ? 1 : 0}));
   return block;

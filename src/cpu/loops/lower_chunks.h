@@ -7,9 +7,10 @@ namespace opwright::loops {
 
 using LowerStep = Block (*)(const Step&, const Storage&, const Context&);
 
-/// Runs the steps, as `lower_step` gives them, on each chunk in turn; or, if chunks are independent
-/// and there are enough of them, on each in a task of its own.
-Block lower_chunks(const Chunked& chunked, const Storage& storage, Context context,
+/// Runs the steps, as `lower_step` gives them, on each chunk. Chunks that add to the same sums
+/// form *runs*, which take them in turn and have partial results. If there are enough runs, each is
+/// a task; if not, threads share each step.
+Block lower_chunks(const Chunked& chunked, const Storage& storage, const Context& context,
                    LowerStep lower_step);
 
 }  // namespace opwright::loops

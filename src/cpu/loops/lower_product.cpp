@@ -3,7 +3,9 @@
 #include <algorithm>
 #include <ranges>
 
+#include "analysis/variables.h"
 #include "cpu/loops/grid.h"
+#include "cpu/loops/narrow_box.h"
 #include "cpu/loops/partials.h"
 #include "cpu/loops/view.h"
 #include "cpu/schedule/costs.h"
@@ -41,6 +43,7 @@ class ProductLowering {
       : product_(product),
         context_(context),
         type_(context.memory.program().tensors[product.sums].dtype) {
+    facts_ = facts_.within(joined({product.batch, product.rows, product.columns, product.inner}));
     for (Loops* group : {&product_.batch, &product_.rows, &product_.columns, &product_.inner})
       *group = within(context.box, *group);
   }
@@ -55,6 +58,10 @@ class ProductLowering {
     left_ = operand(product_.left, rows_);
     right_ = operand(product_.right, columns_);
     sums_ = matrix(product_.sums, rows_, columns_);
+    if (product_.may_be_sparse) {
+      spare_ = scratch_ + scratch_bytes_;
+      scratch_bytes_ = 2 * scratch_bytes_;
+    }
 
     const Partials partials(block_, context_, product_.epilogue.nest, parts.count());
     const Loop all{variable("tile"), 0, parts.count() * tiles.count()};
@@ -91,8 +98,8 @@ class ProductLowering {
     }
     Expr worthwhile =
         let(block_, "worthwhile_tasks", maximum(times(terms, real(grains.product_task)), 1));
-    columns_ = side_of(block_, product_.columns, full, lanes);
-    inner_ = side_of(block_, product_.inner, full, lanes);
+    columns_ = side(product_.columns, full, lanes);
+    inner_ = side(product_.inner, full, lanes);
     const Expr rows = volume_of(product_.rows);
     const Expr wanted = ceil_div(minimum(worthwhile, costs::kProductTasks),
                                  volume_of(product_.batch) * columns_.tiles);
@@ -105,9 +112,19 @@ class ProductLowering {
       const bool is_whole = !product_.may_privatise || inner_.sizes[i] == inner_.loops[i].extent();
       if (!is_whole) parts.cut_into(inner_.loops[i], wanted_parts / parts.count(), inner_.sizes[i]);
     }
-    rows_ = side_of(block_, product_.rows,
-                    clamp(rows / ceil_div(wanted, parts.count()), grains.fewest_rows, full), lanes);
+    rows_ = side(product_.rows,
+                 clamp(rows / ceil_div(wanted, parts.count()), grains.fewest_rows, full), lanes);
     return worthwhile;
+  }
+
+  Side side(const Loops& group, const Expr& wanted, std::int64_t lanes) {
+    if (common(variables_of(group), product_.masked_loops).empty())
+      return side_of(block_, group, wanted, lanes);
+    Side side = side_of(block_, {group.back()}, wanted, lanes);
+    side.loops = group;
+    side.sizes.insert(side.sizes.begin(), group.size() - 1, 1);
+    side.tiles = side.tiles * volume_of({group.begin(), group.end() - 1});
+    return side;
   }
 
   Matrix matrix(TensorId tensor, const Side& outer, const Side& adjacent) {
@@ -185,12 +202,42 @@ class ProductLowering {
            {code_of(type_), length_in(box, rows_), length_in(box, columns_), length_in(box, inner_),
             left.address, left.stride_of(rows_), left.stride_of(inner_), right.address,
             right.stride_of(inner_), right.stride_of(columns_), sums.address, sums.stride,
-            each.variable});
+            each.variable, spare_});
     block.emplace_back(std::move(each));
   }
 
   static Expr length_in(const Box& box, const Side& side) {
     return volume_of(within(box, side.loops));
+  }
+
+  /// The part of a tile's box that the guard does not rule out, and `sums` moved to its corner. The
+  /// sums that it leaves out are under the epilogue's guard, and it keeps a step to clear the
+  /// others.
+  Box live_part(Block& block, Box box, Matrix& sums) const {
+    const std::int64_t line = kCacheLine / bytes_of(type_);
+    const Exprs outer =
+        common(product_.bounds, flatten(Op::And, product_.epilogue.nest.writes[0].guard));
+    const auto narrow = [&](const Side& side, const Exprs& terms) {
+      const Loops all =
+          within(box, joined({product_.batch, product_.rows, product_.columns, product_.inner}));
+      return narrowed(block, facts_, loops::within(box, side.loops[0]), all, terms, line);
+    };
+    for (const Side* side : {&rows_, &columns_}) {
+      if (side->loops.size() > 1) continue;
+      const Loop part = narrow(*side, outer);
+      const Expr skipped = part.begin - loops::within(box, side->loops[0]).begin;
+      if (part.begin != loops::within(box, side->loops[0]).begin)
+        sums.address = sums.address + skipped * sums.stride_of(*side) * bytes_of(type_);
+      box.insert(box.begin(), part);
+    }
+    if (inner_.loops.size() > 1) return box;
+    const Loop whole = loops::within(box, inner_.loops[0]);
+    Loop steps = narrow(inner_, product_.bounds);
+    if (steps.begin == whole.begin && steps.end == whole.end) return box;
+    steps.begin = minimum(steps.begin, whole.end - 1);
+    steps.end = maximum(steps.end, steps.begin + 1);
+    box.insert(box.begin(), steps);
+    return box;
   }
 
   void make_tile(Block& block, const Box& box, const Partials& partials, const Expr& part) const {
@@ -201,7 +248,11 @@ class ProductLowering {
     const Expr is_in_place = product_.accumulates_in_place
                                  ? use_in_place(block, sums, own, element, nest.loops, box)
                                  : boolean(false);
-    multiply(block, box, sums);
+    const Box live = live_part(block, box, sums);
+    Block multiplying;
+    multiply(multiplying, live, sums);
+    append(block,
+           when(lt(0, length_in(live, rows_) * length_in(live, columns_)), std::move(multiplying)));
 
     if (product_.scale) {
       append(block,
@@ -212,7 +263,7 @@ class ProductLowering {
                                                    memory, box, context_.target));
     if (!product_.fallback) return append(block, std::move(epilogue));
     const Expr has_nan = invoke(block, "ow_any_nan",
-                                {code_of(type_), length_in(box, rows_), length_in(box, columns_),
+                                {code_of(type_), length_in(live, rows_), length_in(live, columns_),
                                  sums.address, sums.stride});
     block.emplace_back(
         If{eq(has_nan, 0), std::move(epilogue),
@@ -222,6 +273,7 @@ class ProductLowering {
   TiledProduct product_;
   const Context& context_;
   DType type_;
+  Facts facts_ = context_.memory.facts();
   Block block_;
   Side rows_;
   Side columns_;
@@ -231,6 +283,7 @@ class ProductLowering {
   Matrix sums_{};
   Expr scratch_ = variable("scratch");
   Expr scratch_bytes_ = 0;
+  Expr spare_ = 0;
 };
 
 }  // namespace

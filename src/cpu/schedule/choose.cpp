@@ -5,8 +5,10 @@
 #include <ranges>
 
 #include "analysis/fallback.h"
+#include "analysis/growth.h"
 #include "cpu/schedule/clusters.h"
 #include "cpu/schedule/fusion.h"
+#include "cpu/schedule/large_temporaries.h"
 #include "cpu/schedule/layouts.h"
 #include "cpu/schedule/nest_planner.h"
 #include "cpu/schedule/recurrence.h"
@@ -19,34 +21,15 @@ Nest shared_nest(const Program& program, const Siblings& siblings) {
   Nest nest = main_nest(program, siblings.stages[0]);
   for (const Compute& stage : std::span(siblings.stages).subspan(1))
     std::ranges::move(main_nest(program, stage).writes, std::back_inserter(nest.writes));
-  // A sum that runs across chunks must wait for the next one in memory.
-  for (Write& write : nest.writes) {
-    const auto is_in_index = [&](const Expr& variable) { return write.is_indexed_by(variable); };
-    if (!std::ranges::all_of(siblings.chunk_variables, is_in_index)) write.start = {};
-  }
   return nest;
-}
-
-struct Surroundings {
-  std::vector<Step> before;
-  std::vector<Step> after;
-};
-
-/// A copy of one of these would exist whole.
-std::set<TensorId> chunked_tensors(const std::vector<Cluster>& clusters) {
-  std::set<TensorId> tensors;
-  for (const Cluster& cluster : clusters) {
-    const auto* nests = std::get_if<NestCluster>(&cluster);
-    if (nests != nullptr && nests->chunked) tensors.insert(*nests->chunked);
-  }
-  return tensors;
 }
 
 class Scheduler {
  public:
   Scheduler(const Program& program, const Target& target)
-      : clusters_(cluster_stages(program, target.grains)),
-        storage_(program, chunked_tensors(clusters_)),
+      : clusters_(cluster_stages(program)),
+        large_(large_temporaries(program, target.grains)),
+        storage_(program, large_),
         nests_(storage_, target) {}
 
   Schedule run() {
@@ -56,6 +39,11 @@ class Scheduler {
         for (const TensorId operand : call->operands) storage_.fix(operand);
       }
     });
+    // Its makers and its readers walk along the same rows, which one reader must not turn.
+    for (const TensorId tensor : large_) {
+      if (outgrows(program_, program_.tensors[tensor].shape) && count_readers(program_, tensor) > 1)
+        storage_.fix(tensor);
+    }
     // Consumers go first, so that a temporary is laid out for those that read it.
     std::vector<std::vector<Step>> steps(clusters_.size());
     for (std::size_t i = steps.size(); i-- > 0;)
@@ -66,14 +54,14 @@ class Scheduler {
     make_checks();
     for (std::size_t i = 0; i < steps.size(); ++i) {
       const Span span = match(
-          clusters_[i], [](const NestCluster& cluster) { return cluster.nests[0].stages[0].span; },
+          clusters_[i], [](const Siblings& siblings) { return siblings.stages[0].span; },
           [](const OneOf<Sort, Extern, Scan> auto& stage) { return stage.span; });
       for (Step& step : steps[i]) append(std::move(step), span);
       make_checks();
     }
     drop_unread_fills();
-    const Storage& storage = storage_.decisions();
-    return {nests_.target(), storage, fuse_steps(program_, storage, steps_)};
+    std::vector<Step> fused = fuse_steps(storage_, nests_, large_, std::move(steps_));
+    return {nests_.target(), storage_.decisions(), std::move(fused)};
   }
 
  private:
@@ -91,33 +79,36 @@ class Scheduler {
     return earlier.shape == later.shape && earlier.dtype == later.dtype;
   }
 
-  /// The step of some siblings' nest. Those that must come before and after it go to `around`.
-  Step plan(const Siblings& siblings, Surroundings& around) {
+  std::vector<Step> plan(const Siblings& siblings) {
     const Compute& first = siblings.stages[0];
-    if (is_fill(first)) return Fill{first.result, first.init};
+    if (is_fill(first)) return {Fill{first.result, first.init}};
 
     const Nest nest = shared_nest(program_, siblings);
     Step step = siblings.stages.size() == 1 || match_fallback(first)
                     ? nests_.plan_stage(first, nest)
                     : nests_.plan(nest);
     const std::vector<TensorId> written = tensors_written(step);
+    std::vector<Step> steps;
+    std::vector<Step> after;
     for (std::size_t i = 0; i < written.size(); ++i) {
       Compute stage = siblings.stages[i];
       const bool has_start =
           static_cast<bool>(std::ranges::find(nest.writes, stage.result, &Write::tensor)->start);
       if (written[i] != stage.result)
-        around.after.emplace_back(nests_.plan_copy(written[i], stage.result, stage.span));
+        after.emplace_back(nests_.plan_copy(written[i], stage.result, stage.span));
       stage.result = written[i];
       if (stage.is_pointwise() || has_start) continue;
       if (may_update_in_place(stage)) {
         storage_.update_in_place(stage.init->tensor, stage.result);
       } else if (stage.init->op == Op::Constant) {
-        around.before.emplace_back(Fill{stage.result, stage.init});
+        steps.emplace_back(Fill{stage.result, stage.init});
       } else {
-        around.before.emplace_back(nests_.plan(init_nest(program_, stage), 0));
+        steps.emplace_back(nests_.plan(init_nest(program_, stage), 0));
       }
     }
-    return step;
+    steps.push_back(std::move(step));
+    std::ranges::move(after, std::back_inserter(steps));
+    return steps;
   }
 
   std::vector<Step> plan(Sort sort) {
@@ -128,27 +119,6 @@ class Scheduler {
   std::vector<Step> plan(const Extern& call) const { return {call}; }
 
   std::vector<Step> plan(const Scan& scan) { return {plan_recurrence(storage_, nests_, scan)}; }
-
-  std::vector<Step> plan(const NestCluster& cluster) {
-    Surroundings around;
-    Chunked chunked;
-    for (const Siblings& siblings : std::views::reverse(cluster.nests)) {
-      chunked.steps.insert(chunked.steps.begin(), plan(siblings, around));
-      chunked.variables.insert(chunked.variables.begin(), siblings.chunk_variables);
-    }
-    Step& first = chunked.steps[0];
-    if (const std::optional<TensorId> tensor = cluster.chunked) {
-      forbid_privatising(first);
-      const std::vector<int> axes = first_axes(chunked.variables[0].size());
-      for (const int axis : axes) chunked.extents.push_back(program_.tensors[*tensor].shape[axis]);
-      chunked.produced[*tensor] = {axes, true};
-      chunked.streamed = {*tensor};
-    }
-    std::vector<Step> steps = std::move(around.before);
-    steps.push_back(cluster.chunked ? Step(std::move(chunked)) : std::move(first));
-    std::ranges::move(around.after, std::back_inserter(steps));
-    return steps;
-  }
 
   /// Appends a step, after any transposed copies that it is the first to read.
   void append(Step step, const Span& span) {
@@ -186,6 +156,7 @@ class Scheduler {
   }
 
   std::vector<Cluster> clusters_;
+  std::set<TensorId> large_;
   StoragePlanner storage_;
   const Program& program_ = storage_.stored();
   NestPlanner nests_;

@@ -38,8 +38,6 @@ constexpr double kCostliestJammed = 12;
 constexpr std::int64_t kLongestUnrolledLoop = 9;
 /// A loop of constant extent up to this is taken for a window.
 constexpr std::int64_t kLongestWindow = 15;
-/// The lanes that the outermost axis of a batch of matrices or images can be trusted to fill.
-constexpr double kLikelyBatch = 2;
 /// With a smaller divisor, the runs of a quotient are too short to fill vectors.
 constexpr std::int64_t kShortestRun = 8;
 
@@ -65,6 +63,10 @@ constexpr std::size_t kMostSiblings = 4;
 constexpr double kChunkRowElements = 4096;
 /// Steps are not joined at the price of rows that are likely to hold more than this.
 constexpr double kLongestFusedRow = 32768;
+/// A result may be summed across chunks, to save a pass, if it is likely to hold no more than this.
+constexpr double kLargestCarriedSum = 16384;
+/// Chunks that threads share have so many times the fewest rows.
+constexpr std::int64_t kSharedChunkRows = 4;
 /// With fewer chunks than this, threads share each chunk rather than take one each.
 constexpr std::int64_t kFewestChunksPerThread = 4;
 
@@ -105,6 +107,10 @@ constexpr std::int64_t kProductTasks = 12;
 /// Loops of constant extent whose product is no more than this are not cut into tiles.
 constexpr std::int64_t kLongestWholeSide = 96;
 constexpr std::int64_t kFewestTilesInPart = 4;
+/// Shorter runs of zeros are not worth a tile's side.
+constexpr std::int64_t kShortestMaskedRun = 32;
+/// A batch of products with no more terms than this in each is faster as plain loops.
+constexpr double kLargestTinyProduct = 12 * 12 * 12;
 
 /// How finely work is cut.
 struct Grains {
@@ -117,7 +123,7 @@ struct Grains {
   std::int64_t tile_side_bytes = 1024;
   /// Tiles shrink no further than this to make more tasks.
   std::int64_t fewest_rows = 96;
-  /// A chunk should stay in the last-level cache.
+  /// A chunk that must wait for the one before it should stay in the last-level cache.
   std::int64_t chunk_bytes = std::int64_t{4} << 20;
   /// A temporary is chunked if it is likely to exceed this many times its largest operand.
   double chunked_above = 1;

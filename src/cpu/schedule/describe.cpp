@@ -103,15 +103,17 @@ bool only_starts(const Compute& stage, const Step& step) {
 std::string heading_of(const Program& program, const costs::Grains& grains,
                        const Chunked& chunked) {
   std::vector<std::string> transient;
+  std::vector<std::string> summed;
   for (const auto& [tensor, produced] : chunked.produced) {
     if (produced.is_transient) transient.push_back(program.tensors[tensor].name);
+    if (produced.own_axes() != produced.axes) summed.push_back(program.tensors[tensor].name);
   }
   VariableNames names;
   return fmt::format(
-      "  fused for each chunk of {}, of about {} bytes{}{}:\n",
-      names_of(chunked.variables.back(), names),
-      chunked.is_independent ? grains.own_chunk_bytes : grains.chunk_bytes,
-      chunked.is_independent ? ", with chunks in parallel" : "",
+      "  fused for each chunk of {}, of about {} bytes{}, with chunks in parallel{}{}:\n",
+      names_of(chunked.variables.back(), names), grains.own_chunk_bytes,
+      chunked.fewest_rows > 1 ? fmt::format(" or {} rows", chunked.fewest_rows) : "",
+      summed.empty() ? "" : fmt::format("; summed across chunks: {}", fmt::join(summed, ", ")),
       transient.empty() ? "" : fmt::format("; never whole: {}", fmt::join(transient, ", ")));
 }
 

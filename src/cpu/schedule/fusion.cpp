@@ -5,45 +5,32 @@
 
 #include "analysis/estimate.h"
 #include "analysis/variables.h"
-#include "cpu/schedule/layouts.h"
-#include "cpu/schedule/rows.h"
+#include "cpu/schedule/chunking.h"
+#include "cpu/schedule/fuse_large.h"
 
 namespace opwright {
 namespace {
 
-using StepFootprints = std::vector<const StepFootprint*>;
+bool is_light(const Step& step) {
+  return std::holds_alternative<ParallelNest>(step) || std::holds_alternative<Fill>(step);
+}
 
-/// Steps that are being joined, from the last to the first.
-struct Group {
-  StepFootprints members;
-  Rows rows;
-};
-
-/// Whether the step cannot do without taking a chunk of its result as one run of memory: to fill
-/// it, or to keep a scattered sum accurate with partial results.
-bool needs_runs(const Step& step) {
+/// Whether it needs partial results to keep a scattered sum accurate, and so a run of memory.
+bool scatters_sums(const Step& step) {
   const auto* parallel = std::get_if<ParallelNest>(&step);
-  if (parallel == nullptr) return true;
-  return !parallel->reduction_loops.empty() &&
+  return parallel != nullptr && !parallel->reduction_loops.empty() &&
          std::ranges::any_of(parallel->body.nest.writes,
                              [](const Write& w) { return !w.start && w.combine == Combine::Add; });
 }
 
-bool conflicts(const StepFootprint& step, const StepFootprints& others) {
-  return std::ranges::any_of(others,
-                             [&](const StepFootprint* other) { return step.conflicts(*other); });
-}
-
+/// Joins the nests that gain by sharing the cache, from the last to the first.
 class Fusion {
  public:
-  Fusion(const Program& program, const Storage& storage, const std::vector<Step>& steps)
-      : program_(program), storage_(storage) {
-    for (const Step& step : steps) footprints_.emplace_back(program, storage, step);
-  }
+  Fusion(const Program& program, const Chunking& chunking)
+      : program_(program), chunking_(chunking) {}
 
   std::vector<Step> run() {
-    StepFootprints pending;
-    for (const StepFootprint& step : footprints_) pending.push_back(&step);
+    StepFootprints pending = chunking_.all();
     std::vector<Step> steps;
     while (!pending.empty()) take_last(pending, steps);
     std::ranges::reverse(steps);
@@ -53,52 +40,62 @@ class Fusion {
  private:
   /// Appends the last pending step to `steps`, with the earlier ones that join it.
   void take_last(StepFootprints& pending, std::vector<Step>& steps) const {
-    Group group{{pending.back()}, rows_of(program_, *pending.back())};
+    Group group = alone(*pending.back());
     StepFootprints passed;
     for (const StepFootprint* step : pending | std::views::reverse | std::views::drop(1)) {
-      std::optional<Group> larger = conflicts(*step, passed) ? std::nullopt : with(group, *step);
+      std::optional<Group> larger =
+          group.rows.empty() || step->conflicts(passed) ? std::nullopt : with(group, *step);
       if (larger) {
         group = std::move(*larger);
       } else {
         passed.push_back(step);
       }
     }
-    steps.push_back(group.members.size() == 1 ? *pending.back()->step : Step(chunked(group)));
+    if (group.members.size() == 1) {
+      steps.push_back(*pending.back()->step);
+    } else {
+      const std::vector<Step> fused = chunking_.steps_of(without_needless_sums(group));
+      steps.insert(steps.end(), fused.rbegin(), fused.rend());
+    }
     pending.assign(passed.rbegin(), passed.rend());
   }
 
-  /// The tensor's axis for each of the group's rows; or none, unless it has them all.
-  static std::vector<int> axes_of(const Group& group, std::size_t member, TensorId tensor) {
-    const Exprs& loops = group.members[member]->loops.at(tensor);
-    const Exprs& variables = group.rows.variables[member];
-    if (!is_subset(variables, loops)) return {};
-    const std::vector<std::int64_t> axes = positions_of(variables, loops);
-    return {axes.begin(), axes.end()};
-  }
-
-  bool writes_runs(const Group& group, std::size_t member) const {
-    return std::ranges::all_of(group.members[member]->written, [&](TensorId tensor) {
-      return leads(axes_of(group, member, tensor), program_.tensors[tensor]);
-    });
-  }
-
-  /// A chunk of a few columns of some tensor would waste its cache lines.
-  void drop_columns(Group& group) const {
-    for (std::size_t axis = group.rows.extents.size(); axis-- > 0;) {
-      bool is_column = false;
-      for (std::size_t i = 0; i < group.members.size(); ++i) {
-        const Exprs& variables = group.rows.variables[i];
-        for (const auto& [tensor, loops] : group.members[i]->loops) {
-          const std::vector<int>& layout = program_.tensors[tensor].layout;
-          is_column |= !layout.empty() && loops[layout.back()] == variables[axis] &&
-                       !is_subset(loops, variables);
-        }
+  /// Its rows are axes of what it writes; or, for a small sum, of the largest tensor that it reads.
+  Group alone(const StepFootprint& step) const {
+    if (!is_light(*step.step)) return {{&step}};
+    TensorId tensor = *step.written.begin();
+    if (is_small_sum(step)) {
+      for (const auto& [read, loops] : step.loops) {
+        if (estimate(program_.tensors[read]) > estimate(program_.tensors[tensor])) tensor = read;
       }
-      if (!is_column) continue;
-      const auto place = static_cast<std::ptrdiff_t>(axis);
-      group.rows.extents.erase(group.rows.extents.begin() + place);
-      for (Exprs& variables : group.rows.variables) variables.erase(variables.begin() + place);
     }
+    return Group::of(program_, step, tensor, program_.tensors[tensor].layout);
+  }
+
+  bool is_small_sum(const StepFootprint& step) const {
+    return !step.summed.empty() && !scatters_sums(*step.step) &&
+           std::ranges::all_of(step.written, [&](TensorId tensor) {
+             return estimate(program_.tensors[tensor]) <= costs::kLargestCarriedSum;
+           });
+  }
+
+  /// A chunk of a few columns of some tensor would waste its cache lines, or a member's lanes.
+  bool is_unfit(const Group& group, const Row& row) const {
+    for (std::size_t i = 0; i < group.members.size(); ++i) {
+      const StepFootprint& member = *group.members[i];
+      const Expr& variable = row.variables[i];
+      if (variable == member.lanes || (!member.owns(variable) && !is_small_sum(member)))
+        return true;
+      for (const auto& [tensor, loops] : member.loops) {
+        const std::vector<int>& layout = program_.tensors[tensor].layout;
+        if (!layout.empty() && loops[layout.back()] == variable &&
+            !is_subset(loops, group.variables_of(i)))
+          return true;
+      }
+    }
+    // All of a small sum is cut only with the rows that it runs across.
+    return &row == &group.rows.back() && group.rows.size() > 1 && !group.is_summed(row) &&
+           group.is_summed(group.rows.front());
   }
 
   /// How many elements of the largest tensor that the group cuts are likely to be in one row.
@@ -106,66 +103,55 @@ class Fusion {
     double largest = 0;
     for (std::size_t i = 0; i < group.members.size(); ++i) {
       for (const auto& [tensor, loops] : group.members[i]->loops) {
-        if (!axes_of(group, i, tensor).empty())
+        if (std::ranges::count(group.axes_of(i, tensor), Chunked::kSummed) == 0)
           largest = std::max(largest, estimate(program_.tensors[tensor]));
       }
     }
-    for (const Expr& extent : group.rows.extents) largest /= static_cast<double>(estimate(extent));
+    for (const Row& row : group.rows) largest /= static_cast<double>(estimate(row.extent));
     return largest;
   }
 
-  std::optional<Group> with(const Group& group, const StepFootprint& step) const {
-    Group larger{group.members, narrow_rows(group.rows, group.members, step)};
-    larger.members.push_back(&step);
-    drop_columns(larger);
-    if (larger.rows.extents.empty()) return std::nullopt;
-    for (std::size_t i = 0; i < larger.members.size(); ++i) {
-      if (needs_runs(*larger.members[i]->step) && !writes_runs(larger, i)) return std::nullopt;
+  bool is_feasible(const Group& group) const {
+    for (std::size_t i = 0; i < group.members.size(); ++i) {
+      if (scatters_sums(*group.members[i]->step) && !chunking_.writes_runs(group, i)) return false;
     }
+    return chunking_.is_feasible(group);
+  }
+
+  std::optional<Group> with(const Group& group, const StepFootprint& step) const {
+    if (!is_light(*step.step)) return std::nullopt;
+    Group larger = group.with(step);
+    for (std::size_t axis = larger.rows.size(); axis-- > 0;) {
+      if (is_unfit(larger, larger.rows[axis]))
+        larger.rows.erase(larger.rows.begin() + static_cast<std::ptrdiff_t>(axis));
+    }
+    if (!is_feasible(larger)) return std::nullopt;
     // Longer rows may not stay in the cache, which loses what the group has gained so far.
     const bool loses_nothing =
-        conflicts(step, group.members) &&
-        (group.members.size() == 1 || larger.rows.extents.size() == group.rows.extents.size());
+        step.conflicts(group.members) &&
+        (group.members.size() == 1 || larger.rows.size() == group.rows.size());
     if (!loses_nothing && likely_row(larger) > costs::kLongestFusedRow) return std::nullopt;
     return larger;
   }
 
-  bool is_transient(const Group& group, TensorId tensor) const {
-    return !program_.is_result(tensor) &&
-           std::ranges::all_of(footprints_, [&](const StepFootprint& step) {
-             return !step.loops.contains(tensor) || std::ranges::count(group.members, &step) != 0;
-           });
-  }
-
-  Chunked chunked(const Group& group) const {
-    Chunked chunked{.extents = group.rows.extents, .is_independent = true};
-    for (std::size_t i = group.members.size(); i-- > 0;) {
-      const StepFootprint& member = *group.members[i];
-      Step& step = chunked.steps.emplace_back(*member.step);
-      chunked.variables.push_back(group.rows.variables[i]);
-      auto* parallel = std::get_if<ParallelNest>(&step);
-      if (parallel != nullptr && !writes_runs(group, i)) parallel->reduction_loops.clear();
-      for (const auto& [tensor, loops] : member.loops) {
-        if (!axes_of(group, i, tensor).empty()) chunked.streamed.insert(tensor);
-      }
-      for (const TensorId tensor : tensors_written(step)) {
-        const TensorId home = storage_.home_of(tensor);
-        chunked.produced[tensor] = {axes_of(group, i, home), is_transient(group, home)};
-      }
-    }
-    return chunked;
+  /// A sum is better kept in registers, if the other rows are short enough by themselves.
+  Group without_needless_sums(const Group& group) const {
+    Group owned = group;
+    std::erase_if(owned.rows, [&](const Row& row) { return group.is_summed(row); });
+    return is_feasible(owned) && likely_row(owned) <= costs::kLongestFusedRow ? owned : group;
   }
 
   const Program& program_;
-  const Storage& storage_;
-  std::vector<StepFootprint> footprints_;
+  const Chunking& chunking_;
 };
 
 }  // namespace
 
-std::vector<Step> fuse_steps(const Program& program, const Storage& storage,
-                             const std::vector<Step>& steps) {
-  return Fusion(program, storage, steps).run();
+std::vector<Step> fuse_steps(StoragePlanner& storage, NestPlanner& nests,
+                             const std::set<TensorId>& large, std::vector<Step> steps) {
+  steps = fuse_around_large(storage, nests, large, std::move(steps));
+  const Chunking chunking(storage.stored(), storage.decisions(), nests.target().grains, steps);
+  return Fusion(storage.stored(), chunking).run();
 }
 
 }  // namespace opwright

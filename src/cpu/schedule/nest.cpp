@@ -4,6 +4,7 @@
 
 #include "analysis/access.h"
 #include "analysis/runs.h"
+#include "analysis/triangles.h"
 #include "analysis/variables.h"
 #include "cpu/schedule/costs.h"
 #include "ir/operation.h"
@@ -86,7 +87,11 @@ Nest main_nest(const Program& program, const Compute& stage) {
   for (const Update& update : stage.updates) {
     nest.writes.push_back({stage.result, update.index, update.value, update.guard, stage.combine});
   }
-  if (is_gather(program, stage) && (stage.combine != Combine::Assign || !nest.has_reduction())) {
+  // A store for each element would keep a triangle's loops from being shortened.
+  const bool is_plain =
+      stage.combine != Combine::Assign ||
+      (!nest.has_reduction() && triangular_terms(nest.writes[0].guard, nest.loops).empty());
+  if (is_plain && is_gather(program, stage)) {
     Write& write = nest.writes[0];
     write.start = narrow(program.tensors[stage.result].dtype,
                          Substitution(stage.axes, write.index)(stage.init));

@@ -4,7 +4,9 @@
 #include <cmath>
 
 #include "analysis/access.h"
+#include "analysis/estimate.h"
 #include "analysis/fallback.h"
+#include "analysis/variables.h"
 #include "cpu/schedule/tiled_product.h"
 #include "ir/traverse.h"
 
@@ -40,6 +42,12 @@ ParallelNest parallelise(const Program& program, VectorNest body) {
   return parallel;
 }
 
+bool is_tiny(const MatrixProduct& product) {
+  return estimate(joined({product.rows, product.columns, product.inner})) <=
+             costs::kLargestTinyProduct &&
+         !product.batch.empty();
+}
+
 }  // namespace
 
 ParallelNest NestPlanner::plan(const Nest& nest, double runs) {
@@ -65,7 +73,7 @@ ParallelNest NestPlanner::plan_copy(TensorId from, TensorId to, const Span& span
 Step NestPlanner::plan_stage(const Compute& stage, const Nest& nest, double runs) {
   if (match_fallback(stage)) return plan_fallback(nest);
   const std::optional<MatrixProduct> product = match_product(program_, stage);
-  if (!product ||
+  if (!product || is_tiny(*product) ||
       parallel_variables(Facts(program_), nest).size() + product->inner.size() != nest.loops.size())
     return plan(nest, runs);
   return tile_product(storage_, vectoriser_, nest, *product, runs);

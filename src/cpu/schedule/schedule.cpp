@@ -24,6 +24,12 @@ std::vector<TensorId> over_steps(const Step& step, const Listing& tensors_of) {
 
 }  // namespace
 
+std::vector<int> Chunked::Produced::own_axes() const {
+  std::vector<int> own = axes;
+  std::erase(own, kSummed);
+  return own;
+}
+
 std::vector<const VectorNest*> nests_of(const Step& step) {
   if (const auto* parallel = std::get_if<ParallelNest>(&step)) return {&parallel->body};
   const auto* product = std::get_if<TiledProduct>(&step);

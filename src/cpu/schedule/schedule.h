@@ -90,6 +90,12 @@ struct TiledProduct {
   std::optional<VectorNest> fallback;
   /// Whether a long sum may be cut into parts with partial results (split-K).
   bool may_privatise = true;
+  /// The terms of the guard that read no memory. What they rule out of a tile is not multiplied.
+  Exprs bounds;
+  /// Whether an operand is computed, and so may have lines of zeros that are worth looking for.
+  bool may_be_sparse = false;
+  /// The loops that a tile takes one iteration of, as data masks each iteration apart.
+  Exprs masked_loops;
 };
 
 struct RunCheck {
@@ -101,13 +107,17 @@ struct Step;
 
 /// Fused steps: all of them run on one chunk of some axes, and then on the next.
 struct Chunked {
-  /// A tensor that is produced a chunk at a time.
+  /// A tensor that the steps write.
   struct Produced {
-    /// Its axis for each of the `extents`.
+    /// Its axis for each of the `extents`; or `kSummed`, where every chunk adds to all of it.
     std::vector<int> axes;
     /// Whether no other step needs it, so that it never exists whole.
     bool is_transient = false;
+
+    /// Those of `axes` that it has.
+    std::vector<int> own_axes() const;
   };
+  static constexpr int kSummed = -1;
 
   Exprs extents;
   std::vector<Step> steps;
@@ -116,8 +126,8 @@ struct Chunked {
   std::map<TensorId, Produced> produced;
   /// The tensors whose parts should fit a cache together.
   std::set<TensorId> streamed;
-  /// Whether the steps write nothing but what is `produced`, so that chunks may run at once.
-  bool is_independent = false;
+  /// With fewer rows in a chunk, some step would waste its tiles or its vectors.
+  std::int64_t fewest_rows = 1;
 };
 
 /// The loop of a scan. Each carry has one home for all its versions, and steps of their own fill

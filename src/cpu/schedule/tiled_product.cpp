@@ -146,6 +146,19 @@ PackedOperand pack(StoragePlanner& storage, Vectoriser& vectoriser, Nest nest,
   return packed;
 }
 
+/// Where data masks runs of a group's last loop, a tile that takes one run has lines of zeros.
+Exprs masked_loops(const TiledProduct& product, const Expr& guard) {
+  Exprs masks = flatten(Op::And, guard);
+  std::erase_if(masks, [](const Expr& term) { return !term->reads_memory; });
+  Exprs masked;
+  for (const Loops* group : {&product.rows, &product.columns, &product.inner}) {
+    if (variables_in({group->back()}, masks).empty() &&
+        estimate(group->back()) >= costs::kShortestMaskedRun)
+      masked = joined({masked, variables_in(*group, masks)});
+  }
+  return masked;
+}
+
 }  // namespace
 
 TiledProduct tile_product(StoragePlanner& storage, Vectoriser& vectoriser, const Nest& nest,
@@ -192,6 +205,15 @@ TiledProduct tile_product(StoragePlanner& storage, Vectoriser& vectoriser, const
   tiled.accumulates_in_place = !tiled.scale && is_true(out.guard) && out.start &&
                                is_constant(out.start, 0) && result.dtype == sum->type &&
                                stride_along(result, out.index, tiled.columns.back().variable) == 1;
+  tiled.bounds = flatten(Op::And, nest.writes[0].guard);
+  std::erase_if(tiled.bounds,
+                [](const Expr& term) { return term->reads_memory || term->has_reduce; });
+  const auto is_computed = [&](const Term& operand) {
+    const Expr value = operand.masked();
+    return value->op != Op::Load || std::ranges::count(program.inputs, value->tensor) == 0;
+  };
+  tiled.may_be_sparse = is_computed(product.left) || is_computed(product.right);
+  tiled.masked_loops = masked_loops(tiled, nest.writes[0].guard);
   if (product.skips_terms || product.regroups) {
     Nest fallback = nest;
     fallback.writes[0].tensor = tiled.epilogue.nest.writes[0].tensor;

@@ -44,15 +44,6 @@ double access_cost(const Tensor& tensor, const Exprs& index, const Expr& axis, d
   return is_dense_stride(stride.value_or(0)) ? costs::kShuffledAccess : lane_cost;
 }
 
-bool is_batch(const Program& program, const Loop& loop) {
-  return std::ranges::any_of(program.inputs, [&](TensorId input) {
-    const Tensor& tensor = program.tensors[input];
-    return tensor.layout.size() > 2 && loop.end->op == Op::Variable &&
-           loop.end == tensor.shape[tensor.layout[0]] &&
-           loop.end != tensor.shape[tensor.layout.back()];
-  });
-}
-
 /// What one tensor's accesses cost in a vector's share of the body.
 struct Accesses {
   double as_laid_out = 0;
@@ -117,8 +108,7 @@ VectorChoice Vectoriser::weigh(const Nest& nest, const Expr& axis, double runs) 
   const Loop& along = nest.loop_of(axis);
   const auto extent = static_cast<double>(estimate(along));
   const double passes = std::max(runs, 1.0) * estimate(nest.loops) / extent;
-  const double vectors =
-      passes * std::ceil(extent / (is_batch(program_, along) ? costs::kLikelyBatch : lanes));
+  const double vectors = passes * std::ceil(extent / lanes);
 
   Nest inward = nest;
   std::ranges::stable_partition(inward.loops,

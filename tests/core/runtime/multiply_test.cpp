@@ -163,7 +163,7 @@ TEST(MultiplyEntry, SumJoinsTheResultAtTheEnd) {
   fill(b, 8, 1, [](auto, auto) { return 1; });
   c(0, 0) = 0x1p24F;
   const auto dtype = static_cast<std::int64_t>(DType::Float32);
-  ow_multiply(dtype, 1, 1, 8, &a(0, 0), 16, 1, &b(0, 0), 16, 1, &c(0, 0), 16, 1);
+  ow_multiply(dtype, 1, 1, 8, &a(0, 0), 16, 1, &b(0, 0), 16, 1, &c(0, 0), 16, 1, nullptr);
   EXPECT_EQ(c(0, 0), 0x1p24F + 8);
   EXPECT_EQ(ow_any_nan(dtype, 1, 1, &c(0, 0), 16), 0);
   EXPECT_NE(ow_any_nan(dtype, 1, 2, &c(0, 0), 16), 0);
