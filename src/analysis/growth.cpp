@@ -11,7 +11,7 @@ namespace {
 /// Sizes that share a symbol are taken to grow together.
 bool covers(Exprs whole, std::span<const Expr> shape) {
   for (const Expr& size : shape) {
-    if (size->variables.empty()) continue;
+    if (as_integer(size)) continue;
     auto axis = std::ranges::find(whole, size);
     if (axis == whole.end()) {
       axis = std::ranges::find_if(whole, [&](const Expr& other) {
@@ -31,8 +31,7 @@ bool outgrows(const Program& program, std::span<const Expr> shape) {
   const auto is_covered_by = [&](TensorId given) {
     return covers(program.tensors[given].shape, shape);
   };
-  return std::ranges::count_if(shape, [](const Expr& size) { return !size->variables.empty(); }) >
-             1 &&
+  return std::ranges::count_if(shape, [](const Expr& size) { return !as_integer(size); }) > 1 &&
          std::ranges::none_of(program.inputs, is_covered_by) &&
          std::ranges::none_of(program.results, is_covered_by);
 }

@@ -12,6 +12,7 @@ namespace {
 
 /// With fewer rows or columns than this, packing the operands costs more than it saves.
 constexpr double kNarrowest = 5;
+constexpr double kShortestMaskedRow = 32;
 
 bool is_product(const Expr& e) {
   return e->op == Op::Mul || e->op == Op::Scale;
@@ -44,6 +45,21 @@ double reuse_of(const Contraction& product, const Loops& loops) {
   return std::min(rows, columns) < kNarrowest ? 0 : rows * columns;
 }
 
+/// Moves to the left operand each condition from data that masks whole runs of a row's sums. The
+/// loops that tell the runs apart join the batch, and the zeros can be skipped.
+Contraction with_masked_rows(const Contraction& product, const Loops& loops, const Exprs& summed) {
+  Term outer = product.outer;
+  Term left = product.left;
+  const Term masks =
+      outer.take([](const Expr& e) { return e->type == DType::Bool && e->reads_memory; });
+  left.conditions = joined({left.conditions, masks.conditions});
+  Contraction masked = Contraction::of(left, product.right, loops, summed);
+  masked.outer = outer;
+  const bool gains = !masks.conditions.empty() && masked.has_rows_and_columns() &&
+                     estimate(masked.columns) >= kShortestMaskedRow;
+  return gains ? masked : product;
+}
+
 }  // namespace
 
 std::optional<MatrixProduct> match_product(const Program& program, const Compute& stage) {
@@ -61,8 +77,10 @@ std::optional<MatrixProduct> match_product(const Program& program, const Compute
     // The kernel only multiplies, so a Scale's zero is a skipped term, as a failed condition's is.
     const bool scales = std::ranges::any_of(term.factors, &Factor::is_partial);
     for (Factor& factor : term.factors) factor = {factor.value};
-    for (const Contraction& each : contractions_of(term, stage.loops, summed)) {
+    for (Contraction& each : contractions_of(term, stage.loops, summed)) {
       const double reuse = reuse_of(each, stage.loops);
+      if (reuse > 0 && each.outer.factors.empty())
+        each = with_masked_rows(each, stage.loops, summed);
       if (reuse <= best_reuse || (!each.outer.factors.empty() && (scales || !regroups))) continue;
       const bool is_masked = !each.left.conditions.empty() || !each.right.conditions.empty();
       best = {each, scales || is_masked, regroups};

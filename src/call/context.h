@@ -18,10 +18,13 @@ enum class Engine : std::uint8_t {
   TransformedInterpreter,
 };
 
+enum class Device : std::uint8_t { Cpu, Gpu };
+
 /// How a call runs. The core is told this with each call, and keeps none of it for a thread.
 struct Context {
   Engine engine = Engine::Compiled;
   Hooks hooks;
+  Device device = Device::Cpu;
 };
 
 struct Results {

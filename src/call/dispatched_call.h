@@ -39,7 +39,7 @@ struct DispatchedCall {
 
   Variant& variant() const { return *dispatch->variant; }
   /// What the engine starts from.
-  const Program& program() const { return variant().program(context.engine); }
+  const Program& program() const { return variant().program(context.engine, context.device); }
   /// As `choose_operands`.
   std::vector<int> operands_of(const std::optional<std::vector<int>>& parameters) const {
     return choose_operands(signature, program(), variant().operands(), parameters);
@@ -47,7 +47,8 @@ struct DispatchedCall {
 
   /// The start of a key of the variant's.
   Words key(Purpose purpose) const {
-    return {static_cast<std::int64_t>(purpose), static_cast<std::int64_t>(context.engine)};
+    return {static_cast<std::int64_t>(purpose), static_cast<std::int64_t>(context.engine),
+            static_cast<std::int64_t>(context.device)};
   }
   /// The executable that `key` names, made from the program that `derive` gives the first time.
   template <typename Derive>

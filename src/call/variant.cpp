@@ -5,6 +5,7 @@
 #include <ranges>
 
 #include "cache/cached_passes.h"
+#include "compile/pipeline.h"
 
 namespace opwright {
 namespace {
@@ -23,10 +24,12 @@ Variant::Variant(const Tracer& trace, Header header, std::span<const Scalar> sym
   elaborated_ = std::move(elaboration.program);
   returns_tuple_ = elaboration.returns_tuple;
   prepared_ = prepare_cached(elaborated_, sizes, symbols);
+  for_cpu_ = prepare_for_cpu(prepared_.program);
 }
 
-const Program& Variant::program(Engine engine) const {
-  return engine == Engine::Interpreter ? elaborated_ : prepared_.program;
+const Program& Variant::program(Engine engine, Device device) const {
+  if (engine == Engine::Interpreter) return elaborated_;
+  return device == Device::Cpu && for_cpu_ ? *for_cpu_ : prepared_.program;
 }
 
 const void* Variant::find_or_make(const Words& key,

@@ -23,7 +23,7 @@ class Variant {
   bool serves(std::span<const Scalar> symbols) const { return prepared_.serves(symbols); }
   bool returns_tuple() const { return returns_tuple_; }
   /// What `engine` starts from.
-  const Program& program(Engine engine) const;
+  const Program& program(Engine engine, Device device = Device::Cpu) const;
 
   const std::vector<CallOperand>& operands() const { return operands_; }
 
@@ -42,6 +42,8 @@ class Variant {
   std::vector<CallOperand> operands_;
   Program elaborated_;
   SpecialisedProgram prepared_;
+  /// The prepared program, if `prepare_for_cpu` changes it.
+  std::optional<Program> for_cpu_;
   bool returns_tuple_ = false;
   std::map<Words, std::shared_ptr<const void>> memoised_;
 };

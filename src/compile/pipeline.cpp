@@ -17,6 +17,7 @@
 #include "transform/enumerate_choices.h"
 #include "transform/factorise.h"
 #include "transform/gather_reads.h"
+#include "transform/group_products.h"
 #include "transform/hoist_factors.h"
 #include "transform/hoist_from_scans.h"
 #include "transform/inline_stages.h"
@@ -147,6 +148,7 @@ std::span<const Pass> passes_of_optimise() {
       PASS(tidy_carries, everywhere),
       PASS(sink_from_scans, everywhere),
       PASS(separate_products),
+      PASS(group_products, outermost),
       // A product that can be made a gather needs no temporary, so inversion has the first try.
       PASS(invert_writes),
       PASS(split_scattered_products),
@@ -182,6 +184,12 @@ Program prepare(Program program, Specialisation& sizes) {
                                            PASS(tidy_carries, everywhere), PASS(lift, everywhere)};
   const std::span<const Pass> passes = has_sites(program) ? kForHooks : passes_of_prepare();
   return run_passes(std::move(program), sizes, passes);
+}
+
+std::optional<Program> prepare_for_cpu(const Program& program) {
+  std::optional<Program> lifted = has_sites(program) ? std::nullopt : lift_ragged(program);
+  if (lifted) inspect("lift_ragged", *lifted);
+  return lifted;
 }
 
 Program optimise(Program program) {

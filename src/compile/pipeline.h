@@ -22,6 +22,9 @@ std::span<const Pass> passes_of_optimise();
 /// Runs once for a call's sizes, before any differentiation.
 Program prepare(Program program, Specialisation& sizes);
 
+/// Follows `prepare` with what only the CPU takes well. Gives nothing if that changes nothing.
+std::optional<Program> prepare_for_cpu(const Program& program);
+
 /// Runs on each program to be compiled, after any differentiation.
 Program optimise(Program program);
 /// The same but for `screen_checks`, for a back end that finds a check's first failure in parallel.

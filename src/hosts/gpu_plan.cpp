@@ -64,7 +64,7 @@ class Planning {
     Arguments own(arguments_.begin(),
                   arguments_.begin() + std::ssize(op.flat().signature().parameters));
     for (const int operand : unread) own[operand] = operand_behind(std::get<Array>(own[operand]));
-    return {op.flat(), own, {}};
+    return {op.flat(), own, {.device = Device::Gpu}};
   }
 
   std::vector<Supply> supplies_of(const DispatchedCall& call) const {

@@ -9,6 +9,7 @@
 #include "analysis/simplify.h"
 #include "analysis/variables.h"
 #include "ir/traverse.h"
+#include "transform/size_questions.h"
 
 namespace opwright {
 namespace {
@@ -42,9 +43,24 @@ bool split_into_runs(const Program& program, Compute& stage, std::size_t axis) {
   return false;
 }
 
-/// The longest loop that every update's index of `axis` follows with a step of one. A constant
+/// Whether the loop spans about as much as the axis, so that few iterations are guarded away. Any
+/// other must move the index by a constant step, and be provably not much longer: the work would
+/// otherwise grow with the square of that one.
+bool fills_axis(const Facts& facts, const Compute& stage, const Loop& shifted, std::size_t axis) {
+  const Expr& index = stage.updates[0].index[axis];
+  return std::ranges::all_of(loops_used(stage.loops, index), [&](const Loop& loop) {
+    if (loop.variable == shifted.variable) return true;
+    const std::optional<Affine> line = as_affine(index, loop.variable);
+    if (!line || !as_integer(line->slope)) return false;
+    return constant_extent(loop) ||
+           ((line->slope == 1 || line->slope == -1) &&
+            facts.proves(le(loop.extent(), kLongestShift * shifted.extent())));
+  });
+}
+
+/// The longest such loop that every update's index of `axis` follows with a step of one. A constant
 /// extent is that of a window, and counts as shorter than any other.
-const Loop* shifted_loop(const Compute& stage, std::size_t axis) {
+const Loop* shifted_loop(const Facts& facts, const Compute& stage, std::size_t axis) {
   const auto length = [](const Loop& loop) {
     return std::pair(!constant_extent(loop), estimate(loop));
   };
@@ -57,7 +73,7 @@ const Loop* shifted_loop(const Compute& stage, std::size_t axis) {
              std::ranges::count_if(update.index, names) == 1;
     };
     if (is_static(loop, stage.loops) && !bounds_use(stage.loops, loop.variable) &&
-        std::ranges::all_of(stage.updates, is_shift) &&
+        std::ranges::all_of(stage.updates, is_shift) && fills_axis(facts, stage, loop, axis) &&
         (best == nullptr || length(loop) > length(*best))) {
       best = &loop;
     }
@@ -65,21 +81,9 @@ const Loop* shifted_loop(const Compute& stage, std::size_t axis) {
   return best;
 }
 
-/// Whether the loop spans about as much as the axis, so that few iterations are guarded away. It
-/// does not if another loop moves the index by more than a small constant step.
-bool fills_axis(const Compute& stage, const Loop& shifted, std::size_t axis) {
-  const Expr& index = stage.updates[0].index[axis];
-  return std::ranges::all_of(loops_used(stage.loops, index), [&](const Loop& loop) {
-    const std::optional<Affine> line = as_affine(index, loop.variable);
-    const bool is_short = constant_extent(loop).has_value();
-    return loop.variable == shifted.variable ||
-           (line && as_integer(line->slope) && (is_short || line->slope == 1 || line->slope == -1));
-  });
-}
-
 bool invert_shift(const Program& program, Compute& stage, std::size_t axis) {
-  const Loop* found = shifted_loop(stage, axis);
-  if (found == nullptr || !fills_axis(stage, *found, axis)) return false;
+  const Loop* found = shifted_loop(Facts(program), stage, axis);
+  if (found == nullptr) return false;
   const Loop old = *found;
   const Loop position{variable(old.variable->name), 0, program.tensors[stage.result].shape[axis],
                       old.span};

@@ -8,9 +8,14 @@
 #include "analysis/estimate.h"
 #include "analysis/fallback.h"
 #include "analysis/simplify.h"
+#include "analysis/variables.h"
 #include "ir/operation.h"
 #include "ir/traverse.h"
+#include "transform/flatten_ragged.h"
+#include "transform/inline_stages.h"
+#include "transform/make_pointwise.h"
 #include "transform/materialise.h"
+#include "transform/share_stages.h"
 
 namespace opwright {
 namespace {
@@ -50,12 +55,19 @@ bool has_heavy_operation(const Expr& e) {
       });
 }
 
+/// What all the lifting in one program shares.
+struct Lifted {
+  Program& program;
+  std::map<Fingerprint, Expr> loads;
+  /// If set, ragged loops have a shape too.
+  std::optional<RaggedFlattening> flattening;
+};
+
 /// Lifts from the expressions that stand within one set of loops.
 class Lifter {
  public:
-  Lifter(Program& program, std::map<Fingerprint, Expr>& lifted, Loops loops, Span span,
-         bool is_cold = false)
-      : program_(program),
+  Lifter(Lifted& lifted, Loops loops, Span span, bool is_cold = false)
+      : program_(lifted.program),
         lifted_(lifted),
         loops_(std::move(loops)),
         span_(std::move(span)),
@@ -77,7 +89,7 @@ class Lifter {
     Loops deeper = loops_;
     deeper.push_back({variable(e[0]->name), (*this)(e[1]), (*this)(e[2]), span_});
     Substitution rename({&e[0], 1}, {&deeper.back().variable, 1});
-    Lifter inner(program_, lifted_, deeper, span_, is_cold_);
+    Lifter inner(lifted_, deeper, span_, is_cold_);
     const Loop& loop = deeper.back();
     return with_args(
         e, {loop.variable, loop.begin, loop.end, inner(rename(e[3])), inner(rename(e[4]))});
@@ -85,7 +97,7 @@ class Lifter {
 
  private:
   Expr visit(const Expr& e) {
-    const Loops own = loops_used(loops_, e);
+    const Loops own = lifted_.flattening ? loops_behind(loops_, {e}) : loops_used(loops_, e);
     const std::optional<Combine> combine = combine_of(e);
     Loops inner;
     Update update{.value = e};
@@ -98,22 +110,38 @@ class Lifter {
         std::ranges::all_of(own, [&](const Loop& loop) { return is_static(loop, loops_); });
     const bool is_repeated =
         !is_cold_ && !own.empty() && estimate(loops_) >= kLeastRepetition * estimate(own);
-    if (!has_shape || (e->op != Op::Reduce && !(is_repeated && has_heavy_operation(e))))
-      return within(e);
+    if (e->op != Op::Reduce && !(is_repeated && has_heavy_operation(e))) return within(e);
+    if (!has_shape && !lifted_.flattening) return within(e);
 
     // The same expression over the same loops is one stage, wherever it stands.
     Fingerprint key = e->fingerprint;
     for (const Loop& loop : own) key.absorb(lt(loop.variable - loop.begin, loop.end)->fingerprint);
-    Expr& load = lifted_[key];
-    if (!load) {
+    Expr& load = lifted_.loads[key];
+    if (!load && lifted_.flattening) {
+      // From the inside out, while each value still shows which of the loops it uses.
+      load = flattened(Lifter(lifted_, own, span_, is_cold_).within(e), own);
+    } else if (!load) {
       load = combine ? materialise(program_, "reduction", own, *combine, inner, update, span_)
                      : materialise(program_, "shared", own, e, span_);
     }
     return load;
   }
 
+  Expr flattened(const Expr& e, const Loops& own) {
+    const FlatLoops flat = (*lifted_.flattening)(own, span_);
+    const Expr value = Substitution(flat.old_variables, flat.old_values)(e);
+    const std::optional<Combine> combine = combine_of(value);
+    Loops inner;
+    Update update{.value = value};
+    if (combine) peel(*combine, inner, update, span_);
+    const Expr load =
+        combine ? materialise(program_, "reduction", flat.loops, *combine, inner, update, span_)
+                : materialise(program_, "shared", flat.loops, value, span_);
+    return Substitution(variables_of(flat.loops), flat.new_values)(load);
+  }
+
   Program& program_;
-  std::map<Fingerprint, Expr>& lifted_;
+  Lifted& lifted_;
   Loops loops_;
   Span span_;
   /// The loops seldom run, so only the reductions leave, which the fast form needs too.
@@ -121,15 +149,40 @@ class Lifter {
   ExprMap<Expr> done_;
 };
 
-}  // namespace
+/// Whether a reduction within ragged loops ignores one of the loops around it.
+bool repeats_in_ragged(const Loops& loops, const Exprs& roots) {
+  const auto reaches = [](const Expr& e) { return e->has_reduce; };
+  Loops all = loops;
+  Exprs reductions = nodes_of(roots, reaches);
+  std::erase_if(reductions, [](const Expr& e) { return e->op != Op::Reduce; });
+  for (const Expr& e : std::views::reverse(reductions)) all.push_back({e[0], e[1], e[2]});
+  return std::ranges::any_of(reductions, [&](const Expr& e) {
+    const Loops own = loops_behind(all, {e});
+    const auto is_ragged = [&](const Loop& loop) { return !is_rectangular(loop, all); };
+    const auto is_long = [](const Loop& loop) {
+      return constant_extent(loop).value_or(INT64_MAX) > kMostUnrolled;
+    };
+    const auto encloses = [&](const Expr& outer) {
+      return !uses(e, outer[0]) && contains(nodes_of(outer[4], reaches), e);
+    };
+    return is_float(e->type) && std::ranges::any_of(own, is_ragged) &&
+           (std::ranges::any_of(loops_without(loops, variables_of(own)), is_long) ||
+            std::ranges::any_of(reductions, encloses));
+  });
+}
 
-Program lift(Program program) {
-  std::map<Fingerprint, Expr> lifted;
-  // The stages that this appends are visited in turn.
-  for (std::size_t i = 0; i < program.stages.size(); ++i) {
-    if (!std::holds_alternative<Compute>(program.stages[i])) continue;
+/// Lifts from the stages that `is_chosen` accepts. Unless it lifts from the inside out, it visits
+/// the stages that it appends in turn.
+Program lift_from(Program program, bool is_ragged,
+                  const std::function<bool(const Compute&)>& is_chosen) {
+  Lifted lifted{program};
+  if (is_ragged) lifted.flattening.emplace(program);
+  const std::size_t given = program.stages.size();
+  for (std::size_t i = 0; i < (is_ragged ? given : program.stages.size()); ++i) {
+    const auto* compute = std::get_if<Compute>(&program.stages[i]);
+    if (compute == nullptr || !is_chosen(*compute)) continue;
     Compute stage = std::get<Compute>(program.stages[i]);
-    Lifter from_init(program, lifted, axis_loops(program, stage), stage.span);
+    Lifter from_init(lifted, axis_loops(program, stage), stage.span);
     const bool is_own_stage =
         stage.is_pointwise() && !combine_of(stage.init) &&
         loops_used(axis_loops(program, stage), stage.init).size() == stage.axes.size();
@@ -139,11 +192,26 @@ Program lift(Program program) {
       peel(stage.combine, stage.loops, stage.updates[0], stage.span);
     }
     const std::optional<Fallback> fallback = match_fallback(stage);
-    Lifter from_updates(program, lifted, fallback ? fallback->loops : stage.loops, stage.span,
+    Lifter from_updates(lifted, fallback ? fallback->loops : stage.loops, stage.span,
                         fallback.has_value());
     program.stages[i] = map_updates(std::move(stage), std::ref(from_updates));
   }
   return simplify(std::move(program));
+}
+
+}  // namespace
+
+Program lift(Program program) {
+  return lift_from(std::move(program), false, [](const Compute&) { return true; });
+}
+
+std::optional<Program> lift_ragged(const Program& program) {
+  const auto repeats = [&](const Compute& stage) {
+    return repeats_in_ragged(stage.loops, update_expressions(stage)) ||
+           repeats_in_ragged({}, {stage.init});
+  };
+  if (std::ranges::none_of(computes_of(program), repeats)) return std::nullopt;
+  return share_stages(inline_stages(make_pointwise(lift_from(program, true, repeats))));
 }
 
 }  // namespace opwright

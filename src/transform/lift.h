@@ -15,4 +15,10 @@ namespace opwright {
 /// only where it was, and its adjoint elsewhere is a dead zero, so a NaN there goes nowhere.
 Program lift(Program program);
 
+/// The same within ragged loops, for the stages that repeat a reduction there. What it lifts has
+/// an element for each iteration, and so a size that comes from data, which only the CPU takes
+/// well. Without it, a gradient would repeat each such reduction within all the others. Gives
+/// nothing if no stage does so.
+std::optional<Program> lift_ragged(const Program& program);
+
 }  // namespace opwright

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "analysis/access.h"
+#include "analysis/estimate.h"
 #include "analysis/magnitudes.h"
 #include "analysis/variables.h"
 #include "ir/traverse.h"
@@ -55,6 +56,24 @@ void ask_for_windows(const Program& program, const Compute& stage, const Loops& 
       if (together.size() > 1 && contains(together, loop.variable) && sizes.knows(loop.extent()))
         sizes.exact_within(loop.extent(), 1, kLargestExactWindow);
     }
+  }
+}
+
+/// Where an index adds two loops of unknown length, `invert_writes` must know the longer.
+void ask_for_shifts(const Program& program, const Compute& stage, const Loops& steps,
+                    Specialisation& sizes) {
+  const Loops loops = all_loops(program, stage, steps);
+  Exprs indices = indices_read(expressions_of(stage));
+  for (const Update& update : stage.updates) indices = joined({indices, update.index});
+  for (const Expr& index : indices) {
+    Loops shifts = loops_used(loops, index);
+    std::erase_if(shifts, [&](const Loop& loop) {
+      const std::optional<Affine> line = as_affine(index, loop.variable);
+      return !line || (line->slope != 1 && line->slope != -1) || !sizes.knows(loop.extent()) ||
+             constant_extent(loop);
+    });
+    if (shifts.size() == 2 && !index->reads_memory)
+      sizes.may_assume(le(shifts[1].extent(), kLongestShift * shifts[0].extent()));
   }
 }
 
@@ -164,6 +183,7 @@ Expr ordinary_sizes(const Program& program, const Exprs& derived) {
 void ask_for_constants(const Program& program, const Exprs& derived, Specialisation& sizes) {
   for_each_compute(program, [&](const Compute& stage, const Loops& steps) {
     ask_for_windows(program, stage, steps, sizes);
+    ask_for_shifts(program, stage, steps, sizes);
     ask_for_spans(program, stage, steps, sizes);
     ask_for_channels(program, stage, sizes);
     ask_for_contenders(program, stage, sizes);

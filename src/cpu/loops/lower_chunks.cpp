@@ -113,7 +113,6 @@ class ChunkLowering {
 
   /// Along an axis that a sum runs across, there are only as many runs as its copies may number.
   void cut_runs(Grid& runs) {
-    const Expr budget = maximum(real(costs::kPartialBytes), streamed_bytes(false) / real(2));
     for (const auto& [tensor, write] : sums_) copies_[tensor] = 1;
     for (std::size_t axis = 0; axis < rows_.size(); ++axis) {
       Expr bytes = real(0);
@@ -124,8 +123,12 @@ class ChunkLowering {
       const Loop& row = rows_[axis];
       Expr size = side_.sizes[axis];
       if (!is_constant(bytes, 0)) {
-        const Expr most = clamp(times(budget, bytes + real(1)) + 1, 1,
-                                costs::kMostParts / clamp(runs.count(), 1, costs::kMostParts));
+        const auto fitting = [&](const Expr& budget, std::int64_t wanted) {
+          return minimum(times(budget, bytes + real(1)) + 1, wanted / maximum(runs.count(), 1));
+        };
+        const Expr most = let(block_, "most_parts",
+                              maximum(fitting(real(costs::kPartialBytes), costs::kMostParts),
+                                      fitting(streamed_bytes(false), costs::kPartsOfLastResort)));
         // Threads come in powers of two.
         Expr parts = 1;
         for (std::int64_t power = 2; power <= costs::kMostParts; power *= 2)

@@ -86,7 +86,9 @@ std::vector<Step> Chunking::steps_of(const Group& group) const {
     if (!std::ranges::all_of(variables, [&](const Expr& row) { return member.owns(row); }))
       start_in_memory(step, steps);
     if (!writes_runs(group, i)) forbid_privatising(step);
-    if (std::holds_alternative<TiledProduct>(step) || contains(variables, member.lanes))
+    const auto* product = std::get_if<TiledProduct>(&step);
+    if (product != nullptr ? !contains(variables_of(product->batch), variables.back())
+                           : contains(variables, member.lanes))
       chunked.fewest_rows = grains_.fewest_rows;
     for (const auto& [tensor, loops] : member.loops) {
       if (std::ranges::count(group.axes_of(i, tensor), Chunked::kSummed) == 0)

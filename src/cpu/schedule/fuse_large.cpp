@@ -129,7 +129,7 @@ class LargeFusion {
       const bool is_long =
           outgrows(program_, left) ||
           (elements_of(left) > costs::kChunkRowElements && !as_integer(row.extent));
-      if (kept > 0 && (!is_long || axis + 1 == std::ssize(loops))) break;
+      if ((kept > 0 && !is_long) || (axis > 0 && axis + 1 == std::ssize(loops))) break;
       left[axis] = 1;
       ++kept;
     }

@@ -20,10 +20,10 @@ std::set<TensorId> large_temporaries(const Program& program, const costs::Grains
     if (!std::holds_alternative<Compute>(stage) && !std::holds_alternative<Sort>(stage)) continue;
     const TensorId id = results_of(stage).front();
     const Tensor& tensor = program.tensors[id];
-    if (program.is_result(id) || is_sized_by_data(tensor) || tensor.shape.empty()) continue;
+    if (program.is_result(id) || tensor.shape.empty()) continue;
     const double operand =
         std::max(largest_of(tensors_read(program, stage)), costs::kChunkRowElements);
-    if (outgrows(program, tensor.shape) ||
+    if (tensor.is_oversized || outgrows(program, tensor.shape) ||
         estimate(tensor) > grains.chunked_above * std::min(operand, given))
       large.insert(id);
   }

@@ -88,11 +88,9 @@ StepFootprint::StepFootprint(const Program& program, const Storage& storage, con
   match(
       whole,
       [&](const Fill& fill) {
-        if (has_fixed_shape(fill.tensor))
-          touch(fill.tensor, axis_variables(program.tensors[fill.tensor].shape.size()));
+        touch(fill.tensor, axis_variables(program.tensors[fill.tensor].shape.size()));
       },
       [&](const Sort& sort) {
-        if (!has_fixed_shape(sort.keys)) return;
         Exprs index = axis_variables(program.tensors[sort.keys].shape.size());
         index.back() = {};
         for (const TensorId tensor : {sort.keys, sort.result}) touch(tensor, index);
@@ -139,7 +137,8 @@ Group Group::of(const Program& program, const StepFootprint& step, TensorId tens
   Group group{{&step}};
   for (const int axis : axes) {
     const Expr& variable = step.loops.at(tensor)[axis];
-    if (may_cut(step, variable) && !contains(group.variables_of(0), variable))
+    if (may_cut(step, variable) && !program.tensors[tensor].shape[axis]->reads_memory &&
+        !contains(group.variables_of(0), variable))
       group.rows.push_back({program.tensors[tensor].shape[axis], {variable}});
   }
   return group;
