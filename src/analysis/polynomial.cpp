@@ -2,12 +2,15 @@
 
 #include <algorithm>
 #include <iterator>
+#include <ranges>
 #include <tuple>
 
 namespace opwright {
 namespace {
 
 constexpr std::size_t kMaxTerms = 96;
+/// A sum of sizes, as in a concatenation, may be longer.
+constexpr std::size_t kMaxLinearTerms = 4096;
 constexpr std::size_t kMaxDegree = 12;
 
 /// An order that is the same on every run, as an order by fingerprints is not.
@@ -31,17 +34,36 @@ bool is_ring_operation(const Expr& e) {
   return e->op == Op::Add || e->op == Op::Sub || e->op == Op::Mul || e->op == Op::Neg;
 }
 
+bool is_sum(const Expr& e) {
+  return e->op == Op::Add || e->op == Op::Sub;
+}
+
+Polynomial expand(const Expr& e, ExprMap<Polynomial>& done);
+
+/// In place, as a copy of each partial sum would cost the square of a long one.
+Polynomial expand_sum(const Expr& e, ExprMap<Polynomial>& done) {
+  std::vector<const Expr*> spine = {&e};
+  while (is_sum((*spine.back())[0]) && !done.contains((*spine.back())[0]))
+    spine.push_back(&(*spine.back())[0]);
+  Polynomial sum = expand((*spine.back())[0], done);
+  for (const Expr* link : std::views::reverse(spine)) {
+    const Polynomial term = expand((*link)[1], done);
+    sum = std::move(sum) + ((*link)->op == Op::Add ? term : term * -1);
+  }
+  return sum;
+}
+
 Polynomial expand(const Expr& e, ExprMap<Polynomial>& done) {
   if (e->op == Op::Constant) return e->value.integer;
   if (!is_ring_operation(e)) return Polynomial::atom(e);
   if (const auto found = done.find(e); found != done.end()) return found->second;
-  const Polynomial a = expand(e[0], done);
-  const Polynomial b = e->op == Op::Neg ? Polynomial(-1) : expand(e[1], done);
-  const Polynomial result = e->op == Op::Add ? a + b : e->op == Op::Sub ? a - b : a * b;
-  const bool too_large = result.terms().size() > kMaxTerms ||
-                         std::ranges::any_of(result.terms(), [](const Polynomial::Term& term) {
-                           return term.atoms.size() > kMaxDegree;
-                         });
+  const Polynomial result =
+      is_sum(e) ? expand_sum(e, done)
+                : expand(e[0], done) * (e->op == Op::Neg ? Polynomial(-1) : expand(e[1], done));
+  std::size_t degree = 0;
+  for (const Polynomial::Term& term : result.terms()) degree = std::max(degree, term.atoms.size());
+  const bool too_large =
+      degree > kMaxDegree || result.terms().size() > (degree > 1 ? kMaxTerms : kMaxLinearTerms);
   return done[e] = too_large ? Polynomial::atom(e) : result;
 }
 
@@ -122,8 +144,7 @@ Polynomial::Division Polynomial::divide(const Term& divisor) const {
   return division;
 }
 
-Polynomial operator+(const Polynomial& a, const Polynomial& b) {
-  Polynomial sum = a;
+Polynomial operator+(Polynomial sum, const Polynomial& b) {
   sum.wrapped_ |= b.wrapped_;
   for (const Polynomial::Term& term : b.terms_) sum.add(term);
   return sum;

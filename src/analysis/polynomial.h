@@ -41,7 +41,7 @@ class Polynomial {
   struct Division;
   Division divide(const Term& divisor) const;
 
-  friend Polynomial operator+(const Polynomial& a, const Polynomial& b);
+  friend Polynomial operator+(Polynomial sum, const Polynomial& b);
   friend Polynomial operator*(const Polynomial& a, const Polynomial& b);
   friend Polynomial operator-(const Polynomial& a, const Polynomial& b) { return a + (b * -1); }
 

@@ -34,6 +34,7 @@
 #include "transform/specialise.h"
 #include "transform/split_quotients.h"
 #include "transform/square_triangles.h"
+#include "transform/store_shared.h"
 #include "transform/straighten_windows.h"
 #include "transform/tidy_carries.h"
 #include "transform/unroll_corners.h"
@@ -112,6 +113,7 @@ std::span<const Pass> passes_of_prepare() {
       PASS(tidy_carries, everywhere),
       PASS(straighten_windows),
       PASS(square_triangles),
+      PASS(store_shared, outermost),
       PASS(enumerate_choices),
       PASS(unroll_corners),
       PASS(nest_sums),
@@ -169,6 +171,8 @@ std::span<const Pass> passes_of_optimise() {
       PASS(merge_updates, everywhere),
       // After all inlining, which would undo it.
       PASS(gather_stale_reads, everywhere),
+      // The rest are for the CPU alone.
+      PASS(store_shared_in_chunks, outermost),
       PASS(skip_unread, outermost),
       // Last, as nothing may move a check away from its screen.
       PASS(screen_checks, outermost),
@@ -196,9 +200,10 @@ Program optimise(Program program) {
   return optimise_by(std::move(program), passes_of_optimise());
 }
 
-Program optimise_without_screens(Program program) {
+Program optimise_for_gpu(Program program) {
   const std::span<const Pass> passes = passes_of_optimise();
-  return optimise_by(std::move(program), passes.first(passes.size() - 1));
+  const auto end = std::ranges::find(passes, "store_shared_in_chunks", &Pass::name);
+  return optimise_by(std::move(program), {passes.begin(), end});
 }
 
 }  // namespace opwright

@@ -27,7 +27,8 @@ std::optional<Program> prepare_for_cpu(const Program& program);
 
 /// Runs on each program to be compiled, after any differentiation.
 Program optimise(Program program);
-/// The same but for `screen_checks`, for a back end that finds a check's first failure in parallel.
-Program optimise_without_screens(Program program);
+/// The same but for the last few, which suit chunks, shortened loops and a serial search for the
+/// first failure of a check.
+Program optimise_for_gpu(Program program);
 
 }  // namespace opwright

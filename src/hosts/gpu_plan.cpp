@@ -83,7 +83,7 @@ class Planning {
                {static_cast<std::int64_t>(Purpose::Gpu), settings.is_amd, settings.allows_tf32,
                 settings.is_deterministic, settings.has_minute_grains});
     const gpu::Planner& planner = call.variant().memoise(key, [&] {
-      return gpu::Planner(block_prefix_sums(optimise_without_screens(derive())), settings, flag);
+      return gpu::Planner(block_prefix_sums(optimise_for_gpu(derive())), settings, flag);
     });
     std::vector<Scalar> values = call.invocation.symbols;
     for (const std::int64_t number : request_.numbers) values.push_back({.integer = number});

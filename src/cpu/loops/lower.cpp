@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <ranges>
+#include <set>
 
 #include "analysis/variables.h"
 #include "cpu/loops/interior.h"
@@ -12,6 +13,7 @@
 #include "cpu/loops/lower_recurrence.h"
 #include "cpu/loops/polls.h"
 #include "cpu/loops/printer.h"
+#include "cpu/loops/traverse.h"
 #include "cpu/loops/unroll.h"
 #include "cpu/loops/vectorise.h"
 #include "cpu/loops/verifier.h"
@@ -155,13 +157,36 @@ Kernel lower_steps(const Program& program, const Schedule& schedule) {
         report_result(kernel.body, context.memory, tensor, base, record.mapped());
       context.memory.place(tensor, base);
     }
-    append(kernel.body, lower_step(schedule.steps[i], schedule.storage, context));
+    append_step(kernel.body, lower_step(schedule.steps[i], schedule.storage, context),
+                schedule.steps.size());
     for (const auto& [tensor, lifetime] : lifetimes) {
       if (lifetime.last == i) release(kernel.body, context, bases[tensor]);
     }
   }
   kernel.body.emplace_back(Return{kSucceeded});
   return kernel;
+}
+
+/// Computes once what follows from many symbols, such as the offsets of a long concatenation. Each
+/// task would otherwise capture them all, and add them up again.
+void name_long_sums(Kernel& kernel, const Program& program) {
+  constexpr std::size_t kMostSymbols = 8;
+  std::set<VariableId> known;
+  for (const Symbol& symbol : program.symbols) known.insert(symbol.variable->id);
+  Block names;
+  Rewriter name([&](const Expr& e) {
+    const auto is_known = [&](VariableId id) { return known.contains(id); };
+    if (e->variables.size() <= kMostSymbols || e->reads_memory || e->has_reduce ||
+        !std::ranges::all_of(e->variables, is_known))
+      return e;
+    Expr named = let(names, "of_sizes", e);
+    known.insert(named->id);
+    return named;
+  });
+  kernel.body = mutate(std::move(kernel.body), [&](Statement statement, Block& out) {
+    out.push_back(map_operands(std::move(statement), std::ref(name)));
+  });
+  kernel.body.insert(kernel.body.begin() + std::ssize(program.symbols), names.begin(), names.end());
 }
 
 struct Pass {
@@ -189,6 +214,8 @@ void inspect(std::string_view name, const Kernel& kernel) {
 
 Kernel lower(const Program& program, const Schedule& schedule) {
   Kernel kernel = lower_steps(with_storage(program, schedule.storage), schedule);
+  constexpr std::size_t kManySymbols = 32;
+  if (program.symbols.size() > kManySymbols) name_long_sums(kernel, program);
   inspect("lower", kernel);
   for (const auto& [name, run] : kPasses) {
     kernel.body = run(std::move(kernel.body));

@@ -76,7 +76,7 @@ class ChunkLowering {
     for (std::size_t i = 0; i < chunked_.steps.size(); ++i) {
       for (std::size_t axis = 0; axis < rows_.size(); ++axis)
         context.box[axis].variable = chunked_.variables[i][axis];
-      append(body, lower_step(chunked_.steps[i], storage_, context));
+      append_step(body, lower_step(chunked_.steps[i], storage_, context), chunked_.steps.size());
     }
     if (!sums_.empty()) each_run.body.emplace_back(std::move(each_chunk));
     parallel.body.emplace_back(std::move(each_run));

@@ -22,6 +22,14 @@ void run_tasks(Block& block, Parallel tasks) {
   propagate(block, status);
 }
 
+void append_step(Block& block, Block step, std::size_t count) {
+  if (count <= costs::kMostInlinedSteps) return append(block, std::move(step));
+  Parallel once{variable("status"), variable("task"), 1, variable("scratch"), 0};
+  once.name = "step";
+  once.body = std::move(step);
+  run_tasks(block, std::move(once));
+}
+
 Expr byte_count(const Expr& bytes) {
   return select(lt(bytes, real(0x1p53)), cast(DType::Int64, bytes), -1);
 }

@@ -24,6 +24,10 @@ void require_memory(Block& block, const Expr& address);
 void propagate(Block& block, const Expr& status);
 /// Appends the tasks, and propagates their status.
 void run_tasks(Block& block, Parallel tasks);
+/// Appends one of `count` steps. Of many, each is a function of its own, since the time that LLVM
+/// takes grows with the square of a function's length.
+void append_step(Block& block, Block step, std::size_t count);
+
 /// From a float64 to what the runtime takes, which is negative if it is too large to be exact.
 Expr byte_count(const Expr& bytes);
 /// `bytes` is a float64.

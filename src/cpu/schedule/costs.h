@@ -58,6 +58,7 @@ constexpr std::int64_t kShortSum = 256;
 // Fusion.
 
 constexpr std::size_t kMostSiblings = 4;
+constexpr std::size_t kMostInlinedSteps = 16;
 
 /// Trailing axes are left whole if they are likely to hold no more than this.
 constexpr double kChunkRowElements = 4096;
