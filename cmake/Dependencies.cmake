@@ -1,12 +1,21 @@
+# conda-forge's libraries are newer than the system's, and a host may already have loaded those. So
+# with its compiler, each shared library that we make holds what it needs of them.
+string(REGEX MATCH "-conda-" OPWRIGHT_IS_CONDA ${CMAKE_CXX_COMPILER})
+if(OPWRIGHT_IS_CONDA)
+  string(APPEND CMAKE_MODULE_LINKER_FLAGS " -static-libstdc++")
+  string(APPEND CMAKE_SHARED_LINKER_FLAGS " -static-libstdc++")
+endif()
+
 find_package(Threads REQUIRED)
 find_package(fmt QUIET)
 find_package(CLI11 QUIET)
 # LLVM's static libraries need these two.
+set(ZLIB_USE_STATIC_LIBS ${OPWRIGHT_IS_CONDA})
 find_package(ZLIB QUIET)
 find_library(OPWRIGHT_ZSTD zstd)
 
 # A machine's default LLVM is often too old, so the supported ones are looked for by name first.
-if(NOT LLVM_DIR)
+if(NOT LLVM_DIR AND NOT DEFINED ENV{LLVM_DIR})
   find_path(OPWRIGHT_LLVM_PACKAGE LLVMConfig.cmake NO_DEFAULT_PATH
     PATHS /usr/lib/llvm-22 /usr/lib/llvm-19 PATH_SUFFIXES lib/cmake/llvm)
   set(LLVM_DIR ${OPWRIGHT_LLVM_PACKAGE})
@@ -35,7 +44,8 @@ if(missing)
     "  sudo apt-get update && sudo apt-get install llvm-22-dev "
     "libfmt-dev libcli11-dev libzstd-dev zlib1g-dev\n"
     "Where there is no llvm-22-dev, llvm-19-dev will do. For an LLVM in another place, set\n"
-    "  CMAKE_ARGS=-DLLVM_DIR=<prefix>/lib/cmake/llvm\n")
+    "  CMAKE_ARGS=-DLLVM_DIR=<prefix>/lib/cmake/llvm\n"
+    "On any Linux, `./dev package` builds wheels with conda-forge's toolchain.\n")
 endif()
 message(STATUS "Using LLVM ${LLVM_PACKAGE_VERSION}")
 
@@ -53,6 +63,10 @@ if(TARGET zstd::libzstd_shared AND TARGET zstd::libzstd_static AND TARGET LLVMSu
 endif()
 add_library(opwright_fmt STATIC ${CMAKE_CURRENT_LIST_DIR}/fmt_functions.cpp)
 target_link_libraries(opwright_fmt PUBLIC fmt::fmt)
+if(fmt_VERSION VERSION_GREATER_EQUAL 11)
+  # Without it, later releases of <fmt/core.h> lack fmt::format.
+  target_compile_definitions(opwright_fmt PUBLIC FMT_DEPRECATED_HEAVY_CORE)
+endif()
 
 # The system's linker is used, though lld is faster. GCC can emit an empty unwind entry at the address
 # of the next function, and lld indexes that one, so an exception thrown there aborts the process.

@@ -8,6 +8,7 @@
 #include "hosts/float_modes.h"
 #include "status.h"
 #include "support/error.h"
+#include "support/progress.h"
 #include "tensors.h"
 
 namespace opwright::tensorflow {
@@ -74,6 +75,7 @@ void compute(void* kernel, Context* context) noexcept {
   const OwnedStatus status = new_status();
   try {
     const BoundOp& op = *static_cast<const BoundOp*>(kernel);
+    const CompileSubject subject(op.flat().signature().name);
     write_results(op.run(read_operands(context, status.get())), context, status.get());
   } catch (...) {
     report_exception(status.get());

@@ -15,6 +15,7 @@
 #include "hosts/bound_op.h"
 #include "runtime/parallel.h"
 #include "support/error.h"
+#include "support/progress.h"
 #include "xla/huge_pages.h"
 
 namespace opwright::xla {
@@ -130,6 +131,7 @@ void execute(CallFrame& frame, std::span<const Array> results) {
     wide[given - 1].resize(dense_bytes(dtype, shape) / bytes_of(dtype));
     return wide[given - 1].empty() ? result.data : wide[given - 1].data();
   };
+  const CompileSubject subject(op.flat().signature().name);
   op.run(arrays_of(frame.operands), allocate);
   if (given != results.size()) refuse();
   for (const auto& [position, values] : wide) narrow_into(results[position], values, op);

@@ -33,7 +33,7 @@ struct Converter {
 
   [[noreturn]] void refuse(std::string_view wanted, nb::handle value) const {
     refuse_call(signature, fmt::format("takes {} for `{}`, not {}", wanted, parameter.name,
-                                       value.is_none() ? "None" : Py_TYPE(value.ptr())->tp_name));
+                                       value.is_none() ? "None" : class_name_of(value)));
   }
 
   Array tensor(nb::handle value) const {
@@ -117,10 +117,10 @@ ParameterKind kind_for(ParameterKind declared, nb::handle value) {
     return holds_tensors ? ParameterKind::TensorList : ParameterKind::Attribute;
   }
   // NumPy's scalars keep their dtypes, as tensors, but for those that stand for Python's own.
-  const std::string_view type = Py_TYPE(value.ptr())->tp_name;
-  if (PyBool_Check(value.ptr()) || type.starts_with("numpy.bool")) return ParameterKind::Attribute;
-  if (PyLong_Check(value.ptr()) || type == "numpy.int64") return ParameterKind::Int;
-  if (PyFloat_Check(value.ptr()) && type != "numpy.float64") return ParameterKind::Float;
+  const std::optional<DType> scalar = python_like_scalar(value);
+  if (PyBool_Check(value.ptr()) || scalar == DType::Bool) return ParameterKind::Attribute;
+  if (PyLong_Check(value.ptr()) || scalar == DType::Int64) return ParameterKind::Int;
+  if (PyFloat_Check(value.ptr()) && scalar != DType::Float64) return ParameterKind::Float;
   if (is_tensor(value)) return ParameterKind::Tensor;
   // A framework's symbolic size, or number.
   if (nb::hasattr(value, "__index__")) return ParameterKind::Int;

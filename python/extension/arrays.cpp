@@ -29,6 +29,10 @@ PyArray_Descr* as_descriptor(nb::handle value) {
   return reinterpret_cast<PyArray_Descr*>(value.ptr());
 }
 
+std::string name_of_type(PyTypeObject* type) {
+  return nb::str(checked(PyType_GetName(type))).c_str();
+}
+
 DType supported_dtype(PyArray_Descr* descriptor, std::string_view name) {
   switch (descriptor->type_num) {
     case NPY_BOOL: return DType::Bool;
@@ -47,7 +51,7 @@ DType supported_dtype(PyArray_Descr* descriptor, std::string_view name) {
     case NPY_DOUBLE: return DType::Float64;
     default: break;
   }
-  if (std::string_view(descriptor->typeobj->tp_name).ends_with("bfloat16")) return DType::BFloat16;
+  if (name_of_type(descriptor->typeobj).ends_with("bfloat16")) return DType::BFloat16;
   throw Error(
       ErrorKind::Type,
       fmt::format("{} has dtype {}, which is not supported; use float16, bfloat16, float32, "
@@ -117,6 +121,19 @@ bool is_ndarray(nb::handle value) {
   return PyArray_Check(value.ptr());
 }
 
+std::string class_name_of(nb::handle value) {
+  const bool is_numpys = PyArray_CheckExact(value.ptr()) || PyArray_IsScalar(value.ptr(), Generic);
+  return (is_numpys ? "numpy." : "") + name_of_type(Py_TYPE(value.ptr()));
+}
+
+std::optional<DType> python_like_scalar(nb::handle value) {
+  const PyTypeObject* type = Py_TYPE(value.ptr());
+  if (type == &PyBoolArrType_Type) return DType::Bool;
+  if (type == &PyInt64ArrType_Type) return DType::Int64;
+  if (type == &PyDoubleArrType_Type) return DType::Float64;
+  return std::nullopt;
+}
+
 Array view_of(nb::handle value, std::string_view name) {
   if (is_ndarray(value) && !PyArray_CheckExact(value.ptr()) && nb::hasattr(value, "_mask")) {
     throw Error(ErrorKind::Type,
@@ -131,8 +148,8 @@ Array view_of(nb::handle value, std::string_view name) {
   }
   PyArrayObject* array = as_ndarray(object);
   if (!is_ndarray(value) && (PyArray_ISOBJECT(array) || PyArray_ISFLEXIBLE(array))) {
-    throw Error(ErrorKind::Type, fmt::format("{} must be an array of numbers, not {}", name,
-                                             Py_TYPE(value.ptr())->tp_name));
+    throw Error(ErrorKind::Type,
+                fmt::format("{} must be an array of numbers, not {}", name, class_name_of(value)));
   }
   const int rank = PyArray_NDIM(array);
   Array view{.data = PyArray_DATA(array),
@@ -161,7 +178,9 @@ std::optional<DType> as_dtype(nb::handle value) {
   if (nb::hasattr(value, "_opwright_dtype")) {
     return dtype_named(nb::str(value.attr("_opwright_dtype")).c_str());
   }
-  const auto is = [&](PyTypeObject& type) { return value.ptr() == &type.ob_base.ob_base; };
+  const auto is = [&](PyTypeObject& type) {
+    return value.ptr() == reinterpret_cast<PyObject*>(&type);
+  };
   const bool is_scalar_type =
       is(PyBool_Type) || is(PyLong_Type) || is(PyFloat_Type) ||
       (value.is_type() &&

@@ -4,6 +4,7 @@
 
 #include <memory>
 #include <optional>
+#include <string>
 #include <string_view>
 
 #include "support/array.h"
@@ -19,6 +20,12 @@ void import_numpy();
 std::shared_ptr<PyObject> share(nb::object object);
 
 bool is_ndarray(nb::handle value);
+
+/// The name of the value's type, for errors.
+std::string class_name_of(nb::handle value);
+
+/// The dtype of a `numpy.bool_`, a `numpy.int64` or a `numpy.float64`.
+std::optional<DType> python_like_scalar(nb::handle value);
 
 /// Views an array without a copy. Anything else that NumPy takes for an array, and an array of
 /// foreign byte order, is converted first. The view's owner may be dropped on any thread. `name`

@@ -22,6 +22,7 @@
 #include "hosts/size_search.h"
 #include "hosts/stablehlo.h"
 #include "hosts/stash.h"
+#include "support/progress.h"
 
 namespace opwright::python {
 namespace {
@@ -45,12 +46,14 @@ Slot slot_of(const Signature& signature, const Parameter& parameter, nb::handle 
 
 ResultTypes infer(const BoundOp& op, const GivenTypes& given) {
   const std::vector<TensorType> types = types_of(op, given);
+  const CompileSubject subject(op.flat().signature().name);
   return without_gil([&] { return op.result_types(types); });
 }
 
 /// The results' dtypes, and whether they are a tuple.
 nb::tuple imminent_dtypes(const BoundOp& op, const GivenTypes& given) {
   const std::vector<TensorType> types = types_of(op, given);
+  const CompileSubject subject(op.flat().signature().name);
   const ResultTypes results = without_gil([&] { return op.imminent_types(types); });
   nb::list dtypes;
   for (const TensorType& type : results.types) dtypes.append(name_of(type.dtype));
@@ -90,6 +93,7 @@ nb::tuple outline(const BoundOp& op, const GivenTypes& given, bool strict, const
 nb::object room(const BoundOp& op, const GivenTypes& given, const nb::list& values,
                 const nb::dict& primitives) {
   const std::vector<TensorType> types = types_of(op.parent(), given);
+  const CompileSubject subject(op.flat().signature().name);
   const StashSize needed = without_gil([&] { return op.stash_size(types); });
   if (needed.bytes == 0) return nb::none();
   return Formulas(needed.symbols, values, primitives)(needed.bytes);

@@ -7,6 +7,7 @@
 #include "bindings/thread_hooks.h"
 #include "host.h"
 #include "support/error.h"
+#include "support/progress.h"
 #include "torch/openmp.h"
 
 namespace opwright::python {
@@ -72,6 +73,7 @@ nb::list run_for_torch(std::string_view text, const nb::list& operands, int thre
   }
   std::optional<runtime::BorrowedThreads> borrowed;
   if (const auto team = torch::openmp_threads(threads)) borrowed.emplace(*team);
+  const CompileSubject subject(op.flat().signature().name);
   nb::list results;
   for (Array& result : without_gil([&] { return op.run(arrays); })) {
     results.append(capsule_of(std::move(result)));

@@ -17,16 +17,18 @@
 #include "call/binding.h"
 #include "call/explain.h"
 #include "call/operator.h"
-#include "cli/command.h"
+#include "command.h"
 #include "gpu.h"
 #include "hooks.h"
 #include "host.h"
+#include "progress.h"
 #include "runtime/blocks.h"
 #include "runtime/memory.h"
 #include "runtime/threads.h"
 #include "schedules.h"
 #include "sharding.h"
 #include "support/error.h"
+#include "support/progress.h"
 #include "watch.h"
 
 namespace opwright::python {
@@ -100,6 +102,12 @@ nb::list parameters(const Operator& op, nb::handle no_default) {
   return list;
 }
 
+nb::dict kinds(const Operator& op) {
+  nb::dict dict;
+  for (const Parameter& p : op.signature().parameters) dict[p.name.c_str()] = p.kind;
+  return dict;
+}
+
 nb::dict by_name(const Operator& op, Arguments arguments) {
   nb::dict values;
   for (std::size_t i = 0; i < arguments.size(); ++i) {
@@ -128,28 +136,37 @@ nb::dict bound(const Operator& op, const nb::tuple& positional, const nb::dict& 
 nb::tuple call(const Operator& op, const nb::tuple& positional, const nb::dict& keywords,
                Engine engine) {
   const Arguments arguments = bind(op.signature(), positional, keywords);
+  const CompileSubject subject(op.signature().name);
   Results results = without_gil([&] { return op.call(arguments, {engine, current_hooks()}); });
   const std::int64_t arithmetic = results.arithmetic;
   return nb::make_tuple(to_results(std::move(results)), arithmetic);
 }
 
+struct NamedPullback {
+  std::string name;
+  Pullback pullback;
+};
+
 nb::tuple vjp(const Operator& op, const nb::tuple& positional, const nb::dict& keywords,
               const std::optional<Names>& wrt, const Names& sparse, Engine engine) {
   const Arguments arguments = bind(op.signature(), positional, keywords);
   const GradientRequest request{indices_of(op, wrt), parameters_named(op.signature(), sparse)};
+  const CompileSubject subject(op.signature().name);
   auto [results, pullback] =
       without_gil([&] { return op.vjp(arguments, request, {engine, current_hooks()}); });
-  return nb::make_tuple(to_results(std::move(results)), std::move(pullback),
+  return nb::make_tuple(to_results(std::move(results)),
+                        NamedPullback{op.signature().name + "_adjoint", std::move(pullback)},
                         by_name(op, arguments));
 }
 
-nb::tuple pull_back(const Pullback& pullback, const nb::list& cotangents) {
+nb::tuple pull_back(const NamedPullback& named, const nb::list& cotangents) {
   std::vector<std::optional<Array>> arrays;
   for (const nb::handle cotangent : cotangents) {
     arrays.emplace_back();
     if (!cotangent.is_none()) arrays.back() = view_of(cotangent, "a cotangent");
   }
-  Gradients computed = without_gil([&] { return pullback(arrays); });
+  const CompileSubject subject(named.name);
+  Gradients computed = without_gil([&] { return named.pullback(arrays); });
   nb::list gradients;
   for (auto& [parameter, values, rows] : computed.gradients) {
     gradients.append(nb::make_tuple(parameter, to_list(std::move(values)),
@@ -171,6 +188,7 @@ nb::tuple jvp(const Operator& op, const nb::tuple& positional, const nb::dict& k
     }
     tangents[index] = to_argument(signature, signature.parameters[index], tangent);
   }
+  const CompileSubject subject(op.signature().name);
   auto [results, pushed] =
       without_gil([&] { return op.jvp(arguments, tangents, {engine, current_hooks()}); });
   return nb::make_tuple(to_results(std::move(results)), to_results(std::move(pushed)));
@@ -189,6 +207,7 @@ std::optional<GradientRequest> request_for(const Operator& op, const std::option
 std::string explain(const Operator& op, const nb::tuple& positional, const nb::dict& keywords,
                     const std::optional<Names>& wrt) {
   const Arguments arguments = bind(op.signature(), positional, keywords);
+  const CompileSubject subject(op.signature().name);
   return without_gil([&] { return op.explain(arguments, request_for(op, wrt)); });
 }
 
@@ -200,13 +219,6 @@ nb::list schedules(const Operator& op, const nb::tuple& positional, const nb::di
        without_gil([&] { return explained_programs(op, arguments, request_for(op, wrt)); }))
     list.append(steps_of(program));
   return list;
-}
-
-/// The words are bytes, since a file's name need not be UTF-8.
-int run_command(const std::vector<nb::bytes>& given) {
-  std::vector<std::string> words;
-  for (const nb::bytes& word : given) words.emplace_back(word.c_str(), word.size());
-  return without_gil([&] { return cli::run_command(std::move(words)); });
 }
 
 void define_enums(nb::module_& module) {
@@ -225,11 +237,12 @@ void define_enums(nb::module_& module) {
 }
 
 void define_operators(nb::module_& module) {
-  nb::class_<Pullback>(module, "Pullback").def("__call__", pull_back);
+  nb::class_<NamedPullback>(module, "Pullback").def("__call__", pull_back);
   nb::class_<Operator>(module, "Operator")
       .def_prop_ro("name", [](const Operator& op) { return op.signature().name; })
       .def_prop_ro("docstring", [](const Operator& op) { return op.signature().docstring; })
       .def("parameters", parameters)
+      .def_prop_ro("kinds", kinds)
       .def("bind", bound)
       .def("bind_operands", bind_operands)
       .def("call", call)
@@ -273,5 +286,6 @@ NB_MODULE(_core, module) {
   define_tensorflow(module);
   define_jax(module);
   define_torch(module);
-  module.def("run_command", run_command);
+  define_progress(module);
+  define_command(module);
 }

@@ -1,10 +1,8 @@
 #include "watch.h"
 
-#include <algorithm>
 #include <array>
 #include <bit>
 #include <cstdint>
-#include <span>
 #include <string>
 #include <utility>
 
@@ -16,17 +14,19 @@ namespace nb = nanobind;
 /// A list may have changed in place, so `then` holds copies of the lists within it.
 bool is_same(PyObject* then, PyObject* now) {
   if (then == now) return true;
-  if (PyTuple_Check(then) || PyList_Check(then)) {
-    if (!(PyTuple_Check(then) ? PyTuple_Check(now) : PyList_Check(now))) return false;
-    const auto items = [](PyObject* sequence) {
-      return std::span(PySequence_Fast_ITEMS(sequence), PySequence_Fast_GET_SIZE(sequence));
-    };
-    return std::ranges::equal(items(then), items(now), is_same);
+  if (const bool is_tuple = PyTuple_Check(then); is_tuple || PyList_Check(then)) {
+    if (!(is_tuple ? PyTuple_Check(now) : PyList_Check(now)) || Py_SIZE(then) != Py_SIZE(now))
+      return false;
+    const auto item = is_tuple ? PyTuple_GetItem : PyList_GetItem;
+    for (Py_ssize_t i = 0; i < Py_SIZE(then); ++i) {
+      if (!is_same(item(then, i), item(now, i))) return false;
+    }
+    return true;
   }
   if (Py_TYPE(then) != Py_TYPE(now)) return false;
   if (PyFloat_Check(then)) {
-    return std::bit_cast<std::int64_t>(PyFloat_AS_DOUBLE(then)) ==
-           std::bit_cast<std::int64_t>(PyFloat_AS_DOUBLE(now));
+    return std::bit_cast<std::int64_t>(PyFloat_AsDouble(then)) ==
+           std::bit_cast<std::int64_t>(PyFloat_AsDouble(now));
   }
   return (PyLong_CheckExact(then) || PyUnicode_CheckExact(then)) &&
          PyObject_RichCompareBool(then, now, Py_EQ) == 1;
@@ -51,10 +51,10 @@ template <typename LookUp>
 bool any_rebound(const nb::tuple& entries, const LookUp& look_up) {
   // A property may run code that replaces the entries.
   const nb::object kept = nb::borrow(entries.ptr());
-  const std::span items(PySequence_Fast_ITEMS(kept.ptr()), PyTuple_GET_SIZE(kept.ptr()));
-  for (std::size_t i = 0; i + 2 < items.size(); i += 3) {
-    const nb::object now = look_up(items[i], items[i + 1]);
-    if (now && !is_same(items[i + 2], now.ptr())) return true;
+  const auto item = [&](Py_ssize_t i) { return PyTuple_GetItem(kept.ptr(), i); };
+  for (Py_ssize_t i = 0; i + 2 < Py_SIZE(kept.ptr()); i += 3) {
+    const nb::object now = look_up(item(i), item(i + 1));
+    if (now && !is_same(item(i + 2), now.ptr())) return true;
   }
   return false;
 }

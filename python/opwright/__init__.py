@@ -5,7 +5,7 @@ from __future__ import annotations
 import importlib
 from typing import TYPE_CHECKING
 
-from opwright import lang
+from opwright import _progress, lang
 from opwright._derivatives import Pullback, RowSparse, jvp, vjp
 from opwright._errors import CompileError, UnreplacedProductError
 from opwright._exporters import extend_on_import
@@ -54,4 +54,5 @@ else:
         raise AttributeError(f"module 'opwright' has no attribute {name!r}")
 
 
+_progress.show_progress()
 extend_on_import("torch.onnx._internal.exporter._torchlib.ops", "opwright.torch._onnx")

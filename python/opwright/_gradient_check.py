@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from opwright._derivatives import as_tuple, vjp
 from opwright._dtypes import is_float_array
+from opwright._hosts import numpy_arguments
 from opwright._op import Op, checked_op
 
 _MOST_ENTRIES = 1000
@@ -32,7 +33,8 @@ def check_gradients(
     Float tensors are converted to float64. At a kink, any slope between the two one-sided ones
     passes; at a jump, the slope on the continuous side does.
     """
-    bound = checked_op(op)._operator.bind(tensors, attributes)
+    operator = checked_op(op)._operator
+    bound = operator.bind(*numpy_arguments(operator, tensors, attributes))
     arguments = {name: _in_float64(value) for name, value in bound.items()}
     results, pullback = vjp(op, **arguments, wrt=wrt)
     loss = _Loss(op, arguments, as_tuple(results))

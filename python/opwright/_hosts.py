@@ -12,7 +12,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from opwright import _core
+from opwright._dtypes import is_float_array
 from opwright._recomputation import require_keyed
+
+Arguments = tuple[tuple[Any, ...], dict[str, Any]]
 
 
 class Host(NamedTuple):
@@ -20,8 +24,12 @@ class Host(NamedTuple):
 
     call: Callable[[Any, tuple[Any, ...], dict[str, Any]], Any]
     """Calls an op with these positional and keyword arguments."""
+    to_numpy: Callable[[Any], Any]
+    """Gives the framework's tensor as an array, its dtype as ours, and any other value as it is."""
     trace_type: Callable[[Any], object] = id
     """What stands for an op, as an argument, in the key of a traced function."""
+    unpack: Callable[[_core.Operator, tuple[Any, ...], dict[str, Any]], Arguments] | None = None
+    """Spreads the arguments that stand for several parameters."""
 
 
 _HOSTS: dict[str, Host] = {}
@@ -100,6 +108,60 @@ def call_on(
     host = host_of(framework)
     require_keyed(framework)
     return host.call(op, positional, keywords)
+
+
+def numpy_arguments(
+    operator: _core.Operator, positional: tuple[Any, ...], keywords: dict[str, Any]
+) -> Arguments:
+    """A call on any framework's tensors, as the same call on NumPy's arrays.
+
+    An array keeps its tensor's dtype and layout, may share its memory, and has no gradient.
+    """
+    if not frameworks_of((*positional, *keywords.values())):
+        return positional, keywords
+    positional, keywords = _mapped(_from_keras, positional, keywords)
+    for framework in sorted(frameworks_of((*positional, *keywords.values()))):
+        host = host_of(framework)
+        if host.unpack:
+            positional, keywords = host.unpack(operator, positional, keywords)
+        positional, keywords = _mapped(host.to_numpy, positional, keywords)
+    return _with_weak_floats(operator, positional, keywords)
+
+
+def _mapped(
+    convert: Callable[[Any], Any], positional: tuple[Any, ...], keywords: dict[str, Any]
+) -> Arguments:
+    def converted(value: Any) -> Any:
+        if isinstance(value, (list, tuple)):
+            return (list if isinstance(value, list) else tuple)(map(convert, value))
+        return convert(value)
+
+    return tuple(map(converted, positional)), {name: converted(v) for name, v in keywords.items()}
+
+
+def _with_weak_floats(
+    operator: _core.Operator, positional: tuple[Any, ...], keywords: dict[str, Any]
+) -> Arguments:
+    """In every framework, a Python float for a tensor takes the dtype of the call's floats."""
+    kinds = operator.kinds
+    given = {**dict(zip(kinds, positional)), **keywords}
+    items = [
+        item
+        for name, value in given.items()
+        if kinds.get(name) is not _core.ParameterKind.FLOAT
+        for item in (value if isinstance(value, (list, tuple)) else (value,))
+    ]
+    dtypes = {item.dtype for item in items if is_float_array(item)}
+    # float16 and bfloat16 together give float32.
+    dtype = dtypes.pop() if len(dtypes) == 1 else f"f{max([4, *(d.itemsize for d in dtypes)])}"
+    tensors = (_core.ParameterKind.TENSOR, _core.ParameterKind.OPTIONAL_TENSOR)
+
+    def typed(name: str, value: Any) -> Any:
+        is_weak = type(value) is float and kinds.get(name) in tensors
+        return np.array(value, dtype) if is_weak else value
+
+    typed_positional = (*map(typed, kinds, positional), *positional[len(kinds) :])
+    return typed_positional, {name: typed(name, value) for name, value in keywords.items()}
 
 
 def _from_keras(value: Any) -> Any:

@@ -14,10 +14,11 @@ from typing import Any, Self, overload
 
 from opwright import _core
 from opwright._definition import OpDefinition, definition_of
+from opwright._display import Explanation, op_as_html
 from opwright._dtypes import is_float_array
 from opwright._errors import CompileError
 from opwright._gather import Gathered, gather, without_numba
-from opwright._hosts import call_on, frameworks_of, host_of
+from opwright._hosts import call_on, frameworks_of, host_of, numpy_arguments
 from opwright._reference.loader import load_reference
 from opwright._source import Origin, Source
 from opwright._stablehlo import types_of
@@ -79,10 +80,11 @@ class Op:
             from opwright._triton.explain import explanation_of, passes_of
 
             call = self._operator.bind_operands(tensors, attributes)
-            return explanation_of(passes_of(*call, names, target), target)
+            return Explanation(explanation_of(passes_of(*call, names, target), target))
+        tensors, attributes = numpy_arguments(self._operator, tensors, attributes)
         if names is None and not _holds_float_tensor(self._operator.bind(tensors, attributes)):
             names = []
-        return self._operator.explain(tensors, attributes, names)
+        return Explanation(self._operator.explain(tensors, attributes, names))
 
     def triton(
         self, /, *tensors: Any, wrt: str | Iterable[str] | None = (), **attributes: Any
@@ -97,7 +99,7 @@ class Op:
 
     def _take_target(self, keywords: dict[str, Any]) -> str | None:
         """The op's own parameter of that name comes first, but a string is no tensor or number."""
-        kind = {name: kind for name, kind, _ in self._operator.parameters(...)}.get("target")
+        kind = self._operator.kinds.get("target")
         is_name = isinstance(keywords.get("target"), str)
         if kind is None or (is_name and kind is not _core.ParameterKind.ATTRIBUTE):
             target: str | None = keywords.pop("target", None)
@@ -134,6 +136,13 @@ class Op:
 
     def __repr__(self) -> str:
         return f"<opwright.Op {self.__name__}>"
+
+    def _repr_html_(self) -> str:
+        try:
+            source = self.source
+        except (CompileError, TypeError):  # It is refused, or is derived.
+            source = None
+        return op_as_html(self.__name__, self.__signature__, self.__doc__, source)
 
     def __reduce__(self) -> str | tuple[Any, ...]:
         gathered = self._accepted()

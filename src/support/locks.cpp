@@ -10,6 +10,7 @@
 
 #include "support/error.h"
 #include "support/interruption.h"
+#include "support/progress.h"
 
 namespace opwright {
 namespace {
@@ -78,13 +79,14 @@ CompileLock::CompileLock(const void* owner, std::vector<std::int64_t> key)
     locks().released.wait_for(tables, kPollInterval);
   }
   locks().held.push_back(this);
-  ++depth;
+  tables.unlock();
+  if (++depth == 1) note_compilation_began();
 }
 
 CompileLock::~CompileLock() {
+  if (--depth == 0) note_compilation_ended();
   const auto tables = lock_tables();
   std::erase(locks().held, this);
-  --depth;
   locks().released.notify_all();
 }
 

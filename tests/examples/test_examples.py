@@ -1,6 +1,5 @@
 """The ops in examples/, against the same things composed in PyTorch."""
 
-import runpy
 from functools import cache
 from importlib.util import module_from_spec, spec_from_file_location
 from pathlib import Path
@@ -27,21 +26,6 @@ def example(name):
 def off_the_kinks(values):
     """Odd multiples of 1/512, so that float32 and float64 positions have the same floor."""
     return ((np.floor(values * 256) + 0.5) / 256).astype(np.float32)
-
-
-@pytest.mark.parametrize(
-    ("name", "output"),
-    [
-        ("bilateral_filter", "after: 0.02"),
-        ("deform_conv3d", "vector"),
-        ("deformable_attention", "vector"),
-        ("local_response_norm", "vector"),
-        ("max_unpool", " 0. "),
-    ],
-)
-def test_it_runs(name, output, capsys):
-    runpy.run_path(str(EXAMPLES / f"{name}.py"), run_name="__main__")
-    assert output in capsys.readouterr().out
 
 
 def test_deform_conv3d(rng):

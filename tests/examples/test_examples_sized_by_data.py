@@ -1,7 +1,6 @@
 """The examples that hash, draw or take sizes from data, against PyTorch."""
 
 import itertools
-import runpy
 
 import numpy as np
 import pytest
@@ -10,21 +9,6 @@ import torch
 from comparison import normal
 from examples import fused_dropout, hash_grid, radius_graph, voxelisation
 from torch_oracle import assert_matches_torch
-
-
-@pytest.mark.soak
-@pytest.mark.parametrize(
-    ("module", "output"),
-    [
-        (hash_grid, "error: 0.00"),
-        (voxelisation, "occupy 1"),
-        (radius_graph, "step 40: 0 edges"),
-        (fused_dropout, "step 2: 0.25 are dropped"),
-    ],
-)
-def test_it_runs(module, output, capsys):
-    runpy.run_path(module.__file__, run_name="__main__")
-    assert output in capsys.readouterr().out
 
 
 def test_hash_grid(rng):

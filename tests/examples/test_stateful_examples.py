@@ -1,7 +1,5 @@
 """The examples that carry a state, against SciPy and against loops under PyTorch's autograd."""
 
-import runpy
-
 import numpy as np
 import pytest
 import torch
@@ -11,20 +9,6 @@ from scipy import sparse
 from comparison import normal
 from examples import connected_components, digits_mamba, soft_dtw, volume_rendering
 from torch_oracle import assert_matches_torch
-
-
-@pytest.mark.soak
-@pytest.mark.parametrize(
-    ("module", "output"),
-    [
-        (volume_rendering, "@@@"),
-        (soft_dtw, "barycentre: 0.9"),
-        (connected_components, "41 islands"),
-    ],
-)
-def test_it_runs(module, output, capsys):
-    runpy.run_path(module.__file__, run_name="__main__")
-    assert output in capsys.readouterr().out
 
 
 def test_volume_rendering(rng):

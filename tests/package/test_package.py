@@ -1,14 +1,15 @@
-"""Installs opwright as a user would, into new environments. `./dev test package` runs these.
+"""Installs opwright as a user would, into new environments.
 
-Each installation compiles the extension again, and all else too unless ccache holds it.
+`./dev test package` builds the wheels, and runs these with the Pythons to try them on.
 """
 
 import os
+import platform
 import re
 import subprocess
 import sys
-import venv
 import zipfile
+from pathlib import Path
 
 import pytest
 
@@ -17,6 +18,8 @@ from native_build import ROOT
 
 # A new environment must find nothing of this checkout's.
 ENVIRONMENT = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
+PYTHONS = os.environ.get("OPWRIGHT_PYTHONS", sys.executable).splitlines()
+DIST = Path(os.environ.get("OPWRIGHT_DIST", ROOT / "dist"))
 
 
 def output_of(command, **options):
@@ -31,18 +34,11 @@ def for_building(folder):
     return ENVIRONMENT | dict(TMPDIR=folder, CCACHE_BASEDIR=folder, SKBUILD_BUILD_DIR="build")
 
 
-@pytest.fixture(scope="module")
-def wheel(tmp_path_factory):
-    """It is built from the sdist, so that must be whole."""
-    folder = tmp_path_factory.mktemp("dist")
-    output_of([sys.executable, "-m", "build", "-o", folder, ROOT], env=for_building(folder))
-    return next(folder.glob("*.whl"))
-
-
-def assert_installs_and_works(requirement, folder):
-    venv.create(folder / "venv", with_pip=True)
+def assert_installs_and_works(python, options, folder):
+    """It runs with only its environment on the path, and so with no compiler."""
+    output_of([python, "-m", "venv", folder / "venv"], env=ENVIRONMENT)
     scripts = folder / "venv/bin"
-    output_of([scripts / "pip", "install", requirement], cwd=folder, env=for_building(folder))
+    output_of([scripts / "pip", "install", *options], cwd=folder, env=for_building(folder))
     example = re.search(r"```python\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)[1]
     (folder / "example.py").write_text(example + "print(ow.stats().compilations, ow.__file__)\n")
 
@@ -57,12 +53,20 @@ def assert_installs_and_works(requirement, folder):
     assert run("opwright export lbeta float32[9,9]") == ["lbeta.h", "liblbeta.a"]
     extension = next(folder.glob("venv/lib/*/site-packages/opwright/_core*.so"))
     assert not re.search("LLVM|fmt|zstd|z3|tinfo|xml", output_of(["ldd", extension]))
+    return run
 
 
-def test_the_wheel_holds_the_package_and_one_compiler(wheel):
+def wheel_for(tags):
+    return DIST / f"opwright-{ow.__version__}-{tags}-manylinux_2_28_{platform.machine()}.whl"
+
+
+@pytest.mark.parametrize("tags", ["cp311-cp311", "cp312-abi3"])
+def test_a_wheel_holds_the_package_and_one_compiler(tags, tmp_path):
+    wheel = wheel_for(tags)
     with zipfile.ZipFile(wheel) as archive:
         sizes = {entry.filename: entry.file_size for entry in archive.infolist()}
         metadata = archive.read(f"opwright-{ow.__version__}.dist-info/METADATA").decode()
+        (extension,) = [archive.extract(name, tmp_path) for name in sizes if ".so" in name]
     for source, folder in [("python/opwright", "opwright"), ("ops", "opwright/ops")]:
         for path in (ROOT / source).rglob("*.py"):
             assert f"{folder}/{path.relative_to(ROOT / source)}" in sizes
@@ -70,13 +74,20 @@ def test_the_wheel_holds_the_package_and_one_compiler(wheel):
     assert all(name.startswith(("opwright/", "opwright-")) for name in sizes)
     assert sum(size > 5_000_000 for size in sizes.values()) == 1
     assert re.findall("Provides-Extra: (.*)", metadata) == ["jax", "keras", "tensorflow", "torch"]
+    dynamic = output_of(["readelf", "--dynamic", "--version-info", extension])
+    assert not re.search(r"RPATH|RUNPATH|libstdc\+\+|libz", dynamic)
+    assert max(map(int, re.findall(r"GLIBC_2\.(\d+)", dynamic))) <= 28
 
 
-def test_it_installs_from_the_wheel(wheel, tmp_path):
-    assert_installs_and_works(wheel, tmp_path)
+@pytest.mark.parametrize("python", PYTHONS, ids=lambda path: path.replace("/", "_")[-30:])
+def test_it_installs_from_a_wheel(python, tmp_path):
+    is_oldest = output_of([python, "--version"]).startswith("Python 3.11.")
+    wheel = wheel_for("cp311-cp311" if is_oldest else "cp312-abi3")
+    run = assert_installs_and_works(python, ["--only-binary=:all:", wheel], tmp_path)
+    assert run("opwright export lbeta float32[9,9] --target aarch64") == ["lbeta.h", "liblbeta.a"]
 
 
 @pytest.mark.skipif(not (ROOT / ".git").exists(), reason="this is not a git checkout")
 def test_it_installs_from_a_git_url(tmp_path):
     """This installs the last commit."""
-    assert_installs_and_works(f"git+{ROOT.as_uri()}", tmp_path)
+    assert_installs_and_works(sys.executable, [f"git+{ROOT.as_uri()}"], tmp_path)

@@ -16,6 +16,7 @@ import numpy as np
 from opwright import _core
 from opwright._definition import definition_of
 from opwright._gather import Gathered, gather
+from opwright._hosts import numpy_arguments
 from opwright._reference import control
 from opwright._reference.nodes import CONTROL
 from opwright._reference.numpy_view import NumpyView, written_method
@@ -33,10 +34,10 @@ class Reference:
     signature: _core.Operator
 
     def call(self, tensors: tuple[Any, ...], attributes: dict[str, Any]) -> Any:
-        given = self.signature.bind(tensors, attributes)
-        parameters = self.signature.parameters(...)
-        arguments = {name: _argument(given[name], name, kind) for name, kind, _ in parameters}
-        positional = [arguments.pop(name) for name, kind, _ in parameters if kind is not _ATTRIBUTE]
+        given = self.signature.bind(*numpy_arguments(self.signature, tensors, attributes))
+        kinds = self.signature.kinds.items()
+        arguments = {name: _argument(given[name], name, kind) for name, kind in kinds}
+        positional = [arguments.pop(name) for name, kind in kinds if kind is not _ATTRIBUTE]
         with np.errstate(all="ignore"):
             results = self.function(*positional, **arguments)
             if isinstance(results, tuple | list):

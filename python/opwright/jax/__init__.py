@@ -13,7 +13,7 @@ from opwright.jax import _dispatch
 from opwright.jax._primitive import CUSTOM_CALL_TARGET
 from opwright.jax._stock import replace_matmul
 
-register("jax", Host(_dispatch.call))
+register("jax", Host(_dispatch.call, _dispatch.to_numpy))
 extend_on_import("jax2onnx.plugins.plugin_system", "opwright.jax._onnx")
 
 __all__ = ["CUSTOM_CALL_TARGET", "replace_matmul"]

@@ -36,6 +36,12 @@ def call(op: Op, positional: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
     return results[0]
 
 
+def to_numpy(value: Any) -> Any:
+    if isinstance(value, jax.core.Tracer | jax.ShapeDtypeStruct):
+        raise TypeError("a traced array has no values; pass a concrete one, outside any transform")
+    return np.asarray(value) if isinstance(value, jax.Array) else _translated(value)
+
+
 @functools.lru_cache(maxsize=1024)
 def _returns_tuple(site: Call, types: tuple[OperandType, ...]) -> bool:
     def known(size: Any) -> Any:

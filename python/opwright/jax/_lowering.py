@@ -46,7 +46,16 @@ def _lower(ctx: Any, arguments: Sequence[Any], call: Call, is_native: bool) -> l
     is_exported = ctx.module_context.lowering_parameters.for_export
     if call.bound.hooks and call.route == "auto" and not is_native and not is_exported:
         lower = _as_callback
-    return _with_types_of(lower(ctx, arguments, call), ctx.avals_out)
+    with _location_of(call):
+        return _with_types_of(lower(ctx, arguments, call), ctx.avals_out)
+
+
+def _location_of(call: Call) -> Any:
+    """XLA names an instruction, and so its events in a trace, after its location. JAX keeps one
+    only if it has the form of a primitive's: a type, around a name."""
+    location = mlir.ir.Location
+    named = location.name(f"opwright_{call}", childLoc=location.unknown())
+    return location.name(f"{primitive.name}:", childLoc=named)
 
 
 def _as_custom_call(ctx: Any, arguments: Sequence[Any], call: Call) -> Any:

@@ -70,7 +70,7 @@ class OpLayer(CoordinateLayer):
         self.op = checked_op(op)
         weights = {name: _weight_options(name, given) for name, given in (weights or {}).items()}
         self._given = _Given(dict(arguments or {}), weights)
-        kinds = self._kinds()
+        kinds = self.op._operator.kinds
         for name in (*self._given.arguments, *weights):
             if name not in kinds:
                 raise ValueError(f"`{op.__name__}` has no parameter `{name}`")
@@ -165,12 +165,9 @@ class OpLayer(CoordinateLayer):
         others.setdefault("masking", "drop")
         return cls(op, arguments, **others)
 
-    def _kinds(self) -> dict[str, ParameterKind]:
-        return {name: kind for name, kind, _ in self.op._operator.parameters(False)}
-
     def _keywords(self, inputs: Any) -> dict[str, Any]:
         """Every argument of the op, by name."""
-        given, kinds = {**self._given.arguments, **self.op_weights}, self._kinds()
+        given, kinds = {**self._given.arguments, **self.op_weights}, self.op._operator.kinds
         free = [n for n in kinds if n not in given and kinds[n] is not ParameterKind.ATTRIBUTE]
         inputs = list(inputs) if isinstance(inputs, list | tuple) else [inputs]
         takes_list = bool(free) and kinds[free[0]] is ParameterKind.TENSOR_LIST

@@ -25,9 +25,11 @@ _ELEMENTS = {
 
 
 def custom_call_module(
-    text: str, operands: Sequence[Type], results: Sequence[Type], has_side_effect: bool
+    name: str, text: str, operands: Sequence[Type], results: Sequence[Type], has_side_effect: bool
 ) -> str:
     """`main` takes the operands, and then for each result an int8 tensor of `(*its shape, 0)`."""
+    # XLA names the instruction, and so its events in a trace, after its location.
+    label = _escaped(f"opwright_{name}")
     carriers: list[Type] = [("int8", [*shape, 0]) for _, shape in results]
     shapes: list[Type] = [("int32", [len(shape)]) for _, shape in results]
     operand_names = [f"%operand{i}" for i in range(len(operands))]
@@ -50,7 +52,7 @@ def custom_call_module(
               indices_of_shape_operands = dense<{positions}> : tensor<{len(results)}xi64>,
               operand_layouts = [{_layouts([*operands, *shapes])}],
               result_layouts = [{_layouts(results)}]
-            }} : ({_tensors([*operands, *shapes])}) -> ({_tensors(results)})
+            }} : ({_tensors([*operands, *shapes])}) -> ({_tensors(results)}) loc("{label}")
             return {outputs} : {_tensors(results)}
           }}
         }}

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import tensorflow as tf
 from tensorflow.python.eager import context, execute
 from tensorflow.python.framework import op_def_library
+from tensorflow.python.profiler import trace
 
 from opwright import _core
 from opwright._errors import CompileError
@@ -19,6 +20,9 @@ OP_TYPES = (OP_TYPE, "StatefulOpwrightCall")
 OP_ERRORS = (CompileError, TypeError, ValueError, IndexError, ZeroDivisionError)
 # Only a tape's record of a node has this attribute, so `get_attr` does not know it.
 _STAND_INS = "stand_ins"
+
+# In older releases it is a variable.
+_is_profiled = trace.enabled if callable(trace.enabled) else lambda: trace.enabled
 
 _core.register_tensorflow_op()
 
@@ -35,7 +39,13 @@ def call_kernel(
     results: list[tf.Tensor]
     if tf.executing_eagerly():
         attributes = _attributes(bound, operands, [type_.dtype for type_ in types])
-        results = execute.execute(OP_TYPE, len(types), operands, attributes, context.context())
+        call = OP_TYPE, len(types), operands, attributes, context.context()
+        if not _is_profiled():
+            results = execute.execute(*call)
+            return results
+        # An eager op has no node whose name a trace could show.
+        with trace.Trace(f"opwright::{bound.name}"):
+            results = execute.execute(*call)
         return results
     results = op_def_library.apply_op(
         OP_TYPES[bool(bound.hooks)],

@@ -25,6 +25,17 @@ def to_attribute(value: Any) -> Any:
     return value
 
 
+def to_numpy(value: Any) -> Any:
+    if isinstance(value, tf.SparseTensor | tf.RaggedTensor):
+        raise TypeError(f"a {type(value).__name__} cannot be this argument; pass a dense tensor")
+    if not tf.is_tensor(value):
+        return to_attribute(value)
+    tensor = tf.convert_to_tensor(value)
+    if tf.is_symbolic_tensor(tensor):
+        raise TypeError("a traced tensor has no values; pass an eager one, outside `tf.function`")
+    return np.asarray(tensor)
+
+
 def to_tensors(bound: _core.BoundOp, values: list[Any]) -> list[tf.Tensor]:
     """A Python float for a tensor takes the call's float dtype, as it does in TensorFlow's ops."""
     tensors: list[tf.Tensor] = []

@@ -18,7 +18,7 @@ def unpack_ragged(
 
     The parameter before `row_splits` supplies the splits. Other ragged arguments must share them.
     """
-    names = [name for name, _, _ in operator.parameters(...)]
+    names = list(operator.kinds)
     given = {**dict(zip(names, positional)), **keywords}
     ragged = {name: value for name, value in given.items() if isinstance(value, tf.RaggedTensor)}
     if not ragged:

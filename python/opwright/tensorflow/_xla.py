@@ -96,6 +96,7 @@ def custom_call(
             for pair in zip(shapes, formulas)
         ]
     text = custom_call_module(
+        bound.name,
         bound.text,
         [(dtype, shape) for dtype, shape, _ in types],
         [(result.dtype.name, shape.as_list()) for result, shape in zip(results, static)],

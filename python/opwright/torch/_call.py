@@ -27,7 +27,7 @@ def call_eagerly(
 ) -> Any:
     given = keywords
     if keywords:
-        kinds = _kinds_of(op)
+        kinds = op._operator.kinds
         keywords = {name: _argument(kinds.get(name), v) for name, v in keywords.items()}
     bound, operands = op._operator.bind_operands(_with_constants(op, positional), keywords)
     for operand in operands:
@@ -80,15 +80,10 @@ def _returns_tuple(callee: Callee, tensors: list[Any], *scalars: list[Any]) -> b
     return callee.returns_tuple[key]
 
 
-@functools.lru_cache(maxsize=256)
-def _kinds_of(op: Op) -> dict[str, _core.ParameterKind]:
-    return {name: kind for name, kind, _ in op._operator.parameters(...)}
-
-
 def _with_constants(op: Op, positional: tuple[Any, ...]) -> tuple[Any, ...]:
     if not any(isinstance(value, _CONSTANTS) for value in positional):
         return positional
-    converted = tuple(map(_argument, _kinds_of(op).values(), positional))
+    converted = tuple(map(_argument, op._operator.kinds.values(), positional))
     return converted + positional[len(converted) :]
 
 

@@ -27,7 +27,7 @@ def with_sparse_gradient(op: Op, names: str | Iterable[str]) -> Callable[..., An
     trace a sparse gradient, and breaks its graph at such a call.
     """
     sparse = names_in(names) or []
-    parameters = [name for name, _, _ in checked_op(op)._operator.parameters(...)]
+    parameters = list(checked_op(op)._operator.kinds)
     for name in sparse:
         if name not in parameters:
             raise ValueError(f"`{op.__name__}` has no parameter `{name}`; it has {parameters}")

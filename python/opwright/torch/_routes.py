@@ -32,6 +32,16 @@ def route_of(callee: Callee, device: torch.device) -> str:
 
 def _run(text: str, tensors: Sequence[Any], integers: list[int], reals: list[float]) -> list[Any]:
     callee = callee_of(text)
+    if not torch.autograd.profiler._is_profiler_enabled:
+        return _run_placed(callee, tensors, integers, reals)
+    # Unlike `record_function`, this calls no operator that a dispatch mode would see.
+    with torch._C._profiler._RecordFunctionFast(f"opwright::{callee.bound.name}"):
+        return _run_placed(callee, tensors, integers, reals)
+
+
+def _run_placed(
+    callee: Callee, tensors: Sequence[Any], integers: list[int], reals: list[float]
+) -> list[Any]:
     device = device_of(callee, tensors)
     if device.type == "cpu":
         return _run_on(device, callee, tensors, integers, reals)

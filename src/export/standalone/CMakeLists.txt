@@ -19,6 +19,7 @@ file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/include)
 file(CREATE_LINK ${OPWRIGHT_FMT_HEADERS} ${PROJECT_BINARY_DIR}/include/fmt SYMBOLIC)
 add_library(opwright_fmt INTERFACE)
 target_include_directories(opwright_fmt INTERFACE ${PROJECT_BINARY_DIR}/include)
+target_compile_definitions(opwright_fmt INTERFACE FMT_DEPRECATED_HEAVY_CORE)
 
 find_package(Threads REQUIRED)
 cmake_path(SET PROJECT_SOURCE_DIR NORMALIZE ${CMAKE_CURRENT_SOURCE_DIR}/../../..)
