@@ -64,8 +64,8 @@ endif()
 add_library(opwright_fmt STATIC ${CMAKE_CURRENT_LIST_DIR}/fmt_functions.cpp)
 target_link_libraries(opwright_fmt PUBLIC fmt::fmt)
 if(fmt_VERSION VERSION_GREATER_EQUAL 11)
-  # Without it, later releases of <fmt/core.h> lack fmt::format.
-  target_compile_definitions(opwright_fmt PUBLIC FMT_DEPRECATED_HEAVY_CORE)
+  # These have fmt::join only there, and no longer have fmt::format in <fmt/core.h>.
+  target_compile_options(opwright_fmt PUBLIC "SHELL:-include fmt/ranges.h")
 endif()
 
 # The system's linker is used, though lld is faster. GCC can emit an empty unwind entry at the address

@@ -1,6 +1,7 @@
 #include "signals.h"
 
 #include <nanobind/nanobind.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <csignal>
@@ -33,7 +34,8 @@ void wrap_pythons_handler() {
 }  // namespace
 
 const StopFlag& watch_for_interrupt() {
-  thread_local const bool is_main = gettid() == getpid();
+  // glibc has `gettid` only from 2.30 on.
+  thread_local const bool is_main = syscall(SYS_gettid) == getpid();
   if (!is_main) return Interruptible::flag();
   wrap_pythons_handler();
   if (interrupted.exchange(false) && PyErr_CheckSignals() != 0) throw nanobind::python_error();
