@@ -17,7 +17,8 @@ from typing import Any
 
 _CODE = (
     "margin:0;padding:0;font-family:var(--jp-code-font-family,monospace);font-size:13px;"
-    "line-height:1.4;white-space:pre-wrap;overflow-wrap:anywhere;color:inherit;background:none"
+    "line-height:1.4;white-space:pre-wrap;overflow-wrap:anywhere;word-break:normal;"
+    "color:inherit;background:none"
 )
 _BOX = "border:1px solid #8886;border-radius:4px;padding:8px 12px;text-align:left"
 _MUTED = "opacity:0.75"
@@ -57,7 +58,7 @@ class Explanation(str):
             if title.startswith("warning:"):
                 parts.append(_code(_span(section, _WARNING)))
                 continue
-            body = _code("\n".join(_span(line, _style_of_line(line)) for line in lines))
+            body = _code("\n".join(map(_hanging, lines)))
             parts.append(_section(_span(title, _BOLD), body, is_open=True))
         return f'<div style="{_BOX}">{"".join(parts)}</div>'
 
@@ -66,6 +67,13 @@ class Explanation(str):
 
     def __reduce__(self) -> tuple[Any, ...]:
         return str, (str(self),)
+
+
+def _hanging(line: str) -> str:
+    """A line that wraps goes on to the right of where it began."""
+    indent = len(line) - len(line.lstrip(" |")) + 4
+    style = f"display:inline-block;padding-left:{indent}ch;text-indent:-{indent}ch"
+    return f'<span style="{style}">{_span(line, _style_of_line(line))}</span>'
 
 
 def _style_of_line(line: str) -> str:

@@ -17,7 +17,7 @@ class _NotebookLine:
         self._output: Any = None
 
     def __call__(self, line: str) -> None:
-        bundle = {"text/plain": line} if line else {}
+        bundle = {"text/plain": line}
         if self._output is None:
             display = sys.modules["IPython.display"].display
             self._output = display(bundle, raw=True, display_id=True)

@@ -67,7 +67,7 @@ def test_a_notebook_gets_one_output_that_ends_empty(run_script):
 
         def update(bundle, raw):
             shown.append(bundle)
-            if not bundle:
+            if not bundle["text/plain"]:
                 cleared.set()
 
         def display(bundle, raw, display_id):
