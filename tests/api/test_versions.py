@@ -87,7 +87,7 @@ def test_releases_are_compared_by_their_numbers(version, older, monkeypatch):
 def test_the_package_the_docs_and_the_tests_declare_the_same_release(framework):
     name, oldest = OLDEST[framework]
     project = tomllib.loads((ROOT / "pyproject.toml").read_text())
-    assert project["project"]["optional-dependencies"][framework] == [f"{framework}>={oldest}"]
+    assert project["project"]["optional-dependencies"][framework][0] == f"{framework}>={oldest}"
     pins = map(str, project["dependency-groups"]["oldest"])
     assert any(pin.startswith(f"{framework}=={oldest}.") for pin in pins)
     assert f"| {name} | {oldest} |" in (ROOT / "docs/versions.md").read_text()

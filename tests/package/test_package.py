@@ -29,9 +29,11 @@ def output_of(command, **options):
 
 
 def for_building(folder):
-    """ccache serves a build from ./dev's if its paths are relative, and are the same."""
+    """ccache serves a build from ./dev's if its paths are relative, and are the same. So must be
+    the compiler's name, which scikit-build-core would take from Python's own build."""
     folder = str(folder)
-    return ENVIRONMENT | dict(TMPDIR=folder, CCACHE_BASEDIR=folder, SKBUILD_BUILD_DIR="build")
+    paths = dict(TMPDIR=folder, CCACHE_BASEDIR=folder, SKBUILD_BUILD_DIR="build")
+    return {"CXX": "c++"} | ENVIRONMENT | paths
 
 
 def assert_installs_and_works(python, options, folder):

@@ -25,11 +25,14 @@ find_package(Threads REQUIRED)
 cmake_path(SET PROJECT_SOURCE_DIR NORMALIZE ${CMAKE_CURRENT_SOURCE_DIR}/../../..)
 include(${PROJECT_SOURCE_DIR}/cmake/Layer.cmake)
 opwright_layer(support)
+# As one object it would draw in the C++ library's streams and locales, whose initialisers are kept.
+set_target_properties(opwright_support PROPERTIES UNITY_BUILD OFF)
 opwright_layer(runtime USES support)
 
 add_library(entries STATIC call.cpp entries.cpp messages.cpp terminate.cpp)
 target_link_libraries(entries PRIVATE opwright_runtime)
-target_compile_options(entries PRIVATE -Wall -Wextra)
+# Every exported library carries these, which only check arguments and word errors.
+target_compile_options(entries PRIVATE -Wall -Wextra -Os)
 
 add_custom_command(OUTPUT runtime.a
   COMMAND ${CMAKE_COMMAND} -DCOMPILER=${CMAKE_CXX_COMPILER} -DNM=${CMAKE_NM} -DAR=${CMAKE_AR}
