@@ -17,6 +17,7 @@
 #include "call/binding.h"
 #include "call/explain.h"
 #include "call/operator.h"
+#include "call/profile.h"
 #include "command.h"
 #include "gpu.h"
 #include "hooks.h"
@@ -211,6 +212,32 @@ std::string explain(const Operator& op, const nb::tuple& positional, const nb::d
   return without_gil([&] { return op.explain(arguments, request_for(op, wrt)); });
 }
 
+nb::list profiles(const Operator& op, const nb::tuple& positional, const nb::dict& keywords,
+                  const std::optional<Names>& wrt) {
+  const Arguments arguments = bind(op.signature(), positional, keywords);
+  const std::optional<GradientRequest> request = request_for(op, wrt);
+  const CompileSubject subject(op.signature().name);
+  nb::list passes;
+  for (const PassProfile& pass : without_gil([&] { return profile(op, arguments, request); })) {
+    nb::list steps;
+    for (const auto& [work, seconds] : pass.steps) {
+      const Position position = position_of(work.span);
+      const std::string_view text =
+          work.span.source ? std::string_view(work.span.source->text) : "";
+      steps.append(nb::make_tuple(work.title, position.file, position.line, seconds, work.bytes,
+                                  work.arithmetic, text,
+                                  1 + std::ranges::count(text.substr(0, work.span.begin), '\n')));
+    }
+    passes.append(nb::make_tuple(pass.seconds, steps));
+  }
+  return passes;
+}
+
+nb::tuple machine_limits() {
+  const MachineLimits limits = without_gil(measure_limits);
+  return nb::make_tuple(limits.operations_per_second, limits.bytes_per_second);
+}
+
 nb::list schedules(const Operator& op, const nb::tuple& positional, const nb::dict& keywords,
                    const std::optional<Names>& wrt) {
   const Arguments arguments = bind(op.signature(), positional, keywords);
@@ -243,6 +270,7 @@ void define_operators(nb::module_& module) {
       .def_prop_ro("docstring", [](const Operator& op) { return op.signature().docstring; })
       .def("parameters", parameters)
       .def_prop_ro("kinds", kinds)
+      .def("profile", profiles, nb::arg(), nb::arg(), nb::arg().none())
       .def("bind", bound)
       .def("bind_operands", bind_operands)
       .def("call", call)
@@ -286,6 +314,7 @@ NB_MODULE(_core, module) {
   define_tensorflow(module);
   define_jax(module);
   define_torch(module);
+  module.def("machine_limits", machine_limits);
   define_progress(module);
   define_command(module);
 }

@@ -12,6 +12,7 @@ from opwright._exporters import extend_on_import
 from opwright._gradient_check import check_gradients
 from opwright._hooks import MatmulScope, override, replace_matmul
 from opwright._op import Module, Op, adjoint, op, parse
+from opwright._profile import Profile
 from opwright._report import Product, Report
 from opwright._runtime import Stats, empty_pool, get_num_threads, set_num_threads, stats
 
@@ -23,6 +24,7 @@ __all__ = [
     "Module",
     "Op",
     "Product",
+    "Profile",
     "Pullback",
     "Report",
     "RowSparse",

@@ -1,4 +1,4 @@
-"""How ops and explanations look in a notebook.
+"""How ops, explanations and profiles look in a notebook.
 
 Text inherits the page's colour, and accents are mixed with it, so that any theme serves. Styles are
 inline, since notebooks strip style sheets from the outputs that they do not trust.
@@ -12,8 +12,12 @@ import io
 import keyword
 import re
 import tokenize
+from collections.abc import Sequence
 from html import escape
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from opwright._profile import Step
 
 _CODE = (
     "margin:0;padding:0;font-family:var(--jp-code-font-family,monospace);font-size:13px;"
@@ -102,6 +106,53 @@ def op_as_html(name: str, signature: inspect.Signature, doc: str | None, source:
         summary = _span("The source, with all that it uses", _MUTED)
         parts.append(_section(summary, _code(_highlighted(source)), is_open=False))
     return f'<div style="{_BOX}">{title}{"".join(parts)}</div>'
+
+
+def profile_as_html(summary: str, steps: Sequence[Step], seconds: float) -> str:
+    """Each function that takes time, with a bar beside each line: forward, and then backward."""
+    key = f"{_span('■ forward', _BLUE)} {_span('■ backward', _ORANGE)}"
+    parts = [f"<div>{_span(summary, _BOLD)} {key}</div>"]
+    for text in dict.fromkeys(step._text for step in steps):
+        by_line: dict[int, list[Step]] = {}
+        for step in steps:
+            if step._text == text:
+                by_line.setdefault(step._text_line, []).append(step)
+        lines = text.split("\n")
+        rows = [
+            _timed_line(lines[n - 1], by_line.get(n, []), seconds)
+            for n in _lines_around(text, set(by_line))
+        ]
+        parts.append(f'<div style="margin-top:6px">{"".join(rows)}</div>')
+    return f'<div style="{_BOX}">{"".join(parts)}</div>'
+
+
+def _lines_around(text: str, timed: set[int]) -> list[int]:
+    """Those of the functions that have a timed line."""
+    try:
+        spans = [range(node.lineno, (node.end_lineno or 0) + 1) for node in ast.parse(text).body]
+    except (SyntaxError, ValueError, RecursionError):
+        spans = []
+    return sorted(timed.union(*(span for span in spans if not timed.isdisjoint(span))))
+
+
+def _timed_line(line: str, steps: Sequence[Step], seconds: float) -> str:
+    times = [sum(s.seconds for s in steps if s.backward == backward) for backward in (False, True)]
+    bars = "".join(
+        f'<span style="width:{time / seconds:.1%};background:{colour}"></span>'
+        for time, colour in zip(times, ("#2f81f7", "#e8710a"))
+    )
+    details = "\n".join(
+        f"{s.name}: {1e3 * s.seconds:.3f} ms, {s.bytes / 2**20:.1f} MiB, "
+        f"{s.of_limit:.0%} of the limit"
+        for s in steps
+    )
+    figure = f"{1e3 * sum(times):.3f} ms" if steps else ""
+    return (
+        f'<div title="{escape(details)}" style="display:flex;gap:8px">'
+        f'<span style="{_CODE};{_MUTED};flex:0 0 11ch;text-align:right">{figure}</span>'
+        f'<span style="display:flex;flex:0 0 120px;height:12px;margin-top:3px">{bars}</span>'
+        f"{_code(_highlighted(line) or ' ')}</div>"
+    )
 
 
 def _function_in(source: str, name: str) -> str | None:

@@ -19,6 +19,7 @@ from opwright._dtypes import is_float_array
 from opwright._errors import CompileError
 from opwright._gather import Gathered, gather, without_numba
 from opwright._hosts import call_on, frameworks_of, host_of, numpy_arguments
+from opwright._profile import Profile, profile_of
 from opwright._reference.loader import load_reference
 from opwright._source import Origin, Source
 from opwright._stablehlo import types_of
@@ -81,10 +82,21 @@ class Op:
 
             call = self._operator.bind_operands(tensors, attributes)
             return Explanation(explanation_of(passes_of(*call, names, target), target))
+        return Explanation(self._operator.explain(*self._on_numpy(tensors, attributes, names)))
+
+    def profile(
+        self, /, *tensors: Any, wrt: str | Iterable[str] | None = None, **attributes: Any
+    ) -> Profile:
+        """Times each step of this call on the CPU, and of its gradients: all, or those in `wrt`."""
+        return profile_of(self._operator, *self._on_numpy(tensors, attributes, names_in(wrt)))
+
+    def _on_numpy(
+        self, tensors: tuple[Any, ...], attributes: dict[str, Any], wrt: list[str] | None
+    ) -> tuple[tuple[Any, ...], dict[str, Any], list[str] | None]:
         tensors, attributes = numpy_arguments(self._operator, tensors, attributes)
-        if names is None and not _holds_float_tensor(self._operator.bind(tensors, attributes)):
-            names = []
-        return Explanation(self._operator.explain(tensors, attributes, names))
+        if wrt is None and not _holds_float_tensor(self._operator.bind(tensors, attributes)):
+            wrt = []
+        return tensors, attributes, wrt
 
     def triton(
         self, /, *tensors: Any, wrt: str | Iterable[str] | None = (), **attributes: Any

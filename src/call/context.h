@@ -20,11 +20,15 @@ enum class Engine : std::uint8_t {
 
 enum class Device : std::uint8_t { Cpu, Gpu };
 
+struct TimedRun;
+
 /// How a call runs. The core is told this with each call, and keeps none of it for a thread.
 struct Context {
   Engine engine = Engine::Compiled;
   Hooks hooks;
   Device device = Device::Cpu;
+  /// If set, kernels time their steps, and each run is appended here.
+  std::vector<TimedRun>* profile = nullptr;
 };
 
 struct Results {

@@ -9,9 +9,13 @@
 #include "cache/cached_passes.h"
 #include "call/invocation.h"
 #include "call/lazy.h"
+#include "call/profile.h"
 #include "compile/pipeline.h"
 #include "cpu/llvm/compile.h"
 #include "cpu/llvm/jit.h"
+#include "cpu/llvm/targets.h"
+#include "cpu/loops/lower.h"
+#include "cpu/schedule/choose.h"
 #include "hooks/link.h"
 #include "ir/interpreter.h"
 #include "ir/verifier.h"
@@ -86,6 +90,8 @@ struct Executable::Kernel {
   std::vector<TensorId> tables;
   /// The program's calls, each by its first result.
   std::map<TensorId, Extern> calls;
+  /// Set if the code times its steps.
+  std::optional<Schedule> schedule;
 };
 
 /// One run, by either engine.
@@ -116,7 +122,7 @@ class Executable::Run final : public runtime::ExternHandler {
     return made.arithmetic;
   }
 
-  void by_kernel() {
+  void by_kernel(std::atomic<std::int64_t>* clocks = nullptr) {
     const std::vector<TensorId>& tables = kernel_.tables;
     Words words;
     words.reserve(symbols_.size() + inputs_.size() + results_.size() + tables.size());
@@ -133,6 +139,7 @@ class Executable::Run final : public runtime::ExternHandler {
     for (const TensorId table : tables) pass(*program_.tensors[table].contents);
 
     state_.handler = this;
+    state_.clocks = clocks;
     const std::int64_t status =
         reinterpret_cast<runtime::Kernel>(kernel_.code->entry())(&state_, words.data());
     if (status == runtime::kExternFailed) std::rethrow_exception(failure_);
@@ -212,16 +219,29 @@ Executable::Executable(Program program, Engine engine)
   classifier_ = SizeClassifier(program_);
 }
 
-std::unique_ptr<Executable::Kernel> Executable::make_kernel(const SizeClasses& classes) const {
+std::unique_ptr<Executable::Kernel> Executable::make_kernel(const Key& key) const {
+  const auto& [classes, is_timed] = key;
   if (engine_ == Engine::TransformedInterpreter)
     return std::make_unique<Kernel>(Kernel{optimise(with_size_classes(program_, classes))});
   if (engine_ != Engine::Compiled || only_calls(program_))
     return std::make_unique<Kernel>(Kernel{program_});
   const std::size_t known = objects_.size();
-  CompiledProgram compiled = compile_cached(program_, classes, objects_);
+  CompiledProgram compiled;
+  std::optional<Schedule> schedule;
+  if (is_timed) {
+    Target target = host_target();
+    target.is_timed = true;
+    compiled.program = optimise(with_size_classes(program_, classes));
+    schedule = choose_schedule(compiled.program, target);
+    compiled.object =
+        compile(loops::lower(compiled.program, *schedule), host_processor(), &objects_);
+  } else {
+    compiled = compile_cached(program_, classes, objects_);
+  }
   if (objects_.size() > known) ++compilations;
   auto kernel = std::make_unique<Kernel>(Kernel{
       std::move(compiled.program), std::make_unique<MachineCode>(compiled.object, kKernelEntry)});
+  kernel->schedule = std::move(schedule);
   kernel->tables = tables_of(kernel->program);
   for_each_stage(kernel->program.stages, [&](const Stage& stage, const Loops& /*steps*/) {
     if (const auto* call = std::get_if<Extern>(&stage))
@@ -230,18 +250,18 @@ std::unique_ptr<Executable::Kernel> Executable::make_kernel(const SizeClasses& c
   return kernel;
 }
 
-const Executable::Kernel& Executable::kernel_for(const SizeClasses& classes) const {
+const Executable::Kernel& Executable::kernel_for(const Key& key) const {
   const auto find = [&] {
     const auto reading = lock_tables();
-    const auto found = kernels_.find(classes);
+    const auto found = kernels_.find(key);
     return found == kernels_.end() ? nullptr : found->second.get();
   };
   if (const Kernel* known = find()) return *known;
   const CompileLock compiling(this, {});
   if (const Kernel* known = find()) return *known;
-  std::unique_ptr<const Kernel> made = make_kernel(classes);
+  std::unique_ptr<const Kernel> made = make_kernel(key);
   const auto writing = lock_tables();
-  return *kernels_.emplace(classes, std::move(made)).first->second;
+  return *kernels_.emplace(key, std::move(made)).first->second;
 }
 
 Executable::~Executable() = default;
@@ -257,7 +277,7 @@ Results Executable::run(const Context& context, std::span<const Scalar> symbols,
   double elements = 0;
   for (const Array* input : inputs) elements += elements_in(input->shape);
   for (const std::vector<std::int64_t>& shape : shapes) elements += elements_in(shape);
-  const Kernel& kernel = kernel_for(classifier_(symbols, elements));
+  const Kernel& kernel = kernel_for({classifier_(symbols, elements), context.profile != nullptr});
   // The optimiser may find that a size needs no data after all, and its own program then counts.
   const bool is_open = std::ranges::any_of(
       shapes, [](const auto& shape) { return std::ranges::count(shape, kSizeFromData) != 0; });
@@ -280,7 +300,14 @@ Results Executable::run(const Context& context, std::span<const Scalar> symbols,
     if (allocate) result.data = allocate(static_cast<int>(i), dtype, shapes[i]);
   }
   Run run(kernel, context.hooks, symbols, inputs, results.arrays);
-  if (kernel.code) {
+  if (kernel.schedule) {
+    std::vector<std::atomic<std::int64_t>> clocks(timed_steps(*kernel.schedule).size());
+    run.by_kernel(clocks.data());
+    context.profile->push_back({kernel.program,
+                                *kernel.schedule,
+                                {symbols.begin(), symbols.end()},
+                                {clocks.begin(), clocks.end()}});
+  } else if (kernel.code) {
     run.by_kernel();
   } else {
     results.arithmetic = run.by_interpreter();

@@ -29,15 +29,17 @@ class Executable {
  private:
   class Run;
   struct Kernel;
+  /// And whether the steps are timed.
+  using Key = std::pair<SizeClasses, bool>;
 
-  const Kernel& kernel_for(const SizeClasses& classes) const;
-  std::unique_ptr<Kernel> make_kernel(const SizeClasses& classes) const;
+  const Kernel& kernel_for(const Key& key) const;
+  std::unique_ptr<Kernel> make_kernel(const Key& key) const;
 
   Program program_;
   Engine engine_;
   SizeClassifier classifier_;
   /// Under `lock_tables`.
-  mutable std::map<SizeClasses, std::unique_ptr<const Kernel>> kernels_;
+  mutable std::map<Key, std::unique_ptr<const Kernel>> kernels_;
   /// Under this executable's `CompileLock`.
   mutable KnownObjects objects_;
 };

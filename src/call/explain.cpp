@@ -10,6 +10,7 @@
 #include "cpu/llvm/targets.h"
 #include "cpu/schedule/choose.h"
 #include "cpu/schedule/describe.h"
+#include "cpu/schedule/work.h"
 
 namespace opwright {
 namespace {
@@ -32,8 +33,9 @@ std::string explain_program(const Program& program, const Program& written,
     if (std::ranges::none_of(optimised.stages, has_name) && std::ranges::count(fused, name) == 0)
       fused.push_back(name);
   });
-  const std::string text =
-      describe(optimised, schedule) + describe_scratch(optimised, schedule, symbols);
+  const std::string text = describe(optimised, schedule) +
+                           describe_scratch(optimised, schedule, symbols) +
+                           describe_warnings(optimised, schedule, symbols);
   if (fused.empty()) return text;
   return fmt::format("  fused into what reads them: {}\n{}", fmt::join(fused, ", "), text);
 }

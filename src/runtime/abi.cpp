@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <atomic>
+#include <chrono>
 #include <new>
 
 #include "runtime/blocks.h"
@@ -90,6 +91,14 @@ std::int64_t ow_parallel(Task body, const std::int64_t* closure, std::int64_t ta
   return parallel_for(tasks, scratch_bytes, run) ? outcome.load() : kOutOfMemory;
 }
 
+std::int64_t ow_clock() {
+  return std::chrono::nanoseconds(std::chrono::steady_clock::now().time_since_epoch()).count();
+}
+
+void ow_charge(KernelState* call, std::int64_t clock, std::int64_t start) {
+  call->clocks[clock] += ow_clock() - start;
+}
+
 double ow_lgamma(double x) {
   return log_gamma(x);
 }
@@ -107,6 +116,8 @@ std::span<const Export> exports() {
       export_as("ow_thread_count", ow_thread_count),
       export_as("ow_parallel", ow_parallel),
       export_as("ow_multiply", ow_multiply),
+      export_as("ow_clock", ow_clock),
+      export_as("ow_charge", ow_charge),
       export_as("ow_any_nan", ow_any_nan),
       export_as("ow_fill", ow_fill),
       export_as("ow_merge", ow_merge),

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <cstdint>
 #include <memory>
 #include <mutex>
@@ -47,6 +48,8 @@ class KernelState {
   std::vector<std::shared_ptr<void>> shared;
   std::mutex blocks_mutex;
   ExternHandler* handler = nullptr;
+  /// For `ow_charge`.
+  std::atomic<std::int64_t>* clocks = nullptr;
 };
 
 // Statuses. A kernel may also return the index of the check that failed.
@@ -95,6 +98,11 @@ void ow_multiply(std::int64_t dtype, std::int64_t m, std::int64_t n, std::int64_
                  std::int64_t a_row_stride, std::int64_t a_column_stride, void* b,
                  std::int64_t b_row_stride, std::int64_t b_column_stride, void* c,
                  std::int64_t c_row_stride, std::int64_t accumulate, void* spare);
+
+/// In nanoseconds.
+std::int64_t ow_clock();
+/// Adds the time since `start` to one of the call's clocks.
+void ow_charge(KernelState* call, std::int64_t clock, std::int64_t start);
 
 /// Whether c[m, n] holds a NaN.
 std::int64_t ow_any_nan(std::int64_t dtype, std::int64_t m, std::int64_t n, const void* c,

@@ -10,7 +10,7 @@ from typing import Any
 import torch
 from torch.autograd import forward_ad
 
-from opwright.torch import _operator, _wrappers
+from opwright.torch import _native, _operator, _wrappers
 from opwright.torch._operator import (
     Callee,
     Form,
@@ -21,6 +21,7 @@ from opwright.torch._operator import (
     room_for,
     unread_tensors,
 )
+from opwright.torch._plain import are_plain
 from opwright.torch._routes import route_of
 from opwright.torch._sharding import are_distributed, run_on_shards
 
@@ -37,11 +38,12 @@ class Call:
     sparse: Indices = ()
 
     def __call__(self, *tensors: Any) -> tuple[Any, ...]:
-        if any(map(_wrappers.is_gradient_batch, tensors)):
+        is_plain = are_plain(tensors)
+        if not is_plain and any(map(_wrappers.is_gradient_batch, tensors)):
             return _wrappers.call_on_gradient_batch(lambda i: self.derived("batched", i), tensors)
         wanted, is_transformed = _requiring_gradients(tensors), _is_transformed()
         if not wanted and not is_transformed:
-            return self.run(tensors)
+            return self._run_natively(tensors) if is_plain else self.run(tensors)
         if is_transformed and _wrappers.is_functionalising():
             return _wrappers.call_functionalised(self, tensors)
         function = _Function if is_transformed else _QuickFunction
@@ -51,10 +53,15 @@ class Call:
 
     def run(self, tensors: Sequence[Any]) -> tuple[Any, ...]:
         """The call, unseen by autograd."""
+        if are_plain(tensors):
+            return self._run_natively(tensors)
         if are_distributed(tensors):
             return run_on_shards(self.callee, tensors, self.integers, self.reals)
         with torch._C._AutoDispatchBelowAutograd():
             return tuple(_operator.call(self.callee.text, tensors, self.integers, self.reals))
+
+    def _run_natively(self, tensors: Sequence[Any]) -> tuple[Any, ...]:
+        return tuple(_native.run(self.callee, tensors, self.integers, self.reals))
 
     def derived(self, step: str, tensors: Sequence[int], *more: Indices) -> Call:
         """The call that a method of the bound op derives for some of this one's tensors."""

@@ -2,6 +2,9 @@
 
 #include <fmt/core.h>
 
+#include <array>
+#include <bit>
+#include <cmath>
 #include <cstdlib>
 
 namespace opwright {
@@ -20,6 +23,25 @@ bool assumes_cheap_masks() {
   return is_set;
 }
 
+/// OPWRIGHT_WEIGHTS lists others, in their order, for the tool that fits them.
+const char* given_weights() {
+  const char* text = std::getenv("OPWRIGHT_WEIGHTS");
+  return text == nullptr ? "" : text;
+}
+
+costs::Weights weights() {
+  auto values =
+      std::bit_cast<std::array<double, sizeof(costs::Weights) / sizeof(double)>>(costs::Weights{});
+  const char* text = given_weights();
+  for (double& value : values) {
+    char* end = nullptr;
+    const double given = std::strtod(text, &end);
+    if (given > 0 && std::isfinite(given)) value = given;
+    text = end;
+  }
+  return std::bit_cast<costs::Weights>(values);
+}
+
 }  // namespace
 
 // Whatever else this comes to depend on must be in `identify` too, for the disk cache.
@@ -28,13 +50,15 @@ Target target_of(const Processor& processor) {
   if (processor.architecture == Architecture::AArch64) target.registers = 32;
   if (processor.unit == VectorUnit::Avx2) target.vector_bytes = 32;
   if (processor.unit == VectorUnit::Avx512) target = {64, 32, true, target.grains};
+  target.weights = weights();
   target.has_cheap_masks |= assumes_cheap_masks();
   return target;
 }
 
 std::string identify(const Processor& processor) {
-  return fmt::format("{} {} {} {} {} {}", processor.triple, processor.model, processor.features,
-                     static_cast<int>(processor.unit), has_minute_grains(), assumes_cheap_masks());
+  return fmt::format("{} {} {} {} {} {} {}", processor.triple, processor.model, processor.features,
+                     static_cast<int>(processor.unit), has_minute_grains(), assumes_cheap_masks(),
+                     given_weights());
 }
 
 }  // namespace opwright

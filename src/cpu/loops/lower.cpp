@@ -17,6 +17,7 @@
 #include "cpu/loops/unroll.h"
 #include "cpu/loops/vectorise.h"
 #include "cpu/loops/verifier.h"
+#include "cpu/schedule/work.h"
 #include "ir/traverse.h"
 #include "support/dump.h"
 
@@ -98,7 +99,9 @@ Block lower_extern(const Extern& call, const Context& context) {
   return block;
 }
 
-Block lower_step(const Step& step, const Storage& storage, const Context& context) {
+Block lower_step(const Step& step, const Storage& storage, const Context& context);
+
+Block lower_untimed(const Step& step, const Storage& storage, const Context& context) {
   return match(
       step, [&](const Fill& fill) { return lower_fill(fill, context); },
       [&](const Sort& sort) { return lower_sort(sort, context); },
@@ -111,6 +114,16 @@ Block lower_step(const Step& step, const Storage& storage, const Context& contex
       [](const Sequential&) -> Block {
         internal_error("a scan's loop is outside its recurrence");
       });
+}
+
+Block lower_step(const Step& step, const Storage& storage, const Context& context) {
+  const auto clock = std::ranges::find(context.timed, &step);
+  if (clock == context.timed.end()) return lower_untimed(step, storage, context);
+  Block block;
+  const Expr start = invoke(block, "ow_clock", {});
+  append(block, lower_untimed(step, storage, context));
+  invoke(block, "ow_charge", {context.call, clock - context.timed.begin(), start});
+  return block;
 }
 
 /// Binds the symbols, and gives the addresses of the tensors that the caller provides.
@@ -140,6 +153,8 @@ void report_result(Block& block, const Memory& memory, TensorId result, const Ex
 Kernel lower_steps(const Program& program, const Schedule& schedule) {
   Kernel kernel{variable("call"), variable("words")};
   Context context{kernel.call, Memory(program), schedule.target};
+  const std::vector<const Step*> timed = timed_steps(schedule);
+  if (schedule.target.is_timed) context.timed = timed;
   std::map<TensorId, Expr> bases = read_words(program, kernel);
   std::map<TensorId, Expr> records;
   for (const TensorId result : program.results) {

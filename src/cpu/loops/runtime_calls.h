@@ -1,6 +1,7 @@
 #pragma once
 
 #include "cpu/loops/memory.h"
+#include "cpu/schedule/schedule.h"
 #include "cpu/schedule/target.h"
 
 namespace opwright::loops {
@@ -14,6 +15,8 @@ struct Context {
   Loops box;
   /// How many such boxes could run as tasks of their own.
   Expr peers = 1;
+  /// The steps whose time is charged, each to the clock of its place here.
+  std::span<const Step* const> timed;
 };
 
 /// Appends a call, and gives its result.

@@ -9,26 +9,32 @@ namespace opwright::costs {
 
 // Vectors.
 
+/// What the choice of a vector axis weighs. `python -m bench.fit_costs` fits these to measurements.
+struct Weights {
+  double shuffled_access = 4;
+  /// One vector of a square block that is loaded along another loop, and transposed in registers.
+  double transposed_access = 7;
+  /// These four are for each lane, or element.
+  double gathered_lane = 7;
+  double scattered_lane = 8;
+  double divided_lane = 2;
+  double transposed_element = 2;
+  /// For a window that slides along the lanes, whose edges need masks.
+  double sliding_access = 3;
+  /// For widening each vector of a sum across lanes.
+  double widened_term = 3;
+  /// Combining the lanes of one vector.
+  double horizontal = 10;
+  double loop_entry = 4;
+};
+
+/// Scalar work is done again after about so many elements of the vector loop, however long it is.
+constexpr double kLongestAmortised = 64;
 /// Up to this many elements apart, lanes are loaded together and shuffled.
 constexpr std::int64_t kLongestShuffledStride = 4;
-constexpr double kShuffledAccess = 4;
-/// One vector of a square block that is loaded along another loop, and transposed in registers.
-constexpr double kTransposedAccess = 7;
 constexpr int kCostliestTransposedIndex = 4;
-/// These are for each lane, or element.
-constexpr double kGatheredLane = 7;
-constexpr double kScatteredLane = 8;
-constexpr double kDividedLane = 2;
-constexpr double kTransposedElement = 2;
 /// A short loop gets shorter vectors, down to this.
 constexpr int kFewestLanes = 4;
-/// For a window that slides along the lanes, whose edges need masks.
-constexpr double kSlidingAccess = 3;
-/// For widening each vector of a sum across lanes.
-constexpr double kWidenedTerm = 3;
-/// Combining the lanes of one vector.
-constexpr double kHorizontal = 10;
-constexpr double kLoopEntry = 4;
 /// How many vectors one iteration takes, and the cost of a body from which it takes only one.
 constexpr int kUnroll = 4;
 constexpr double kCostliestUnrolled = 48;

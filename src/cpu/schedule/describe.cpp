@@ -20,11 +20,6 @@ std::string names_of(const Loops& loops, VariableNames& names) {
   return names_of(variables_of(loops), names);
 }
 
-std::string place_of(const Span& span) {
-  const Position position = position_of(span);
-  return position.line == 0 ? "" : fmt::format(" ({}:{})", position.file, position.line);
-}
-
 std::string indented(const std::string& text, std::string_view margin) {
   std::string result;
   for (const char c : text) {
@@ -165,6 +160,11 @@ std::string describe(const Program& program, const costs::Grains& grains, const 
 }
 
 }  // namespace
+
+std::string place_of(const Span& span) {
+  const Position position = position_of(span);
+  return position.line == 0 ? "" : fmt::format(" ({}:{})", position.file, position.line);
+}
 
 std::string describe(const Program& program, const Schedule& schedule) {
   const Program named = with_distinct_names(with_storage(program, schedule.storage));

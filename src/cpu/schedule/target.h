@@ -13,6 +13,9 @@ struct Target {
   /// Whether a masked load or store costs no more than a plain one.
   bool has_cheap_masks = false;
   costs::Grains grains;
+  costs::Weights weights;
+  /// Whether the kernel is to measure its steps, for a profile. It changes no decision.
+  bool is_timed = false;
 };
 
 }  // namespace opwright

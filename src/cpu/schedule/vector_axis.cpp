@@ -6,6 +6,7 @@
 
 #include "analysis/access.h"
 #include "analysis/estimate.h"
+#include "analysis/variables.h"
 #include "cpu/schedule/costs.h"
 #include "cpu/schedule/layouts.h"
 #include "cpu/schedule/loop_order.h"
@@ -28,20 +29,21 @@ double repetitions(const Exprs& reductions, const Expr& e) {
 }
 
 /// Of an operation whose lanes differ.
-double vector_cost(const Expr& e, const Expr& axis, int lanes) {
+double vector_cost(const costs::Weights& weights, const Expr& e, const Expr& axis, int lanes) {
   if (e->type != DType::Int64) return operation_cost(e);
   if (!e->reads_memory && as_affine(e, axis))
     return 0;  // It only moves an address, or a mask's edge.
   if (e->op != Op::FloorDiv && e->op != Op::Mod) return 2 * operation_cost(e);
   const bool is_shift =
       std::has_single_bit(static_cast<std::uint64_t>(as_integer(e[1]).value_or(0)));
-  return is_shift ? 2 : costs::kDividedLane * lanes;
+  return is_shift ? 2 : weights.divided_lane * lanes;
 }
 
-double access_cost(const Tensor& tensor, const Exprs& index, const Expr& axis, double lane_cost) {
+double access_cost(const costs::Weights& weights, const Tensor& tensor, const Exprs& index,
+                   const Expr& axis, double lane_cost) {
   const std::optional<std::int64_t> stride = stride_along(tensor, index, axis);
   if (stride == 0 || stride == 1) return 1;
-  return is_dense_stride(stride.value_or(0)) ? costs::kShuffledAccess : lane_cost;
+  return is_dense_stride(stride.value_or(0)) ? weights.shuffled_access : lane_cost;
 }
 
 /// What one tensor's accesses cost in a vector's share of the body.
@@ -53,8 +55,8 @@ struct Accesses {
   /// How many of the tensor's elements they are likely to reach.
   double elements = 0;
 
-  void add(const Tensor& tensor, const Expr& access, const Loops& loops, const Expr& variable,
-           double scattered, double count) {
+  void add(const costs::Weights& weights, const Tensor& tensor, const Expr& access,
+           const Loops& loops, const Expr& variable, double scattered, double count) {
     const int followed = axis_along(access->args, variable).value_or(-1);
     const auto is_short = [](const Loop& loop) {
       return estimate(loop) <= costs::kLongestUnrolledLoop;
@@ -64,10 +66,11 @@ struct Accesses {
         std::ranges::any_of(loops_used(loops, access[followed]), [&](const Loop& loop) {
           return loop.variable != variable && is_short(loop);
         });
-    const double edges = slides ? costs::kSlidingAccess : 0;
-    as_laid_out += count * (edges + access_cost(tensor, access->args, variable, scattered));
+    const double edges = slides ? weights.sliding_access : 0;
+    as_laid_out +=
+        count * (edges + access_cost(weights, tensor, access->args, variable, scattered));
     if_transposed += count * (edges + 1);
-    Loops spanned = loops_used(loops, access);
+    Loops spanned = loops_behind(loops, {access});
     std::erase_if(spanned, is_short);
     // An image that is sampled is likely to be sampled all over, though fewer loops do so.
     const auto is_sampled = [](const Expr& index) { return index->reads_memory; };
@@ -104,9 +107,10 @@ bool Vectoriser::is_legal(const Nest& nest, const Expr& axis) const {
 
 VectorChoice Vectoriser::weigh(const Nest& nest, const Expr& axis, double runs) const {
   if (!is_legal(nest, axis)) return {axis, INFINITY};
+  const costs::Weights& weights = target_.weights;
   const int lanes = lanes_for(nest);
   const Loop& along = nest.loop_of(axis);
-  const auto extent = static_cast<double>(estimate(along));
+  const double extent = std::min(static_cast<double>(estimate(along)), costs::kLongestAmortised);
   const double passes = std::max(runs, 1.0) * estimate(nest.loops) / extent;
   const double vectors = passes * std::ceil(extent / lanes);
 
@@ -116,7 +120,7 @@ VectorChoice Vectoriser::weigh(const Nest& nest, const Expr& axis, double runs) 
   const Nest split = split_runs(facts_, std::move(inward), axis);
   const Exprs roots = expressions_of(split);
   const Exprs reductions = reductions_in(roots);
-  VectorChoice choice{axis, passes * costs::kLoopEntry};
+  VectorChoice choice{axis, passes * weights.loop_entry};
   std::map<TensorId, Accesses> accesses;
   for (const Expr& e : nodes_of(roots)) {
     const double count = repetitions(reductions, e);
@@ -130,12 +134,13 @@ VectorChoice Vectoriser::weigh(const Nest& nest, const Expr& axis, double runs) 
         side = nullptr;
       const double scattered =
           side == nullptr
-              ? lanes * costs::kGatheredLane
-              : costs::kTransposedAccess * lanes /
+              ? lanes * weights.gathered_lane
+              : weights.transposed_access * lanes /
                     static_cast<double>(std::clamp<std::int64_t>(estimate(*side), 1, lanes));
-      accesses[e->tensor].add(program_.tensors[e->tensor], e, nest.loops, axis, scattered, count);
+      accesses[e->tensor].add(weights, program_.tensors[e->tensor], e, nest.loops, axis, scattered,
+                              count);
     } else {
-      choice.body_cost += count * vector_cost(e, axis, lanes);
+      choice.body_cost += count * vector_cost(weights, e, axis, lanes);
     }
   }
   for (const Write& write : split.writes) {
@@ -147,11 +152,11 @@ VectorChoice Vectoriser::weigh(const Nest& nest, const Expr& axis, double runs) 
     const Expr element = program_.load(write.tensor, write.index);
     const double share = estimate(loops_used(split.loops, element)) / estimate(split.loops);
     if (write.is_indexed_by(axis)) {
-      accesses[write.tensor].add(program_.tensors[write.tensor], element, nest.loops, axis,
-                                 lanes * costs::kScatteredLane, share);
+      accesses[write.tensor].add(weights, program_.tensors[write.tensor], element, nest.loops, axis,
+                                 lanes * weights.scattered_lane, share);
     } else {
-      choice.cost += share * passes * extent * costs::kHorizontal;
-      if (write.combine == Combine::Add) choice.body_cost += costs::kWidenedTerm;
+      choice.cost += share * passes * extent * weights.horizontal;
+      if (write.combine == Combine::Add) choice.body_cost += weights.widened_term;
     }
   }
 
@@ -159,7 +164,7 @@ VectorChoice Vectoriser::weigh(const Nest& nest, const Expr& axis, double runs) 
     const int inner = uses.axis.value_or(-1);
     double copy = INFINITY;
     if (inner >= 0 && runs > 0) {
-      if (storage_.may_copy(tensor)) copy = costs::kTransposedElement * uses.elements;
+      if (storage_.may_copy(tensor)) copy = weights.transposed_element * uses.elements;
       if (storage_.is_available(tensor, inner)) copy = 0;
     }
     const bool transposes = copy < vectors * (uses.as_laid_out - uses.if_transposed);
@@ -207,7 +212,7 @@ VectorNest Vectoriser::commit(Nest nest, const VectorChoice& choice) {
   const std::int64_t extent = estimate(result.nest.loop_of(choice.axis));
   while (result.lanes > costs::kFewestLanes && extent <= result.lanes / 2) result.lanes /= 2;
   block_registers(result, program_, choice.body_cost, target_);
-  result.cost = (choice.body_cost + costs::kLoopEntry) /
+  result.cost = (choice.body_cost + target_.weights.loop_entry) /
                 static_cast<double>(std::min<std::int64_t>(extent, result.lanes));
   return result;
 }
