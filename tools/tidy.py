@@ -96,6 +96,8 @@ def main() -> int:
         if key and (options.records / key).exists():
             return None
         command = [options.program, "-p", options.build, "--quiet", source]
+        if source.parent.name == "Unity":
+            command.append("--checks=-bugprone-suspicious-include")
         done = subprocess.run(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
         if done.returncode != 0:
             print(done.stdout, end="", flush=True)

@@ -83,6 +83,7 @@ CompileLock::CompileLock(const void* owner, std::vector<std::int64_t> key)
   if (++depth == 1) note_compilation_began();
 }
 
+// NOLINTNEXTLINE(bugprone-exception-escape): only the first call of `locks` can throw.
 CompileLock::~CompileLock() {
   if (--depth == 0) note_compilation_ended();
   const auto tables = lock_tables();
