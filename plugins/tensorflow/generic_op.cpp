@@ -59,6 +59,7 @@ void write_results(std::vector<Array> results, Context* context, Status* status)
   }
 }
 
+// NOLINTNEXTLINE(bugprone-exception-escape): `api` can throw only before anything is registered.
 void* create(Construction* construction) noexcept {
   const StandardFloatModes modes;
   const OwnedStatus status = new_status();
@@ -71,6 +72,7 @@ void* create(Construction* construction) noexcept {
   }
 }
 
+// NOLINTNEXTLINE(bugprone-exception-escape): `api` can throw only before anything is registered.
 void compute(void* kernel, Context* context) noexcept {
   const OwnedStatus status = new_status();
   try {

@@ -33,6 +33,7 @@ void require_ok(const Status* status) {
   }
 }
 
+// NOLINTNEXTLINE(bugprone-exception-escape): `api` can throw only before anything is registered.
 void report_exception(Status* status) noexcept {
   const auto report = [&](StatusCode code, const char* message) {
     api().set_status(status, static_cast<int>(code), message);
