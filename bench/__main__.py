@@ -16,6 +16,7 @@ from bench.steps import STEP_WORKLOADS, keeping_channels, measure_step, step_rep
 from bench.targets import step_verdicts, workload_verdicts
 from bench.trials import TRIALS, Setting
 from bench.worker import OURS, PEERS, Worker
+from workloads.assorted import assorted_workloads
 from workloads.catalogue import all_workloads
 from workloads.problem import Workload, shrunk
 from workloads.recurrences import recurrence_workloads
@@ -59,7 +60,12 @@ class Plan:
 
 
 def make_plan() -> Plan:
-    workloads = [*all_workloads(), *spelled_workloads(), *recurrence_workloads()]
+    workloads = [
+        *all_workloads(),
+        *spelled_workloads(),
+        *assorted_workloads(),
+        *recurrence_workloads(),
+    ]
     names = [*dict.fromkeys(w.group for w in workloads), *TRIALS, *(w.name for w in workloads)]
     parser = make_parser(names)
     options = parser.parse_args()

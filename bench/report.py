@@ -14,6 +14,7 @@ TITLES = {
     "variant": "Other forms and awkward sizes",
     "user": "Users' ops, against PyTorch and torch.compile",
     "spelled": "Ops in several spellings, against PyTorch and torch.compile",
+    "assorted": "Ops of other kinds, against PyTorch and torch.compile",
     "recurrence": "Recurrences, against PyTorch, jax.lax.scan and SciPy",
 }
 PACKAGES = {"torch": "torch", "jax": "jax", "tf": "tensorflow", "scipy": "scipy"}

@@ -25,6 +25,7 @@ RATIOS = {
 GROUPS = {
     "user": ("Users' ops", 2.6, 0.9),
     "spelled": ("Ops in several spellings", 1.8, 0.9),
+    "assorted": ("Ops of other kinds", 1.8, 0.9),
     "recurrence": ("Recurrences", 4, 1),
 }
 # The least ratio over one peer's own kernel, by workload and pass.

@@ -76,6 +76,7 @@ def rerun_suites():
         f"{PROGRAMS}::test_every_engine_agrees_in_a_corner",
         "tests/random_programs/test_hooks.py",
     ]
+    programs.append("tests/compiler/test_spellings.py::test_small_sizes_and_odd_numbers")
     any_costs = [*programs, "tests/stablehlo/test_stablehlo_products.py"]
     return [
         pytest_suite("minute grains", *programs, OPWRIGHT_MINUTE_GRAINS="1"),

@@ -7,7 +7,15 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from bench.runners import Entry, Formula, in_layout, torch_recurrences, torch_spelled, torch_user_ops
+from bench.runners import (
+    Entry,
+    Formula,
+    in_layout,
+    torch_assorted,
+    torch_recurrences,
+    torch_spelled,
+    torch_user_ops,
+)
 from workloads.problem import Array, Problem, Workload
 
 
@@ -127,8 +135,10 @@ def entry(function: Formula, inputs: list[Tensor], cotangent: Tensor) -> Entry:
 def formulas(workload: Workload, problem: Problem) -> list[Formula]:
     if workload.group == "recurrence":
         return [torch_recurrences.FORMULAS[workload.formula]]
-    if workload.group in ("user", "spelled"):
-        ways = (torch_user_ops.FORMULAS | torch_spelled.FORMULAS)[workload.formula]
+    if workload.group in ("user", "spelled", "assorted"):
+        ways = (torch_user_ops.FORMULAS | torch_spelled.FORMULAS | torch_assorted.FORMULAS)[
+            workload.formula
+        ]
         return [partial(f, **problem.numbers, **workload.attributes) for f in ways]
     names = list(problem.inputs)
     return [in_layout(f, workload, names, torch.permute) for f in FORMULAS[workload.formula]]

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "arguments.h"
 #include "arrays/dlpack.h"
 #include "bindings/thread_hooks.h"
 #include "host.h"
@@ -81,10 +82,43 @@ nb::list run_for_torch(std::string_view text, const nb::list& operands, int thre
   return results;
 }
 
+/// The quick way, for a call that nothing traces or differentiates: `positional` are capsules. It
+/// gives None if hooks apply, or if a tensor stands for anything but a tensor.
+nb::object call_for_torch(const Operator& op, const nb::tuple& positional, const nb::dict& keywords,
+                          int threads) {
+  const Signature& signature = op.signature();
+  if (current_hooks()) return nb::none();
+  Arguments arguments;
+  for (const nb::handle given : match_parameters(signature, positional, keywords)) {
+    const Parameter& parameter = signature.parameters[arguments.size()];
+    const bool takes_tensor =
+        parameter.kind == ParameterKind::Tensor || parameter.kind == ParameterKind::OptionalTensor;
+    if (!given && parameter.default_value &&
+        (!takes_tensor || parameter.default_value->value.index() == 0)) {
+      arguments.emplace_back(*parameter.default_value);
+    } else if (given && takes_tensor && PyCapsule_IsValid(given.ptr(), kCapsuleName) != 0) {
+      arguments.emplace_back(array_of(given, parameter.name));
+    } else if (given && parameter.kind == ParameterKind::Attribute) {
+      arguments.push_back(to_argument(signature, parameter, given));
+    } else {
+      return nb::none();
+    }
+  }
+  std::optional<runtime::BorrowedThreads> borrowed;
+  if (const auto team = torch::openmp_threads(threads)) borrowed.emplace(*team);
+  const CompileSubject subject(signature.name);
+  Results results = without_gil([&] { return op.call(arguments); });
+  if (!results.is_tuple) return capsule_of(std::move(results.arrays[0]));
+  nb::list capsules;
+  for (Array& result : results.arrays) capsules.append(capsule_of(std::move(result)));
+  return capsules;
+}
+
 }  // namespace
 
 void define_torch(nb::module_& module) {
   module.def("run_for_torch", run_for_torch);
+  module.def("call_for_torch", call_for_torch);
 }
 
 }  // namespace opwright::python

@@ -17,7 +17,7 @@ struct SizeClass {
 
 /// Less than a vector, a vector or two, within a tile, and many tiles.
 constexpr std::array<SizeClass, 4> kSizeClasses = {
-    {{5, 3}, {23, 12}, {383, 64}, {INT64_MAX, 1024}}};
+    {{4, 3}, {23, 12}, {383, 64}, {INT64_MAX, 1024}}};
 
 /// Copies expressions node by node, as their constructors would keep the operands that are equal.
 class Annotation {

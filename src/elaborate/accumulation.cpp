@@ -128,7 +128,7 @@ std::optional<Expr> accumulated_flag(const Expr& initial, const Expr& carry, con
 
 Expr reduce_over(Reduction reduction, const Loop& loop, const Expr& guard, const Expr& body) {
   if (is_false(guard)) return identity_of(reduction, body->type);
-  return reduce(reduction, loop.variable, loop.begin, loop.end, guard, body);
+  return reduce(reduction, loop.variable, loop.begin, loop.end, guard, body, loop.span);
 }
 
 Expr join_terms(Reduction reduction, const Expr& a, const Expr& b) {

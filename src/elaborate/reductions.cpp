@@ -41,7 +41,8 @@ Expr reduced(Builder& builder, const Field& field, Reduction reduction,
     }
     Expr e = at_index(element.expr, at);
     for (std::size_t k = at.size(); k-- > 0;) {
-      if (removed[k]) e = reduce(reduction, at[k], 0, field.shape[k], boolean(true), e);
+      if (removed[k])
+        e = reduce(reduction, at[k], 0, field.shape[k], boolean(true), e, builder.span());
     }
     return start == identity_of(reduction, e->type) ? e : make(joining_op(reduction), {e, start});
   }

@@ -99,9 +99,10 @@ void transfer(auto& stream, Program& program) {
 
 /// Of any node but a variable.
 void transfer(auto& stream, Node& node) {
-  [[maybe_unused]] auto& [op, type, args, value, id, name, tensor, reduction, storage, fingerprint,
-                          variables, reads_memory, has_reduce, depth] = node;
+  [[maybe_unused]] auto& [op, type, args, value, id, name, tensor, reduction, storage, span,
+                          fingerprint, variables, reads_memory, has_reduce, depth] = node;
   stream(op, type, args, value, tensor, reduction, storage);
+  if (op == Op::Reduce) stream(span);
 }
 
 Expr construct(Node node) {
@@ -109,7 +110,8 @@ Expr construct(Node node) {
   switch (node.op) {
     case Op::Constant: return constant(node.type, node.value);
     case Op::Load: return load(node.tensor, node.type, std::move(args));
-    case Op::Reduce: return reduce(node.reduction, args[0], args[1], args[2], args[3], args[4]);
+    case Op::Reduce:
+      return reduce(node.reduction, args[0], args[1], args[2], args[3], args[4], node.span);
     case Op::Read: return read(node.storage, args[0], args[1], args[2]);
     case Op::Cast: return cast(node.type, args[0]);
     case Op::Bitcast: return bitcast(node.type, args[0]);

@@ -166,7 +166,8 @@ Expr load(TensorId tensor, DType dtype, Exprs index) {
       {.op = Op::Load, .type = widened(dtype), .args = std::move(index), .tensor = tensor});
 }
 
-Expr reduce(Reduction reduction, Expr variable, Expr begin, Expr end, Expr guard, Expr body) {
+Expr reduce(Reduction reduction, Expr variable, Expr begin, Expr end, Expr guard, Expr body,
+            Span span) {
   expect_integers({variable, begin, end});
   expect(variable->op == Op::Variable && guard->type == DType::Bool, "a malformed reduction");
   const DType type = reduction >= Reduction::ArgMax ? DType::Int64 : body->type;
@@ -174,7 +175,8 @@ Expr reduce(Reduction reduction, Expr variable, Expr begin, Expr end, Expr guard
                  .type = type,
                  .args = {std::move(variable), std::move(begin), std::move(end), std::move(guard),
                           std::move(body)},
-                 .reduction = reduction});
+                 .reduction = reduction,
+                 .span = std::move(span)});
 }
 
 Expr read(DType storage, Expr base, Expr offset, Expr predicate) {
@@ -224,7 +226,8 @@ Expr with_args(const Expr& e, Exprs args) {
   if (args == e->args) return e;
   switch (e->op) {
     case Op::Load: return load(e->tensor, e->type, std::move(args));
-    case Op::Reduce: return reduce(e->reduction, args[0], args[1], args[2], args[3], args[4]);
+    case Op::Reduce:
+      return reduce(e->reduction, args[0], args[1], args[2], args[3], args[4], e->span);
     case Op::Read: return read(e->storage, args[0], args[1], args[2]);
     case Op::Cast: return cast(e->type, args[0]);
     case Op::Bitcast: return bitcast(e->type, args[0]);

@@ -11,6 +11,7 @@
 
 #include "support/dtype.h"
 #include "support/fingerprint.h"
+#include "support/source.h"
 
 namespace opwright {
 
@@ -131,6 +132,7 @@ struct Node {
   TensorId tensor = -1;                  ///< Load
   Reduction reduction = Reduction::Sum;  ///< Reduce
   DType storage = DType::Int64;          ///< Narrow, Read
+  Span span;                             ///< Reduce; only for the stage that it may become
 
   // Derived from the above.
   Fingerprint fingerprint;
@@ -167,7 +169,8 @@ Expr boolean(bool value);
 /// A variable that differs from all others.
 Expr variable(std::string name, DType type = DType::Int64);
 Expr load(TensorId tensor, DType dtype, Exprs index);
-Expr reduce(Reduction reduction, Expr variable, Expr begin, Expr end, Expr guard, Expr body);
+Expr reduce(Reduction reduction, Expr variable, Expr begin, Expr end, Expr guard, Expr body,
+            Span span = {});
 Expr read(DType storage, Expr base, Expr offset, Expr predicate);
 Expr cast(DType type, const Expr& value);
 Expr bitcast(DType type, const Expr& value);

@@ -5,6 +5,7 @@
 
 #include "analysis/access.h"
 #include "analysis/estimate.h"
+#include "analysis/product.h"
 #include "analysis/runs.h"
 #include "analysis/simplify.h"
 #include "analysis/variables.h"
@@ -127,7 +128,10 @@ Program invert_writes(Program program) {
     if (stage.combine != Combine::Add || stage.is_pointwise()) continue;
     merge_updates(stage);
     for (std::size_t axis = 0; axis < stage.axes.size(); ++axis) {
-      if (split_into_runs(program, stage, axis)) stage = simplify(program, std::move(stage));
+      // Runs would hide a matrix product, which can be made first and scattered afterwards.
+      Compute split = stage;
+      if (split_into_runs(program, split, axis) && !match_product(program, stage))
+        stage = simplify(program, std::move(split));
       if (stage.is_pointwise()) break;
     }
     const auto is_costly = [](const Update& update) {

@@ -121,22 +121,24 @@ class Lifter {
       // From the inside out, while each value still shows which of the loops it uses.
       load = flattened(Lifter(lifted_, own, span_, is_cold_).within(e), own);
     } else if (!load) {
-      load = combine ? materialise(program_, "reduction", own, *combine, inner, update, span_)
-                     : materialise(program_, "shared", own, e, span_);
+      load = store(e, own);
     }
     return load;
   }
 
+  Expr store(const Expr& e, const Loops& own) {
+    const Span& span = e->span.source ? e->span : span_;
+    const std::optional<Combine> combine = combine_of(e);
+    if (!combine) return materialise(program_, "shared", own, e, span);
+    Loops inner;
+    Update update{.value = e};
+    peel(*combine, inner, update, span);
+    return materialise(program_, "reduction", own, *combine, inner, update, span);
+  }
+
   Expr flattened(const Expr& e, const Loops& own) {
     const FlatLoops flat = (*lifted_.flattening)(own, span_);
-    const Expr value = Substitution(flat.old_variables, flat.old_values)(e);
-    const std::optional<Combine> combine = combine_of(value);
-    Loops inner;
-    Update update{.value = value};
-    if (combine) peel(*combine, inner, update, span_);
-    const Expr load =
-        combine ? materialise(program_, "reduction", flat.loops, *combine, inner, update, span_)
-                : materialise(program_, "shared", flat.loops, value, span_);
+    const Expr load = store(Substitution(flat.old_variables, flat.old_values)(e), flat.loops);
     return Substitution(variables_of(flat.loops), flat.new_values)(load);
   }
 

@@ -2,7 +2,6 @@
 
 import functools
 import os
-from dataclasses import replace
 from itertools import chain
 
 import numpy as np
@@ -35,8 +34,8 @@ PASSES = {
     "flow_warp_rgb": (2, 2),
     "grouped_conv": (1, 2),
     "sliding_attention": (2, 2),
-    "rms_norm": (1, 2),
-    "channel_norm": (1, 2),
+    "rms_norm": (1, 1),
+    "channel_norm": (1, 1),
     "group_norm": (2, 2),
     "softmax": (1, 1),
 }
@@ -46,8 +45,6 @@ PASSES = {
 def halves(name):
     """The steps of the forward and of the backward pass."""
     workload = WORKLOADS[name]
-    # Sizes beyond the smallest do not change the schedule.
-    workload = replace(workload, sizes={k: min(v, 32) for k, v in workload.sizes.items()})
     problem, _ = workload.build()
     attributes = {**problem.numbers, **workload.attributes}
     return _testing.schedules(ops.find(workload.op), *problem.inputs.values(), **attributes)

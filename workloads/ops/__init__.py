@@ -10,6 +10,7 @@ from examples import (
     volume_rendering,
 )
 from workloads.ops import (
+    assorted,
     attention,
     chains,
     deform_conv,
@@ -23,7 +24,7 @@ from workloads.ops import (
 )
 
 MODULES = [
-    *(attention, chains, deform_conv, norms, pairwise, products, recurrences),
+    *(assorted, attention, chains, deform_conv, norms, pairwise, products, recurrences),
     *(samplers, scatters, windows),
     *(bilateral_filter, deform_conv3d, local_response_norm, max_unpool, soft_dtw, volume_rendering),
     ow.ops,

@@ -10,6 +10,7 @@ import torch
 
 from opwright._op import Op, checked_op, names_in
 from opwright.torch._call import call_eagerly
+from opwright.torch._plain import call_plainly
 
 
 def call(op: Op, positional: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
@@ -17,7 +18,8 @@ def call(op: Op, positional: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
         from opwright.torch._graph import call_in_graph
 
         return call_in_graph(op._token, op._watch.version, positional, keywords)
-    return call_eagerly(op, positional, keywords)
+    results = call_plainly(op, positional, keywords)
+    return call_eagerly(op, positional, keywords) if results is None else results
 
 
 def with_sparse_gradient(op: Op, names: str | Iterable[str]) -> Callable[..., Any]:

@@ -1,4 +1,4 @@
-"""Tells a call that PyTorch's dispatcher would only pass on to the native kernel."""
+"""Calls that PyTorch's dispatcher would only pass on to the native kernel, and so skip it."""
 
 from __future__ import annotations
 
@@ -6,7 +6,11 @@ from collections.abc import Sequence
 from typing import Any
 
 import torch
+from torch.autograd import forward_ad
 
+from opwright import _core
+from opwright._dtypes import DTYPES
+from opwright._op import Op
 from opwright._route import requested_route
 
 _keys_of = torch._C._dispatch_keys
@@ -30,6 +34,8 @@ _OTHER_ON_TENSOR = ~_bits(
 )
 _OTHER_ON_THREAD = ~_bits(_DispatchKey.BackendSelect, _DispatchKey.ADInplaceOrView)
 _TYPES = (torch.Tensor, torch.nn.Parameter)
+_ATTRIBUTES = (bool, int, float, str, type(None))
+_DTYPES = frozenset(getattr(torch, name) for name in DTYPES)
 
 
 def are_plain(tensors: Sequence[Any]) -> bool:
@@ -43,3 +49,20 @@ def are_plain(tensors: Sequence[Any]) -> bool:
         or torch.autograd.profiler._is_profiler_enabled
         or requested_route() not in ("auto", "native")
     )
+
+
+def call_plainly(op: Op, tensors: tuple[Any, ...], attributes: dict[str, Any]) -> Any:
+    """The op's results, if the call is plain and has no derivative; or else None."""
+    if not are_plain(tensors) or forward_ad._current_level >= 0:
+        return None
+    for tensor in tensors:
+        if (tensor.requires_grad and torch.is_grad_enabled()) or tensor.dtype not in _DTYPES:
+            return None
+    for value in attributes.values():
+        if type(value) not in _ATTRIBUTES:
+            return None
+    capsules = tuple(map(torch._C._to_dlpack, tensors))
+    results = _core.call_for_torch(op._operator, capsules, attributes, torch.get_num_threads())
+    if type(results) is list:
+        return tuple(map(torch._C._from_dlpack, results))
+    return None if results is None else torch._C._from_dlpack(results)

@@ -3,8 +3,10 @@
 #include <llvm/Analysis/VectorUtils.h>
 #include <llvm/IR/Module.h>
 
+#include <map>
 #include <numeric>
 
+#include "analysis/polynomial.h"
 #include "cpu/llvm/expressions.h"
 #include "cpu/llvm/operations.h"
 #include "cpu/schedule/target.h"
@@ -47,8 +49,38 @@ class Statements {
   };
 
   void emit(const Block& block) {
-    for (const Statement& statement : block)
-      std::visit([this](const auto& kind) { emit(kind); }, statement);
+    for (std::size_t i = 0; i < block.size();) {
+      const std::size_t stores = emit_interleaved(std::span(block).subspan(i));
+      if (stores == 0) std::visit([this](const auto& kind) { emit(kind); }, block[i]);
+      i += std::max<std::size_t>(stores, 1);
+    }
+  }
+
+  /// Makes one plain store of the first few, if their lanes fill each other's gaps, and counts
+  /// those. Each by itself would need masks.
+  std::size_t emit_interleaved(std::span<const Statement> statements) {
+    const auto* first = std::get_if<Store>(statements.data());
+    if (first == nullptr || first->width == 1) return 0;
+    std::map<std::int64_t, const Store*> by_offset;
+    for (const Statement& statement : statements) {
+      const auto* store = std::get_if<Store>(&statement);
+      if (store == nullptr || store->base != first->base || store->combine != first->combine ||
+          store->width != first->width || !is_true(store->guard))
+        break;
+      const std::optional<std::int64_t> gap = as_integer(canonical(store->offset - first->offset));
+      if (!gap || !by_offset.emplace(*gap, store).second) break;
+    }
+    const std::int64_t count = std::ssize(by_offset);
+    if (count < 2 || by_offset.rbegin()->first - by_offset.begin()->first != count - 1) return 0;
+    const Address lowest = address_of(*by_offset.begin()->second, boolean(true));
+    if (lowest.stride != count) return 0;
+    std::vector<Value*> values;
+    for (const auto& [gap, store] : by_offset) values.push_back(value_(store->value, lowest.width));
+    Value* all = builder_.CreateShuffleVector(llvm::concatenateVectors(builder_, values),
+                                              llvm::createInterleaveMask(lowest.width, count));
+    emit_store(scopes_, {lowest.dtype, width_of(all), lowest.pointer, 1}, all, nullptr,
+               first->combine);
+    return count;
   }
 
   void emit(const Let& let) { scopes_.bind(let.variable, value_(let.value)); }

@@ -22,6 +22,9 @@ Expr counterpart(const StepFootprint& member, const Expr& variable, const StepFo
 bool agree(const StepFootprint& a, const Expr& of_a, const StepFootprint& b, const Expr& of_b) {
   return std::ranges::all_of(b.loops, [&](const auto& entry) {
     const TensorId tensor = entry.first;
+    if (a.added.contains(tensor) && b.added.contains(tensor) &&
+        !contains(a.loops.at(tensor), of_a) && !contains(entry.second, of_b))
+      return true;
     return !a.loops.contains(tensor) ||
            !(a.written.contains(tensor) || b.written.contains(tensor)) ||
            counterpart(a, of_a, b, tensor) == of_b;
@@ -98,6 +101,14 @@ StepFootprint::StepFootprint(const Program& program, const Storage& storage, con
       [&](const ParallelNest& parallel) {
         const Nest& nest = parallel.body.nest;
         if (is_reduction(nest)) summed = variables_of(nest.loops);
+        const auto adds = [](const Write& write) {
+          return !write.start && write.combine == Combine::Add;
+        };
+        if (std::ranges::all_of(nest.writes, adds)) {
+          for (const TensorId tensor : nest.targets()) added.insert(storage.home_of(tensor));
+          for (const TensorId tensor : tensors_read(program, whole))
+            added.erase(storage.home_of(tensor));
+        }
         if (nest.has_reduction()) lanes = parallel.body.axis;
       },
       [&](const TiledProduct& product) {

@@ -24,6 +24,8 @@ struct StepFootprint {
   /// For each axis of each tensor, the loop that spans it and is its whole index in every access;
   /// or null.
   std::map<TensorId, Exprs> loops;
+  /// Those of `written` that it only adds to.
+  std::set<TensorId> added;
   /// The loops that it may run in several goes, each of which adds to the same elements.
   Exprs summed;
   /// The vector loop of a reduction, which a short chunk would starve. It may be null.

@@ -51,8 +51,12 @@ class ProductNests {
       return std::max(
           1.0, estimate(loops) * bytes_of(type) / vectoriser.target().grains.tile_side_bytes);
     };
-    const auto weigh = [&](const Nest& packing, const Loop& loop, const Loops& others) {
-      VectorChoice choice = vectoriser.weigh(packing, loop.variable, runs * tiles_along(others));
+    const auto weigh = [&](Nest packing, const Loop& loop, const Loops& others) {
+      // A tile has one point of the batch.
+      for (Loop& each : std::span(packing.loops).first(product.batch.size()))
+        each.end = each.begin + 1;
+      VectorChoice choice = vectoriser.weigh(packing, loop.variable,
+                                             runs * tiles_along(others) * estimate(product.batch));
       choice.cost /= runs;
       return choice;
     };

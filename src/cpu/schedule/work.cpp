@@ -23,6 +23,11 @@ constexpr double kManyIterations = 1 << 20;
 constexpr double kLargeTemporary = 16 * kMebibyte;
 constexpr double kMostOperationsForByte = 2000;
 
+/// Whether data decides which terms count.
+bool is_masked(const TiledProduct& product) {
+  return product.fallback && product.fallback->nest.writes[0].guard->reads_memory;
+}
+
 /// Measures a program's steps at the sizes of one call.
 class Meter {
  public:
@@ -54,7 +59,8 @@ class Meter {
 
   StepWork work_of(const Step& step) {
     StepWork work{title_of(step), span_of(step)};
-    if (std::holds_alternative<Chunked>(step)) return work;
+    if (std::holds_alternative<Chunked>(step) || std::holds_alternative<RunCheck>(step))
+      return work;
     add_arithmetic(step, 1, work);
     std::set<TensorId> homes;
     for (const auto& tensors : {tensors_read(program_, step), tensors_written(step)}) {
@@ -85,7 +91,7 @@ class Meter {
           iterations_of(joined({product->batch, product->rows, product->columns, product->inner}),
                         conjunction(product->bounds));
       work.iterations += terms;
-      work.arithmetic += 2 * terms;
+      if (!is_masked(*product)) work.arithmetic += 2 * terms;
     } else if (const auto* parallel = std::get_if<ParallelNest>(&step)) {
       const Nest& nest = parallel->body.nest;
       const double all = times * iterations_of(nest.loops, nest.writes[0].guard);
