@@ -20,6 +20,28 @@ class Multiplier:
         return sum(self._sizes)
 
 
+class Witness:
+    """An `fn` that notes what it is told, and doubles the products that have a weight."""
+
+    def __init__(self):
+        self.calls = []
+
+    def __call__(self, a, b, product):
+        self.calls.append((product, dict(a=a, b=b).get(product.weight)))
+        return (2 if product.weight else 1) * (a @ b)
+
+    def told(self, backward=False):
+        """Each layer and weight, once."""
+        return {(p.layer, p.weight) for p, _ in self.calls if p.backward == backward}
+
+    def check_weights(self, weights):
+        """What was called a weight has only elements of its layer's."""
+        assert any(operand is not None for _, operand in self.calls)
+        for product, operand in self.calls:
+            if operand is not None:
+                assert np.isin(operand, np.append(weights[product.layer], 0)).all(), product
+
+
 def assert_all_close(actual, expected, tolerance=2e-5):
     assert len(actual) == len(expected)
     for ours, theirs in zip(actual, expected):

@@ -1,9 +1,13 @@
 #include "hooks.h"
 
 #include <nanobind/stl/map.h>
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
+#include <mutex>
+#include <optional>
 #include <utility>
 
 #include "arguments.h"
@@ -39,38 +43,97 @@ nb::object call_back(PyObject* function, const nb::tuple& arguments) {
   return nb::steal(result);
 }
 
-/// `function(a, b, c)` fills `c`.
-Multiply multiply_in_python(nb::object function) {
-  return [shared = share(std::move(function))](const Array& a, const Array& b, const Array& c) {
-    Array left = lasting(a);
-    Array right = lasting(b);
-    require_python();
-    const HeldGil gil;
-    call_back(shared.get(), nb::make_tuple(to_read_only_numpy(std::move(left)),
-                                           to_read_only_numpy(std::move(right)), to_numpy(c)));
-  };
+MatrixSide side_named(const std::string& name) {
+  if (name != "a" && name != "b") throw Error(ErrorKind::Value, R"(an operand is "a" or "b")");
+  return name == "a" ? MatrixSide::Left : MatrixSide::Right;
 }
 
+/// The fields of `ow.Product`.
+nb::tuple tuple_of_product(const Report::Product& p, std::int64_t runs) {
+  std::optional<std::string> weight;
+  if (p.weight) weight = p.weight == MatrixSide::Left ? "a" : "b";
+  return nb::make_tuple(p.op, p.place, p.is_backward, p.batch, p.rows, p.inner, p.columns, runs,
+                        p.layer, weight);
+}
+
+/// Python's way to the operands of a product. It may keep this after they are gone, or give it to
+/// another thread. The lock is never awaited with the GIL held.
+class Operands {
+ public:
+  /// Ends the loan when it is destroyed.
+  using Loan = std::shared_ptr<void>;
+
+  Loan lend(const ProductCall& call) {
+    state_->call = &call;
+    return {nullptr, [state = state_](void*) {
+              const std::scoped_lock lock(state->mutex);
+              state->call = nullptr;
+            }};
+  }
+
+  std::pair<double, double> range(const std::string& name) const {
+    const MatrixSide side = side_named(name);
+    const ReleasedGil released;
+    const std::scoped_lock lock(state_->mutex);
+    if (state_->call == nullptr) {
+      throw Error(ErrorKind::Value,
+                  "the operands of this product are gone; ask for their range before the function "
+                  "of `replace_matmul` returns");
+    }
+    const ValueRange found = state_->call->range_of(side);
+    return {found.least, found.greatest};
+  }
+
+ private:
+  struct State {
+    std::mutex mutex;
+    const ProductCall* call = nullptr;
+  };
+
+  std::shared_ptr<State> state_ = std::make_shared<State>();
+};
+
+/// A Python function for `replace_matmul`. `function(a, b, c)` fills `c`.
+struct PythonMultiply {
+  std::shared_ptr<PyObject> function;
+  /// Whether it also takes the product's fields and its `Operands`.
+  bool takes_product = false;
+  /// Whether it is known to keep no reference to `a` or `b`, which then need no copy.
+  bool only_borrows = false;
+
+  void operator()(const Array& a, const Array& b, const Array& c, const ProductCall& call) const {
+    const HookScope scope(*call.others);
+    Array left = only_borrows ? a : lasting(a);
+    Array right = only_borrows ? b : lasting(b);
+    std::optional<Operands> operands;
+    const Operands::Loan loan = takes_product ? operands.emplace().lend(call) : nullptr;
+    require_python();
+    const HeldGil gil;
+    const nb::object x = to_read_only_numpy(std::move(left));
+    const nb::object y = to_read_only_numpy(std::move(right));
+    call_back(function.get(),
+              operands
+                  ? nb::make_tuple(x, y, to_numpy(c), tuple_of_product(call.product, 1), *operands)
+                  : nb::make_tuple(x, y, to_numpy(c)));
+  }
+};
+
 /// `keep` owns the function at `address`.
-Multiply multiply_in_c(const nb::object& address, nb::object keep) {
+MatmulReplacement multiply_in_c(const nb::object& address, nb::object keep) {
   const auto function = reinterpret_cast<MatmulFunction>(PyLong_AsVoidPtr(address.ptr()));
   return [multiply = multiply_by(function, nullptr), kept = share(std::move(keep))](
-             const Array& a, const Array& b, const Array& c) {
+             const Array& a, const Array& b, const Array& c, const ProductCall& call) {
+    const HookScope scope(*call.others);
     // A function from ctypes takes the GIL itself.
     or_sleep_at_exit([&] { multiply(a, b, c); });
   };
 }
 
-/// `given` is an operator, the address of a C function, or a Python function.
+/// `given` is an operator, the address of a C function, or a `PythonMultiply`.
 MatmulReplacement multiply_of(const nb::object& given, nb::object keep) {
   if (nb::isinstance<Operator>(given)) return multiply_by(nb::cast<const Operator&>(given));
-  Multiply multiply = nb::isinstance<nb::int_>(given) ? multiply_in_c(given, std::move(keep))
-                                                      : multiply_in_python(given);
-  return [multiply = std::move(multiply)](const Array& a, const Array& b, const Array& c,
-                                          const Hooks& others) {
-    const HookScope scope(others);
-    multiply(a, b, c);
-  };
+  if (nb::isinstance<nb::int_>(given)) return multiply_in_c(given, std::move(keep));
+  return nb::cast<const PythonMultiply&>(given);
 }
 
 nb::object to_value(const Argument& argument) {
@@ -109,10 +172,8 @@ struct SharedReport {
 
 nb::list entries_of(const SharedReport& shared) {
   nb::list entries;
-  for (const auto& [p, count] : shared.report->entries()) {
-    entries.append(
-        nb::make_tuple(p.op, p.place, p.is_backward, p.batch, p.rows, p.inner, p.columns, count));
-  }
+  for (const auto& [product, count] : shared.report->entries())
+    entries.append(tuple_of_product(product, count));
   return entries;
 }
 
@@ -123,9 +184,12 @@ void make_matmul_hook(MatmulHook* hook, const nb::object& multiply, nb::object k
                         shared.report};
 }
 
-MatmulHook labelled(MatmulHook hook, std::string label, bool is_backward) {
+MatmulHook labelled(MatmulHook hook, std::string label, bool is_backward, std::string layer,
+                    const std::string& weight) {
   hook.label = std::move(label);
   hook.is_backward = is_backward;
+  hook.layer = std::move(layer);
+  hook.weight = weight.empty() ? std::nullopt : std::optional(side_named(weight));
   return hook;
 }
 
@@ -139,6 +203,12 @@ void define_hooks(nb::module_& module) {
       .def_prop_ro("has_seen_a_call",
                    [](const SharedReport& shared) { return shared.report->has_seen_a_call(); })
       .def("clear", [](const SharedReport& shared) { shared.report->clear(); });
+  nb::class_<Operands>(module, "Operands").def("range", &Operands::range);
+  nb::class_<PythonMultiply>(module, "PythonMultiply")
+      .def("__init__",
+           [](PythonMultiply* self, nb::object function, bool takes_product, bool only_borrows) {
+             new (self) PythonMultiply{share(std::move(function)), takes_product, only_borrows};
+           });
   nb::class_<MatmulHook>(module, "MatmulHook")
       .def("__init__", make_matmul_hook)
       .def("labelled", labelled)

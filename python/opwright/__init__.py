@@ -10,7 +10,7 @@ from opwright._derivatives import Pullback, RowSparse, jvp, vjp
 from opwright._errors import CompileError, UnreplacedProductError
 from opwright._exporters import extend_on_import
 from opwright._gradient_check import check_gradients
-from opwright._hooks import MatmulScope, override, replace_matmul
+from opwright._hooks import MatmulScope, ProductCall, override, replace_matmul
 from opwright._op import Module, Op, adjoint, op, parse
 from opwright._report import Product, Report
 from opwright._runtime import Stats, empty_pool, get_num_threads, set_num_threads, stats
@@ -23,6 +23,7 @@ __all__ = [
     "Module",
     "Op",
     "Product",
+    "ProductCall",
     "Pullback",
     "Report",
     "RowSparse",

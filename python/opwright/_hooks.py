@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import ctypes
+import functools
+import inspect
 import sys
 import warnings
 from _ctypes import CFuncPtr
@@ -16,12 +18,46 @@ from opwright import _core
 from opwright._derivatives import as_tuple
 from opwright._dtypes import is_float_array
 from opwright._op import Op, checked_op
-from opwright._report import Report
+from opwright._report import Product, Report, Side
 from opwright._scope import Scope
 from opwright._traces import traced_apart
 
 _C_PARAMETERS = 8
 _FRAMEWORKS = ("torch", "jax", "tensorflow")
+
+
+class ProductCall:
+    """The whole product, of which `fn` has one block. `fn` gets it by a parameter `product`.
+
+    `op`, `layer`, `backward`, `weight`, `batch`, `rows`, `inner` and `columns` are as in the
+    report's `Product`.
+    """
+
+    __module__ = "opwright"
+
+    def __init__(self, product: Product, operands: _core.Operands) -> None:
+        self.op, self.layer = product.op, product.layer
+        self.backward, self.weight = product.backward, product.weight
+        self.batch, self.rows = product.batch, product.rows
+        self.inner, self.columns = product.inner, product.columns
+        self._operands = operands
+
+    def range(self, operand: Side) -> tuple[float, float]:
+        """The least and the greatest finite entry of "a" or "b", over all blocks and the batch.
+
+        It costs one pass over the operand for each product, and works only until `fn` returns.
+        """
+        if operand not in ("a", "b"):
+            raise ValueError(f'an operand is "a" or "b", not {operand!r}')
+        return self._operands.range(operand)
+
+    def max_abs(self, operand: Side) -> float:
+        """The greatest magnitude in `range(operand)`."""
+        return max(map(abs, self.range(operand)))
+
+    def __repr__(self) -> str:
+        fields = (f"{name}={value!r}" for name, value in vars(self).items() if name[0] != "_")
+        return f"ProductCall({', '.join(fields)})"
 
 
 class MatmulScope(Scope):
@@ -34,7 +70,7 @@ class MatmulScope(Scope):
         super().__init__(hook)
         self.report = report
         self.forward_only = forward_only
-        self._parts: dict[tuple[str, bool], MatmulScope] = {}
+        self._parts: dict[tuple[str, bool, str, str], MatmulScope] = {}
 
     def __enter__(self) -> Report:
         super().__enter__()
@@ -45,15 +81,19 @@ class MatmulScope(Scope):
         if not any(error) and not self.report._core.has_seen_a_call:
             warnings.warn(_unused_scope_message(), stacklevel=2)
 
-    def labelled(self, label: str, *, backward: bool = False) -> MatmulScope:
+    def labelled(
+        self, label: str, *, backward: bool = False, layer: str = "", weight: Side | None = None
+    ) -> MatmulScope:
         """The same function and report, for ops that stand for a framework's op of this name.
 
-        `backward` says that it is part of the framework's own backward pass.
+        `backward` says that it is part of the framework's own backward pass, `layer` where it is
+        in the model, and `weight` which of its two factors is a weight.
         """
-        if (label, backward) not in self._parts:
-            part = MatmulScope(self._hook.labelled(label, backward), self.report, self.forward_only)
-            self._parts.setdefault((label, backward), part)
-        return self._parts[label, backward]
+        key = label, backward, layer, weight or ""
+        if key not in self._parts:
+            part = MatmulScope(self._hook.labelled(*key), self.report, self.forward_only)
+            self._parts.setdefault(key, part)
+        return self._parts[key]
 
     def refuse(self, op: str, reason: str, label: str | None = None) -> None:
         """Raises for a product that cannot be replaced, or reports it if `op` is allowed."""
@@ -68,6 +108,8 @@ def replace_matmul(
     `fn` is a Python function, an op, or a C function from ctypes or `numba.cfunc`. Gradients are
     those of the ideal product, and their own products go through `fn` unless `forward_only`. A
     product that cannot be replaced is an error, unless `allow` names its op or is True.
+
+    If `fn` has a keyword parameter `product`, it gets a `ProductCall`.
     """
     report = Report()
     hook = _core.MatmulHook(
@@ -122,7 +164,7 @@ def _allowed_names(allow: bool | str | Op | Iterable[str | Op]) -> list[str]:
     return names
 
 
-def _multiplier(fn: Any) -> _core.Operator | int | Callable[[Any, Any, Any], None]:
+def _multiplier(fn: Any) -> _core.Operator | int | _core.PythonMultiply:
     if isinstance(fn, Op):
         return fn._operator
     pointer = getattr(fn, "ctypes", fn)
@@ -135,20 +177,38 @@ def _multiplier(fn: Any) -> _core.Operator | int | Callable[[Any, Any, Any], Non
         return ctypes.cast(pointer, ctypes.c_void_p).value or 0
     if not callable(fn):
         raise TypeError(f"`replace_matmul` takes a function, an op or a C function, not {fn!r}")
-    # Such a function can write its result in place.
-    takes_out = isinstance(fn, np.ufunc) and fn.signature is not None
+    # Such a function writes its result in place, and keeps nothing.
+    is_ufunc = isinstance(fn, np.ufunc) and fn.signature is not None
 
-    def multiply(a: NDArray[Any], b: NDArray[Any], c: NDArray[Any]) -> None:
+    def multiply(a: NDArray[Any], b: NDArray[Any], c: NDArray[Any], *product: Any) -> None:
+        keywords: dict[str, Any] = {"out": c} if is_ufunc else {}
+        if product:
+            keywords["product"] = ProductCall(Product(*product[0]), product[1])
         try:
             with traced_apart():
-                result = fn(a, b, out=c) if takes_out else fn(a, b)
+                result = fn(a, b, **keywords)
         except Exception as error:
             error.add_note(f"raised by the function of `replace_matmul`, {_given(a, b)}")
             raise
-        if result is not c:
-            c[...] = _checked(result, a, b)
+        else:
+            if result is not c:
+                c[...] = _checked(result, a, b)
+        finally:
+            del a, b  # A traceback keeps this frame, and borrowed memory does not last.
 
-    return multiply
+    return _core.PythonMultiply(multiply, _takes_product(fn), is_ufunc)
+
+
+def _takes_product(fn: Callable[..., Any]) -> bool:
+    if isinstance(fn, functools.partial) and "product" in fn.keywords:
+        return False
+    try:
+        signature = inspect.signature(fn)
+        signature.bind_partial(None, None, product=None)
+    except (TypeError, ValueError):
+        return False
+    parameter = signature.parameters.get("product")
+    return parameter is not None and parameter.kind is not parameter.VAR_KEYWORD
 
 
 def _checked(result: Any, a: NDArray[Any], b: NDArray[Any]) -> NDArray[Any]:

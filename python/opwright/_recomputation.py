@@ -25,6 +25,7 @@ _NO_HOOKS = _core.Hooks.named("")
 class _Recomputing(threading.local):
     node: Any = None
     """The autograd node for which a PyTorch checkpoint is calling its function again."""
+    checkpoint: Any = None
 
 
 recomputing = _Recomputing()
@@ -101,12 +102,13 @@ def _install_in_torch() -> None:
         return backward
 
     def recompute(frame: Any, /, *arguments: Any) -> Any:
-        outer, recomputing.node = recomputing.node, torch._C._current_autograd_node()
+        outer = recomputing.node, recomputing.checkpoint
+        recomputing.node, recomputing.checkpoint = torch._C._current_autograd_node(), frame
         try:
             with in_force(frame._opwright_hooks):
                 return vars(frame)["recompute_fn"](*arguments)
         finally:
-            recomputing.node = outer
+            recomputing.node, recomputing.checkpoint = outer
 
     _record_hooks(BackwardCFunction)
     for name in {"apply", "apply_boxed"} & vars(BackwardCFunction).keys():

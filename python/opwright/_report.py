@@ -2,10 +2,14 @@
 
 from __future__ import annotations
 
+import html
 import os
-from typing import NamedTuple
+from collections.abc import Sequence
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 from opwright import _core
+
+Side: TypeAlias = Literal["a", "b"]
 
 
 class Product(NamedTuple):
@@ -22,6 +26,10 @@ class Product(NamedTuple):
     columns: int
     runs: int
     """How often it ran."""
+    layer: str = ""
+    """The path of its layer in a stock model."""
+    weight: Side | None = None
+    """The operand that is one of that model's weights."""
 
     @property
     def multiply_adds(self) -> int:
@@ -55,6 +63,14 @@ class Report:
         return sum(product.multiply_adds for product in self.products if product.backward)
 
     @property
+    def layers(self) -> dict[str, int]:
+        """The multiply-adds of each layer of a stock model, by its path."""
+        totals: dict[str, int] = {}
+        for product in self.products:
+            totals[product.layer] = totals.get(product.layer, 0) + product.multiply_adds
+        return totals
+
+    @property
     def unreplaced(self) -> dict[str, str]:
         """The ops that `allow` let run with a product unreplaced, each with the reason."""
         return self._core.unreplaced()
@@ -66,28 +82,84 @@ class Report:
         return f"<opwright.Report of {self.multiply_adds:,} multiply-adds>"
 
     def __str__(self) -> str:
-        products = self.products
-        rows = [
-            ("op", "place", "pass", "product", "runs", "multiply-adds"),
-            *map(_cells, products),
-            ("total", "", "", "", "", f"{sum(p.multiply_adds for p in products):,}"),
-        ]
+        rows = _table(self.products)
         widths = [max(map(len, column)) for column in zip(*rows)]
+        sides = [">" if heading in _NUMBERS else "<" for heading in rows[0]]
         lines = [
-            "  ".join(f"{cell:{side}{width}}" for cell, side, width in zip(row, "<<<<>>", widths))
+            "  ".join(f"{cell:{side}{width}}" for cell, side, width in zip(row, sides, widths))
             for row in rows
         ]
-        missed = [f"not replaced: {op}, as {reason}" for op, reason in self.unreplaced.items()]
-        return "\n".join(lines + missed)
+        return "\n".join([*map(str.rstrip, lines), *self._notes()])
+
+    def _repr_pretty_(self, printer: Any, _: bool) -> None:
+        """For IPython in a terminal."""
+        printer.text(str(self))
+
+    def _repr_html_(self) -> str:
+        """It sets no colour for text or background, so that it follows the notebook's theme."""
+        products = self.products
+        headings, *rows, total = _table(products)
+        greatest = max((product.multiply_adds for product in products), default=1)
+        body = [
+            _html_row("td", headings, row, product.multiply_adds / greatest)
+            for row, product in zip(rows, products)
+        ]
+        notes = "".join(f"<p>{html.escape(note)}</p>" for note in self._notes())
+        return (
+            '<div style="max-height:36em;overflow:auto"><table style="border-collapse:collapse;'
+            'color:inherit;font-variant-numeric:tabular-nums">'
+            f"<thead>{_html_row('th', headings, headings)}</thead><tbody>{''.join(body)}</tbody>"
+            f"<tfoot>{_html_row('th', headings, total)}</tfoot></table></div>{notes}"
+        )
+
+    def _notes(self) -> list[str]:
+        return [_printable(f"not replaced: {op}, as {why}") for op, why in self.unreplaced.items()]
 
 
-def _cells(p: Product) -> tuple[str, ...]:
+_NUMBERS = ("runs", "multiply-adds", "share")
+
+
+def _table(products: Sequence[Product]) -> list[list[str]]:
+    """The headings, a row for each product, and the total."""
+    total = sum(product.multiply_adds for product in products)
+    headings = ["op", "place", "pass", "product", "runs", "multiply-adds"]
+    if any(product.layer or product.weight for product in products):
+        # The place would be a line of the library's op that stands for the framework's.
+        headings = ["layer", "op", "pass", "product", "weight", *_NUMBERS]
+    rows = [_cells(product, total) for product in products]
+    rows.append({headings[0]: "total", "multiply-adds": f"{total:,}"})
+    return [headings, *([_printable(row.get(name, "")) for name in headings] for row in rows)]
+
+
+def _cells(p: Product, total: int) -> dict[str, str]:
     batch = f"{p.batch} x " if p.batch != 1 else ""
-    return (
-        p.op,
-        os.path.basename(p.place),
-        "backward" if p.backward else "forward",
-        f"{batch}[{p.rows}, {p.inner}] @ [{p.inner}, {p.columns}]",
-        str(p.runs),
-        f"{p.multiply_adds:,}",
-    )
+    return {
+        "layer": p.layer or "(model)",
+        # A framework's scopes follow the name, and say what the layer says.
+        "op": p.op.partition(" ")[0] if p.layer else p.op,
+        "place": os.path.basename(p.place),
+        "pass": "backward" if p.backward else "forward",
+        "product": f"{batch}[{p.rows}, {p.inner}] @ [{p.inner}, {p.columns}]",
+        "weight": p.weight or "",
+        "runs": f"{p.runs:,}",
+        "multiply-adds": f"{p.multiply_adds:,}",
+        "share": f"{p.multiply_adds / total:.1%}",
+    }
+
+
+def _printable(text: str) -> str:
+    """A layer's name may hold anything, such as a terminal's escape sequences."""
+    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
+
+
+def _html_row(tag: str, headings: list[str], cells: list[str], bar: float = 0) -> str:
+    def cell(heading: str, text: str) -> str:
+        side = "right" if heading in _NUMBERS else "left"
+        style = f"padding:.2em .7em;white-space:nowrap;text-align:{side}"
+        if tag == "th":
+            style += ";border-block:1px solid #8888"
+        elif heading == "multiply-adds":
+            style += f";background:linear-gradient(to left,#4a90d966 {bar:.1%},#0000 {bar:.1%})"
+        return f'<{tag} style="{style}">{html.escape(text)}</{tag}>'
+
+    return f"<tr>{''.join(map(cell, headings, cells))}</tr>"

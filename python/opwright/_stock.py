@@ -11,9 +11,10 @@ import functools
 import re
 import sys
 from collections.abc import Callable, Iterable
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import opwright as ow
+from opwright._stock_layers import Choice, Patterns
 
 Allowed: TypeAlias = str | Iterable[str] | bool
 
@@ -30,10 +31,23 @@ class UnknownOp(Unreplaceable):
         super().__init__("opwright can neither compute it nor see inside it")
 
 
-def scope_for(model: object, fn: Any, forward_only: bool, allow: Allowed) -> ow.MatmulScope:
+class Replacement(NamedTuple):
+    hook: ow.MatmulScope
+    choice: Choice
+
+
+def replacement_for(
+    model: object,
+    fn: Any,
+    forward_only: bool,
+    allow: Allowed,
+    only: Patterns | None,
+    skip: Patterns,
+) -> Replacement:
     if not callable(model):
         raise TypeError(f"replace_matmul takes a model or a function, not {type(model).__name__}")
-    return ow.replace_matmul(fn, forward_only=forward_only, allow=allow)
+    hook = ow.replace_matmul(fn, forward_only=forward_only, allow=allow)
+    return Replacement(hook, Choice(only, skip))
 
 
 def is_keras_layer(model: object) -> bool:

@@ -25,11 +25,11 @@ MatmulReplacement multiply_by(const Operator& op) {
                             signature.name),
                 signature.span);
   }
-  return [op, defaults](const Array& a, const Array& b, const Array& c, const Hooks& others) {
+  return [op, defaults](const Array& a, const Array& b, const Array& c, const ProductCall& call) {
     Arguments arguments = defaults;
     arguments[0] = a;
     arguments[1] = b;
-    op.call(arguments, {.hooks = others},
+    op.call(arguments, {.hooks = *call.others},
             [&](int index, DType dtype, std::span<const std::int64_t> shape) {
               if (index == 0 && dtype == c.dtype && std::ranges::equal(shape, c.shape))
                 return c.data;

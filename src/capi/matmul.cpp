@@ -53,8 +53,8 @@ opwright_status opwright_push_matmul(opwright_matmul matmul, opwright_deleter de
     required(matmul, "matmul");
     const auto owner = std::make_shared<Adopted>();
     const auto multiply = [matmul, context, owner](const Array& a, const Array& b, const Array& c,
-                                                   const Hooks& others) {
-      const HookScope scope(others);
+                                                   const ProductCall& call) {
+      const HookScope scope(*call.others);
       multiply_with(matmul, context, a, b, c);
     };
     push(multiply, flags);

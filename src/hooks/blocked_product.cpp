@@ -2,12 +2,14 @@
 
 #include <algorithm>
 #include <initializer_list>
+#include <map>
 #include <set>
 #include <utility>
 
 #include "arrays/views.h"
 #include "hooks/box_programs.h"
 #include "hooks/extern_products.h"
+#include "hooks/finite_range.h"
 #include "hooks/skipped_terms.h"
 #include "ir/evaluate.h"
 #include "runtime/abi.h"
@@ -210,12 +212,16 @@ class BlockedProduct {
       for (const TensorId total : totals_) fill_with_zeros(frame.arrays.at(total));
       return;
     }
-    run(frame, axes,
-        [&](const Array& a, const Array& b, const Array& c) { hook.multiply(a, b, c, others); });
-    if (!hook.report || axes.inner == 0) return;
-    hook.report->add({hook.label.empty() ? entry_.op : hook.label, entry_.place,
-                      entry_.is_backward || hook.is_backward, count_of(axes.batch),
-                      count_of(axes.rows), axes.inner, count_of(axes.columns)});
+    const Blocking blocks = choose_blocking(frame, axes);
+    std::map<MatrixSide, ValueRange> ranges;
+    const auto range_of = [&](MatrixSide side) {
+      if (!ranges.contains(side)) ranges.emplace(side, measure(frame, blocks, side));
+      return ranges.at(side);
+    };
+    const ProductCall call{describe(hook, axes), range_of, &others};
+    run(frame, axes, blocks,
+        [&](const Array& a, const Array& b, const Array& c) { hook.multiply(a, b, c, call); });
+    if (hook.report && axes.inner > 0) hook.report->add(call.product);
   }
 
  private:
@@ -233,6 +239,35 @@ class BlockedProduct {
   };
 
   DType dtype() const { return declarations_.tensors[product_].dtype; }
+
+  const Side& side_of(MatrixSide side) const { return side == MatrixSide::Left ? left_ : right_; }
+
+  Report::Product describe(const MatmulHook& hook, const Axes& axes) const {
+    // A derivative's product has a factor of the source on the same side, if it has it at all.
+    const bool has_weight = hook.weight && side_of(*hook.weight).operand.is_primal;
+    return {.op = hook.label.empty() ? entry_.op : hook.label,
+            .place = entry_.place,
+            .is_backward = entry_.is_backward || hook.is_backward,
+            .batch = count_of(axes.batch),
+            .rows = count_of(axes.rows),
+            .inner = axes.inner,
+            .columns = count_of(axes.columns),
+            .layer = hook.layer,
+            .weight = has_weight ? hook.weight : std::nullopt};
+  }
+
+  /// Goes over an operand in the same blocks as the product, so it never exists whole here either.
+  ValueRange measure(const Frame& frame, const Blocking& blocks, MatrixSide side) const {
+    FiniteRange range;
+    for (const Box& batch : blocks.batches) {
+      for (const Box& free : side == MatrixSide::Left ? blocks.rows : blocks.columns) {
+        throw_if_interrupted();
+        Block block(side_of(side), within(frame, concatenated({batch, free})));
+        for (std::int64_t i = 0; i < batch.count; ++i) range.add(block.entry(i).values);
+      }
+    }
+    return range.result();
+  }
 
   Blocking choose_blocking(const Frame& frame, const Axes& axes) const {
     const auto elements = [&](TensorId tensor) { return count_of(frame.arrays.at(tensor).shape); };
@@ -254,8 +289,8 @@ class BlockedProduct {
     return blocks;
   }
 
-  void run(const Frame& frame, const Axes& axes, const Multiply& multiply) const {
-    const Blocking blocks = choose_blocking(frame, axes);
+  void run(const Frame& frame, const Axes& axes, const Blocking& blocks,
+           const Multiply& multiply) const {
     for (const Box& batch : blocks.batches) {
       for (const Box& columns : blocks.columns) {
         std::optional<Block> b;

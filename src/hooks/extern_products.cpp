@@ -115,6 +115,8 @@ Compute call_product(Program& program, const ProductSite& site, const Compute& s
       define_operand(program, left, left_mask, groups.batch, groups.rows, groups.inner, site.span);
   product->right = define_operand(program, right, right_mask, groups.batch, groups.columns,
                                   groups.inner, site.span);
+  product->left.is_primal = reads(left, site.left);
+  product->right.is_primal = reads(right, site.right);
   product->entry = {program.sites->op, place_of(site.span), stage.result != site.result};
   (is_swapped ? product->right : product->left).skips_zeros = term->op == Op::Scale;
   (is_swapped ? product->left : product->right).skips_zeros = part.is_zeroed;

@@ -19,6 +19,8 @@ struct MatrixOperand {
   std::optional<TensorId> mask;
   /// Whether it skips those of each zero too, as a `Scale` does.
   bool skips_zeros = false;
+  /// Whether it is the source's own factor on this side, and not a tangent or a cotangent.
+  bool is_primal = false;
 
   std::size_t first_free() const { return batch_axes + (starts_free ? 0 : inner_axes); }
   std::size_t first_inner() const { return batch_axes + (starts_free ? free_axes : 0); }

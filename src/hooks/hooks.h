@@ -22,11 +22,27 @@ struct Interest;
 /// Sets `c` to its product of `a` and `b`. All three are matrices of one dtype, float32 or float64,
 /// with no size of 0. `a` and `b` have any strides, and `c` is row-major.
 using Multiply = std::function<void(const Array& a, const Array& b, const Array& c)>;
-/// The same, as a hook's function: the ops that it calls are to obey `others`.
-using MatmulReplacement =
-    std::function<void(const Array& a, const Array& b, const Array& c, const Hooks& others)>;
 
-/// The same in C: `a` is `m` by `k`, `b` is `k` by `n` and `c` is `m` by `n`, all dense and
+/// The least and the greatest of some finite values. Both are 0 if there are none.
+struct ValueRange {
+  double least = 0;
+  double greatest = 0;
+};
+
+/// The whole product, of which a hook's function is given one block of one entry of the batch.
+struct ProductCall {
+  Report::Product product;
+  /// Of a whole operand. The first request costs a pass over it. Not for two threads at once.
+  std::function<ValueRange(MatrixSide)> range_of;
+  /// What the ops that the function calls are to obey.
+  const Hooks* others = nullptr;
+};
+
+/// A `Multiply`, as a hook's function.
+using MatmulReplacement =
+    std::function<void(const Array& a, const Array& b, const Array& c, const ProductCall& call)>;
+
+/// A `Multiply` in C: `a` is `m` by `k`, `b` is `k` by `n` and `c` is `m` by `n`, all dense and
 /// row-major, of floats with `bits` bits (32 or 64). Any result but 0 is a failure.
 using MatmulFunction = int (*)(void* context, std::int32_t bits, std::int64_t m, std::int64_t k,
                                std::int64_t n, const void* a, const void* b, void* c);
@@ -53,6 +69,9 @@ struct MatmulHook {
   /// in the report, and whether it is part of the framework's backward pass.
   std::string label;
   bool is_backward = false;
+  /// Also the path of its layer, and which factor of our op's product is a weight.
+  std::string layer;
+  std::optional<MatrixSide> weight;
 
   /// Throws for a product of `op` that cannot be replaced, or reports it if that is allowed.
   void miss(const std::string& op, const std::string& reason, const Span& span = {}) const;

@@ -4,10 +4,14 @@
 #include <compare>
 #include <cstdint>
 #include <map>
+#include <optional>
 #include <string>
 #include <vector>
 
 namespace opwright {
+
+/// One of the two operands of a product.
+enum class MatrixSide : std::uint8_t { Left, Right };
 
 /// What a matmul hook has computed so far, and what it was allowed to miss. Any thread may use it.
 class Report {
@@ -23,6 +27,9 @@ class Report {
     std::int64_t rows = 1;
     std::int64_t inner = 1;
     std::int64_t columns = 1;
+    /// In a stock model: the path of its layer, and the operand that is a weight, if one is.
+    std::string layer;
+    std::optional<MatrixSide> weight;
 
     friend auto operator<=>(const Product&, const Product&) = default;
   };

@@ -10,6 +10,7 @@ from __future__ import annotations
 import contextlib
 import functools
 import importlib
+import re
 import threading
 from collections.abc import Callable
 from typing import Any
@@ -38,8 +39,8 @@ def is_exchanged(equation: JaxprEqn) -> bool:
 
 
 def place_of(equation: JaxprEqn) -> str:
-    """The scopes of an equation, without the mark."""
-    return str(equation.source_info.name_stack).replace(f"/{_MARK}", "").replace(_MARK, "")
+    """The scopes of an equation, without our marks."""
+    return re.sub(r"/?opwright_\w+", "", str(equation.source_info.name_stack)).lstrip("/")
 
 
 @functools.cache

@@ -32,6 +32,13 @@ def rule_for(equation: JaxprEqn) -> _Rule | None:
     return None
 
 
+def factors_of(equation: JaxprEqn) -> tuple[int, int] | None:
+    """The positions of the inputs that `fn` gets as `a` and `b`."""
+    if equation.primitive is primitive:
+        return None
+    return (1, 0) if is_exchanged(equation) else (0, 1)
+
+
 def _own_op(hook: MatmulScope, equation: JaxprEqn, *arguments: Any) -> Any:
     """An op of ours that the model calls."""
     call = equation.params["call"]

@@ -30,6 +30,14 @@ def rule_for(node: tf.Operation) -> _Rule | None:
     return _RULES[node.type]
 
 
+def factors_of(node: tf.Operation) -> tuple[int, int] | None:
+    """The positions of the inputs that `fn` gets as `a` and `b`, if both are inputs."""
+    rule = _RULES.get(node.type)
+    if rule is None or rule is _conv_weight_gradient:
+        return None
+    return (2, 1) if rule is _conv_transpose else (0, 1)
+
+
 def _matmul(flags: tuple[str, str], hook: MatmulScope, node: tf.Operation, *operands: Any) -> Any:
     left = "ki" if node.get_attr(flags[0]) else "ik"
     right = "jk" if node.get_attr(flags[1]) else "kj"

@@ -16,11 +16,19 @@ import tensorflow as tf
 from tensorflow.python.framework import ops as graph_ops
 from tensorflow.python.ops import handle_data_util, resource_variable_ops
 
-from opwright import MatmulScope
-from opwright._stock import UnknownOp, Unreplaceable
-from opwright.tensorflow._stock import graphs
+from opwright._stock import Replacement, UnknownOp, Unreplaceable
+from opwright._stock_layers import (
+    CONSTANT,
+    WEIGHT,
+    Anatomy,
+    Origin,
+    derived_from,
+    owner_within,
+    weight_of,
+)
+from opwright.tensorflow._stock import graphs, layers
 from opwright.tensorflow._stock.plain import is_plain
-from opwright.tensorflow._stock.products import rule_for
+from opwright.tensorflow._stock.products import factors_of, rule_for
 
 _CUSTOM_GRADIENT = "_gradient_op_type"
 
@@ -29,21 +37,40 @@ class Replay:
     """One run through a graph. `outer` is the run through the graph that encloses it."""
 
     def __init__(
-        self, hook: MatmulScope, backward: bool = False, outer: Self | None = None
+        self,
+        replacement: Replacement,
+        anatomy: Anatomy,
+        outer: Self | None = None,
+        layer: str = "",
+        backward: bool = False,
     ) -> None:
-        self._hook = hook
+        self._replacement = replacement
+        self._hook, self._choice = replacement
+        self._anatomy = anatomy
+        self._layer = layer
         self._backward = backward
         self._values: ChainMap[Any, tf.Tensor] = outer._values.new_child() if outer else ChainMap()
+        # Of the tensors of the old graphs, and of what the outermost one captures.
+        self._origins: ChainMap[Any, Origin] = outer._origins.new_child() if outer else ChainMap()
         # For each node that has been replayed, what to wait for in its place.
         self._done: dict[tf.Operation, list[tf.Operation]] = {}
         self._live: set[Any] = set()
+
+    @classmethod
+    def of_model(cls, replacement: Replacement, anatomy: Anatomy) -> Self:
+        replay = cls(replacement, anatomy)
+        for weight, owner in anatomy.weights:
+            key = getattr(weight, "handle", weight).ref()
+            replay._origins[key] = (replay._origins.get(key) or frozenset()) | {owner}
+        return replay
 
     def call(self, function: Any, arguments: Sequence[tf.Tensor] = ()) -> Any:
         """The results of a concrete function, in their structure."""
         for variable in function.variables:
             resource_variable_ops.variable_accessed(variable)
         captured = [self._values.get(t.ref(), t) for t in function.captured_inputs]
-        self._run(function.graph, [*arguments, *captured], range(len(function.outputs)))
+        origins = [*(None for _ in arguments), *map(self._origin_of, function.captured_inputs)]
+        self._run(function.graph, [*arguments, *captured], origins, range(len(function.outputs)))
         return tf.nest.map_structure(
             lambda value: self._values[value.ref()] if tf.is_tensor(value) else value,
             function.structured_outputs,
@@ -51,11 +78,12 @@ class Replay:
         )
 
     def _run(
-        self, graph: Any, inputs: Sequence[tf.Tensor], wanted: Iterable[int]
+        self, graph: Any, inputs: Sequence[tf.Tensor], origins: list[Origin], wanted: Iterable[int]
     ) -> list[tf.Tensor]:
         """All the graph's outputs, of which only those `wanted` may be read."""
         self._live = graphs.live_tensors(graph, wanted)
-        for placeholder, value in zip(graph.inputs, inputs, strict=True):
+        for placeholder, value, origin in zip(graph.inputs, inputs, origins, strict=True):
+            self._origins[placeholder.ref()] = origin
             self._values[placeholder.ref()] = value
             self._done[placeholder.op] = []
         for node in graph.get_operations():
@@ -63,9 +91,30 @@ class Replay:
         return [self._values[output.ref()] for output in graph.outputs]
 
     def _run_inner(
-        self, graph: Any, inputs: Sequence[tf.Tensor], wanted: Iterable[int]
+        self, node: tf.Operation, graph: Any, inputs: Sequence[tf.Tensor], wanted: Iterable[int]
     ) -> list[tf.Tensor]:
-        return Replay(self._hook, self._backward, self)._run(graph, inputs, wanted)
+        """Runs one of the node's graphs, on what stands for the node's last inputs."""
+        origins = [self._origin_of(t) for t in node.inputs[len(node.inputs) - len(inputs) :]]
+        if node.type.endswith("While"):
+            for i in graphs.carried_by(node, self._wanted(node)):
+                origins[i] = None
+        return self._inside(node, self._backward)._run(graph, inputs, origins, wanted)
+
+    def _inside(self, node: tf.Operation, backward: bool) -> Replay:
+        layer = layers.layer_of(node, self._layer, self._anatomy.paths)
+        return Replay(self._replacement, self._anatomy, self, layer, backward)
+
+    def _origin_of(self, tensor: tf.Tensor) -> Origin:
+        return self._origins.get(tensor.ref(), WEIGHT if tensor.dtype == tf.resource else None)
+
+    def _origin_of_results(self, node: tf.Operation) -> Origin:
+        if node.type in ("Rank", "Shape", "ShapeN", "Size"):
+            return CONSTANT
+        if not is_plain(node):
+            return None
+        return derived_from(
+            (self._origin_of(t), t.dtype.is_floating and t.shape.rank == 0) for t in node.inputs
+        )
 
     def _visit(self, node: tf.Operation) -> None:
         if node in self._done:
@@ -83,7 +132,11 @@ class Replay:
                 outputs, self._done[node] = copy.outputs, [copy]
             else:
                 self._done[node] = [t.op for t in outputs if tf.is_symbolic_tensor(t)]
-        for old, new in zip(node.outputs, outputs):
+        origins = [self._origin_of_results(node)] * len(node.outputs)
+        if node.type == "IdentityN":
+            origins = [self._origin_of(tensor) for tensor in node.inputs]
+        for old, new, origin in zip(node.outputs, outputs, origins):
+            self._origins[old.ref()] = origin
             new.set_shape(old.shape)
             handle_data_util.copy_handle_data(old, new)
             self._values[old.ref()] = new
@@ -93,7 +146,7 @@ class Replay:
         match node.type:
             case "PartitionedCall" | "StatefulPartitionedCall":
                 return self._run_inner(
-                    graphs.graph_of(node, node.get_attr("f")), inputs, self._wanted(node)
+                    node, graphs.graph_of(node, node.get_attr("f")), inputs, self._wanted(node)
                 )
             case "While" | "StatelessWhile":
                 return self._loop(node, inputs)
@@ -109,13 +162,26 @@ class Replay:
                 return _flat(tf.switch_case(inputs[0], branches))
         if is_plain(node) or (self._backward and self._hook.forward_only):
             return None
+        return self._product(node, inputs)
+
+    def _product(self, node: tf.Operation, inputs: list[tf.Tensor]) -> list[tf.Tensor] | None:
+        origins = [self._origin_of(tensor) for tensor in node.inputs]
+        layer = layers.layer_of(node, self._layer, self._anatomy.paths)
+        # Many of TensorFlow's own functions open a name scope, so a variable's path says more.
+        layer = owner_within(layer if self._anatomy.paths else "", origins) or layer
+        if not self._choice.takes(layer):
+            return None
         try:
             rule = rule_for(node)
             if rule is None:
                 raise UnknownOp
             if _CUSTOM_GRADIENT in node.node_def.attr:
                 raise Unreplaceable("its gradient has been overridden")
-            hook = self._hook.labelled(f"{node.type} {node.name}", backward=self._backward)
+            factors = factors_of(node)
+            weight = weight_of(*(origins[i] for i in factors)) if factors else None
+            hook = self._hook.labelled(
+                f"{node.type} {node.name}", backward=self._backward, layer=layer, weight=weight
+            )
             return _flat(rule(hook, node, *inputs))
         except Unreplaceable as cause:
             self._hook.refuse(node.type, str(cause), label=node.name)
@@ -128,7 +194,9 @@ class Replay:
         self, node: tf.Operation, functions: Sequence[Any], inputs: list[tf.Tensor]
     ) -> list[Callable[[], list[tf.Tensor]]]:
         def branch(function: Any) -> list[tf.Tensor]:
-            outputs = self._run_inner(graphs.graph_of(node, function), inputs, self._wanted(node))
+            outputs = self._run_inner(
+                node, graphs.graph_of(node, function), inputs, self._wanted(node)
+            )
             return outputs[: len(node.outputs)]
 
         return [functools.partial(branch, function) for function in functions]
@@ -142,11 +210,11 @@ class Replay:
             return [changed.get(i, value) for i, value in enumerate(inputs)]
 
         def step(*state: tf.Tensor) -> list[tf.Tensor]:
-            outputs = self._run_inner(body, merged(state), carried)
+            outputs = self._run_inner(node, body, merged(state), carried)
             return [outputs[i] for i in carried]
 
         final = tf.while_loop(
-            lambda *state: self._run_inner(condition, merged(state), [0])[0],
+            lambda *state: self._run_inner(node, condition, merged(state), [0])[0],
             step,
             [inputs[i] for i in carried],
             shape_invariants=[body.inputs[i].shape for i in carried],
@@ -181,10 +249,10 @@ class Replay:
         def gradient(*given: Any) -> Any:
             return rule(node, *given)
 
-        with node.graph.as_default():
+        with node.graph.as_default(), self._anatomy.marking(layers.mark):
             traced = tf.function(gradient, autograph=False).get_concrete_function(*cotangents)
         arguments = [t for t in _flat(cotangents) if t is not None]
-        return Replay(self._hook, True, self).call(traced, arguments)
+        return self._inside(node, True).call(traced, arguments)
 
 
 def _flat(results: Any) -> list[tf.Tensor]:

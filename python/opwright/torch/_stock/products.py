@@ -17,11 +17,13 @@ from opwright.torch import _operator
 from opwright.torch._sharding import are_distributed
 
 _Rule: TypeAlias = Callable[..., Any]
+# Gives the hook for a product of two tensors, or of none if they are not known.
+_HookFor: TypeAlias = Callable[..., MatmulScope]
 
 
 @functools.cache
 def rule_for(op: Any) -> _Rule | None:
-    """What computes the op's results from a hook and the op's arguments."""
+    """What computes the op's results from a `_HookFor` and the op's arguments."""
     if op is _operator.call:
         return _own_op
     name = op.overloadpacket.__name__
@@ -34,7 +36,7 @@ def rule_for(op: Any) -> _Rule | None:
 def _apply(
     rule: _Rule,
     is_in_place: bool,
-    hook: MatmulScope,
+    hook_for: _HookFor,
     *positional: Any,
     out: Any = None,
     **keywords: Any,
@@ -47,7 +49,7 @@ def _apply(
     if len(dtypes) > 1:
         raise RuntimeError(f"the operands of a product must have one dtype, but have {dtypes}")
     require_floats(dtypes[0])
-    result = rule(hook, *positional, **keywords)
+    result = rule(hook_for, *positional, **keywords)
     if out is not None:
         return out.resize_(result.shape).copy_(result)
     return positional[0].copy_(result) if is_in_place else result
@@ -67,25 +69,25 @@ def _run(hook: MatmulScope, op: Op, *positional: Any, **attributes: Any) -> Any:
     return _operator.call(hook.attach(bound).text, tensors, [], [])
 
 
-def _own_op(hook: MatmulScope, text: str, *operands: Any) -> Any:
+def _own_op(hook_for: _HookFor, text: str, *operands: Any) -> Any:
     """An op of ours that the model calls."""
-    return _operator.call(hook.attach(_core.BoundOp.load(text)).text, *operands)
+    return _operator.call(hook_for().attach(_core.BoundOp.load(text)).text, *operands)
 
 
-def _product(equation: str, hook: MatmulScope, a: Any, b: Any) -> Any:
-    return _run(hook, ow.ops.einsum, a, b, equation=equation)[0]
+def _product(equation: str, hook_for: _HookFor, a: Any, b: Any) -> Any:
+    return _run(hook_for(a, b), ow.ops.einsum, a, b, equation=equation)[0]
 
 
 def _added_product(
-    equation: str, hook: MatmulScope, addend: Any, a: Any, b: Any, *, beta: Any = 1, alpha: Any = 1
+    equation: str, hook_for: _HookFor, addend: Any, a: Any, b: Any, *, beta: Any = 1, alpha: Any = 1
 ) -> Any:
-    y = _product(equation, hook, a, b)
+    y = _product(equation, hook_for, a, b)
     if alpha != 1:
         y.mul_(alpha)
     return y if beta == 0 else y.add_(addend, alpha=beta)
 
 
-def _trilinear(hook: MatmulScope, *arguments: Any) -> Any:
+def _trilinear(hook_for: _HookFor, *arguments: Any) -> Any:
     """Three tensors, the axes that each lacks, and the axes to sum over, as two products."""
     tensors, (*lacking, summed) = arguments[:3], arguments[3:7]
     labels = string.ascii_letters[: tensors[0].ndim + len(lacking[0])]
@@ -95,8 +97,8 @@ def _trilinear(hook: MatmulScope, *arguments: Any) -> Any:
 
     first, second, third, result = map(without, (*lacking, summed))
     between = "".join(c for c in labels if c in first + second and c in third + result)
-    partial = _product(f"{first},{second}->{between}", hook, *tensors[:2])
-    return _product(f"{between},{third}->{result}", hook, partial, tensors[2])
+    partial = _product(f"{first},{second}->{between}", hook_for, *tensors[:2])
+    return _product(f"{between},{third}->{result}", hook_for, partial, tensors[2])
 
 
 def _window(*arguments: Any) -> tuple[Op, dict[str, Any]]:
@@ -118,7 +120,7 @@ def _window(*arguments: Any) -> tuple[Op, dict[str, Any]]:
     return ow.ops.conv_transpose, attributes
 
 
-def _convolution(hook: MatmulScope, x: Any, weight: Any, bias: Any, *window: Any) -> Any:
+def _convolution(hook_for: _HookFor, x: Any, weight: Any, bias: Any, *window: Any) -> Any:
     op, attributes = _window(*window[:6])
     groups = window[5]
     # The library would take other channels for another number of groups.
@@ -127,15 +129,16 @@ def _convolution(hook: MatmulScope, x: Any, weight: Any, bias: Any, *window: Any
             f"a weight of shape {tuple(weight.shape)} in {groups} groups takes "
             f"{groups * weight.shape[1]} channels, but the input has {x.shape[1]}"
         )
-    return _run(hook, op, x, weight, bias, **attributes)[0]
+    return _run(hook_for(x, weight), op, x, weight, bias, **attributes)[0]
 
 
 def _convolution_backward(
-    hook: MatmulScope, dy: Any, x: Any, weight: Any, _: Any, *rest: Any
+    hook_for: _HookFor, dy: Any, x: Any, weight: Any, _: Any, *rest: Any
 ) -> Any:
     *window, (for_x, for_weight, for_bias) = rest
     op, attributes = _window(*window)
     wanted = ("x",) * for_x + ("weight",) * for_weight
+    hook = hook_for(x, weight)
     results = (
         _run(hook, adjoint_of(op, wanted), x, weight, None, [dy], **attributes) if wanted else []
     )
@@ -161,8 +164,8 @@ _RULES: dict[str, _Rule] = {
 }
 
 
-def _exchanged_product(hook: MatmulScope, a: Any, b: Any) -> Any:
-    return _product("kj,ik->ij", hook, b, a)
+def _exchanged_product(hook_for: _HookFor, a: Any, b: Any) -> Any:
+    return _product("kj,ik->ij", hook_for, b, a)
 
 
 # `a @ b` as `fn(b.T, a.T).T`.

@@ -10,7 +10,8 @@ from dataclasses import dataclass
 from typing import Any
 
 import torch
-from torch._C import _functorch
+
+from opwright.torch._stock.layers import unwrapped
 
 _aten = torch.ops.aten
 
@@ -31,10 +32,7 @@ class Transposes:
     def within(cls, node: Any, cotangents: tuple[Any, ...], is_exchanged: bool) -> Transposes:
         if node.name() not in ("MmBackward0", "AddmmBackward0") or cotangents[0] is None:
             return cls()
-        cotangent = cotangents[0]
-        while _functorch.is_functorch_wrapped_tensor(cotangent):
-            cotangent = _functorch.get_unwrapped(cotangent)
-        return cls(cotangent, is_exchanged)
+        return cls(unwrapped(cotangents[0]), is_exchanged)
 
     def exchanges(self, op: Any, positional: tuple[Any, ...]) -> bool:
         """Takes each op in turn, and says whether it is an `mm` whose factors are exchanged."""
