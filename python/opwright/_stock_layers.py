@@ -71,7 +71,8 @@ def owner_of(keys: Sequence[object]) -> str:
 
 def owner_within(layer: str, origins: Iterable[Origin]) -> str:
     """A layer may use the weight of one inside it without calling that, as attention layers do."""
-    owners = {owner for origin in origins for owner in origin or () if layer in _enclosing(owner)}
+    named = (owner for origin in origins for owner in origin or () if owner)
+    owners = {owner for owner in named if layer in _enclosing(owner)}
     return owners.pop() if len(owners) == 1 else layer
 
 

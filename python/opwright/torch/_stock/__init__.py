@@ -45,6 +45,7 @@ def replace_matmul(
     root = model if isinstance(model, torch.nn.Module) else getattr(model, "__self__", None)
     if isinstance(root, torch.nn.Module):
         replacement.choice.require_matches(anatomy_of(root).paths.values())
+        _align_weights(root)
     else:
         root = None
     members = _Members(model, replacement, root)
@@ -103,6 +104,22 @@ class _Members(Members):
 
     def is_housekeeping(self, name: str) -> bool:
         return hasattr(torch.nn.Module, name) and not name.endswith(("forward", "call_impl"))
+
+
+def _align_weights(model: torch.nn.Module) -> None:
+    """Moves each weight whose address no kernel or BLAS takes, as it would be copied at each call.
+
+    A file that is mapped into memory can put one anywhere. One that has an alias stays there.
+    """
+    for weight in model.parameters():
+        is_dense = type(weight) is torch.nn.Parameter and weight.layout is torch.strided
+        if not is_dense or not weight.is_cpu or weight.data_ptr() % weight.element_size() == 0:
+            continue
+        storage = weight.untyped_storage()
+        # The weight holds it, and so does the object that stands for it in Python.
+        if torch._C._storage_Use_Count(storage._cdata) <= 2:
+            with torch.inference_mode(weight.is_inference()):
+                weight.data = weight.detach().clone()
 
 
 def _replaced_function(

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import functools
 import sys
+import weakref
 from collections.abc import Iterable, Iterator
 from types import FrameType
 from typing import Any
@@ -15,7 +16,6 @@ from typing import Any
 import torch
 from torch._C import _functorch
 from torch.utils.checkpoint import _CheckpointFrame
-from torch.utils.weak import WeakIdKeyDictionary
 
 from opwright._recomputation import recomputing
 from opwright._stock_layers import CONSTANT, WEIGHT, Anatomy, Origin, derived_from
@@ -46,8 +46,8 @@ class Layers:
         torch.clear_autocast_cache()
         self._has_root = bool(anatomy.paths)
         self._paths: dict[int, str] = {}
-        # By storage, so that a view shares the origin of its base, and a write to it changes both.
-        self._origins = WeakIdKeyDictionary()
+        # By the id of the storage, so that a write to a view changes the origin of its base too.
+        self._origins: dict[int, tuple[weakref.ref[Any], Origin]] = {}
         self._learn(anatomy)
 
     def running(self, base: int, node: Any, outer: str) -> str:
@@ -61,8 +61,12 @@ class Layers:
         return next((self._paths[caller] for caller in callers if caller in self._paths), outer)
 
     def origin_of(self, tensor: Any) -> Origin:
-        origin: Origin = self._origins.get(_memory_of(tensor))
-        return WEIGHT if not origin and isinstance(tensor, torch.nn.Parameter) else origin
+        memory = _memory_of(tensor)
+        known = self._origins.get(id(memory))
+        origin = known[1] if known is not None and known[0]() is memory else None
+        if origin or type(tensor) is torch.Tensor:
+            return origin
+        return WEIGHT if isinstance(tensor, torch.nn.Parameter) else origin
 
     def note(self, op: Any, positional: tuple[Any, ...], results: Any) -> None:
         """Takes each op that holds no product, once it has run."""
@@ -76,17 +80,15 @@ class Layers:
 
     def set_origin(self, results: Any, origin: Origin) -> None:
         for tensor in _tensors_in([results]):
-            if origin is None:
-                self._origins.pop(_memory_of(tensor), None)
-            else:
-                self._origins[_memory_of(tensor)] = origin
+            memory = _memory_of(tensor)
+            self._origins[id(memory)] = weakref.ref(memory), origin
 
     def _learn(self, anatomy: Anatomy) -> None:
         self._paths.update(anatomy.paths)
         for tensor, owner in anatomy.weights:
             if not torch.nn.parameter.is_lazy(tensor):
-                memory = _memory_of(tensor)
-                self._origins[memory] = self._origins.get(memory, frozenset()) | {owner}
+                weight = unwrapped(tensor)
+                self.set_origin(weight, (self.origin_of(weight) or frozenset()) | {owner})
 
 
 def unwrapped(tensor: Any) -> Any:
@@ -97,7 +99,6 @@ def unwrapped(tensor: Any) -> Any:
 
 
 def _memory_of(tensor: Any) -> Any:
-    tensor = unwrapped(tensor)
     return tensor.untyped_storage() if torch._C._has_storage(tensor) else tensor
 
 
