@@ -82,7 +82,7 @@ class Report:
         return f"<opwright.Report of {self.multiply_adds:,} multiply-adds>"
 
     def __str__(self) -> str:
-        rows = _table(self.products)
+        rows = _table(_grouped(self.products))
         widths = [max(map(len, column)) for column in zip(*rows)]
         sides = [">" if heading in _NUMBERS else "<" for heading in rows[0]]
         lines = [
@@ -97,16 +97,13 @@ class Report:
 
     def _repr_html_(self) -> str:
         """It sets no colour for text or background, so that it follows the notebook's theme."""
-        products = self.products
-        headings, *rows, total = _table(products)
-        greatest = max((product.multiply_adds for product in products), default=1)
-        body = [
-            _html_row("td", headings, row, product.multiply_adds / greatest)
-            for row, product in zip(rows, products)
-        ]
+        groups = _grouped(self.products)
+        headings, *rows, total = _table(groups)
+        work = [sum(product.multiply_adds for product in group) for group in groups]
+        body = [_html_row("td", headings, row, part / max(work)) for row, part in zip(rows, work)]
         notes = "".join(f"<p>{html.escape(note)}</p>" for note in self._notes())
         return (
-            '<div style="max-height:36em;overflow:auto"><table style="border-collapse:collapse;'
+            '<div style="overflow-x:auto"><table style="border-collapse:collapse;'
             'color:inherit;font-variant-numeric:tabular-nums">'
             f"<thead>{_html_row('th', headings, headings)}</thead><tbody>{''.join(body)}</tbody>"
             f"<tfoot>{_html_row('th', headings, total)}</tfoot></table></div>{notes}"
@@ -116,34 +113,56 @@ class Report:
         return [_printable(f"not replaced: {op}, as {why}") for op, why in self.unreplaced.items()]
 
 
+_MOST_SHAPES = 4
 _NUMBERS = ("runs", "multiply-adds", "share")
 
 
-def _table(products: Sequence[Product]) -> list[list[str]]:
-    """The headings, a row for each product, and the total."""
-    total = sum(product.multiply_adds for product in products)
+def _grouped(products: Sequence[Product]) -> list[list[Product]]:
+    """The products of each row. Those of a layer share one if they have many shapes, as when text
+    is generated."""
+    alike: dict[Any, list[Product]] = {}
+    for p in products:
+        alike.setdefault((p.layer, _op_of(p), p.backward, p.weight) if p.layer else p, []).append(p)
+    rows = []
+    for group in alike.values():
+        rows += [group] if len(group) > _MOST_SHAPES else [[product] for product in group]
+    return rows
+
+
+def _op_of(product: Product) -> str:
+    """A framework's scopes follow the op's name, and say what the layer says."""
+    return product.op.partition(" ")[0] if product.layer else product.op
+
+
+def _table(groups: Sequence[list[Product]]) -> list[list[str]]:
+    """The headings, a row for each group, and the total."""
+    total = sum(product.multiply_adds for group in groups for product in group)
     headings = ["op", "place", "pass", "product", "runs", "multiply-adds"]
-    if any(product.layer or product.weight for product in products):
+    if any(group[0].layer or group[0].weight for group in groups):
         # The place would be a line of the library's op that stands for the framework's.
         headings = ["layer", "op", "pass", "product", "weight", *_NUMBERS]
-    rows = [_cells(product, total) for product in products]
+    rows = [_cells(group, total) for group in groups]
     rows.append({headings[0]: "total", "multiply-adds": f"{total:,}"})
     return [headings, *([_printable(row.get(name, "")) for name in headings] for row in rows)]
 
 
-def _cells(p: Product, total: int) -> dict[str, str]:
-    batch = f"{p.batch} x " if p.batch != 1 else ""
+def _cells(group: list[Product], total: int) -> dict[str, str]:
+    first, work = group[0], sum(product.multiply_adds for product in group)
+    batch, rows, inner, columns = (
+        f"{min(sizes)}..{max(sizes)}" if len(set(sizes)) > 1 else str(sizes[0])
+        for sizes in zip(*((p.batch, p.rows, p.inner, p.columns) for p in group))
+    )
+    shapes = f"[{rows}, {inner}] @ [{inner}, {columns}]"
     return {
-        "layer": p.layer or "(model)",
-        # A framework's scopes follow the name, and say what the layer says.
-        "op": p.op.partition(" ")[0] if p.layer else p.op,
-        "place": os.path.basename(p.place),
-        "pass": "backward" if p.backward else "forward",
-        "product": f"{batch}[{p.rows}, {p.inner}] @ [{p.inner}, {p.columns}]",
-        "weight": p.weight or "",
-        "runs": f"{p.runs:,}",
-        "multiply-adds": f"{p.multiply_adds:,}",
-        "share": f"{p.multiply_adds / total:.1%}",
+        "layer": first.layer or "(model)",
+        "op": _op_of(first),
+        "place": os.path.basename(first.place),
+        "pass": "backward" if first.backward else "forward",
+        "product": shapes if batch == "1" else f"{batch} x {shapes}",
+        "weight": first.weight or "",
+        "runs": f"{sum(product.runs for product in group):,}",
+        "multiply-adds": f"{work:,}",
+        "share": f"{work / total:.1%}",
     }
 
 

@@ -40,6 +40,8 @@ class Members(abc.ABC):
 
     def get(self, replaced: Any, name: str) -> Any:
         value = getattr(self.original, name)
+        if inspect.ismethod(value) and isinstance(value.__self__, type):
+            return value  # It makes another model, if any.
         if not self.is_function(value):
             return value if name[:1] == "_" or self.is_housekeeping(name) else self.adapt(value)
         run = value if self.is_housekeeping(name) else self.replace_function(value)

@@ -130,3 +130,11 @@ def test_a_report_shows_names_as_text():
     assert not page.tags & {"script", "b", "i"}
     lines = str(scope.report).splitlines()
     assert len(lines) == 5 and lines[1].split() == " ".join(row).split()
+
+
+def test_a_layer_with_many_shapes_has_one_row():
+    scope = ow.replace_matmul(np.matmul).labelled("mm", layer="scores")
+    for length in range(1, 7):
+        scope.call(ow.ops.matmul, np.ones((1, 5)), np.ones((5, length)))
+    _, row, _ = str(scope.report).splitlines()
+    assert " ".join(row.split()) == "scores mm forward [1, 5] @ [5, 1..6] 6 105 100.0%"

@@ -161,9 +161,9 @@ class ReplacedLayer(keras.Layer):  # type: ignore[misc]
         self.report = members.replacement.hook.report
         self._allow_non_tensor_positional_args = True
         self.built = True
-        vars(self).update(
-            {name: getattr(original, name) for name in _STORAGE if hasattr(original, name)}
-        )
+        for name in _STORAGE:
+            if hasattr(original, name):
+                setattr(self, name, getattr(original, name))
         self._members = members
 
     def __getattr__(self, name: str) -> Any:

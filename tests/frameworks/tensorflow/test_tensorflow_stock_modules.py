@@ -56,6 +56,14 @@ def test_layers_are_named_by_attributes_or_else_by_scopes(rng, tmp_path, is_load
     fn.check_weights({path: layer.w.numpy() for path, layer in layers.items()})
 
 
+def test_a_mirrored_variable_is_a_weight(rng):
+    strategy, fn = tf.distribute.MirroredStrategy(["CPU:0"]), Witness()
+    with strategy.scope():
+        model = Network(rng)
+    strategy.run(replace_matmul(model, fn).head, [tf.ones((3, 5))])
+    assert fn.told() == {("head", "a")}
+
+
 def test_only_and_skip(rng):
     model, x = Network(rng), tf.constant(normal(rng, 3, 5))
     actual = value_and_gradient(

@@ -211,6 +211,17 @@ def test_functional_call_has_weights(model, x):
     assert fn.told() > WEIGHTED
 
 
+def test_a_misaligned_weight_is_moved_unless_it_has_an_alias():
+    model, x = nn.Linear(5, 7), torch.randn(3, 5)
+    for weight in model.parameters():
+        memory = bytearray(b"\0" + weight.detach().numpy().tobytes())
+        weight.data = torch.frombuffer(memory, dtype=weight.dtype, offset=1).view(weight.shape)
+    alias, expected = model.bias.detach(), model(x).detach()
+    replaced = replace_matmul(model, np.matmul)
+    assert model.weight.data_ptr() % 4 == 0 and model.bias.data_ptr() == alias.data_ptr()
+    assert_all_close([replaced(x).detach()], [expected])
+
+
 def test_fn_may_keep_a_weight_that_is_then_freed():
     model, fn = nn.Linear(5, 7), Witness()
     before = model.weight.detach().clone()

@@ -40,13 +40,13 @@ def _names(keys: Sequence[Any]) -> list[str]:
 
 
 def with_jax_arrays(argument: Any) -> Any:
-    """JAX makes a new constant of a NumPy array at each use, which could not be recognised.
+    """JAX makes a new constant at each use of a NumPy array, and floats would pass for weights.
 
     An argument that has none is not rebuilt, as it may be a model that the call changes.
     """
 
     def is_numpy(leaf: Any) -> bool:
-        return isinstance(leaf, np.ndarray) and is_array(leaf)
+        return isinstance(leaf, np.ndarray) and jnp.issubdtype(leaf.dtype, jnp.floating)
 
     if not any(map(is_numpy, jax.tree.leaves(argument))):
         return argument

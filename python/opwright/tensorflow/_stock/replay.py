@@ -13,6 +13,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any, Self
 
 import tensorflow as tf
+from tensorflow.python.distribute.values import DistributedValues
 from tensorflow.python.framework import ops as graph_ops
 from tensorflow.python.ops import handle_data_util, resource_variable_ops
 
@@ -60,8 +61,10 @@ class Replay:
     def of_model(cls, replacement: Replacement, anatomy: Anatomy) -> Self:
         replay = cls(replacement, anatomy)
         for weight, owner in anatomy.weights:
-            key = getattr(weight, "handle", weight).ref()
-            replay._origins[key] = (replay._origins.get(key) or frozenset()) | {owner}
+            # A distributed variable has one for each replica.
+            for part in weight.values if isinstance(weight, DistributedValues) else [weight]:
+                key = getattr(part, "handle", part).ref()
+                replay._origins[key] = (replay._origins.get(key) or frozenset()) | {owner}
         return replay
 
     def call(self, function: Any, arguments: Sequence[tf.Tensor] = ()) -> Any:
