@@ -222,6 +222,13 @@ def test_a_misaligned_weight_is_moved_unless_it_has_an_alias():
     assert_all_close([replaced(x).detach()], [expected])
 
 
+def test_an_op_that_fails_leaves_the_number_of_threads():
+    before = torch.get_num_threads()
+    with pytest.raises(RuntimeError, match="must match"):
+        replace_matmul(torch.add, np.matmul)(torch.ones(2), torch.ones(3))
+    assert torch.get_num_threads() == before
+
+
 def test_fn_may_keep_a_weight_that_is_then_freed():
     model, fn = nn.Linear(5, 7), Witness()
     before = model.weight.detach().clone()

@@ -27,6 +27,7 @@ from opwright.torch._stock.contractions import ContractionMode
 from opwright.torch._stock.layers import Layers
 from opwright.torch._stock.plain import is_plain
 from opwright.torch._stock.products import exchanged_mm, rule_for
+from opwright.torch._stock.threads import run_between_products
 from opwright.torch._stock.transposes import Transposes
 
 
@@ -118,7 +119,7 @@ class _Mode(TorchDispatchMode):  # type: ignore[misc]
         if backward and self._hook.forward_only:
             return op(*positional, **keywords)
         if is_plain(op):
-            results = op(*positional, **keywords)
+            results = run_between_products(op, *positional, **keywords)
             self._layers.note(op, positional, results)
             return results
         rule = exchanged_mm if is_exchanged else rule_for(op)

@@ -74,12 +74,12 @@ class Layers:
         if not op.__name__.startswith("new_"):
             origin = derived_from(
                 (self.origin_of(tensor), tensor.ndim == 0 and tensor.is_floating_point())
-                for tensor in _tensors_in(positional)
+                for tensor in tensors_in(positional)
             )
         self.set_origin(results, origin)
 
     def set_origin(self, results: Any, origin: Origin) -> None:
-        for tensor in _tensors_in([results]):
+        for tensor in tensors_in([results]):
             memory = _memory_of(tensor)
             self._origins[id(memory)] = weakref.ref(memory), origin
 
@@ -102,12 +102,12 @@ def _memory_of(tensor: Any) -> Any:
     return tensor.untyped_storage() if torch._C._has_storage(tensor) else tensor
 
 
-def _tensors_in(values: Iterable[Any]) -> Iterator[Any]:
+def tensors_in(values: Iterable[Any]) -> Iterator[Any]:
     for value in values:
         if isinstance(value, torch.Tensor):
             yield value
         elif isinstance(value, list | tuple):
-            yield from _tensors_in(value)
+            yield from tensors_in(value)
 
 
 def _calling_modules(base: int) -> Iterator[Any]:

@@ -15,6 +15,7 @@ from opwright._op import Op
 from opwright._stock import Unreplaceable, adjoint_of, require_floats
 from opwright.torch import _operator
 from opwright.torch._sharding import are_distributed
+from opwright.torch._stock.threads import run_between_products
 
 _Rule: TypeAlias = Callable[..., Any]
 # Gives the hook for a product of two tensors, or of none if they are not known.
@@ -83,8 +84,8 @@ def _added_product(
 ) -> Any:
     y = _product(equation, hook_for, a, b)
     if alpha != 1:
-        y.mul_(alpha)
-    return y if beta == 0 else y.add_(addend, alpha=beta)
+        run_between_products(torch.Tensor.mul_, y, alpha)
+    return y if beta == 0 else run_between_products(torch.Tensor.add_, y, addend, alpha=beta)
 
 
 def _trilinear(hook_for: _HookFor, *arguments: Any) -> Any:
