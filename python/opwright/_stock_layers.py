@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import difflib
 import fnmatch
+import functools
 import re
 import warnings
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
@@ -128,6 +129,7 @@ def _covers(pattern: str, layer: str) -> bool:
     return any(path == pattern or fnmatch.fnmatchcase(path, pattern) for path in _enclosing(layer))
 
 
-def _enclosing(layer: str) -> list[str]:
+@functools.lru_cache(maxsize=4096)
+def _enclosing(layer: str) -> tuple[str, ...]:
     """The paths of a layer and of all that hold it."""
-    return ["", *(layer[: found.start()] for found in re.finditer("[./]", layer)), layer]
+    return "", *(layer[: found.start()] for found in re.finditer("[./]", layer)), layer

@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import operator
 import sys
 import weakref
 from collections.abc import Iterator
@@ -119,7 +120,8 @@ class _Mode(TorchDispatchMode):  # type: ignore[misc]
         if backward and self._hook.forward_only:
             return op(*positional, **keywords)
         if is_plain(op):
-            results = run_between_products(op, *positional, **keywords)
+            run = operator.call if op.is_view else run_between_products
+            results = run(op, *positional, **keywords)
             self._layers.note(op, positional, results)
             return results
         rule = exchanged_mm if is_exchanged else rule_for(op)

@@ -14,7 +14,7 @@ from types import FrameType
 from typing import Any
 
 import torch
-from torch._C import _functorch
+from torch._C import _functorch, _has_storage
 from torch.utils.checkpoint import _CheckpointFrame
 
 from opwright._recomputation import recomputing
@@ -61,34 +61,40 @@ class Layers:
         return next((self._paths[caller] for caller in callers if caller in self._paths), outer)
 
     def origin_of(self, tensor: Any) -> Origin:
-        memory = _memory_of(tensor)
-        known = self._origins.get(id(memory))
-        origin = known[1] if known is not None and known[0]() is memory else None
+        origin = self._origin_in(_memory_of(tensor))
         if origin or type(tensor) is torch.Tensor:
             return origin
         return WEIGHT if isinstance(tensor, torch.nn.Parameter) else origin
 
     def note(self, op: Any, positional: tuple[Any, ...], results: Any) -> None:
         """Takes each op that holds no product, once it has run."""
+        if op.is_view and type(positional[0]) is torch.Tensor and _has_storage(positional[0]):
+            return
         origin = CONSTANT
         if not op.__name__.startswith("new_"):
             origin = derived_from(
                 (self.origin_of(tensor), tensor.ndim == 0 and tensor.is_floating_point())
                 for tensor in tensors_in(positional)
             )
-        self.set_origin(results, origin)
+        if origin is not None or op._schema.is_mutable:
+            self.set_origin(results, origin)
 
     def set_origin(self, results: Any, origin: Origin) -> None:
         for tensor in tensors_in([results]):
             memory = _memory_of(tensor)
             self._origins[id(memory)] = weakref.ref(memory), origin
 
+    def _origin_in(self, memory: Any) -> Origin:
+        known = self._origins.get(id(memory))
+        return known[1] if known is not None and known[0]() is memory else None
+
     def _learn(self, anatomy: Anatomy) -> None:
         self._paths.update(anatomy.paths)
         for tensor, owner in anatomy.weights:
             if not torch.nn.parameter.is_lazy(tensor):
-                weight = unwrapped(tensor)
-                self.set_origin(weight, (self.origin_of(weight) or frozenset()) | {owner})
+                memory = _memory_of(unwrapped(tensor))
+                owners = (self._origin_in(memory) or frozenset()) | {owner}
+                self._origins[id(memory)] = weakref.ref(memory), owners
 
 
 def unwrapped(tensor: Any) -> Any:
@@ -99,7 +105,7 @@ def unwrapped(tensor: Any) -> Any:
 
 
 def _memory_of(tensor: Any) -> Any:
-    return tensor.untyped_storage() if torch._C._has_storage(tensor) else tensor
+    return tensor.untyped_storage() if _has_storage(tensor) else tensor
 
 
 def tensors_in(values: Iterable[Any]) -> Iterator[Any]:
