@@ -31,6 +31,7 @@
 #include "transform/privatise_sums.h"
 #include "transform/share_stages.h"
 #include "transform/skip_unread.h"
+#include "transform/sort_segments.h"
 #include "transform/specialise.h"
 #include "transform/split_quotients.h"
 #include "transform/square_triangles.h"
@@ -191,9 +192,17 @@ Program prepare(Program program, Specialisation& sizes) {
 }
 
 std::optional<Program> prepare_for_cpu(const Program& program) {
-  std::optional<Program> lifted = has_sites(program) ? std::nullopt : lift_ragged(program);
-  if (lifted) inspect("lift_ragged", *lifted);
-  return lifted;
+  if (has_sites(program)) return std::nullopt;
+  std::optional<Program> changed;
+  const auto apply = [&](std::string_view name, std::optional<Program> (*pass)(const Program&)) {
+    std::optional<Program> next = pass(changed ? *changed : program);
+    if (!next) return;
+    inspect(name, *next);
+    changed = std::move(next);
+  };
+  apply("sort_segments", sort_segments);
+  apply("lift_ragged", lift_ragged);
+  return changed;
 }
 
 Program optimise(Program program) {

@@ -72,8 +72,10 @@ void ask_for_shifts(const Program& program, const Compute& stage, const Loops& s
       return !line || (line->slope != 1 && line->slope != -1) || !sizes.knows(loop.extent()) ||
              constant_extent(loop);
     });
-    if (shifts.size() == 2 && !index->reads_memory)
-      sizes.may_assume(le(shifts[1].extent(), kLongestShift * shifts[0].extent()));
+    const auto is_short = [&](int i) {
+      return sizes.may_assume(le(shifts[i].extent(), kLongestShift * shifts[1 - i].extent()));
+    };
+    if (shifts.size() == 2 && !index->reads_memory && !is_short(1)) is_short(0);
   }
 }
 

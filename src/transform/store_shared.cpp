@@ -8,6 +8,7 @@
 #include "analysis/fallback.h"
 #include "analysis/growth.h"
 #include "analysis/variables.h"
+#include "ir/operation.h"
 #include "transform/materialise.h"
 
 namespace opwright {
@@ -16,7 +17,7 @@ namespace {
 constexpr int kLeastSharedCost = 16;
 /// The cost of the repetitions that pays for a pass over memory, and for one over the cache.
 constexpr int kRepeatedForMemory = 192;
-constexpr int kRepeatedForCache = 24;
+constexpr int kRepeatedForCache = 16;
 
 /// Names the values within one stage's loops, so that those of different stages can be compared.
 class ValueKeys {
@@ -100,7 +101,9 @@ class Sharing {
       return values_.at(user).stages == value.stages;
     };
     if (value.stages < 2 || std::ranges::any_of(value.users, is_as_shared)) return false;
-    const int cost = cost_of(rest);
+    int cost = 0;
+    for (const Expr& e : nodes_of(rest, [](const Expr& e) { return e->reads_memory; }))
+      cost += e->op >= Op::Select ? operation_of(e->op).cost : 1;
     return cost >= kLeastSharedCost && cost * (value.stages - 1) > least_repeated_ &&
            (!must_outgrow_ || outgrows(program_, extents_of(own)));
   }

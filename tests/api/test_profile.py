@@ -43,7 +43,7 @@ def test_only_the_passes_that_are_asked_for(rng):
 
 
 def test_a_profile_raises_what_the_call_would():
-    with pytest.raises(ValueError, match="matmul|size|shape|axis"):
+    with pytest.raises(ValueError, match=r"matmul|size|shape|axis"):
         ow.ops.matmul.profile(np.ones((2, 3)), np.ones((2, 3)))
 
 

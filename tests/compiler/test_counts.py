@@ -50,19 +50,20 @@ def halves(name):
     return _testing.schedules(ops.find(workload.op), *problem.inputs.values(), **attributes)
 
 
-def large_steps(steps):
+def large_steps(steps, rank=2):
     """Those with several loops, that screen no check: the rest are over one short axis."""
     return [
         step
         for step in steps
-        if any(len(nest.extents) > 1 for nest in nests([step]))
+        if any(len(nest.extents) >= rank for nest in nests([step]))
         and not any("may_fail" in name for name in written([step]))
     ]
 
 
 @pytest.mark.parametrize("name", PASSES)
 def test_passes_over_memory(name):
-    assert tuple(len(large_steps(steps)) for steps in halves(name)) == PASSES[name]
+    rank = 3 if name == "group_norm" else 2  # Its statistics have two axes.
+    assert tuple(len(large_steps(steps, rank)) for steps in halves(name)) == PASSES[name]
 
 
 def test_a_strided_window_takes_one_pass_besides_any_transposed_copy():

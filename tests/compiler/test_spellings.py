@@ -265,19 +265,23 @@ def test_a_convolution_loops_over_the_shorter_of_its_two_lengths(name, sizes):
     assert f" in range({longer})" not in steps
 
 
-def test_sorting_ragged_rows_holds_no_row_for_each(rng):
-    body = """
+@pytest.mark.parametrize("reverse", [False, True])
+def test_sorting_ragged_rows_pads_none_of_them(rng, reverse):
+    body = f"""
         y = zeros(x.shape, x.dtype)
         for b in range(len(starts) - 1):
-            for i, value in enumerate(sorted(x[starts[b] : starts[b + 1]])):
+            for i, value in enumerate(sorted(x[starts[b] : starts[b + 1]], reverse={reverse})):
                 y[starts[b] + i] = value
         return y
     """
-    x, starts = normal(rng, 3000), np.array([0, *range(2000, 3001)])
+    x, starts = normal(rng, 3000).round(1), np.array([0, 0, *range(2000, 3001, 2), 3000])
+    x[[5, 2001, 2002]] = np.inf, -np.inf, np.inf
     ow.set_num_threads(2)
     ow.stats(reset_peak=True)
-    y = op_of("x, starts", body)(x, starts)
-    assert_array_equal(y, np.concatenate([np.sort(x[:2000]), x[2000:]]))
+    y, pullback = ow.vjp(op_of("x, starts", body), x, starts)
+    order = np.lexsort([-x if reverse else x, np.searchsorted(starts, np.arange(3000), "right")])
+    assert_array_equal(y, x[order])
+    assert_array_equal(pullback(np.arange(3000, dtype=np.float32))["x"], np.argsort(order))
     assert ow.stats().peak_scratch_bytes < 1 << 20
 
 

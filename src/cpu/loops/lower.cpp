@@ -162,7 +162,8 @@ Kernel lower_steps(const Program& program, const Schedule& schedule) {
   }
   for (const auto& [tensor, base] : bases) context.memory.place(tensor, base);
 
-  const std::map<TensorId, Lifetime> lifetimes = temporaries_of(program, schedule);
+  const std::map<TensorId, Lifetime> lifetimes =
+      temporaries_of(program, schedule.storage, schedule.steps);
   for (std::size_t i = 0; i < schedule.steps.size(); ++i) {
     for (const TensorId tensor : tensors_written(schedule.steps[i])) {
       const TensorId home = schedule.storage.home_of(tensor);

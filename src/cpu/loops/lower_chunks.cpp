@@ -46,13 +46,16 @@ class ChunkLowering {
 
   Block run(LowerStep lower_step) {
     const costs::Grains& grains = outer_.target.grains;
-    side_ = side_for(real(grains.own_chunk_bytes), chunked_.fewest_rows);
+    side_ = side_for(real(grains.own_chunk_bytes));
     Grid runs(block_);
     cut_runs(runs);
     if (!sums_.empty()) {
-      const Expr is_shared = lt(runs.count(), costs::kFewSlices);
-      side_ = side_for(real(select(is_shared, grains.chunk_bytes, grains.own_chunk_bytes)),
-                       chunked_.fewest_rows * select(is_shared, costs::kSharedChunkRows, 1));
+      // Each chunk goes over the sums once, which a larger one pays for better.
+      Expr bytes = real(0);
+      for (const auto& [tensor, write] : sums_) bytes = bytes + outer_.memory.bytes_for(tensor);
+      const Expr shared = maximum(real(grains.chunk_bytes), real(costs::kChunkOverSums) * bytes);
+      side_ = side_for(
+          select(lt(runs.count(), costs::kFewSlices), shared, real(grains.own_chunk_bytes)));
     }
     Grid tasks(block_);
     tasks.cut_into({variable("run"), 0, runs.count()}, task_count(runs.count()), 1);
@@ -97,11 +100,12 @@ class ChunkLowering {
     return bytes;
   }
 
-  Side side_for(const Expr& budget, const Expr& fewest) {
+  Side side_for(const Expr& budget) {
     Expr rows = real(1);
     for (const Loop& loop : rows_) rows = rows * real(maximum(loop.end, 1));
     const Expr wanted =
-        let(block_, "rows", clamp(times(budget * rows, streamed_bytes(true)), fewest, INT32_MAX));
+        let(block_, "rows",
+            clamp(times(budget * rows, streamed_bytes(true)), chunked_.fewest_rows, INT32_MAX));
     // Whole vectors and whole jams, where that changes the size little.
     const Expr granule = select(le(32, wanted), 16, select(le(8, wanted), 4, 1));
     return side_of(block_, rows_, wanted, granule);
@@ -182,10 +186,35 @@ class ChunkLowering {
     return table;
   }
 
+  /// Scratch memory for transient tensors of one size, of which no two are alive at once.
+  struct Slot {
+    Expr lines;
+    std::vector<TensorId> homes;
+    Expr offset;
+  };
+
+  std::vector<Slot>::iterator slot_for(std::vector<Slot>& slots, TensorId home,
+                                       const Expr& lines) const {
+    const auto is_apart = [&](TensorId other) {
+      const Lifetime& a = lifetimes_.at(home);
+      const Lifetime& b = lifetimes_.at(other);
+      return a.last < b.first || b.last < a.first;
+    };
+    auto slot = std::ranges::find_if(
+        slots, [&](const Slot& each) { return std::ranges::count(each.homes, home) != 0; });
+    if (slot != slots.end()) return slot;
+    slot = std::ranges::find_if(slots, [&](const Slot& each) {
+      return each.lines == lines && std::ranges::all_of(each.homes, is_apart);
+    });
+    if (slot == slots.end()) slot = slots.insert(slot, {lines});
+    slot->homes.push_back(home);
+    return slot;
+  }
+
   /// Points each tensor at its part of the chunk. Gives the bytes of `scratch` that this takes.
   Expr place_chunks(Block& body, const Expr& scratch, Context& context) {
     Expr scratch_bytes = real(0);
-    std::map<TensorId, Expr> slots;
+    std::vector<Slot> slots;
     for (const auto& [tensor, produced] : chunked_.produced) {
       Tensor chunk = program_.tensors[tensor];
       if (!produced.is_transient) {
@@ -202,13 +231,14 @@ class ChunkLowering {
       }
       buffer.elements = elements_in(chunk.shape);
       const Expr lines = make(Op::Ceil, {bytes_in(chunk.dtype, chunk.shape) / real(kCacheLine)});
-      const auto [slot, is_new] =
-          slots.try_emplace(storage_.home_of(tensor), cast(DType::Int64, scratch_bytes));
-      // Spare lines keep tensors of one size from meeting in the same sets of the cache.
-      if (is_new)
+      auto slot = slot_for(slots, storage_.home_of(tensor), lines);
+      if (!slot->offset) {
+        slot->offset = cast(DType::Int64, scratch_bytes);
+        // Spare lines keep tensors of one size from meeting in the same sets of the cache.
         scratch_bytes =
             let(block_, "scratch_bytes", scratch_bytes + (lines + real(3)) * real(kCacheLine));
-      buffer.base = let(body, chunk.name, scratch + slot->second);
+      }
+      buffer.base = let(body, chunk.name, scratch + slot->offset);
       buffer.strides = strides_of(chunk);
       context.memory.place(tensor, std::move(buffer));
     }
@@ -219,6 +249,7 @@ class ChunkLowering {
   const Storage& storage_;
   const Context& outer_;
   const Program& program_;
+  std::map<TensorId, Lifetime> lifetimes_ = temporaries_of(program_, storage_, chunked_.steps);
   Block block_;
   Loops rows_;
   Side side_;

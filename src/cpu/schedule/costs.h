@@ -72,8 +72,8 @@ constexpr double kChunkRowElements = 4096;
 constexpr double kLongestFusedRow = 32768;
 /// A result may be summed across chunks, to save a pass, if it is likely to hold no more than this.
 constexpr double kLargestCarriedSum = 16384;
-/// Chunks that threads share have so many times the fewest rows.
-constexpr std::int64_t kSharedChunkRows = 4;
+/// A chunk that threads share may be so many times as large as the sums that run across it.
+constexpr double kChunkOverSums = 4;
 /// With fewer chunks than this, threads share each chunk rather than take one each.
 constexpr std::int64_t kFewestChunksPerThread = 4;
 

@@ -179,7 +179,7 @@ std::string describe_scratch(const Program& program, const Schedule& schedule,
   ExprMap<Scalar> known = bind_symbols(program.symbols, symbols);
   std::vector<double> live(schedule.steps.size() + 1);
   bool depends_on_data = false;
-  for (const auto& [id, lifetime] : temporaries_of(stored, schedule)) {
+  for (const auto& [id, lifetime] : temporaries_of(stored, schedule.storage, schedule.steps)) {
     const Tensor& tensor = stored.tensors[id];
     double bytes = bytes_of(tensor.dtype);
     for (const Expr& size : tensor.shape) {

@@ -63,8 +63,16 @@ class LargeFusion {
       is_joined[i] = follows[i] && precedes[i];
       if (is_joined[i]) std::ranges::copy(units_[i].members, std::back_inserter(members));
     }
+    // A group keeps the rows of the larger tensor that it was made for.
+    std::size_t fewest_rows = 0;
+    for (std::size_t i = 0; i < units_.size(); ++i) {
+      if (!is_joined[i] || units_[i].rows.size() <= fewest_rows) continue;
+      fewest_rows = units_[i].rows.size();
+      tensor = seeds_.at(units_[i].members[0]);
+    }
     Group group = group_of(std::move(members), tensor);
-    if (!chunking_.is_feasible(group)) return;
+    if (group.rows.size() < fewest_rows || !chunking_.is_feasible(group)) return;
+    seeds_[group.members[0]] = tensor;
 
     const std::size_t end =
         is_joined.rend() - std::find(is_joined.rbegin(), is_joined.rend(), true);
@@ -147,6 +155,8 @@ class LargeFusion {
   const Chunking& chunking_;
   /// Lone steps and groups, in an order in which they can run.
   std::vector<Group> units_;
+  /// By a group's first member, the tensor whose axes its rows are.
+  std::map<const StepFootprint*, TensorId> seeds_;
 };
 
 }  // namespace

@@ -92,17 +92,17 @@ std::vector<TensorId> tensors_read(const Program& program, const Step& step) {
   return tensors;
 }
 
-std::map<TensorId, Lifetime> temporaries_of(const Program& program, const Schedule& schedule) {
+std::map<TensorId, Lifetime> temporaries_of(const Program& program, const Storage& storage,
+                                            const std::vector<Step>& steps) {
   std::map<TensorId, Lifetime> lifetimes;
-  for (std::size_t i = 0; i < schedule.steps.size(); ++i) {
-    for (const TensorId tensor : tensors_written(schedule.steps[i])) {
-      const TensorId home = schedule.storage.home_of(tensor);
+  for (std::size_t i = 0; i < steps.size(); ++i) {
+    for (const TensorId tensor : tensors_written(steps[i])) {
+      const TensorId home = storage.home_of(tensor);
       if (!program.is_result(home))
         lifetimes.try_emplace(home, Lifetime{i, i}).first->second.last = i;
     }
-    for (const TensorId tensor : tensors_read(program, schedule.steps[i])) {
-      if (const auto found = lifetimes.find(schedule.storage.home_of(tensor));
-          found != lifetimes.end())
+    for (const TensorId tensor : tensors_read(program, steps[i])) {
+      if (const auto found = lifetimes.find(storage.home_of(tensor)); found != lifetimes.end())
         found->second.last = i;
     }
   }

@@ -193,7 +193,8 @@ struct Lifetime {
   std::size_t last;
 };
 
-/// The homes that the kernel itself allocates.
-std::map<TensorId, Lifetime> temporaries_of(const Program& program, const Schedule& schedule);
+/// The homes that some steps write, other than results.
+std::map<TensorId, Lifetime> temporaries_of(const Program& program, const Storage& storage,
+                                            const std::vector<Step>& steps);
 
 }  // namespace opwright

@@ -35,7 +35,7 @@ class Meter {
       : program_(with_distinct_names(with_storage(program, schedule.storage))),
         schedule_(schedule),
         known_(bind_symbols(program.symbols, symbols)),
-        whole_(temporaries_of(program_, schedule)) {}
+        whole_(temporaries_of(program_, schedule.storage, schedule.steps)) {}
 
   const Program& program() const { return program_; }
   auto temporaries() const { return std::views::keys(whole_); }
