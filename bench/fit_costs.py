@@ -14,6 +14,7 @@ from pathlib import Path
 
 import opwright as ow
 from workloads import ops
+from workloads.assorted import assorted_workloads
 from workloads.catalogue import all_workloads
 from workloads.problem import Workload, read_only
 from workloads.spelled import spelled_workloads
@@ -70,8 +71,9 @@ def main() -> None:
     ow.set_num_threads(1)
     subjects = [
         Subject(workload)
-        for workload in [*all_workloads(), *spelled_workloads()]
-        if "training" in workload.modes and any(fnmatchcase(workload.name, p) for p in options.patterns)
+        for workload in [*all_workloads(), *spelled_workloads(), *assorted_workloads()]
+        if "training" in workload.modes
+        and any(fnmatchcase(workload.name, p) for p in options.patterns)
     ]
     best = times_with(weights, subjects)
     for name in options.weights:

@@ -96,16 +96,24 @@ std::optional<Expr> span_of(const Loops& loops, const Expr& index) {
   return std::nullopt;
 }
 
-/// Loops that index an axis of an input most often span it, though no assert says so.
+/// Loops that index an axis of an input, or of what they write, most often span it, though no
+/// assert says so.
 void ask_for_spans(const Program& program, const Compute& stage, const Loops& steps,
                    Specialisation& sizes) {
   const Loops loops = all_loops(program, stage, steps);
-  for (const Expr& load : loads_in(expressions_of(stage))) {
-    if (std::ranges::count(program.inputs, load->tensor) == 0) continue;
+  Exprs accesses = loads_in(expressions_of(stage));
+  std::erase_if(accesses, [&](const Expr& load) {
+    return std::ranges::count(program.inputs, load->tensor) == 0;
+  });
+  for (const Update& update : stage.updates)
+    accesses.push_back(program.load(stage.result, update.index));
+  for (const Expr& load : accesses) {
     const Exprs& shape = program.tensors[load->tensor].shape;
     for (std::size_t axis = 0; axis < shape.size(); ++axis) {
       const std::optional<Expr> span = span_of(loops, load[axis]);
-      if (span && span != shape[axis] && sizes.knows(*span))
+      if (span && span != shape[axis] && sizes.knows(*span) && sizes.knows(shape[axis]) &&
+          (load->tensor != stage.result ||
+           (shape[axis]->op == Op::Variable && (*span)->op == Op::Variable)))
         sizes.may_assume(eq(*span, shape[axis]));
     }
   }

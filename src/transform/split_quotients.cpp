@@ -1,11 +1,15 @@
 #include "transform/split_quotients.h"
 
+#include "analysis/estimate.h"
 #include "analysis/simplify.h"
+#include "analysis/variables.h"
 #include "ir/traverse.h"
 #include "transform/materialise.h"
 
 namespace opwright {
 namespace {
+
+constexpr std::int64_t kMostFields = 8;
 
 /// The iterations of `loop` over which the quotient in `e` may be constant; or null.
 Expr block_size(Simplifier& simplify, const Expr& e, const Loop& loop) {
@@ -52,6 +56,31 @@ bool is_channel(const Compute& stage, const Loop& loop, const Expr& size) {
          (index.back() != loop.variable || !as_integer(size));
 }
 
+/// A few fields that are packed into each element, as a remainder tells apart.
+bool is_field(const Compute& stage, const Loop& loop, const Expr& size) {
+  return as_integer(size).value_or(INT64_MAX) <= kMostFields &&
+         variables_in({loop}, stage.updates[0].index).empty() &&
+         contains(nodes_of(update_expressions(stage)), loop.variable % size);
+}
+
+/// Writes out the sums over short loops, so that each field has a constant shift.
+void unroll_fields(const Program& program, Compute& stage) {
+  if (stage.updates.size() != 1) return;
+  Update& update = stage.updates[0];
+  for (const Loop& loop : Loops(stage.loops)) {
+    const std::int64_t extent = constant_extent(loop).value_or(INT64_MAX);
+    if (extent > kMostFields ||
+        !variables_in({loop}, joined({update.index, {update.guard}})).empty() ||
+        bounds_use(stage.loops, loop.variable))
+      continue;
+    update.value = unrolled(
+        reduce(Reduction::Sum, loop.variable, loop.begin, loop.end, boolean(true), update.value),
+        extent);
+    stage.loops = loops_without(std::move(stage.loops), {loop.variable});
+  }
+  stage = simplify(program, std::move(stage));
+}
+
 }  // namespace
 
 bool split_quotients(const Program& program, Compute& stage, const BlockCount& count_of) {
@@ -70,17 +99,21 @@ bool split_quotients(const Program& program, Compute& stage, const BlockCount& c
 Program split_groups(Program program, Specialisation& sizes) {
   for (Compute& stage : computes_of(program)) {
     if (stage.combine != Combine::Add) continue;
+    bool has_fields = false;
     split_quotients(program, stage, [&](const Loop& loop, const Expr& e, const Expr& size) {
       if (e->op != Op::FloorDiv || e[0] != loop.variable || !indexes_load(stage, e) ||
-          !sizes.knows(size) || !sizes.knows(loop.end) || !is_channel(stage, loop, size))
+          !sizes.knows(size) || !sizes.knows(loop.end) ||
+          !(is_channel(stage, loop, size) || is_field(stage, loop, size)))
         return Expr();
       Expr count = size->op == Op::FloorDiv && size[0] == loop.end ? size[1] : loop.end / size;
       const Expr divides = eq(loop.end, count * size);
       if (!sizes.may_assume(divides & le(1, count))) return Expr();
       program.assumptions.push_back(divides);
       program.assumptions.push_back(le(1, count));
+      has_fields |= is_field(stage, loop, size);
       return count;
     });
+    if (has_fields && is_float(stage.init->type)) unroll_fields(program, stage);
   }
   return program;
 }

@@ -20,8 +20,8 @@ using BlockCount = std::function<Expr(const Loop& loop, const Expr& quotient, co
 /// find their reuse. The iterations and their order stay the very same.
 bool split_quotients(const Program& program, Compute& stage, const BlockCount& count_of);
 
-/// Does so for sums over channels that are in groups. It asks whether the groups divide the
-/// channels.
+/// Does so for sums over channels that are in groups, and over fields that are packed into wider
+/// elements. It asks whether the groups divide the channels.
 Program split_groups(Program program, Specialisation& sizes);
 
 }  // namespace opwright

@@ -62,7 +62,7 @@ def large_steps(steps, rank=2):
 
 @pytest.mark.parametrize("name", PASSES)
 def test_passes_over_memory(name):
-    rank = 3 if name == "group_norm" else 2  # Its statistics have two axes.
+    rank = 4 if name == "group_norm" else 2  # Its statistics have several axes too.
     assert tuple(len(large_steps(steps, rank)) for steps in halves(name)) == PASSES[name]
 
 

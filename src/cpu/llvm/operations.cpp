@@ -1,5 +1,6 @@
 #include "cpu/llvm/operations.h"
 
+#include <llvm/Analysis/ValueTracking.h>
 #include <llvm/IR/Module.h>
 #include <llvm/IR/PatternMatch.h>
 
@@ -305,8 +306,11 @@ Value* emit_cast(Builder& builder, DType to, Value* value) {
   }
   if (to == DType::Bool) return builder.CreateIsNotNull(value);
   if (to == DType::Int64) return builder.CreateZExt(value, type);
-  return value->getType()->isIntOrIntVectorTy(1) ? builder.CreateUIToFP(value, type)
-                                                 : builder.CreateSIToFP(value, type);
+  if (value->getType()->isIntOrIntVectorTy(1)) return builder.CreateUIToFP(value, type);
+  // LLVM then narrows the arithmetic that made a small integer too, and takes twice the lanes.
+  if (llvm::ComputeNumSignBits(value, builder.GetInsertBlock()->getModule()->getDataLayout()) > 32)
+    value = builder.CreateTrunc(value, value->getType()->getWithNewBitWidth(32));
+  return builder.CreateSIToFP(value, type);
 }
 
 Value* emit_operation(Builder& builder, Op op, llvm::ArrayRef<Value*> operands) {

@@ -15,8 +15,8 @@ struct Weights {
   /// One vector of a square block that is loaded along another loop, and transposed in registers.
   double transposed_access = 7;
   /// These four are for each lane, or element.
-  double gathered_lane = 14;
-  double scattered_lane = 16;
+  double gathered_lane = 7;
+  double scattered_lane = 8;
   double divided_lane = 2;
   double transposed_element = 4;
   /// For a window that slides along the lanes, whose edges need masks.
