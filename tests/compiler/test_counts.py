@@ -32,11 +32,11 @@ PASSES = {
     "batch_norm_channels_first": (1, 1),
     "grid_sample": (2, 2),
     "flow_warp_rgb": (2, 2),
-    "grouped_conv": (1, 2),
+    "grouped_conv": (1, 4),  # Its gradient runs along the batch, between two transpositions.
     "sliding_attention": (2, 2),
     "rms_norm": (1, 1),
     "channel_norm": (1, 1),
-    "group_norm": (2, 2),
+    "group_norm": (2, 3),
     "softmax": (1, 1),
 }
 

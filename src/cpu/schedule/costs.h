@@ -69,7 +69,7 @@ constexpr std::size_t kMostInlinedSteps = 16;
 /// Trailing axes are left whole if they are likely to hold no more than this.
 constexpr double kChunkRowElements = 4096;
 /// Steps are not joined at the price of rows that are likely to hold more than this.
-constexpr double kLongestFusedRow = 32768;
+constexpr double kLongestFusedRow = 131072;
 /// A result may be summed across chunks, to save a pass, if it is likely to hold no more than this.
 constexpr double kLargestCarriedSum = 16384;
 /// A chunk that threads share may be so many times as large as the sums that run across it.
