@@ -163,7 +163,7 @@ def parse_options() -> argparse.Namespace:
     add("--tf32", action="store_true", help="allow it to every contestant")
     add("--without", nargs="+", default=[], choices=["torch.compile", "jax"])
     add("--rehearse", action="store_true", help="with no GPU: in the interpreter, at tiny sizes")
-    add("--write", type=Path, metavar="PAGE", help="put the section in docs/gpu.md, or its like")
+    add("--write", type=Path, metavar="PAGE", help="put the section in docs/performance.md")
     return parser.parse_args()
 
 

@@ -144,7 +144,7 @@ def main() -> None:
     add("--targets", nargs="+", default=list(TARGETS))
     add("--seconds", type=float, default=300, help="for the interpreter to count one pass's bytes")
     add("--small", action="store_true", help="small odd sizes, to check this command")
-    add("--write", type=Path, metavar="PAGE", help="put the table in docs/gpu.md, or its like")
+    add("--write", type=Path, metavar="PAGE", help="put the table in docs/gpu-counts.md")
     options = parser.parse_args()
     chosen = [w for w in all_workloads() if any(fnmatchcase(w.name, p) for p in options.patterns)]
     if not chosen:

@@ -14,6 +14,7 @@ import numpy as np
 
 import opwright as ow
 from opwright import _testing
+from opwright.torch._triton.device import Unavailable
 from tests.gpu import programs
 from tests.gpu.harness import TRITON, watched
 
@@ -80,7 +81,8 @@ def check_routes(program, case):
                     trial._on_every_engine("vjp", backward, [engine])
         except Disagreement as failure:
             cause = failure.__cause__
-            if not (isinstance(cause, ow.CompileError) and "cannot be lowered" in str(cause)):
+            is_refused = isinstance(cause, ow.CompileError) and "cannot be lowered" in str(cause)
+            if not is_refused and not isinstance(cause, Unavailable):
                 raise
             refusing.append(engine.name)
     return refusing

@@ -62,7 +62,9 @@ TEST_F(StorageOf, AChainOfScattersIsUpdatedInPlace) {
   EXPECT_EQ(schedule.storage.in_place,
             (std::map<TensorId, TensorId>{{start, first}, {first, second}}));
   EXPECT_EQ(schedule.storage.home_of(start), second);
-  EXPECT_TRUE(temporaries_of(with_storage(program, schedule.storage), schedule).empty());
+  EXPECT_TRUE(
+      temporaries_of(with_storage(program, schedule.storage), schedule.storage, schedule.steps)
+          .empty());
 }
 
 TEST_F(StorageOf, WhatIsStillNeededIsNotUpdatedInPlace) {
