@@ -12,6 +12,10 @@ def small(workload):
         sizes["W"] = 9
     if "groups" in workload.attributes:
         sizes["G"] = workload.attributes["groups"]
+    if workload.name == "sliding_attention":
+        sizes |= {"N": 1, "T": 75}
+    if workload.name == "neighbourhood_attention":
+        sizes |= {"N": 1, "D": 5}
     if workload.name == "deform_conv3d":
         sizes |= {"D": 2, "H": 3, "W": 4}
     return replace(workload, sizes=sizes)

@@ -69,8 +69,8 @@ def trained(name, ratio, **fields):
 
 
 def test_a_target_is_judged_against_the_fastest_peer_and_only_if_all_agree():
-    assert target_cell(trained("embedding_bag", 3.1)) == "3x met"
-    assert target_cell(trained("embedding_bag", 2.9)) == "3x **missed**"
+    assert target_cell(trained("embedding_bag", 3.6)) == "3.5x met"
+    assert target_cell(trained("embedding_bag", 3.4)) == "3.5x **missed**"
     assert target_cell(trained("embedding_bag", 3.1, disagreeing=["torch"])) == "-"
 
 

@@ -14,10 +14,9 @@ import re
 import tokenize
 from collections.abc import Sequence
 from html import escape
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-if TYPE_CHECKING:
-    from opwright._profile import Step
+from opwright._profile_step import Step
 
 _CODE = (
     "margin:0;padding:0;font-family:var(--jp-code-font-family,monospace);font-size:13px;"

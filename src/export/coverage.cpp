@@ -53,7 +53,10 @@ class Explorer {
       throw Error(ErrorKind::Type,
                   "the examples' results differ in number, dtype or rank; export them apart");
     }
-    add_class(path_of(program, sizes), {{prepare(program, sizes), sizes.conditions()}});
+    Path& path = path_of(program, sizes);
+    SizeClass added{{prepare(program, sizes), sizes.conditions()}};
+    added.typical = size_classes_of(added.prepared.program, values);
+    add_class(path, std::move(added));
   }
 
   Coverage explore(const std::vector<SymbolValues>& examples) {

@@ -3,6 +3,7 @@
 #include <optional>
 #include <vector>
 
+#include "analysis/size_classes.h"
 #include "call/variant.h"
 #include "ir/specialised_program.h"
 
@@ -17,6 +18,8 @@ enum class Role : std::uint8_t { Example, General, EmptyOrEnormous };
 struct SizeClass {
   SpecialisedProgram prepared;
   Role role = Role::Example;
+  /// What its schedule is chosen for. Only an example has any.
+  SizeClasses typical;
 };
 
 /// One path through an op's text, which may branch on sizes, as broadcasting does.

@@ -138,11 +138,13 @@ std::string build_archive(const Interface& interface, const Coverage& coverage,
   const Derivation step{.operands = interface.sources};
   std::vector<Record> cases;
   for (const Path& path : coverage.paths) {
-    for (const auto& [prepared, role] : path.classes) {
+    for (const auto& [prepared, role, typical] : path.classes) {
+      const Program program = prepare_for_cpu(prepared.program).value_or(prepared.program);
       Record& both = cases.emplace_back(2, std::int64_t{0});
-      both[0] = members.add_code(prepared.program, role);
+      both[0] = members.add_code(with_size_classes(program, typical), role);
       if (!step.operands.empty())
-        both[1] = members.add_code(gradients_of(prepared.program, operands, step), role);
+        both[1] = members.add_code(
+            with_size_classes(gradients_of(program, operands, step), typical), role);
     }
   }
   const std::vector<Symbol>& symbols = coverage.paths[0].classes[0].prepared.program.symbols;

@@ -12,8 +12,10 @@
 namespace opwright {
 namespace {
 
-/// The rows that a matrix must be likely to have, and those of a block for few and for many.
+/// The rows that a matrix must be likely to have, its elements, and the rows of a block for few and
+/// for many.
 constexpr double kFewestRowsForMatrix = 8;
+constexpr double kSmallestMatrix = 256;
 constexpr std::int64_t kShortBlock = 48;
 constexpr std::int64_t kLongBlock = 192;
 
@@ -22,6 +24,23 @@ struct Key {
   Expr value;
   Expr size;
 };
+
+/// The update with `known` for the key, on the axes of the key's size. There all keys that are out
+/// of range mean the same, which other uses of it could tell apart.
+Update with_key(const Program& program, TensorId result, Update update, const Key& key,
+                const Expr& known) {
+  const auto replaced = [&](TensorId tensor, Exprs index) {
+    for (std::size_t axis = 0; axis < index.size(); ++axis) {
+      if (index[axis] == key.value && program.tensors[tensor].shape[axis] == key.size)
+        index[axis] = known;
+    }
+    return index;
+  };
+  Rewriter rewrite([&](const Expr& e) {
+    return e->op == Op::Load ? with_args(e, replaced(e->tensor, e->args)) : e;
+  });
+  return {replaced(result, update.index), rewrite(update.value), update.guard};
+}
 
 /// The items of some loops, in blocks that each have one key.
 class Blocks {
@@ -51,11 +70,11 @@ class Blocks {
     keys_ = scatter("block_key", blocks.end, -1, Combine::Assign, each, place / length, group);
   }
 
-  /// The update, for the items of a block.
-  Update in_blocks(const Update& update, const Key& key) const {
+  /// An update that has `known` for its key, for the items of a block.
+  Update in_blocks(const Update& update, const Expr& known) const {
     const Expr item = program_.load(slots_, {blocks.variable * rows.end + rows.variable});
     Substitution regroup = digits_of(item);
-    regroup.add(key.value, program_.load(keys_, {blocks.variable}));
+    regroup.add(known, program_.load(keys_, {blocks.variable}));
     return {regroup(update.index), regroup(update.value), le(0, item) & regroup(update.guard)};
   }
 
@@ -99,11 +118,11 @@ class Blocks {
   TensorId keys_;
 };
 
-/// Whether the stage would be a product, with the items as rows or as its sum, if it knew the key.
-bool is_product_given(const Program& program, Compute stage, const Key& key, const Loops& items) {
-  const Loop matrices{variable("key"), 0, 1};
-  Substitution given({&key.value, 1}, {&matrices.variable, 1});
-  stage = map_updates(std::move(stage), [&](const Expr& e) { return given(e); });
+/// Whether `update` is a product in a loop over the keys, with the items as rows or as its sum.
+bool is_product_given(const Program& program, Compute stage, const Update& update,
+                      const Expr& known, const Loops& items) {
+  const Loop matrices{known, 0, 1};
+  stage.updates = {update};
   stage.loops.push_back(matrices);
   stage.updates[0].index.push_back(matrices.variable);
   const std::optional<MatrixProduct> product = match_product(program, stage);
@@ -113,19 +132,21 @@ bool is_product_given(const Program& program, Compute stage, const Key& key, con
 bool group_by(Program& program, Compute& stage, const Key& key) {
   const Loops items = loops_used(stage.loops, key.value);
   const double rows = estimate(items) / static_cast<double>(estimate(key.size));
-  const Exprs kept = variables_in(stage.loops, without(stage.updates[0].index, {key.value}));
-  const std::size_t indexed = common(variables_of(items), kept).size();
+  const Loops others = loops_without(stage.loops, variables_of(items));
   if (items.empty() || key.size->reads_memory || rows < kFewestRowsForMatrix ||
-      !is_product_given(program, stage, key, items))
+      estimate(others) < kSmallestMatrix)
     return false;
+  const Expr known = variable("key");
+  const Update keyed = with_key(program, stage.result, stage.updates[0], key, known);
+  if (!is_product_given(program, stage, keyed, known, items)) return false;
 
+  const Exprs kept = variables_in(stage.loops, keyed.index);
   const Blocks blocks(program, key, items, rows > kShortBlock ? kLongBlock : kShortBlock,
                       stage.span);
-  const Loops others = loops_without(stage.loops, variables_of(items));
   const Loops outer = loops_of(others, without(kept, variables_of(items)));
   const Loops inner = loops_without(others, kept);
-  const Update update = blocks.in_blocks(stage.updates[0], key);
-  if (indexed > 0) {
+  const Update update = blocks.in_blocks(keyed, known);
+  if (!common(variables_of(items), kept).empty()) {
     const Expr sums = materialise(program, "product", joined({{blocks.blocks, blocks.rows}, outer}),
                                   Combine::Add, inner, update, stage.span);
     stage.loops = joined({items, outer});

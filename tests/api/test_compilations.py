@@ -50,10 +50,10 @@ def test_the_first_call_compiles_and_the_second_does_not():
     ],
     ids=lambda value: getattr(value, "__name__", "").strip("<>"),
 )
-def test_a_new_batch_or_image_size_compiles_nothing(rng, op, make):
+def test_a_new_size_of_a_small_call_compiles_nothing(rng, op, make):
     op = fresh(op)
     assert compilations_of(train, op, *make(rng, 2, 10, 12)) > 0
-    for sizes in [(3, 10, 12), (33, 9, 8), (2, 41, 37), (1, 16, 16)]:
+    for sizes in [(3, 10, 12), (8, 9, 8), (1, 25, 21), (1, 16, 16)]:
         assert compilations_of(train, op, *make(rng, *sizes)) == 0, sizes
 
 

@@ -24,7 +24,7 @@ PASSES = {
     "embedding_bag": (1, 2),
     "depthwise_conv3d": (1, 2),
     "owa_pool": (1, 2),
-    "strip_pool_combine": (1, 2),
+    "strip_pool_combine": (1, 1),
     "batch_norm": (3, 2),
     "cross_entropy": (1, 1),
     "conv": (1, 2),

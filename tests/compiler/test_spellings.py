@@ -114,13 +114,12 @@ def test_values_and_gradients_on_any_number_of_threads(rng, name):
         assert abs(np.sum((above - below) * cotangent) / 2 - np.sum(gradient * step)) < 1e-3 * scale
 
 
-@pytest.mark.parametrize(
-    "name", ["causal_attention_by_rows", "linear_cross_entropy", "experts", "nearest"]
-)
+@pytest.mark.parametrize("name", ["causal_attention", "linear_cross_entropy", "experts", "nearest"])
 def test_small_sizes_and_odd_numbers(name):
     """The suites run this again with minute grains and random estimates."""
     sizes = {
-        axis: min(size, 9 + 2 * i) for i, (axis, size) in enumerate(WORKLOADS[name].sizes.items())
+        axis: min(size, 2 if axis == "H" else 9 + 2 * i)
+        for i, (axis, size) in enumerate(WORKLOADS[name].sizes.items())
     }
     workload, inputs, cotangent = built(name, **sizes)
     for odd in (1, np.inf, np.nan):
@@ -236,10 +235,9 @@ def scratch_of(workload, inputs, cotangent):
     ],
 )
 def test_scratch_grows_with_the_rows_and_not_with_the_pairs(name, axes, others):
-    small, large = (
-        scratch_of(*built(name, **dict.fromkeys(axes, n), **others)) for n in (1024, 4096)
-    )
-    assert large <= 4.5 * small and large < 4 * 4096**2 / 4
+    for n in (3072, 6144):
+        scratch = scratch_of(*built(name, **dict.fromkeys(axes, n), **others))
+        assert scratch < (8 << 20) + 4 * 700 * n, "one table of all pairs is 36 or 144 MiB"
 
 
 @pytest.mark.parametrize("name", [name for name in NAMES if "attention" in name])

@@ -185,6 +185,7 @@ def test_the_fallback_has_gradients(sparse, gpu, monkeypatch):
     monkeypatch.setitem(sys.modules, "triton", None)
     for module in (_routes, _autograd):
         monkeypatch.setattr(module, "route_of", lambda *_: "triton")
+    monkeypatch.setattr(_autograd, "are_plain", lambda _: False)
     op = op_of("table: Tensor, ids: Tensor", "return exp(table[ids].sum(1))")
     table = torch.linspace(0, 1, 15).view(5, 3).requires_grad_()
     (ours,) = torch.autograd.grad(with_sparse_gradient(op, sparse)(table, IDS).sum(), table)

@@ -42,11 +42,13 @@ def test_the_same_bits_on_any_number_of_threads(rng, name):
 
 
 @pytest.mark.parametrize("name", SIZES)
-def test_a_new_batch_or_image_size_compiles_nothing(rng, name):
+def test_a_new_batch_or_image_size_in_a_known_class_compiles_nothing(rng, name):
     _, _, channels = SIZES[name]
-    train(name, *call_of(name, rng, 2, 24, channels))
+    for batch in (2, 6):
+        train(name, *call_of(name, rng, batch, 40, channels))
+    train(name, *call_of(name, rng, 1, 8, channels))
     before = ow.stats().compilations
-    for batch, rows in [(3, 24), (2, 45), (17, 19), (5, 64)]:
+    for batch, rows in [(3, 34), (2, 45), (17, 33), (5, 64)]:
         train(name, *call_of(name, rng, batch, rows, channels))
         assert ow.stats().compilations == before, (batch, rows)
 

@@ -50,9 +50,13 @@ class ChunkLowering {
     Grid runs(block_);
     cut_runs(runs);
     if (!sums_.empty()) {
-      // Each chunk goes over the sums once, which a larger one pays for better.
+      // A product goes over all its sums in each chunk, which a larger one pays for better.
       Expr bytes = real(0);
-      for (const auto& [tensor, write] : sums_) bytes = bytes + outer_.memory.bytes_for(tensor);
+      for (const Step& step : chunked_.steps) {
+        const TensorId tensor = tensors_written(step).front();
+        if (std::holds_alternative<TiledProduct>(step) && sums_.contains(tensor))
+          bytes = bytes + outer_.memory.bytes_for(tensor);
+      }
       const Expr shared = maximum(real(grains.chunk_bytes), real(costs::kChunkOverSums) * bytes);
       side_ = side_for(
           select(lt(runs.count(), costs::kFewSlices), shared, real(grains.own_chunk_bytes)));

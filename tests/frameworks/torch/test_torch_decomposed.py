@@ -137,7 +137,8 @@ def test_a_failed_check_raises_the_usual_error(lazy):
         lookup(table, ids)
     with pytest.raises(IndexError) as ours:
         lookup(table.to("lazy"), ids.to("lazy"))
-    assert str(ours.value) == str(usual.value)
+    # The operator holds an op's text without its folders.
+    assert str(usual.value).endswith(str(ours.value)) and "host_ops.py:" in str(ours.value)
 
 
 def test_a_hook_is_called_on_another_device(lazy):

@@ -70,7 +70,8 @@ class ReplacedModule(Proxy, torch.nn.Module):  # type: ignore[misc]
     # Libraries ask a model's class what kind of model it is.
     _shared_specials = Proxy._shared_specials | {"__class__"}
 
-    __call__ = torch.compiler.disable(Proxy.__call__)
+    # Unlike `torch.compiler.disable`, this imports the compiler only at the first call.
+    __call__ = torch._disable_dynamo(Proxy.__call__)
 
     @property
     def module(self) -> Any:
