@@ -97,8 +97,9 @@ def _install_in_jax() -> Callable[[str], Any]:
         lines = (text or "").split("\n")
         calls = [line for line in lines if "opwright_call" in line]
         found = (re.search(r"\\0Ahooks \\22([\w-]+)", call) for call in calls)
-        # As StableHLO, an op has no hooks, and leaves only the primitive's name in the locations.
-        lowered = [line for line in lines if re.search(r'/opwright["/]', line) and "jit(" in line]
+        # As StableHLO, an op has no hooks, and leaves only its name in the locations.
+        named = re.compile(r'/opwright(_[^"/]*)?["/]')
+        lowered = [line for line in lines if named.search(line) and "jit(" in line]
         is_plain = lowered and not calls and not any("callback" in line for line in lowered)
         return {""} if is_plain else {match[1] if match else "" for match in found}
 

@@ -53,7 +53,7 @@ class ZeroSkipping {
   }
 
   /// Copies to `spare_` the lines that were found, or else those places of every line.
-  Lines<T> compacted(const Lines<T>& lines, bool takes_lines) {
+  [[gnu::noinline]] Lines<T> compacted(const Lines<T>& lines, bool takes_lines) {
     const std::int64_t length = takes_lines ? lines.length : count_;
     const Lines<T> copy{spare_, takes_lines ? count_ : lines.count, length, padded(length)};
     for (std::int64_t i = 0; i < copy.count; ++i, spare_ += copy.stride) {

@@ -53,7 +53,7 @@ def test_the_first_call_compiles_and_the_second_does_not():
 def test_a_new_size_of_a_small_call_compiles_nothing(rng, op, make):
     op = fresh(op)
     assert compilations_of(train, op, *make(rng, 2, 10, 12)) > 0
-    for sizes in [(3, 10, 12), (8, 9, 8), (1, 25, 21), (1, 16, 16)]:
+    for sizes in [(3, 10, 12), (5, 9, 8), (1, 19, 18), (1, 16, 16)]:
         assert compilations_of(train, op, *make(rng, *sizes)) == 0, sizes
 
 

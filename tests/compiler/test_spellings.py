@@ -310,3 +310,18 @@ def test_a_training_loop_over_many_sizes_compiles_a_dozen_kernels_at_most(rng):
 
     assert 2 <= compilations(np.unique(np.geomspace(1, 4096, 40).astype(int))) <= 12
     assert compilations(rng.integers(1, 4097, 20)) == 0
+
+
+def test_keys_that_are_out_of_range_keep_their_other_uses(rng):
+    body = """
+        y = zeros((len(x), w.shape[2]), x.dtype)
+        for t, k, n in grid(*x.shape, w.shape[2]):
+            y[t, n] += x[t, k] * (w.get((e[t], k, n)) + w.get((e[t] + 1, k, n)))
+        return y
+    """
+    x, w, e = normal(rng, 901, 37), normal(rng, 3, 37, 41), rng.integers(-2, 5, 901)
+    counts = np.isin(np.arange(3) - e[:, None], [0, 1])
+    y, pullback = ow.vjp(op_of("x, w, e", body), x, w, e)
+    assert_allclose(y, np.einsum("te,tk,ekn->tn", counts, x, w, optimize=True), atol=1e-4)
+    expected = np.einsum("te,tk,tn->ekn", counts, x, y, optimize=True)
+    assert_allclose(pullback(y)["w"], expected, rtol=1e-4, atol=1e-2)

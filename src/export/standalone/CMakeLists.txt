@@ -29,6 +29,11 @@ opwright_layer(support)
 set_target_properties(opwright_support PROPERTIES UNITY_BUILD OFF)
 opwright_layer(runtime USES support)
 
+# The matrix kernels throw nothing, and their many small functions' unwind tables would take 25 KB.
+file(GLOB kernels ${PROJECT_SOURCE_DIR}/src/runtime/multiply_*.cpp)
+set_property(SOURCE ${kernels} APPEND PROPERTY
+  COMPILE_OPTIONS -fno-exceptions -fno-asynchronous-unwind-tables -fno-unwind-tables -falign-functions=1)
+
 add_library(entries STATIC call.cpp entries.cpp messages.cpp terminate.cpp)
 target_link_libraries(entries PRIVATE opwright_runtime)
 # Every exported library carries these, which only check arguments and word errors.
