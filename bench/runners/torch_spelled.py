@@ -18,8 +18,10 @@ def ragged_attention(q: Tensor, k: Tensor, v: Tensor, starts: Tensor) -> Tensor:
     places = torch.arange(int(lengths.max()))
     is_real = places < lengths[:, None]
     rows = (starts[:-1, None] + places).clamp(max=len(q) - 1)
-    padded = [x.index_select(0, rows.flatten()).view(len(rows), 1, len(places), -1) for x in (q, k, v)]
-    return functional.scaled_dot_product_attention(*padded, is_real[:, None, None])[:, 0][is_real]
+    q, k, v = [
+        x.index_select(0, rows.flatten()).view(len(rows), 1, len(places), -1) for x in (q, k, v)
+    ]
+    return functional.scaled_dot_product_attention(q, k, v, is_real[:, None, None])[:, 0][is_real]
 
 
 def linear_cross_entropy(x: Tensor, w: Tensor, labels: Tensor) -> Tensor:

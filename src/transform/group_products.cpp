@@ -27,7 +27,7 @@ struct Key {
 
 /// The update with `known` for the key, on the axes of the key's size. There all keys that are out
 /// of range mean the same, which other uses of it could tell apart.
-Update with_key(const Program& program, TensorId result, Update update, const Key& key,
+Update with_key(const Program& program, TensorId result, const Update& update, const Key& key,
                 const Expr& known) {
   const auto replaced = [&](TensorId tensor, Exprs index) {
     for (std::size_t axis = 0; axis < index.size(); ++axis) {

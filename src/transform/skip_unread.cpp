@@ -31,7 +31,7 @@ class Demands {
     for (const Expr& root : roots) need(root, triangular_terms(condition, loops));
     const Exprs nodes = nodes_of(roots, [](const Expr& e) { return e->reads_memory; });
     for (const Expr& e : std::views::reverse(nodes)) {
-      const Exprs terms = needed.at(e);
+      const Exprs& terms = needed.at(e);
       if (e->op == Op::Load) add_load(loops, e, terms);
       for (std::size_t i = 0; i < e->args.size(); ++i) {
         const bool is_chosen = e->op == Op::Select && i > 0;

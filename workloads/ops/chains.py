@@ -76,7 +76,7 @@ def linear_cross_entropy_by_rows(x: Tensor, w: Tensor, labels: Tensor) -> Tensor
 def nearest(x: Tensor, y: Tensor, *, count: int) -> Tensor:
     """The squared distances from each point of `x` to the nearest of `y`."""
     distances = ((x[:, None, :] - y[None, :, :]) ** 2).sum(axis=2)
-    return np.sort(distances, axis=1)[:, :count]
+    return np.sort(distances, axis=1)[:, :count]  # type: ignore[return-value]
 
 
 @ow.op
