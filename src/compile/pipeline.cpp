@@ -29,6 +29,7 @@
 #include "transform/merge_updates.h"
 #include "transform/nest_sums.h"
 #include "transform/privatise_sums.h"
+#include "transform/recompute_picked.h"
 #include "transform/share_stages.h"
 #include "transform/skip_unread.h"
 #include "transform/sort_segments.h"
@@ -136,6 +137,7 @@ std::span<const Pass> passes_of_prepare() {
       // After all inlining, which would undo it.
       PASS(factorise),
       PASS(mark_oversized),
+      PASS(recompute_picked, outermost),
   };
   return kPasses;
 }
