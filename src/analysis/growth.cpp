@@ -8,10 +8,15 @@
 namespace opwright {
 namespace {
 
+bool is_bounded(const Expr& size) {
+  return as_integer(size) || (size->op == Op::Min && (is_bounded(size[0]) || is_bounded(size[1])));
+}
+
 /// Sizes that share a symbol are taken to grow together.
 bool covers(Exprs whole, std::span<const Expr> shape) {
+  std::erase_if(whole, is_bounded);
   for (const Expr& size : shape) {
-    if (as_integer(size)) continue;
+    if (is_bounded(size)) continue;
     auto axis = std::ranges::find(whole, size);
     if (axis == whole.end()) {
       axis = std::ranges::find_if(whole, [&](const Expr& other) {
@@ -31,7 +36,7 @@ bool outgrows(const Program& program, std::span<const Expr> shape) {
   const auto is_covered_by = [&](TensorId given) {
     return covers(program.tensors[given].shape, shape);
   };
-  return std::ranges::count_if(shape, [](const Expr& size) { return !as_integer(size); }) > 1 &&
+  return std::ranges::count_if(shape, [](const Expr& size) { return !is_bounded(size); }) > 1 &&
          std::ranges::none_of(program.inputs, is_covered_by) &&
          std::ranges::none_of(program.results, is_covered_by);
 }

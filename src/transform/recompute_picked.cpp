@@ -48,7 +48,7 @@ Program recompute_picked(Program program) {
         return e;
       const Expr sum = sum_at(program, *program.compute_of(e->tensor), e->args);
       has_changed |= static_cast<bool>(sum);
-      return sum ? make(Op::StraightThrough, {e, sum}) : e;
+      return sum ? make(Op::StraightThrough, {make(Op::StopGradient, {e}), sum}) : e;
     });
     if (std::ranges::none_of(expressions_of(stage), [](const Expr& e) { return e->has_reduce; }))
       stage = stage.is_pointwise() ? map_expressions(stage, std::ref(rewrite))
