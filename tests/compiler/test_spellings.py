@@ -94,7 +94,10 @@ def built(name, **sizes):
     return workload, list(problem.inputs.values()), cotangent
 
 
-@pytest.mark.parametrize("name", NAMES)
+@pytest.mark.parametrize(
+    "name",
+    [pytest.param(name, marks=[pytest.mark.soak] * name.endswith("numbers")) for name in NAMES],
+)
 def test_values_and_gradients_on_any_number_of_threads(rng, name):
     oracle, sizes = ORACLES[WORKLOADS[name].formula]
     workload, inputs, cotangent = built(name, **sizes)
