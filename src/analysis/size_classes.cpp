@@ -2,8 +2,10 @@
 
 #include <algorithm>
 #include <array>
+#include <set>
 
 #include "ir/evaluate.h"
+#include "ir/traverse.h"
 
 namespace opwright {
 namespace {
@@ -18,6 +20,14 @@ struct SizeClass {
 /// Less than a vector, a vector or two, within a tile, and many tiles.
 constexpr std::array<SizeClass, 4> kSizeClasses = {
     {{4, 3}, {23, 12}, {383, 64}, {INT64_MAX, 1024}}};
+
+/// The lengths in a list of tensors vary apart, and would make ever new combinations of classes.
+constexpr std::ptrdiff_t kMostClassedSizes = 12;
+
+bool is_long_sum(const Expr& size) {
+  return std::ranges::count(flatten(Op::Add, size), Op::Variable,
+                            [](const Expr& term) { return term->op; }) > 2;
+}
 
 /// Copies expressions node by node, as their constructors would keep the operands that are equal.
 class Annotation {
@@ -43,13 +53,19 @@ class Annotation {
 }  // namespace
 
 SizeClassifier::SizeClassifier(const Program& program) {
-  for (const Symbol& symbol : program.symbols) {
-    is_size_.push_back(std::ranges::any_of(program.tensors, [&](const Tensor& tensor) {
-      return !is_float(symbol.variable->type) &&
-             std::ranges::any_of(tensor.shape,
-                                 [&](const Expr& e) { return uses(e, symbol.variable); });
-    }));
+  ExprSet sizes;
+  for (const Tensor& tensor : program.tensors)
+    sizes.insert(tensor.shape.begin(), tensor.shape.end());
+  std::set<VariableId> used;
+  std::set<VariableId> concatenated;
+  for (const Expr& size : sizes) {
+    used.insert(size->variables.begin(), size->variables.end());
+    if (is_long_sum(size)) concatenated.insert(size->variables.begin(), size->variables.end());
   }
+  for (const auto& [symbol, is_size] : program.symbols)
+    is_size_.push_back(!is_float(symbol->type) && used.contains(symbol->id) &&
+                       !concatenated.contains(symbol->id));
+  if (std::ranges::count(is_size_, true) > kMostClassedSizes) is_size_.clear();
 }
 
 SizeClasses SizeClassifier::operator()(std::span<const Scalar> symbols, double elements) const {

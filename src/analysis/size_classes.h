@@ -22,7 +22,7 @@ class SizeClassifier {
   SizeClasses operator()(std::span<const Scalar> symbols, double elements) const;
 
  private:
-  /// For each symbol, whether it is in a tensor's shape.
+  /// For each symbol, whether it gets a class.
   std::vector<bool> is_size_;
 };
 

@@ -328,3 +328,12 @@ def test_keys_that_are_out_of_range_keep_their_other_uses(rng):
     assert_allclose(y, np.einsum("te,tk,ekn->tn", counts, x, w, optimize=True), atol=1e-4)
     expected = np.einsum("te,tk,tn->ekn", counts, x, y, optimize=True)
     assert_allclose(pullback(y)["w"], expected, rtol=1e-4, atol=1e-2)
+
+
+def test_the_lengths_of_a_concatenation_have_no_classes(rng):
+    def joined():
+        parts = [np.ones((n, 5000), np.float32) for n in rng.choice([2, 9, 30], 5)]
+        assert ow.ops.concat(parts, axis=0).all()
+        return ow.stats().compilations
+
+    assert len({joined() for _ in range(12)}) == 1
