@@ -129,3 +129,25 @@ def cut_sums(x: Tensor, radius: int) -> Tensor:
         for u in range(max(0, t - radius), min(len(x), t + radius + 1)):
             y[t] += x[u]
     return y
+
+
+@ow.op
+def squared_with_diagonal(x: Tensor, w: Tensor):
+    N, K = w.shape
+    y = zeros((N, N), x.dtype)
+    for i in range(N):
+        for j in range(N):
+            y[i, j] = x[i] * x[j]
+    for i in range(N):
+        y[i, i] += w[i, int(x[i]) % K]
+    return y * y
+
+
+@ow.op
+def refilled_and_lowered(x: Tensor, w: Tensor):
+    N, K = w.shape
+    y = x * 1
+    for i in range(N):
+        y[:] = w[:, -1]
+        y[i] -= w[i, int(x[i]) % K]
+    return y

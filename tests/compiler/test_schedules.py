@@ -164,3 +164,15 @@ def test_a_window_may_be_longer_than_its_axis(rng, radius):
     x = normal(rng, 40)
     expected = [x[max(0, t - radius) : t + radius + 1].sum(dtype=np.float64) for t in range(40)]
     assert_close(ops.cut_sums(x, radius), expected)
+
+
+@pytest.mark.parametrize("count", [1, 4, 700])
+def test_a_loop_along_a_diagonal_is_no_sum_across_chunks(rng, count):
+    x, w = rng.integers(0, 3, count).astype(np.float64), normal(rng, count, 3, dtype=np.float64)
+    picked = w[np.arange(count), x.astype(int)]
+    assert_close(
+        on_threads(ops.squared_with_diagonal, x, w), (np.outer(x, x) + np.diag(picked)) ** 2
+    )
+    expected = w[:, -1].copy()
+    expected[-1] -= picked[-1]
+    assert_close(on_threads(ops.refilled_and_lowered, x, w), expected)

@@ -121,6 +121,12 @@ StepFootprint::StepFootprint(const Program& program, const Storage& storage, con
   }
   for (const TensorId tensor : tensors_written(whole)) written.insert(storage.home_of(tensor));
   if (!std::ranges::all_of(written, has_fixed_shape)) summed.clear();
+  // A loop along a diagonal neither has rows of its own nor runs across them.
+  std::erase_if(summed, [&](const Expr& variable) {
+    return std::ranges::any_of(written, [&](TensorId tensor) {
+      return std::ranges::count(loops.at(tensor), variable) > 1;
+    });
+  });
 }
 
 bool StepFootprint::conflicts(const StepFootprint& other) const {
