@@ -85,8 +85,9 @@ Expr count_parts(const Context& context, const Group& group, const Scope& scope)
     iterations = maximum(iterations, inner_iterations(context, group, group.nests[index]));
   const Expr wanted = make(Op::Ceil, {real(2 * enough_programs(context, group)) /
                                       real(maximum(blocks_in_grid(group), 1))});
-  const Expr most = minimum(work_in(context, group, scope) / real(Expr(context.grains.long_work / 4)),
-                            make(Op::Sqrt, {iterations}) / real(2.0));
+  const Expr most =
+      minimum(work_in(context, group, scope) / real(Expr(context.grains.long_work / 4)),
+              make(Op::Sqrt, {iterations}) / real(2.0));
   return maximum(cast(DType::Int64, minimum(wanted, most)), 1);
 }
 
@@ -110,8 +111,8 @@ bool can_repeat(const Context& context, const Group& group, const Scope& scope) 
     if (nest.parts || std::ranges::find_first_of(read, writes_of(nest)) != read.end()) return false;
     is_light &= nest.is_merge || scope.nest >= 0;
   }
-  return is_light ||
-         context.holds(le(work_in(context, group, scope), real(Expr(context.grains.long_work / 8))));
+  return is_light || context.holds(le(work_in(context, group, scope),
+                                      real(Expr(context.grains.long_work / 8))));
 }
 
 /// The parts share the blocks of the static axes; or of a ragged one, if those are too few.
