@@ -70,6 +70,14 @@ bool is_static(const Loop& loop, const Loops& loops) {
   return is_rectangular(loop, loops) && !loop.begin->reads_memory && !loop.end->reads_memory;
 }
 
+bool are_static(const Loops& some, const Loops& loops) {
+  return std::ranges::all_of(some, [&](const Loop& loop) { return is_static(loop, loops); });
+}
+
+bool always_runs(const Facts& facts, const Loop& loop, const Loops& loops) {
+  return is_static(loop, loops) && facts.proves(lt(loop.begin, loop.end));
+}
+
 Exprs determined_variables(const Facts& facts, const Loops& loops, std::span<const Exprs> indices) {
   std::vector<AxisIndex> axes;
   for (std::size_t axis = 0; axis < indices[0].size(); ++axis) {
@@ -91,8 +99,7 @@ Exprs determined_variables(const Facts& facts, const Loops& loops, std::span<con
 }
 
 Exprs determined_variables(const Facts& facts, const Compute& stage) {
-  std::vector<Exprs> indices;
-  for (const Update& update : stage.updates) indices.push_back(update.index);
+  const std::vector indices = mapped(stage.updates, &Update::index);
   return determined_variables(facts, stage.loops, indices);
 }
 
@@ -154,10 +161,17 @@ std::optional<Substitution> invert_index(const Compute& stage, const Exprs& inde
   return inverse;
 }
 
+Expr reaches_axes(const Compute& stage, const Update& update) {
+  Expr reached = update.guard;
+  for (const Loop& loop : stage.loops)
+    reached = reached & le(loop.begin, loop.variable) & lt(loop.variable, loop.end);
+  for (std::size_t axis = 0; axis < stage.axes.size(); ++axis)
+    reached = reached & eq(update.index[axis], stage.axes[axis]);
+  return reached;
+}
+
 Loops loops_used(const Loops& loops, const Expr& e) {
-  Loops used = loops;
-  std::erase_if(used, [&](const Loop& loop) { return !uses(e, loop.variable); });
-  return used;
+  return filtered(loops, [&](const Loop& loop) { return uses(e, loop.variable); });
 }
 
 Loops axis_loops(const Program& program, const Compute& stage) {
@@ -170,9 +184,11 @@ Loops axis_loops(const Program& program, const Compute& stage) {
 }
 
 Exprs loads_in(const Exprs& roots) {
-  Exprs loads = nodes_of(roots, [](const Expr& e) { return e->reads_memory; });
-  std::erase_if(loads, [](const Expr& e) { return e->op != Op::Load; });
-  return loads;
+  return filtered(nodes_of(roots, reads_memory), [](const Expr& e) { return e->op == Op::Load; });
+}
+
+Exprs reductions_in(const Exprs& roots) {
+  return filtered(nodes_of(roots, has_reduce), [](const Expr& e) { return e->op == Op::Reduce; });
 }
 
 int cost_of(const Expr& e) {

@@ -2,7 +2,6 @@
 
 #include <optional>
 #include <span>
-#include <vector>
 
 #include "analysis/facts.h"
 #include "ir/traverse.h"
@@ -15,6 +14,9 @@ bool is_rectangular(const Loop& loop, const Loops& loops);
 bool bounds_use(const Loops& loops, const Expr& variable);
 /// Whether bounds use symbols alone.
 bool is_static(const Loop& loop, const Loops& loops);
+bool are_static(const Loops& some, const Loops& loops);
+/// Whether it is static, and proved to run.
+bool always_runs(const Facts& facts, const Loop& loop, const Loops& loops);
 
 /// The variables whose values follow from which element one of `indices` names. Iterations that
 /// differ in one of them never touch the same element. `facts` hold within `loops`.
@@ -33,6 +35,9 @@ bool is_collision_free(const Program& program, const Compute& stage);
 /// a step of one.
 std::optional<Substitution> invert_index(const Compute& stage, const Exprs& index);
 
+/// Whether an iteration makes `update`, to the element at the stage's axes.
+Expr reaches_axes(const Compute& stage, const Update& update);
+
 /// Those of `loops` whose variables `e` uses.
 Loops loops_used(const Loops& loops, const Expr& e);
 
@@ -41,6 +46,8 @@ Loops axis_loops(const Program& program, const Compute& stage);
 
 /// The distinct loads under `roots`.
 Exprs loads_in(const Exprs& roots);
+/// The distinct reductions, inner ones first.
+Exprs reductions_in(const Exprs& roots);
 
 /// What it costs to evaluate `e` once, in additions. A reduction's body counts many times.
 int cost_of(const Expr& e);

@@ -4,38 +4,30 @@
 #include <map>
 
 #include "analysis/access.h"
-#include "analysis/variables.h"
 #include "ir/scan.h"
 
 namespace opwright {
 namespace {
 
-const Stage* stage_in(const Scan& scan, TensorId tensor) {
-  const auto found =
-      std::ranges::find_if(scan.body, [&](const Stage& stage) { return defines(stage, tensor); });
-  return found == scan.body.end() ? nullptr : &*found;
-}
-
-/// The version that `tensor` updates in part, or -1.
-TensorId version_before(const Scan& scan, TensorId tensor) {
-  const Stage* stage = stage_in(scan, tensor);
+/// What `tensor` starts as, or -1. The start of an inner scan's carry counts only if it has a
+/// chain, unless `through_any_scan`.
+TensorId version_before(const Scan& scan, TensorId tensor, bool through_any_scan = false) {
+  const Stage* stage = stage_in(scan.body, tensor);
   if (const auto* compute = std::get_if<Compute>(stage)) return start_of(*compute);
   const auto* inner = std::get_if<Scan>(stage);
   if (inner == nullptr) return -1;
   const Carry& carry = *std::ranges::find(inner->carries, tensor, &Carry::last);
-  return chain_of(*inner, carry).empty() ? -1 : carry.initial;
+  return through_any_scan || !chain_of(*inner, carry).empty() ? carry.initial : -1;
 }
 
 bool reads(const Program& program, const Stage& stage, TensorId tensor) {
-  return std::ranges::count(tensors_read(program, stage), tensor) != 0;
+  return contains(tensors_read(program, stage), tensor);
 }
 
 /// Whether no iteration of `stage` but its own writes the element that `load` reads.
 bool reads_apart(const Facts& facts, const Compute& stage, const Expr& load) {
   Exprs bound = variables_of(stage.loops);
-  for (const Expr& e : nodes_of(update_expressions(stage))) {
-    if (e->op == Op::Reduce) bound.push_back(e[0]);
-  }
+  for (const Expr& e : reductions_in(update_expressions(stage))) bound.push_back(e[0]);
   const auto misses = [&](const Update& update) {
     for (std::size_t axis = 0; axis < update.index.size(); ++axis) {
       const Expr apart = ne(load[axis], update.index[axis]);
@@ -65,7 +57,8 @@ class InPlace {
   InPlace(const Program& program, const Scan& scan) : program_(program), scan_(scan) {
     for (const Carry& carry : scan.carries) {
       owners_[carry.previous] = &carry;
-      for (TensorId version = carry.next; version >= 0; version = start_before(version))
+      for (TensorId version = carry.next; version >= 0;
+           version = version_before(scan, version, true))
         wanted_[version] = &carry;
     }
   }
@@ -84,13 +77,6 @@ class InPlace {
   }
 
  private:
-  TensorId start_before(TensorId tensor) const {
-    const Stage* stage = stage_in(scan_, tensor);
-    if (const auto* compute = std::get_if<Compute>(stage)) return start_of(*compute);
-    const auto* inner = std::get_if<Scan>(stage);
-    return inner == nullptr ? -1 : std::ranges::find(inner->carries, tensor, &Carry::last)->initial;
-  }
-
   void take_over(const Compute& stage) {
     TensorId source = start_of(stage);
     const auto carry = std::ranges::find(scan_.carries, stage.result, &Carry::next);
@@ -105,11 +91,11 @@ class InPlace {
     // A carry's memory is for the versions that lead to its own `next`.
     const bool is_free = owner != owners_.end()
                              ? wanted_.contains(result) && wanted_.at(result) == owner->second
-                             : stage_in(scan_, source) != nullptr;
+                             : stage_in(scan_.body, source) != nullptr;
     const auto needs = [&](const Stage& stage) { return reads(program_, stage, source); };
     if (!is_free || from.dtype != to.dtype || from.shape != to.shape ||
-        std::ranges::count(scan_.carries, source, &Carry::next) != 0 ||
-        std::ranges::any_of(later_, needs) || !taken_.insert(source).second)
+        contains(scan_.carries, source, &Carry::next) || std::ranges::any_of(later_, needs) ||
+        !taken_.insert(source).second)
       return;
     sources_[result] = source;
     if (owner != owners_.end()) owners_[result] = owner->second;
@@ -148,7 +134,7 @@ std::set<TensorId> chained_tensors(const Scan& scan) {
 std::vector<const Compute*> writers_of(const Program& program, const Scan& scan,
                                        const Carry& carry) {
   const std::vector<TensorId> chain = chain_of(scan, carry);
-  const auto is_version = [&](TensorId tensor) { return std::ranges::count(chain, tensor) != 0; };
+  const auto is_version = [&](TensorId tensor) { return contains(chain, tensor); };
   std::vector<const Compute*> writers;
   for (const Stage& stage : scan.body) {
     const auto* compute = std::get_if<Compute>(&stage);
@@ -165,8 +151,7 @@ std::vector<const Compute*> writers_of(const Program& program, const Scan& scan,
 bool is_streamed(const Program& program, const Scan& scan, const Compute& stage) {
   Compute all = stage;
   all.loops.insert(all.loops.begin(), scan.loop());
-  for (Update& update : all.updates) {
-    const auto reads_memory = [](const Expr& e) { return e->reads_memory; };
+  for (const Update& update : all.updates) {
     if (std::ranges::any_of(update.index, reads_memory)) return false;
   }
   return contains(determined_variables(Facts(program).within(all.loops), all), scan.step);
@@ -179,9 +164,7 @@ bool may_overwrite(const Program& program, const Scan& scan, const Compute& stag
     if (load->tensor != source) return true;
     return stage.is_pointwise() ? load->args == stage.axes : reads_apart(facts, stage, load);
   };
-  Exprs bounds;
-  for (const Loop& loop : stage.loops) bounds.insert(bounds.end(), {loop.begin, loop.end});
-  return std::ranges::count(tensors_read(bounds), source) == 0 &&
+  return !contains(tensors_read(bounds_of(stage.loops)), source) &&
          std::ranges::all_of(
              loads_in(stage.is_pointwise() ? Exprs{stage.init} : update_expressions(stage)),
              is_safe);

@@ -4,7 +4,6 @@
 #include <array>
 
 #include "analysis/variables.h"
-#include "ir/traverse.h"
 
 namespace opwright {
 namespace {

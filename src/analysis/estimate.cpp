@@ -82,16 +82,17 @@ std::int64_t estimate(const Loop& loop) {
 }
 
 double estimate(const Loops& loops) {
-  double iterations = 1;
-  for (const Loop& loop : loops) iterations *= static_cast<double>(estimate(loop));
-  return iterations;
+  return estimate_elements(mapped(loops, &Loop::extent));
+}
+
+double estimate_elements(const Exprs& shape) {
+  double elements = 1;
+  for (const Expr& size : shape) elements *= static_cast<double>(estimate(size));
+  return elements;
 }
 
 double estimate(const Tensor& tensor) {
-  double elements = 1;
-  for (const int axis : tensor.layout)
-    elements *= static_cast<double>(estimate(tensor.shape[axis]));
-  return elements;
+  return estimate_elements(mapped(tensor.layout, [&](int axis) { return tensor.shape[axis]; }));
 }
 
 bool has_random_estimates() {

@@ -19,6 +19,8 @@ std::int64_t estimate(const Expr& size);
 std::int64_t estimate(const Loop& loop);
 /// Of the iterations.
 double estimate(const Loops& loops);
+/// Of the elements of an array of this shape.
+double estimate_elements(const Exprs& shape);
 /// Of the elements in memory.
 double estimate(const Tensor& tensor);
 

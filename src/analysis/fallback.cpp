@@ -20,14 +20,9 @@ Compute as_fallback(Program& program, Compute written, TensorId fast) {
   };
   const auto without_derivative = [](const Expr& e) { return make(Op::StopGradient, {e}); };
 
-  const TensorId redo = program.declare("redo", DType::Bool, {});
-  program.stages.emplace_back(Compute{redo,
-                                      {},
-                                      boolean(false),
-                                      Combine::Max,
-                                      axis_loops(program, written),
-                                      {{{}, ~is_right_at(written.axes)}},
-                                      written.span});
+  const TensorId redo = program.define("redo", DType::Bool, {}, boolean(false), Combine::Max,
+                                       axis_loops(program, written),
+                                       {{{}, ~is_right_at(written.axes)}}, written.span);
   for (Loop& loop : written.loops) loop.end = select(program.load(redo, {}), loop.end, loop.begin);
   for (Update& update : written.updates) {
     update.value = without_derivative(update.value);

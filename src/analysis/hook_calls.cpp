@@ -13,7 +13,7 @@ bool calls_hooks(const Program& program, const Stage& stage) {
   if (!has_sites(program)) return false;
   const std::vector<TensorId> read = tensors_read(program, stage);
   return std::ranges::any_of(program.sites->products, [&](const ProductSite& site) {
-    return site.obstacle.empty() && std::ranges::count(read, site.marker) != 0;
+    return site.obstacle.empty() && contains(read, site.marker);
   });
 }
 

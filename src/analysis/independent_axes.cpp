@@ -6,6 +6,7 @@
 
 #include "analysis/access.h"
 #include "analysis/simplify.h"
+#include "analysis/variables.h"
 #include "ir/scan.h"
 #include "ir/traverse.h"
 
@@ -71,9 +72,8 @@ std::vector<Positions> reads_of(const Program& program, const Dependences& known
   add_reads(known, facts_at(program, stage.result, stage.axes), {stage.init}, reads);
   const Facts facts = Facts(program).within(stage.loops);
   for (const Update& update : stage.updates) {
-    Exprs roots = update.index;
-    roots.insert(roots.end(), {update.guard, update.value});
-    for (const Loop& loop : stage.loops) roots.insert(roots.end(), {loop.begin, loop.end});
+    const Exprs roots =
+        joined({update.index, {update.guard, update.value}, bounds_of(stage.loops)});
     std::vector<Positions> in_loops;
     add_reads(known, facts, roots, in_loops);
     for (Positions& read : in_loops) {
@@ -86,24 +86,16 @@ std::vector<Positions> reads_of(const Program& program, const Dependences& known
   return reads;
 }
 
-/// Whether the element at `axes` decides `position`, whatever the data.
-bool is_determined(const Program& program, const Exprs& axes, const Expr& position) {
-  const auto is_given = [&](VariableId id) {
-    return std::ranges::any_of(axes, [&](const Expr& axis) { return axis->id == id; }) ||
-           std::ranges::any_of(program.symbols,
-                               [&](const Symbol& symbol) { return symbol.variable->id == id; });
-  };
-  return position && !position->reads_memory && std::ranges::all_of(position->variables, is_given);
-}
-
 /// Keeps the positions on which all of a stage's reads agree.
 Positions common_positions(const Program& program, const Compute& stage,
                            const std::vector<Positions>& reads) {
   const Facts facts = facts_at(program, stage.result, stage.axes);
+  // The element must decide a position, whatever the data.
+  const Exprs given = joined({stage.axes, program.symbol_variables()});
   Positions common = reads.front();
   for (std::size_t axis = 0; axis < common.size(); ++axis) {
     const auto agrees = [&](const Positions& read) {
-      return common[axis] && is_determined(program, stage.axes, read[axis]) &&
+      return common[axis] && read[axis] && uses_only(read[axis], given) &&
              facts.proves_equal(read[axis], common[axis]);
     };
     if (!std::ranges::all_of(reads, agrees)) common[axis] = {};

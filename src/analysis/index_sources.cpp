@@ -11,13 +11,11 @@ namespace {
 
 /// The indices and the loop bounds of a stage.
 Exprs indices_of(const Compute& stage) {
-  Exprs indices;
-  for (const Loop& loop : stage.loops) indices.insert(indices.end(), {loop.begin, loop.end});
-  for (const Update& update : stage.updates)
-    indices.insert(indices.end(), update.index.begin(), update.index.end());
+  Exprs indices = bounds_of(stage.loops);
+  for (const Update& update : stage.updates) append(indices, update.index);
   for (const Expr& node : nodes_of(expressions_of(stage))) {
-    if (node->op == Op::Load) indices.insert(indices.end(), node->args.begin(), node->args.end());
-    if (node->op == Op::Reduce) indices.insert(indices.end(), {node[1], node[2]});
+    if (node->op == Op::Load) append(indices, node->args);
+    if (node->op == Op::Reduce) append(indices, {node[1], node[2]});
   }
   return indices;
 }

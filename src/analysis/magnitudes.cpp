@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "analysis/access.h"
+#include "analysis/variables.h"
 #include "ir/traverse.h"
 
 namespace opwright {
@@ -90,7 +91,7 @@ class Magnitudes {
 
  private:
   void bound(const Expr& variable, const Expr& begin, const Expr& end) {
-    bounds_[variable].insert(bounds_[variable].end(), {begin, end});
+    append(bounds_[variable], {begin, end});
   }
 
   Magnitude of_data() {
@@ -166,18 +167,15 @@ class Magnitudes {
 Expr modest_arithmetic(const Program& program, const Specialisation& sizes, std::int64_t limit) {
   Magnitudes magnitudes(program, sizes, static_cast<double>(limit));
   Exprs roots = sizes.conditions();
-  for (const Tensor& tensor : program.tensors)
-    roots.insert(roots.end(), tensor.shape.begin(), tensor.shape.end());
+  for (const Tensor& tensor : program.tensors) append(roots, tensor.shape);
   const auto add = [&](const Loops& loops, const Exprs& expressions) {
     magnitudes.bind(loops, {});
-    roots.insert(roots.end(), expressions.begin(), expressions.end());
+    append(roots, expressions);
   };
-  for_each_stage(program.stages, [&](const Stage& stage, const Loops& steps) {
-    const auto* compute = std::get_if<Compute>(&stage);
-    if (compute == nullptr) return;
+  for_each_of<Compute>(program.stages, [&](const Compute& stage, const Loops& steps) {
     add(steps, {});
-    add(axis_loops(program, *compute), {});
-    add(compute->loops, expressions_of(stage));
+    add(axis_loops(program, stage), {});
+    add(stage.loops, expressions_of(stage));
   });
   for (const Check& check : program.checks) add(check.loops, expressions_of(check));
   const Exprs nodes = nodes_of(roots);
@@ -188,8 +186,7 @@ Expr modest_arithmetic(const Program& program, const Specialisation& sizes, std:
 NoOverflow no_overflow(const Program& program, const Specialisation& sizes, const Expr& e,
                        const Loops& loops) {
   Magnitudes magnitudes(program, sizes, kOverflow);
-  Exprs roots = {e};
-  for (const Loop& loop : loops) roots.insert(roots.end(), {loop.begin, loop.end});
+  const Exprs roots = joined({{e}, bounds_of(loops)});
   const Exprs nodes = nodes_of(roots, [](const Expr& node) { return node->type == DType::Int64; });
   magnitudes.bind(loops, nodes);
   for (const Expr& node : nodes) {

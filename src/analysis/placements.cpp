@@ -197,7 +197,7 @@ class Prover {
 
   std::optional<Placements> run() {
     std::vector<TensorId> given = tables_of(program_);
-    given.insert(given.end(), program_.inputs.begin(), program_.inputs.end());
+    append(given, program_.inputs);
     if (!std::ranges::all_of(given, std::bind_front(&Prover::place, this))) return std::nullopt;
     if (!follow(program_.stages)) return std::nullopt;
     Placements placements;

@@ -5,7 +5,6 @@
 #include "analysis/access.h"
 #include "analysis/estimate.h"
 #include "analysis/variables.h"
-#include "ir/traverse.h"
 
 namespace opwright {
 namespace {
@@ -89,9 +88,7 @@ std::optional<MatrixProduct> match_product(const Program& program, const Compute
   }
   if (!best) return std::nullopt;
   const Facts facts(program);
-  const auto is_regular = [&](const Loop& loop) {
-    return is_static(loop, stage.loops) && facts.proves(lt(loop.begin, loop.end));
-  };
+  const auto is_regular = [&](const Loop& loop) { return always_runs(facts, loop, stage.loops); };
   return std::ranges::all_of(stage.loops, is_regular) ? best : std::nullopt;
 }
 

@@ -104,7 +104,7 @@ class RowSearch {
       if (scan.limit >= 0) limited_.emplace_back(scan.limit, carry.previous);
       for (const TensorId other : {carry.initial, carry.next, carry.last}) {
         if (own_.contains(other))
-          links_.insert(links_.end(), {{carry.previous, other}, {other, carry.previous}});
+          append(links_, {{carry.previous, other}, {other, carry.previous}});
       }
     }
   }
@@ -175,7 +175,7 @@ ScanRows rows_of(const Program& program, const Scan& scan) {
   for (int axis = 0; axis < std::ssize(shape); ++axis) {
     const std::optional<Axes> axes = search.from(start, axis);
     const auto is_taken = [&](const auto& entry) {
-      return std::ranges::count(rows.axes.at(entry.first), entry.second) != 0;
+      return contains(rows.axes.at(entry.first), entry.second);
     };
     if (!axes || (!rows.loops.empty() &&
                   (!std::ranges::equal(*axes | std::views::keys, rows.axes | std::views::keys) ||

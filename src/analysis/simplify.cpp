@@ -26,7 +26,7 @@ bool simplify_loops(Facts facts, Part& part, Part (*map)(Part, const ExprFunctio
       ++i;
       continue;
     }
-    Substitution only_value({&loop.variable, 1}, {&loop.begin, 1});
+    Substitution only_value(loop.variable, loop.begin);
     part.loops.erase(part.loops.begin() + static_cast<std::ptrdiff_t>(i));
     part = map(std::move(part), std::ref(only_value));
   }
@@ -67,9 +67,7 @@ Expr Simplifier::operator()(const Expr& e) {
   if (e->op == Op::Constant) return e;
   if (const auto found = done_.find(e); found != done_.end()) return found->second;
   if (e->op == Op::Reduce) return done_[e] = reduction(e);
-  Exprs args;
-  for (const Expr& operand : e->args) args.push_back((*this)(operand));
-  Expr result = with_args(e, std::move(args));
+  Expr result = map_args(e, *this);
   if (result->type == DType::Int64) {
     result = integer(result);
   } else if (is_comparison(result->op) && result[0]->type == DType::Int64) {
@@ -163,8 +161,8 @@ Expr Simplifier::reduction(const Expr& e) {
     return (*this)(unrolled(e, *extent));
   // The facts may be about an outer variable that this one shadows, so it is renamed meanwhile.
   Simplifier inner(facts_.within({loop}));
-  Substitution rename({&e[0], 1}, {&loop.variable, 1});
-  Substitution restore({&loop.variable, 1}, {&e[0], 1});
+  Substitution rename(e[0], loop.variable);
+  Substitution restore(loop.variable, e[0]);
   const Expr guard = inner(rename(e[3]));
   if (is_false(guard))
     return e->reduction < Reduction::ArgMax ? identity_of(e->reduction, e->type) : loop.begin - 1;

@@ -22,9 +22,7 @@ using Tie = std::pair<Expr, Expr>;
 class Ties {
  public:
   Ties(const Program& program, std::span<const Scalar> values)
-      : program_(program), values_(bind_symbols(program.symbols, values)) {
-    for (const Symbol& symbol : program.symbols) symbols_.insert(symbol.variable->id);
-  }
+      : program_(program), values_(bind_symbols(program.symbols, values)) {}
 
   void add_equations(const Expr& condition) {
     for (const Expr& e : nodes_of(condition)) {
@@ -33,13 +31,8 @@ class Ties {
   }
 
   void add_accesses(Loops loops, const Exprs& roots, const Compute* stage = nullptr) {
-    const Exprs nodes = nodes_of(roots);
-    for (const Expr& e : nodes) {
-      if (e->op == Op::Reduce) loops.push_back({e[0], e[1], e[2]});
-    }
-    for (const Expr& e : nodes) {
-      if (e->op == Op::Load) add_access(loops, e->tensor, e->args);
-    }
+    for (const Expr& e : reductions_in(roots)) loops.push_back({e[0], e[1], e[2]});
+    for (const Expr& e : loads_in(roots)) add_access(loops, e->tensor, e->args);
     if (stage == nullptr) return;
     for (const Update& update : stage->updates) add_access(loops, stage->result, update.index);
   }
@@ -71,7 +64,7 @@ class Ties {
 
   /// Of an integer that is not negative, and that uses symbols alone.
   std::optional<std::int64_t> value_of(const Expr& e) {
-    if (e->reads_memory || !std::ranges::includes(symbols_, e->variables)) return std::nullopt;
+    if (!uses_only(e, symbols_)) return std::nullopt;
     const std::int64_t value = evaluate(e, values_).integer;
     return value >= 0 ? std::optional(value) : std::nullopt;
   }
@@ -82,7 +75,7 @@ class Ties {
     if (value_of(a).value_or(0) < 2 || value_of(b).value_or(0) < 2) return false;
     const std::optional<std::int64_t> product = value_of(a * a_step);
     if (!product || product != value_of(b * b_step)) return false;
-    if (std::ranges::count(ties_, Tie(a, b)) == 0) ties_.insert(ties_.end(), {{a, b}, {b, a}});
+    if (!contains(ties_, Tie(a, b))) append(ties_, {{a, b}, {b, a}});
     return true;
   }
 
@@ -102,7 +95,7 @@ class Ties {
 
   const Program& program_;
   ExprMap<Scalar> values_;
-  Symbols symbols_;
+  Exprs symbols_ = program_.symbol_variables();
   std::vector<Tie> ties_;
   /// The tied sizes that are those of a loop or an axis.
   ExprSet spans_;
@@ -118,17 +111,15 @@ std::vector<SizeGroup> tied_sizes(const Program& program, const Exprs& condition
     ties.add_equations(check.failure);
     ties.add_accesses(check.loops, {check.failure});
   }
-  for_each_stage(program.stages, [&](const Stage& stage, const Loops& steps) {
-    const auto* compute = std::get_if<Compute>(&stage);
-    if (compute == nullptr) return;
-    ties.add_accesses(joined({steps, axis_loops(program, *compute)}), {compute->init});
-    ties.add_accesses(joined({steps, compute->loops}), update_expressions(*compute), compute);
+  for_each_of<Compute>(program.stages, [&](const Compute& stage, const Loops& steps) {
+    ties.add_accesses(joined({steps, axis_loops(program, stage)}), {stage.init});
+    ties.add_accesses(joined({steps, stage.loops}), update_expressions(stage), &stage);
   });
   std::vector<SizeGroup> groups;
   for (const auto& [symbol, is_size] : program.symbols) {
     if (!is_size || ties.value_of(symbol) < 2) continue;
     SizeGroup group = ties.group_of(symbol);
-    if (group.divisor > 1 && std::ranges::count(groups, group.sizes, &SizeGroup::sizes) == 0)
+    if (group.divisor > 1 && !contains(groups, group.sizes, &SizeGroup::sizes))
       groups.push_back(std::move(group));
   }
   return groups;

@@ -39,9 +39,8 @@ Factors peel(const Factor& whole, const Term::Test& is_shared, const Term::Test&
   if (!has_shared_half && (e->op != Op::Mul || e[0] == e[1] || has_scale(e[1]))) return {whole};
   Factors factors;
   for (const Factor& half : halves) {
-    std::ranges::copy(
-        is_shared(half.value) ? Factors{half} : peel(half, is_shared, may_regroup, depth + 1),
-        std::back_inserter(factors));
+    append(factors,
+           is_shared(half.value) ? Factors{half} : peel(half, is_shared, may_regroup, depth + 1));
   }
   const auto may_move = [&](const Factor& factor) {
     return !is_shared(factor.value) && may_regroup(factor.value);
@@ -98,9 +97,8 @@ Expr Term::masked() const {
 }
 
 Exprs Term::parts() const {
-  Exprs all;
-  for (const Factor& factor : factors) all.push_back(factor.value);
-  all.insert(all.end(), conditions.begin(), conditions.end());
+  Exprs all = mapped(factors, &Factor::value);
+  append(all, conditions);
   return all;
 }
 

@@ -1,7 +1,5 @@
 #pragma once
 
-#include <optional>
-
 #include "ir/program.h"
 
 /// A *triangular* condition compares the variables of several loops, and reads no memory: `j <= i`.

@@ -4,16 +4,12 @@
 #include <numeric>
 #include <ranges>
 
-#include "ir/traverse.h"
-
 namespace opwright {
 
 Exprs variables_in(const Loops& loops, const Exprs& expressions) {
-  Exprs variables = variables_of(loops);
-  std::erase_if(variables, [&](const Expr& variable) {
-    return std::ranges::none_of(expressions, [&](const Expr& e) { return uses(e, variable); });
+  return filtered(variables_of(loops), [&](const Expr& variable) {
+    return std::ranges::any_of(expressions, [&](const Expr& e) { return uses(e, variable); });
   });
-  return variables;
 }
 
 Loops loops_of(const Loops& loops, const Exprs& variables) {
@@ -27,8 +23,8 @@ Loops loops_of(const Loops& loops, const Exprs& variables) {
 }
 
 Loops loops_without(Loops loops, const Exprs& variables) {
-  std::erase_if(loops, [&](const Loop& loop) { return contains(variables, loop.variable); });
-  return loops;
+  return filtered(std::move(loops),
+                  [&](auto& loop) { return !contains(variables, loop.variable); });
 }
 
 Loops loops_behind(const Loops& loops, Exprs users) {
@@ -37,39 +33,32 @@ Loops loops_behind(const Loops& loops, Exprs users) {
     if (std::ranges::none_of(users, [&](const Expr& e) { return uses(e, loop.variable); }))
       continue;
     needed.insert(needed.begin(), loop);
-    users.insert(users.end(), {loop.begin, loop.end});
+    append(users, {loop.begin, loop.end});
   }
   return needed;
 }
 
 Loops joined(std::initializer_list<Loops> nests) {
   Loops all;
-  for (const Loops& nest : nests) all.insert(all.end(), nest.begin(), nest.end());
+  for (const Loops& nest : nests) append(all, nest);
   return all;
 }
 
 Exprs extents_of(const Loops& loops) {
-  Exprs extents;
-  for (const Loop& loop : loops) extents.push_back(loop.end);
-  return extents;
+  return mapped(loops, &Loop::end);
 }
 
 Expr product_of(std::span<const Expr> sizes) {
   return std::accumulate(sizes.begin(), sizes.end(), Expr(1), std::multiplies<>());
 }
 
-Exprs without(Exprs list, const Exprs& removed) {
-  std::erase_if(list, [&](const Expr& e) { return contains(removed, e); });
-  return list;
-}
-
 Exprs common(const Exprs& a, const Exprs& b) {
-  return without(a, without(a, b));
+  return filtered(a, [&](const Expr& e) { return contains(b, e); });
 }
 
 Exprs joined(std::initializer_list<Exprs> lists) {
   Exprs all;
-  for (const Exprs& list : lists) all.insert(all.end(), list.begin(), list.end());
+  for (const Exprs& list : lists) append(all, list);
   return all;
 }
 
@@ -87,9 +76,7 @@ bool is_subset(const Exprs& some, const Exprs& all) {
 }
 
 std::vector<std::int64_t> positions_of(const Exprs& some, const Exprs& all) {
-  std::vector<std::int64_t> positions;
-  for (const Expr& e : some) positions.push_back(std::ranges::find(all, e) - all.begin());
-  return positions;
+  return mapped(some, [&](const Expr& e) { return index_of(all, e); });
 }
 
 }  // namespace opwright

@@ -19,7 +19,6 @@ Loops joined(std::initializer_list<Loops> nests);
 Exprs extents_of(const Loops& loops);
 Expr product_of(std::span<const Expr> sizes);
 
-Exprs without(Exprs list, const Exprs& removed);
 Exprs common(const Exprs& a, const Exprs& b);
 Exprs joined(std::initializer_list<Exprs> lists);
 /// `a`, with each of `b` that it lacks placed after its predecessor in `b`.

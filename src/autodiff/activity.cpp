@@ -25,9 +25,7 @@ Activity::Activity(const Program& program, std::span<const TensorId> sources)
     // Positions are integers, so a sort is never active.
     follow_stages(program.stages, spread_marks(tensors_), follow, follow_call, [](const Sort&) {});
     for (const GradientRule& rule : program.gradient_rules) {
-      if (std::ranges::none_of(rule.arguments,
-                               [&](TensorId argument) { return of_tensor(argument); }))
-        continue;
+      if (!any_marked(rule.arguments, tensors_)) continue;
       for (const TensorId result : rule.results) tensors_[result] = true;
     }
     changed = tensors_ != before;
@@ -49,8 +47,7 @@ std::vector<bool> dependents_of(const Program& program, std::span<const TensorId
   std::vector<bool> marks(program.tensors.size());
   for (const TensorId input : inputs) marks[input] = true;
   for (const Stage& stage : program.stages) {
-    const bool depends = std::ranges::any_of(tensors_read(program, stage),
-                                             [&](TensorId read) { return marks[read]; });
+    const bool depends = any_marked(tensors_read(program, stage), marks);
     for (const TensorId result : results_of(stage)) marks[result] = depends;
   }
   return marks;

@@ -106,7 +106,7 @@ class Propagation {
       return;
     }
     const Expr position = variable(reduction[0]->name);
-    Substitution rename({&reduction[0], 1}, {&position, 1});
+    Substitution rename(reduction[0], position);
     Adjoint term = guarded(adjoint, rename(reduction[3]));
     if (reduction->reduction == Reduction::Product)
       term = scaled(term, product_partial(reduction, position));
@@ -125,8 +125,7 @@ class Propagation {
     }
     const Facts facts(program_);
     return std::ranges::all_of(loops, [&](const Loop& loop) {
-      return contains(load->args, loop.variable) ||
-             (is_static(loop, loops) && facts.proves(lt(loop.begin, loop.end)));
+      return contains(load->args, loop.variable) || always_runs(facts, loop, loops);
     });
   }
 

@@ -55,7 +55,7 @@ void split(Program& program, Scan& scan) {
 }  // namespace
 
 Program add_checkpoints(Program program) {
-  rewrite_scans(program, [&](Scan& scan) {
+  rewrite_each<Scan>(program, [&](Scan& scan) {
     if (is_worth_splitting(program, scan)) split(program, scan);
   });
   return program;

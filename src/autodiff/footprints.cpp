@@ -11,6 +11,7 @@
 #include "analysis/polynomial.h"
 #include "autodiff/activity.h"
 #include "ir/evaluate.h"
+#include "ir/scan.h"
 #include "ir/sites.h"
 #include "ir/traverse.h"
 
@@ -29,17 +30,11 @@ class LoadRewriter {
   Expr operator()(const Expr& e) {
     if (!e->reads_memory) return e;
     if (const auto found = done_.find(e); found != done_.end()) return found->second;
-    return done_[e] =
-               e->op == Op::Reduce ? reduction(e) : operation(e->tensor < 0 ? e : rule_(e, loops_));
+    if (e->op == Op::Reduce) return done_[e] = reduction(e);
+    return done_[e] = map_args(e->tensor < 0 ? e : rule_(e, loops_), *this);
   }
 
  private:
-  Expr operation(const Expr& e) {
-    Exprs args;
-    for (const Expr& operand : e->args) args.push_back((*this)(operand));
-    return with_args(e, std::move(args));
-  }
-
   Expr reduction(const Expr& e) {
     LoadRewriter inside(rule_, loops_);
     inside.loops_.push_back({e[0], e[1], e[2]});
@@ -72,11 +67,7 @@ Program rewrite_loads(Program program, const LoadRewriter::Rule& rule) {
 }
 
 bool uses_only_symbols(const Program& program, const Expr& e) {
-  return !e->reads_memory && !e->has_reduce &&
-         std::ranges::all_of(e->variables, [&](VariableId id) {
-           return std::ranges::any_of(program.symbols,
-                                      [&](const Symbol& s) { return s.variable->id == id; });
-         });
+  return !e->has_reduce && uses_only(e, program.symbol_variables());
 }
 
 /// A load in its loops, as `saved[place]`.
@@ -176,9 +167,7 @@ std::vector<bool> inputs_read(const Program& program) {
   };
   for (const Stage& stage : program.stages) mark(tensors_read(program, stage));
   for (const Check& check : program.checks) mark(tensors_read(expressions_of(check)));
-  std::vector<bool> read;
-  for (const TensorId input : program.inputs) read.push_back(marks[input]);
-  return read;
+  return mapped(program.inputs, [&](TensorId input) -> bool { return marks[input]; });
 }
 
 Footprints::Footprints(Program backward, std::size_t count, std::size_t residuals)
@@ -193,19 +182,18 @@ Footprints::Footprints(Program backward, std::size_t count, std::size_t residual
   const std::vector<bool> is_late =
       dependents_of(backward_, inputs.first(inputs.size() - residuals).subspan(count));
   const auto is_early = [&](const Site& site) {
-    return std::ranges::none_of(tensors_read({site.element}),
-                                [&](TensorId tensor) { return is_late[tensor]; });
+    return !any_marked(tensors_read({site.element}), is_late);
   };
   for (const Stage& stage : backward_.stages) {
     if (std::holds_alternative<Compute>(stage)) continue;
     for (const TensorId operand : tensors_read(backward_, stage)) is_saved_whole_[operand] = true;
   }
   rewrite_loads(backward_, [&](const Expr& load, const Loops& loops) {
-    if (std::ranges::count(inputs.first(count), load->tensor) == 0) return load;
+    if (!contains(inputs.first(count), load->tensor)) return load;
     const std::optional<Site> site = SiteFinder(backward_, load, loops).site(axes_);
     if (!site || !is_early(*site)) {
       is_saved_whole_[load->tensor] = true;
-    } else if (std::ranges::count(footprints_, *site) == 0) {
+    } else if (!contains(footprints_, *site)) {
       footprints_.push_back(*site);
     }
     return load;

@@ -84,8 +84,7 @@ Compute derive_stage(Tangents& tangent, Compute stage, const Winners& wins, bool
 
 TensorId zero_tangent(Program& program, TensorId tensor) {
   const Tensor primal = program.tensors[tensor];
-  return program.define("t_" + primal.name, primal.dtype, primal.shape,
-                        axis_variables(primal.shape.size()), number(widened(primal.dtype), 0), {});
+  return program.define_zeros("t_" + primal.name, primal.dtype, primal.shape, {});
 }
 
 /// Appends the tangents of a program's stages, or of a body's. A scan gains carries for its own.

@@ -22,7 +22,8 @@ std::set<TensorId> united(std::set<TensorId> a, const std::set<TensorId>& b) {
 /// What a step reads of a table is saved, and never the table.
 Program with_gathered_reads(Program body, const std::set<TensorId>& overwritten) {
   if (overwritten.empty()) return body;
-  rewrite_computes(body, [&](Compute& stage) { stage = gather_loads(body, stage, overwritten); });
+  rewrite_each<Compute>(body,
+                        [&](Compute& stage) { stage = gather_loads(body, stage, overwritten); });
   return prune(std::move(body));
 }
 
@@ -80,8 +81,8 @@ class ScanReversal {
  private:
   Linearisation linearised_body() const {
     Program body = body_of(program_, scan_);
-    std::vector<TensorId> sources = body.inputs;
-    std::erase_if(sources, [&](TensorId input) { return !outer_.activity.of_tensor(input); });
+    const auto sources =
+        filtered(body.inputs, [&](TensorId t) { return outer_.activity.of_tensor(t); });
     return {std::move(body), sources, chained_tensors(scan_), outer_.overwritten};
   }
 
@@ -142,10 +143,7 @@ class ScanReversal {
     const auto need = [&](const std::vector<TensorId>& more) {
       needed.insert(more.begin(), more.end());
     };
-    for (const GradientRule& rule : backward.gradient_rules) {
-      for (const auto* part : {&rule.arguments, &rule.results, &rule.cotangents, &rule.gradients})
-        need(*part);
-    }
+    for (const GradientRule& rule : backward.gradient_rules) need(rule.tensors());
     const auto is_needed = [&](TensorId tensor) { return needed.contains(tensor); };
     std::vector<TensorId> saved;
     const std::set<TensorId> of_rules = rule_tensors(backward);
@@ -171,9 +169,7 @@ class ScanReversal {
   }
 
   bool is_primal(const Stage& stage) const {
-    return std::ranges::any_of(scan_.body, [&](const Stage& primal) {
-      return defines(primal, results_of(stage).front());
-    });
+    return stage_in(scan_.body, results_of(stage).front()) != nullptr;
   }
 
   void restore_from_histories(Program& backward) {
@@ -222,7 +218,7 @@ Linearisation::Linearisation(Program body, std::span<const TensorId> inputs, std
       sources(inputs.begin(), inputs.end()),
       activity(program, sources),
       winners(find_winners(program, activity, chained)) {
-  rewrite_scans(program, [&](Scan& scan) {
+  rewrite_each<Scan>(program, [&](Scan& scan) {
     const std::vector<TensorId> results = results_of(scan);
     if (std::ranges::none_of(results, [&](TensorId result) { return activity.of_tensor(result); }))
       return;

@@ -46,13 +46,12 @@ class Degrees {
 
   Degree of(const Compute& stage) {
     Degree values = of(stage.init);
-    Exprs control;
-    for (const Loop& loop : stage.loops) control.insert(control.end(), {loop.begin, loop.end});
+    Exprs control = bounds_of(stage.loops);
     for (const Update& update : stage.updates) {
       const bool adds = stage.combine == Combine::Add || stage.combine == Combine::Assign;
       values = std::max(values, of(update.value));
       if (!adds) values = opaque(values);
-      control.insert(control.end(), update.index.begin(), update.index.end());
+      append(control, update.index);
       control.push_back(update.guard);
     }
     return std::max(values, opaque(greatest(control)));

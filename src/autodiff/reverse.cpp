@@ -8,7 +8,6 @@
 #include "analysis/access.h"
 #include "autodiff/adjoint.h"
 #include "ir/scan.h"
-#include "ir/traverse.h"
 
 namespace opwright {
 namespace {
@@ -17,8 +16,8 @@ namespace {
 std::vector<Stage> in_order_of_differentiation(Program program) {
   std::vector<TensorId> roots;
   for (const GradientRule& rule : std::exchange(program.gradient_rules, {})) {
-    roots.insert(roots.end(), rule.arguments.begin(), rule.arguments.end());
-    roots.insert(roots.end(), rule.results.begin(), rule.results.end());
+    append(roots, rule.arguments);
+    append(roots, rule.results);
   }
   program.results.insert(program.results.begin(), roots.begin(), roots.end());
   program.checks.clear();
@@ -27,7 +26,7 @@ std::vector<Stage> in_order_of_differentiation(Program program) {
 
 bool scatters_by_data(const Contribution& contribution) {
   return std::ranges::any_of(contribution.updates, [](const Update& update) {
-    return std::ranges::any_of(update.index, [](const Expr& e) { return e->reads_memory; });
+    return std::ranges::any_of(update.index, reads_memory);
   });
 }
 
@@ -51,7 +50,7 @@ class Reversal {
     const std::vector<GradientRule> rules = program_.gradient_rules;
     const auto visit = [&](const Compute& stage) {
       const auto rule = std::ranges::find_if(rules, [&](const GradientRule& candidate) {
-        return std::ranges::count(candidate.results, stage.result) != 0;
+        return contains(candidate.results, stage.result);
       });
       if (rule == rules.end()) {
         if (has_adjoint(stage.result)) reverse(stage);
@@ -215,9 +214,7 @@ std::vector<TensorId> transpose_body(Linearisation& linear, const Redirects& sta
                                      const std::set<TensorId>& streamed) {
   Reversal reversal(linear, starts, streamed);
   reversal.run();
-  std::vector<TensorId> adjoints;
-  for (const TensorId source : linear.sources) adjoints.push_back(reversal.collect(source));
-  return adjoints;
+  return mapped(linear.sources, [&](TensorId source) { return reversal.collect(source); });
 }
 
 Program transpose(Linearisation linear, std::span<const std::optional<TensorId>> cotangents) {
@@ -234,16 +231,13 @@ Program transpose(Linearisation linear, std::span<const std::optional<TensorId>>
   std::vector<TensorId> gradients;
   for (const TensorId source : linear.sources) {
     const TensorId sum = reversal.collect(source);
-    const Tensor tensor = program.tensors[sum];
     const DType dtype = program.tensors[source].dtype;
-    const Exprs axes = axis_variables(tensor.shape.size());
-    gradients.push_back(dtype == tensor.dtype ? sum
-                                              : program.define(tensor.name, dtype, tensor.shape,
-                                                               axes, program.load(sum, axes),
-                                                               span_of(program.stages.back())));
+    gradients.push_back(dtype == program.tensors[sum].dtype
+                            ? sum
+                            : program.define_copy(sum, "", dtype, span_of(program.stages.back())));
   }
   // The op's own results keep their stages, for a forward half to be cut from this program.
-  program.results.insert(program.results.end(), gradients.begin(), gradients.end());
+  append(program.results, gradients);
   program = prune(std::move(program));
   program.results = std::move(gradients);
   return std::move(program);

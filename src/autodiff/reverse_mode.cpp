@@ -6,13 +6,10 @@
 #include <ranges>
 
 #include "analysis/hook_calls.h"
+#include "ir/scan.h"
 
 namespace opwright {
 namespace {
-
-bool any_marked(std::span<const TensorId> tensors, const std::vector<bool>& marks) {
-  return std::ranges::any_of(tensors, [&](TensorId tensor) { return marks[tensor]; });
-}
 
 bool is_worth_saving(const Program& program, const Stage& stage, TensorId result) {
   return tensors_read(program.tensors[result].shape).empty() && !program.is_result(result) &&
@@ -108,7 +105,7 @@ std::vector<TensorId> ReverseMode::choose_residuals() const {
     };
     if (!any_marked(results, needed)) continue;
     if (std::ranges::all_of(results, is_saved)) {
-      residuals.insert(residuals.end(), results.begin(), results.end());
+      append(residuals, results);
     } else {
       const auto* scan = std::get_if<Scan>(&stage);
       if (scan != nullptr && linear_.program.stage_of(results.front()) != nullptr)
@@ -120,9 +117,7 @@ std::vector<TensorId> ReverseMode::choose_residuals() const {
 }
 
 std::vector<Tensor> ReverseMode::residuals() const {
-  std::vector<Tensor> tensors;
-  for (const TensorId residual : residuals_) tensors.push_back(linear_.program.tensors[residual]);
-  return tensors;
+  return mapped(residuals_, [&](TensorId saved) { return linear_.program.tensors[saved]; });
 }
 
 Program ReverseMode::forward() const {
@@ -131,10 +126,8 @@ Program ReverseMode::forward() const {
   program.results = linear_.program.results;
   for (TensorId residual : residuals_) {
     if (program.is_result(residual)) {  // The user may write to a result.
-      const Tensor tensor = program.tensors[residual];
-      const Exprs axes = axis_variables(tensor.shape.size());
-      residual = program.define(tensor.name + "_saved", tensor.dtype, tensor.shape, axes,
-                                program.load(residual, axes), span_of(*program.stage_of(residual)));
+      residual = program.define_copy(residual, "_saved", program.tensors[residual].dtype,
+                                     span_of(*program.stage_of(residual)));
     }
     program.results.push_back(residual);
   }
@@ -143,10 +136,8 @@ Program ReverseMode::forward() const {
 
 Program ReverseMode::backward_part(Program gradient) const {
   Program program = with_checks(std::move(gradient), true);
-  program.inputs.insert(program.inputs.end(), residuals_.begin(), residuals_.end());
-  std::erase_if(program.stages, [&](const Stage& stage) {
-    return std::ranges::any_of(residuals_, [&](TensorId saved) { return defines(stage, saved); });
-  });
+  append(program.inputs, residuals_);
+  for (const TensorId saved : residuals_) program.erase_stage_of(saved);
   return without_rules(std::move(program));
 }
 

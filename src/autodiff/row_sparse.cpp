@@ -1,7 +1,6 @@
 #include "autodiff/row_sparse.h"
 
 #include <algorithm>
-#include <ranges>
 
 #include "analysis/access.h"
 #include "analysis/variables.h"
@@ -49,16 +48,10 @@ class Splitter {
  private:
   /// The Max or Min of `value` over the iterations in which `loop` runs, as a new symbol.
   Expr measured(Combine combine, const Expr& value, const Loop& loop, const Compute& stage) {
-    Program& measure = pass_.measure;
-    const TensorId result = measure.declare("bound", DType::Int64, {});
-    measure.stages.emplace_back(Compute{result,
-                                        {},
-                                        identity_of(reduction_of(combine), DType::Int64),
-                                        combine,
-                                        loops_behind(stage.loops, {loop.begin, loop.end}),
-                                        {{{}, value, lt(loop.begin, loop.end)}},
-                                        stage.span});
-    measure.results.push_back(result);
+    pass_.measure.results.push_back(pass_.measure.define(
+        "bound", DType::Int64, {}, identity_of(reduction_of(combine), DType::Int64), combine,
+        loops_behind(stage.loops, {loop.begin, loop.end}), {{{}, value, lt(loop.begin, loop.end)}},
+        stage.span));
     const Symbol symbol{variable("bound"), false};
     pass_.list.symbols.push_back(symbol);
     pass_.compute.symbols.push_back(symbol);
@@ -91,22 +84,15 @@ class Splitter {
     for (const Loop& loop : loops_used(stage.loops, row)) add_axis(loop, stage, row, shape, place);
 
     Program& list = pass_.list;
-    const TensorId listed = list.declare("rows", DType::Int64, shape);
     const Expr guard = update.guard & inside(row, rows);
-    Exprs users = place;
-    users.push_back(guard);
+    Exprs users = joined({place, {guard}});
     // A ragged loop that the row ignores still decides whether it is read at all.
     for (const Loop& loop : stage.loops) {
       if (!is_static(loop, stage.loops)) users.push_back(loop.variable);
     }
-    list.stages.emplace_back(Compute{listed,
-                                     axis_variables(shape.size()),
-                                     -1,
-                                     Combine::Max,
-                                     loops_behind(stage.loops, users),
-                                     {{place, row, guard}},
-                                     stage.span});
-    list.results.push_back(listed);
+    list.results.push_back(list.define("rows", DType::Int64, shape, -1, Combine::Max,
+                                       loops_behind(stage.loops, users), {{place, row, guard}},
+                                       stage.span));
 
     Program& compute = pass_.compute;
     compute.inputs.push_back(compute.declare("slots", DType::Int64, shape));
@@ -126,7 +112,7 @@ bool has_row_sparse_gradient(const Program& program, TensorId input) {
   return !program.tensors[input].shape.empty() &&
          std::ranges::none_of(program.stages, [&](const Stage& stage) {
            if (std::holds_alternative<Scan>(stage))
-             return std::ranges::count(tensors_read(program, stage), input) != 0;
+             return contains(tensors_read(program, stage), input);
            return std::ranges::any_of(loads_in(expressions_of(stage)), is_dense);
          });
 }

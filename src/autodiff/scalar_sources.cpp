@@ -12,9 +12,8 @@ namespace {
 Expr replace_in_value(const Expr& e, const Expr& scalar, ExprMap<Expr>& done) {
   if (!is_float(e->type) || !uses(e, scalar)) return e;
   if (const auto found = done.find(e); found != done.end()) return found->second;
-  Exprs args;
-  for (const Expr& operand : e->args) args.push_back(replace_in_value(operand, scalar, done));
-  return done[e] = with_args(e, std::move(args));
+  return done[e] = map_args(
+             e, [&](const Expr& operand) { return replace_in_value(operand, scalar, done); });
 }
 
 }  // namespace
@@ -42,7 +41,7 @@ void require_gradient(const Program& program, const Expr& scalar) {
                          std::ranges::any_of(tensors_read(program, stage), is_affected);
       // The rule does cover what comes in through its arguments.
       for (const TensorId result : results_of(stage))
-        affected[result] = reads && std::ranges::count(rule.arguments, result) == 0;
+        affected[result] = reads && !contains(rule.arguments, result);
     };
     follow_stages(program.stages, spread_marks(affected), follow);
     if (std::ranges::none_of(rule.results, is_affected)) continue;

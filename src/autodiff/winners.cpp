@@ -86,19 +86,13 @@ std::optional<Expr> untouched(const Compute& stage) {
   for (const Update& update : stage.updates) {
     std::optional<Substitution> inverse = invert_index(stage, update.index);
     if (!inverse) return std::nullopt;
-    Expr reached = update.guard;
-    for (const Loop& loop : stage.loops)
-      reached = reached & le(loop.begin, loop.variable) & lt(loop.variable, loop.end);
-    for (std::size_t axis = 0; axis < stage.axes.size(); ++axis)
-      reached = reached & eq(update.index[axis], stage.axes[axis]);
-    touched = touched | (*inverse)(reached);
+    touched = touched | (*inverse)(reaches_axes(stage, update));
   }
   return ~touched;
 }
 
 Winners winners_of(Program& program, const Compute& stage, bool is_on_chain) {
-  Winners all{.init = boolean(true)};
-  for (const Update& update : stage.updates) all.updates.push_back(update.guard);
+  Winners all{boolean(true), mapped(stage.updates, &Update::guard)};
   if (stage.is_pointwise() || stage.combine == Combine::Add) return all;
   if (stage.combine == Combine::Assign && is_collision_free(program, stage)) {
     // Nobody asks where a constant `init` stays, nor one that is updated in place.
@@ -113,7 +107,7 @@ Winners winners_of(Program& program, const Compute& stage, bool is_on_chain) {
 std::map<TensorId, Winners> find_winners(Program& program, const Activity& activity,
                                          const std::set<TensorId>& chained) {
   std::map<TensorId, Winners> winners;
-  rewrite_computes(program, [&](const Compute& stage) {
+  rewrite_each<Compute>(program, [&](const Compute& stage) {
     if (activity.of_tensor(stage.result))
       winners[stage.result] = winners_of(program, stage, chained.contains(stage.result));
   });

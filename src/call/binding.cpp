@@ -10,11 +10,6 @@
 namespace opwright {
 namespace {
 
-std::size_t find_parameter(const Signature& signature, std::string_view name) {
-  return std::ranges::find(signature.parameters, name, &Parameter::name) -
-         signature.parameters.begin();
-}
-
 void check_positional(const Signature& signature, std::size_t count) {
   const auto most = static_cast<std::size_t>(std::ranges::count_if(
       signature.parameters, [](const Parameter& p) { return p.kind != ParameterKind::Attribute; }));
@@ -44,7 +39,7 @@ const Operator& operator_named(std::span<const Operator> ops, std::string_view n
 }
 
 int parameter_named(const Signature& signature, std::string_view name) {
-  const std::size_t index = find_parameter(signature, name);
+  const std::size_t index = index_of(signature.parameters, name, &Parameter::name);
   if (index < signature.parameters.size()) return static_cast<int>(index);
   std::string names;
   for (const Parameter& parameter : signature.parameters) {
@@ -55,9 +50,7 @@ int parameter_named(const Signature& signature, std::string_view name) {
 }
 
 std::vector<int> parameters_named(const Signature& signature, std::span<const std::string> names) {
-  std::vector<int> parameters;
-  for (const std::string& name : names) parameters.push_back(parameter_named(signature, name));
-  return parameters;
+  return mapped(names, [&](const std::string& name) { return parameter_named(signature, name); });
 }
 
 std::vector<std::optional<std::size_t>> match_keywords(const Signature& signature,
@@ -67,7 +60,7 @@ std::vector<std::optional<std::size_t>> match_keywords(const Signature& signatur
   std::vector<std::optional<std::size_t>> given(signature.parameters.size());
   for (std::size_t i = 0; i < positional; ++i) given[i] = i;
   for (std::size_t value = positional; const std::string_view name : keywords) {
-    const std::size_t index = find_parameter(signature, name);
+    const std::size_t index = index_of(signature.parameters, name, &Parameter::name);
     if (index == given.size()) refuse_call(signature, fmt::format("has no parameter `{}`", name));
     if (given[index]) refuse_call(signature, fmt::format("got two values for `{}`", name));
     given[index] = value++;

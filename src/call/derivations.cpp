@@ -175,8 +175,7 @@ Program trace_step(const Operator& base, const Derivation& step, Header header,
   if (step.kind == Derivation::Kind::Resume) return program;
   if (step.kind == Derivation::Kind::Stash) {
     const Expr bytes = maximum(std::get<Expr>(added[0]), 1);
-    program.results.push_back(
-        program.define("stash", DType::UInt8, {bytes}, axis_variables(1), 0, signature.span));
+    program.results.push_back(program.define_zeros("stash", DType::UInt8, {bytes}, signature.span));
     return program;
   }
   std::vector<TensorId> seeds;
@@ -204,7 +203,7 @@ std::vector<int> choose_operands(const Signature& signature, const Program& prog
   std::vector<int> chosen;
   for (int i = 0; i < std::ssize(operands); ++i) {
     const auto& [parameter, input, scalar] = operands[i];
-    if (scalar || (parameters && std::ranges::count(*parameters, parameter) == 0)) continue;
+    if (scalar || (parameters && !contains(*parameters, parameter))) continue;
     const DType dtype = program.tensors[program.inputs[input]].dtype;
     if (parameters && !is_float(dtype)) refuse(parameter, name_of(dtype));
     if (is_float(dtype)) chosen.push_back(i);

@@ -39,11 +39,8 @@ Derivation derivation_for(const DispatchedCall& call, const GradientRequest& req
 }
 
 std::vector<int> float_results(const Program& program) {
-  std::vector<int> results;
-  for (int i = 0; i < std::ssize(program.results); ++i) {
-    if (is_float(program.tensors[program.results[i]].dtype)) results.push_back(i);
-  }
-  return results;
+  return filtered(iota<int>(program.results.size()),
+                  [&](int i) { return is_float(program.tensors[program.results[i]].dtype); });
 }
 
 /// Leaves the op's own results in `results`, and gives those that came after them.
@@ -99,10 +96,9 @@ Gradients Pullback::operator()(std::span<const std::optional<Array>> cotangents)
                             call.signature.name, call.program().results.size(), cotangents.size()),
                 call.signature.span);
   }
-  std::vector<int> seeded = float_results(call.program());
-  std::erase_if(seeded, [&](int result) { return !cotangents[result]; });
-  std::vector<Array> seeds;
-  for (const int result : seeded) seeds.push_back(cotangents[result].value());
+  const std::vector seeded =
+      filtered(float_results(call.program()), [&](int i) { return cotangents[i].has_value(); });
+  const std::vector seeds = mapped(seeded, [&](int result) { return cotangents[result].value(); });
 
   Results computed = reverse.backward(seeded, seeds);
   std::vector<Gradient> gradients;
@@ -132,7 +128,7 @@ std::pair<Results, Results> Operator::jvp(const Arguments& arguments, const Argu
                   signature().span);
     }
     parameters.push_back(p);
-    seeds.insert(seeds.end(), arrays.begin(), arrays.end());
+    append(seeds, arrays);
   }
   Results results =
       call.run_tangent({Derivation::Kind::Tangent, call.operands_of(parameters)}, seeds);
@@ -146,13 +142,10 @@ Operator Operator::adjoint(const std::optional<std::vector<int>>& parameters) co
   derived.docstring = fmt::format("The gradients of `{}`, given a cotangent for each float result.",
                                   signature().name);
   std::string name = "cotangents";
-  for (int order = 2; std::ranges::count(derived.parameters, name, &Parameter::name) != 0;
-       ++order) {
+  for (int order = 2; contains(derived.parameters, name, &Parameter::name); ++order) {
     name = fmt::format("cotangents{}", order);
   }
-  const auto position =
-      std::ranges::find(derived.parameters, ParameterKind::Attribute, &Parameter::kind) -
-      derived.parameters.begin();
+  const auto position = index_of(derived.parameters, ParameterKind::Attribute, &Parameter::kind);
   derived.parameters.insert(derived.parameters.begin() + position,
                             {name, ParameterKind::TensorList});
 

@@ -69,7 +69,7 @@ struct DispatchedCall {
 /// Appends a list to a key, so that it cannot be taken for another.
 void append_list(Words& key, const auto& list) {
   key.push_back(std::ssize(list));
-  key.insert(key.end(), list.begin(), list.end());
+  append(key, list);
 }
 
 }  // namespace opwright

@@ -103,8 +103,7 @@ class Executable::Run final : public runtime::ExternHandler {
 
   /// Gives the count of float operations.
   std::int64_t by_interpreter() const {
-    std::vector<Array> inputs;
-    for (const Array* input : inputs_) inputs.push_back(*input);
+    const std::vector inputs = mapped(inputs_, [](const Array* input) { return *input; });
     const auto run_extern = [this](const Extern& stage, const std::vector<Array>& operands) {
       const auto locate = [&](std::size_t position, std::vector<std::int64_t> shape) {
         if (position < operands.size()) return operands[position];
@@ -170,18 +169,12 @@ class Executable::Run final : public runtime::ExternHandler {
   }
 
  private:
-  bool is_open(std::size_t result) const {
-    return std::ranges::count(results_[result].shape, kSizeFromData) != 0;
-  }
+  bool is_open(std::size_t result) const { return contains(results_[result].shape, kSizeFromData); }
 
   /// Null for a temporary.
   const Array* given(TensorId tensor) const {
-    if (const auto input = std::ranges::find(program_.inputs, tensor);
-        input != program_.inputs.end())
-      return inputs_[input - program_.inputs.begin()];
-    if (const auto result = std::ranges::find(program_.results, tensor);
-        result != program_.results.end())
-      return &results_[result - program_.results.begin()];
+    if (contains(program_.inputs, tensor)) return inputs_[index_of(program_.inputs, tensor)];
+    if (program_.is_result(tensor)) return &results_[index_of(program_.results, tensor)];
     return program_.tensors[tensor].contents.get();
   }
 
@@ -243,10 +236,8 @@ std::unique_ptr<Executable::Kernel> Executable::make_kernel(const Key& key) cons
       std::move(compiled.program), std::make_unique<MachineCode>(compiled.object, kKernelEntry)});
   kernel->schedule = std::move(schedule);
   kernel->tables = tables_of(kernel->program);
-  for_each_stage(kernel->program.stages, [&](const Stage& stage, const Loops& /*steps*/) {
-    if (const auto* call = std::get_if<Extern>(&stage))
-      kernel->calls[call->results.front()] = *call;
-  });
+  for_each_of<Extern>(kernel->program.stages,
+                      [&](const Extern& call) { kernel->calls[call.results.front()] = call; });
   return kernel;
 }
 
@@ -279,8 +270,8 @@ Results Executable::run(const Context& context, std::span<const Scalar> symbols,
   for (const std::vector<std::int64_t>& shape : shapes) elements += elements_in(shape);
   const Kernel& kernel = kernel_for({classifier_(symbols, elements), context.profile != nullptr});
   // The optimiser may find that a size needs no data after all, and its own program then counts.
-  const bool is_open = std::ranges::any_of(
-      shapes, [](const auto& shape) { return std::ranges::count(shape, kSizeFromData) != 0; });
+  const bool is_open =
+      std::ranges::any_of(shapes, [](const auto& shape) { return contains(shape, kSizeFromData); });
   if (is_open) {
     const Shapes own = shapes_of(kernel.program, kernel.program.results, symbols);
     if (own != shapes) return run(context, symbols, inputs, own, allocate);
@@ -290,7 +281,7 @@ Results Executable::run(const Context& context, std::span<const Scalar> symbols,
   results.arrays.reserve(shapes.size());
   for (std::size_t i = 0; i < shapes.size(); ++i) {
     const DType dtype = program_.tensors[program_.results[i]].dtype;
-    if (std::ranges::count(shapes[i], kSizeFromData) != 0) {
+    if (contains(shapes[i], kSizeFromData)) {
       results.arrays.push_back({.dtype = dtype, .shape = shapes[i]});
       continue;
     }

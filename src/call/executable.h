@@ -3,7 +3,6 @@
 #include <map>
 #include <memory>
 #include <span>
-#include <vector>
 
 #include "analysis/size_classes.h"
 #include "call/context.h"

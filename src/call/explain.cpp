@@ -22,15 +22,14 @@ std::string explain_program(const Program& program, const Program& written,
   const Program optimised = optimise(program);
   const Schedule schedule = choose_schedule(optimised, host_target());
   std::vector<std::string> fused;
-  for_each_stage(written.stages, [&](const Stage& stage, const Loops& /*steps*/) {
-    if (!std::holds_alternative<Compute>(stage)) return;
-    const std::string& name = written.tensors[results_of(stage).front()].name;
+  for_each_of<Compute>(written.stages, [&](const Compute& stage) {
+    const std::string& name = written.tensors[stage.result].name;
     const auto has_name = [&](const Stage& kept) {
       return std::ranges::any_of(tensors_defined(kept), [&](TensorId tensor) {
         return optimised.tensors[tensor].name == name;
       });
     };
-    if (std::ranges::none_of(optimised.stages, has_name) && std::ranges::count(fused, name) == 0)
+    if (std::ranges::none_of(optimised.stages, has_name) && !contains(fused, name))
       fused.push_back(name);
   });
   const std::string text = describe(optimised, schedule) +

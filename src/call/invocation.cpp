@@ -35,7 +35,7 @@ void describe(const Attribute& attribute, Words& key) {
           for (const Attribute& item : value) describe(item, key);
         } else if constexpr (std::is_same_v<T, std::string>) {
           key.push_back(std::ssize(value));
-          key.insert(key.end(), value.begin(), value.end());
+          append(key, value);
         } else if constexpr (std::is_same_v<T, double>) {
           key.push_back(std::bit_cast<std::int64_t>(value));
         } else if constexpr (!std::is_same_v<T, std::monostate>) {
@@ -46,9 +46,9 @@ void describe(const Attribute& attribute, Words& key) {
 }
 
 void describe(const Interest& interest, Words& key) {
-  key.insert(key.end(), {interest.products ? 1 : 0, interest.derivatives ? 1 : 0});
+  append(key, {interest.products ? 1 : 0, interest.derivatives ? 1 : 0});
   for (const Fingerprint& op : interest.ops)
-    key.insert(key.end(), {static_cast<std::int64_t>(op.low), static_cast<std::int64_t>(op.high)});
+    append(key, {static_cast<std::int64_t>(op.low), static_cast<std::int64_t>(op.high)});
 }
 
 template <typename T>
@@ -120,9 +120,9 @@ Input::Input(const Array& given) : array(given) {
 }
 
 void Input::describe(Words& key) const {
-  key.insert(key.end(),
-             {static_cast<std::int64_t>(array.dtype), std::ssize(array.shape), std::ssize(layout)});
-  key.insert(key.end(), layout.begin(), layout.end());
+  append(key,
+         {static_cast<std::int64_t>(array.dtype), std::ssize(array.shape), std::ssize(layout)});
+  append(key, layout);
 }
 
 TensorId Input::declare(Program& program, std::string name, Exprs shape) const {
@@ -168,10 +168,7 @@ Invocation::Invocation(const Signature& signature, const Arguments& arguments, c
 }
 
 std::vector<const Array*> Invocation::arrays() const {
-  std::vector<const Array*> all;
-  all.reserve(inputs.size());
-  for (const Input& input : inputs) all.push_back(&input.array);
-  return all;
+  return mapped(inputs, [](const Input& input) { return &input.array; });
 }
 
 Header declare_call(const Signature& signature, const Arguments& arguments,
@@ -216,8 +213,7 @@ std::vector<CallOperand> operands_of(const Header& header) {
   std::vector<CallOperand> operands;
   for (int p = 0; p < std::ssize(header.bindings); ++p) {
     const auto add = [&](TensorId tensor) {
-      operands.push_back(
-          {p, static_cast<std::size_t>(std::ranges::find(inputs, tensor) - inputs.begin())});
+      operands.push_back({p, static_cast<std::size_t>(index_of(inputs, tensor))});
     };
     match(
         header.bindings[p], [](const Attribute&) {}, add,

@@ -39,9 +39,7 @@ const Index& library_index() {
 }  // namespace
 
 std::vector<std::string> library_names() {
-  std::vector<std::string> names;
-  for (const auto& [name, module] : library_index()) names.push_back(name);
-  return names;
+  return mapped(library_index(), &Index::value_type::first);
 }
 
 Operator library_operator(std::string_view name) {

@@ -18,8 +18,7 @@ std::span<std::int64_t> elements_of(const Array& array) {
 }  // namespace
 
 Array number_rows(std::span<const Array> arrays) {
-  std::vector<std::span<std::int64_t>> lists;
-  for (const Array& array : arrays) lists.push_back(elements_of(array));
+  const std::vector lists = mapped(arrays, [](const Array& array) { return elements_of(array); });
   std::int64_t count = 0;
   for (const std::span<std::int64_t> list : lists) count += std::ssize(list);
   const Array joined = new_array(DType::Int64, {count});

@@ -148,10 +148,8 @@ Results ReverseCall::backward(std::span<const int> results, std::span<const Arra
 }
 
 std::vector<std::size_t> ReverseCall::sparse_positions() const {
-  std::vector<std::size_t> positions;
-  for (const int operand : step_.sparse)
-    positions.push_back(std::ranges::find(step_.operands, operand) - step_.operands.begin());
-  return positions;
+  return mapped(step_.sparse,
+                [&](int operand) -> std::size_t { return index_of(step_.operands, operand); });
 }
 
 RowSparsePass ReverseCall::sparse_pass(const Program& backward) const {

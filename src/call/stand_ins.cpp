@@ -1,7 +1,6 @@
 #include "call/stand_ins.h"
 
 #include <algorithm>
-#include <numeric>
 #include <utility>
 
 namespace opwright {
@@ -46,8 +45,7 @@ Array operand_behind(const Array& stand_in) {
 void replace_input(Program& program, std::size_t position, TensorId replacement) {
   const TensorId input = std::exchange(program.inputs[position], replacement);
   Tensor& tensor = program.tensors[input];
-  tensor.layout.resize(tensor.shape.size());
-  std::iota(tensor.layout.begin(), tensor.layout.end(), 0);
+  tensor.layout = iota<int>(tensor.shape.size());
   program.stages.emplace_back(Compute{.result = input,
                                       .axes = axis_variables(tensor.shape.size()),
                                       .init = number(widened(tensor.dtype), 0)});

@@ -10,7 +10,6 @@
 #include "capi/values.h"
 #include "support/error.h"
 #include "support/locks.h"
-#include "support/match.h"
 
 namespace opwright::capi {
 namespace {

@@ -2,7 +2,6 @@
 
 #include <fmt/core.h>
 
-#include <algorithm>
 #include <array>
 #include <cstring>
 #include <utility>
@@ -64,7 +63,7 @@ DType dtype_from(std::int64_t dtype) {
 }
 
 opwright_dtype dtype_to(DType dtype) {
-  return static_cast<opwright_dtype>(std::ranges::find(kDTypes, dtype) - kDTypes.begin() + 1);
+  return static_cast<opwright_dtype>(index_of(kDTypes, dtype) + 1);
 }
 
 TensorObject tensor_object(Array array, bool is_placeholder) {

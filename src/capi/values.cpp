@@ -2,8 +2,6 @@
 
 #include <fmt/core.h>
 
-#include <algorithm>
-
 #include "call/binding.h"
 #include "capi/tensors.h"
 #include "hosts/bound_op.h"
@@ -83,7 +81,7 @@ Array array_of(const opwright_tensor* tensor, std::string_view name, Needs needs
     throw Error(ErrorKind::Value,
                 fmt::format("`{}` is a placeholder, and this call needs its elements", name));
   }
-  if (needs == Needs::Sizes && std::ranges::count(object->array.shape, kUnknownSize) != 0) {
+  if (needs == Needs::Sizes && contains(object->array.shape, kUnknownSize)) {
     throw Error(ErrorKind::Value,
                 fmt::format("`{}` has an unknown size, and this call needs them all", name));
   }

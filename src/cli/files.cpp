@@ -66,7 +66,7 @@ std::ifstream open_input(const std::string& path) {
 Outputs::Outputs(const std::vector<std::string>& paths) {
   for (const std::string& name : paths) {
     const fs::path place = place_of(name);
-    if (!place.empty() && std::ranges::count(files_, place, &File::place) != 0) {
+    if (!place.empty() && contains(files_, place, &File::place)) {
       throw Error(ErrorKind::Value, fmt::format("{} is named for two outputs", name));
     }
     files_.push_back({name, place});

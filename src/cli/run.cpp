@@ -78,7 +78,7 @@ std::pair<std::vector<Array>, std::vector<Array>> differentiate(
   }
   std::vector<Array> gradients;
   for (const Gradient& gradient : pullback(cotangents).gradients) {
-    gradients.insert(gradients.end(), gradient.values.begin(), gradient.values.end());
+    append(gradients, gradient.values);
   }
   return {std::move(results.arrays), std::move(gradients)};
 }
@@ -113,7 +113,7 @@ void run(const Options& options) {
   check_count("one --cotangent", options.cotangents.size(), signature, result_count);
   const GradientFiles files = gradient_files(signature, arguments, options.gradients);
   std::vector<std::string> paths = options.outputs;
-  for (const auto& [parameter, some] : files) paths.insert(paths.end(), some.begin(), some.end());
+  for (const auto& [parameter, some] : files) append(paths, some);
   Outputs outputs(paths);
 
   auto [arrays, gradients] = files.empty()
@@ -121,7 +121,7 @@ void run(const Options& options) {
                                  : differentiate(op, arguments, files, options.cotangents);
   if (paths.empty()) std::ranges::for_each(arrays, print);
   arrays.resize(options.outputs.size());
-  arrays.insert(arrays.end(), gradients.begin(), gradients.end());
+  append(arrays, gradients);
   for (std::size_t i = 0; i < arrays.size(); ++i) {
     const Array& array = arrays[i];
     const std::string_view elements(static_cast<const char*>(array.data),

@@ -180,7 +180,7 @@ Array parse_tensor(const std::string& text, Needs needs) {
     return read_npy(stream, text);
   }
   if (needs == Needs::Elements) refuse(text + " is only a type, and this needs a .npy file");
-  if (needs == Needs::Sizes && std::ranges::count(type->shape, kUnknownSize) != 0) {
+  if (needs == Needs::Sizes && contains(type->shape, kUnknownSize)) {
     refuse(text + " has an unknown size, and this needs an example of each");
   }
   return std::move(*type);

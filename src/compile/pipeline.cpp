@@ -7,7 +7,6 @@
 
 #include "analysis/simplify.h"
 #include "ir/printer.h"
-#include "ir/scan.h"
 #include "ir/sites.h"
 #include "ir/verifier.h"
 #include "support/dump.h"

@@ -5,10 +5,10 @@
 
 #include <algorithm>
 #include <array>
-#include <numeric>
 #include <vector>
 
 #include "elaborate/builtins.h"
+#include "support/lists.h"
 
 namespace opwright::elaboration {
 namespace {
@@ -40,8 +40,7 @@ constexpr std::size_t kLongestName = 64;
 
 /// Levenshtein's: the fewest insertions, deletions and changes that turn `a` into `b`.
 std::size_t edit_distance(std::string_view a, std::string_view b) {
-  std::vector<std::size_t> row(b.size() + 1);
-  std::iota(row.begin(), row.end(), 0);
+  std::vector row = iota<std::size_t>(b.size() + 1);
   for (const char c : a) {
     std::size_t diagonal = row[0]++;
     for (std::size_t j = 0; j < b.size(); ++j) {

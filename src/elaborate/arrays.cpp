@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "analysis/variables.h"
-#include "elaborate/scan_aliases.h"
+#include "elaborate/aliases.h"
 #include "elaborate/scans.h"
 #include "elaborate/scratch_arrays.h"
 #include "ir/traverse.h"

@@ -114,9 +114,7 @@ void Builder::fail(ErrorKind kind, const Text& cause) const {
         std::ranges::all_of(earlier.details, known) && sizes.peek(earlier.failure).integer != 0) {
       // A search for example sizes takes the last condition for the one to avoid.
       sizes.decide(earlier.failure);
-      std::vector<Scalar> details;
-      for (const Expr& detail : earlier.details) details.push_back(sizes.peek(detail));
-      throw error_of(earlier, details);
+      throw error_of(earlier, mapped(earlier.details, [&](auto& e) { return sizes.peek(e); }));
     }
   }
   const Text text = in_context(cause);
@@ -319,14 +317,9 @@ Expr Builder::greatest(const Expr& size, const Loops& over, const Expr& guard) {
                 .init = 0,
                 .combine = Combine::Max,
                 .updates = {{{}, size, guard}}};
-  Exprs users = {in_steps(size), in_steps(guard)};
+  const Exprs users = {in_steps(size), in_steps(guard)};
   const Loops rows = map_bounds(rows_of(over), [&](const Expr& e) { return in_steps(e); });
-  for (const Loop& loop : std::views::reverse(rows)) {
-    if (std::ranges::none_of(users, [&](const Expr& e) { return uses(e, loop.variable); }))
-      continue;
-    stage.loops.insert(stage.loops.begin(), loop);
-    users.insert(users.end(), {loop.begin, loop.end});
-  }
+  stage.loops = loops_behind(rows, users);
   add(stage);
   return program.load(stage.result, {});
 }

@@ -95,8 +95,7 @@ bool BuiltinCall::flag(std::size_t i) const {
 Values bind_arguments(Context& context, std::string_view function, std::span<const Formal> formals,
                       Arguments arguments) {
   const auto complain = [&](const std::string& fault) {
-    std::vector<std::string_view> names;
-    for (const Formal& formal : formals) names.push_back(formal.name);
+    const std::vector names = mapped(formals, &Formal::name);
     const std::string advice =
         names.empty() ? "" : fmt::format("; its parameters are `{}`", fmt::join(names, "`, `"));
     context.fail(ErrorKind::Type, quoted(function) + " " + fault + advice);

@@ -44,9 +44,7 @@ class Boundary {
       return add_operand(field_of(context_, item, what));
     };
     if (value.sequence() == nullptr) return Binding(std::in_place_type<TensorId>, take(value));
-    std::vector<TensorId> list;
-    for (const Value& item : value.sequence()->items) list.push_back(take(item));
-    return list;
+    return mapped(value.sequence()->items, [&](const Value& item) { return take(item); });
   }
 
   Value result(const Value& value) {

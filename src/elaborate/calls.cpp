@@ -1,12 +1,10 @@
 
-#include <algorithm>
 
 #include "elaborate/builtins.h"
 #include "elaborate/call_sites.h"
 #include "elaborate/evaluator.h"
 #include "elaborate/gradient_rule.h"
 #include "elaborate/merging.h"
-#include "elaborate/operands.h"
 #include "elaborate/stacking.h"
 
 namespace opwright::elaboration {
@@ -119,8 +117,7 @@ Values Evaluator::bind(const Function& function, Arguments arguments) {
 
 Value Evaluator::apply(const Function& function, const Values& values) {
   const std::vector<Tree>& parameters = (*function.tree)[0].parts;
-  const auto count =
-      std::ranges::find(parameters, Kind::KeywordParameter, &Tree::kind) - parameters.begin();
+  const auto count = index_of(parameters, Kind::KeywordParameter, &Tree::kind);
   const auto forward = [&](Values positional) {
     positional.insert(positional.end(), values.begin() + count, values.end());
     return inline_call(function, positional);
@@ -133,7 +130,7 @@ Value Evaluator::apply(const Function& function, const Values& values) {
     return call({function.gradient}, std::move(arguments));
   };
   const auto body = [&] {
-    if (function.gradient == nullptr || std::ranges::count(differentiating_, &function) > 0)
+    if (function.gradient == nullptr || contains(differentiating_, &function))
       return inline_call(function, values);
     return with_gradient_rule(context, function.tree->text,
                               {values.begin(), values.begin() + count}, forward, backward);
@@ -143,7 +140,7 @@ Value Evaluator::apply(const Function& function, const Values& values) {
 
 Value Evaluator::inline_call(const Function& function, const Values& values) {
   const Tree& tree = *function.tree;
-  if (std::ranges::count(running_, &tree) > 0) {
+  if (contains(running_, &tree)) {
     context.refuse(
         quoted(tree.text) +
         " calls itself, and recursion is not supported, as every call is inlined; write a loop");

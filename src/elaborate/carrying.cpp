@@ -122,11 +122,7 @@ class LoopCarried {
   }
 
   Exprs marks_besides(const Expr& mark) const {
-    Exprs marks;
-    for (const Accumulator& other : carries_) {
-      if (other.variable != mark) marks.push_back(other.variable);
-    }
-    return marks;
+    return without(mapped(carries_, &Accumulator::variable), {mark});
   }
 
   void find_searches() {

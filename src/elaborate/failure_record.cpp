@@ -1,7 +1,5 @@
 #include "elaborate/failure_record.h"
 
-#include <algorithm>
-
 #include "elaborate/scans.h"
 #include "ir/traverse.h"
 

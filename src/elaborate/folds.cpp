@@ -41,14 +41,6 @@ Expr any_in(const Yields& yields) {
   return any;
 }
 
-/// `items[position - first]`, as a balanced tree of choices.
-Expr chosen(std::span<const Expr> items, const Expr& position, std::int64_t first = 0) {
-  if (items.size() == 1) return items.front();
-  const std::int64_t half = std::ssize(items) / 2;
-  return select(lt(position, first + half), chosen(items.first(half), position, first),
-                chosen(items.subspan(half), position, first + half));
-}
-
 class Reducer {
  public:
   Reducer(Context& context, Reduction reduction) : context_(context), reduction_(reduction) {}
@@ -116,8 +108,8 @@ class Reducer {
       right.push_back(term[1]);
     }
     const Expr position = variable("k");
-    return reduce(Reduction::Sum, position, 0, std::ssize(yields), chosen(guards, position),
-                  chosen(left, position) * chosen(right, position));
+    return reduce(Reduction::Sum, position, 0, std::ssize(yields), picked(guards, position),
+                  picked(left, position) * picked(right, position));
   }
 
   Expr joined(const Yields& yields) {
@@ -195,7 +187,7 @@ Row row_of(Context& context, std::span<const Yield> yields, bool takes_arrays) {
         row_of(context, yields.subspan(yields.size() / 2), takes_arrays).at(axis(0) - a.length);
     if (a.item_shape() != b.item_shape()) context.refuse(kItemsDiffer);
     std::vector<View> arrays = a.arrays;
-    arrays.insert(arrays.end(), b.arrays.begin(), b.arrays.end());
+    append(arrays, b.arrays);
     const Expr first = lt(axis(0), a.length);
     return {a.length + b.length, select(first, a.present, b.present),
             choose(first, a.value, b.value), choose(first, a.key, b.key), std::move(arrays)};
@@ -409,8 +401,7 @@ Winner winner_of(Context& context, Reduction reduction, const Yields& yields) {
 
 Value list_of(Context& context, const Yields& yields) {
   if (!has_loops(yields) && !has_filters(yields)) {
-    Values items;
-    for (const Yield& yield : yields) items.push_back(yield.value);
+    Values items = mapped(yields, &Yield::value);
     return context.list(std::move(items));
   }
   // A filter on sizes alone, as in `[n for n in x.shape if n > 1]`, is meant for compile time.

@@ -6,13 +6,10 @@
 #include <utility>
 
 #include "analysis/variables.h"
+#include "elaborate/aliases.h"
 #include "elaborate/builtins.h"
-#include "elaborate/evaluator.h"
-#include "elaborate/operands.h"
-#include "elaborate/scan_aliases.h"
 #include "elaborate/sequences.h"
 #include "elaborate/stacking.h"
-#include "ir/traverse.h"
 
 namespace opwright::elaboration {
 namespace {

@@ -26,9 +26,7 @@ IndexItem item_of(Context& context, const Value& value, const std::string& name)
 std::vector<IndexItem> items_of(Context& context, const Value& index, const std::string& name) {
   const Sequence* tuple = index.sequence();
   if (tuple == nullptr || tuple->is_list) return {item_of(context, index, name)};
-  std::vector<IndexItem> items;
-  for (const Value& item : tuple->items) items.push_back(item_of(context, item, name));
-  return items;
+  return mapped(tuple->items, [&](const Value& item) { return item_of(context, item, name); });
 }
 
 bool is_bool(const Value& value) {

@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
+#include "elaborate/aliases.h"
 #include "elaborate/evaluator.h"
 #include "elaborate/operands.h"
-#include "elaborate/scan_aliases.h"
 #include "elaborate/sequences.h"
 #include "elaborate/sorting.h"
 
@@ -36,7 +36,7 @@ std::string name_for(const Tree* target, std::size_t axis, std::size_t axes) {
   if (target == nullptr) return numbered({}, axis);
   if (target->is(Kind::Name) && axes == 1) return target->text;
   const std::vector<Tree>& parts = target->parts;
-  const std::size_t star = std::ranges::find(parts, Kind::Starred, &Tree::kind) - parts.begin();
+  const std::size_t star = index_of(parts, Kind::Starred, &Tree::kind);
   if (star < parts.size() && axis >= star) {
     const std::size_t from_end = axes - axis;
     if (from_end >= parts.size() - star) return numbered(parts[star][0], axis - star);

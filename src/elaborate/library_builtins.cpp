@@ -1,7 +1,6 @@
 #include <array>
 
 #include "elaborate/builtins.h"
-#include "elaborate/evaluator.h"
 #include "elaborate/operands.h"
 #include "elaborate/stacking.h"
 #include "ir/traverse.h"

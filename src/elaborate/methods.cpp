@@ -1,7 +1,6 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
-#include <numeric>
 
 #include "analysis/variables.h"
 #include "elaborate/bit_casts.h"
@@ -92,20 +91,14 @@ Value reshape(const BuiltinCall& call) {
   return {reshaped(call.context, call.view(0), spread_integers(call, 1))};
 }
 
-std::vector<std::size_t> unchanged_order(std::size_t rank) {
-  std::vector<std::size_t> order(rank);
-  std::iota(order.begin(), order.end(), 0);
-  return order;
-}
-
 View reversed_axes(const View& view) {
-  std::vector<std::size_t> order = unchanged_order(view.rank());
+  std::vector<std::size_t> order = iota<std::size_t>(view.rank());
   std::ranges::reverse(order);
   return transposed(view, order);
 }
 
 View swapped_axes(Context& context, const View& view, const Expr& a, const Expr& b) {
-  std::vector<std::size_t> order = unchanged_order(view.rank());
+  std::vector<std::size_t> order = iota<std::size_t>(view.rank());
   const std::size_t first = axis_of(context, a, view.rank());
   std::swap(order[first], order[axis_of(context, b, view.rank())]);
   return transposed(view, order);
@@ -132,13 +125,13 @@ Value squeeze(const BuiltinCall& call) {
   const std::vector<std::size_t> chosen =
       call.has(1)
           ? distinct_axes(call, integers_of(call.context, call[1], call.what(1)), view.rank())
-          : unchanged_order(view.rank());
+          : iota<std::size_t>(view.rank());
   Exprs shape;
   Exprs at;
   for (std::size_t k = 0; k < view.rank(); ++k) {
     const Expr is_one = eq(view.shape[k], 1);
-    const bool goes = call.has(1) ? std::ranges::count(chosen, k) > 0
-                                  : fixed(call.context, is_one, "which sizes are 1") != 0;
+    const bool goes =
+        call.has(1) ? contains(chosen, k) : fixed(call.context, is_one, "which sizes are 1") != 0;
     if (goes)
       call.context.check(
           ~is_one, ErrorKind::Value,

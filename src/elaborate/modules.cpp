@@ -202,8 +202,8 @@ std::optional<Value> Evaluator::member_of(const std::string& module, const std::
     return Value{Primitive{find_builtin(python_builtins(), "range")}};
   const auto exported_by = [&](const char* source) {
     const Frame& prelude = *library_frame(source);
-    return std::ranges::count(public_names(context, prelude), name) > 0 ? find_in(prelude.variables)
-                                                                        : std::nullopt;
+    return contains(public_names(context, prelude), name) ? find_in(prelude.variables)
+                                                          : std::nullopt;
   };
   if (module == "math") {
     const std::optional<Value> member = find_in(math_members());

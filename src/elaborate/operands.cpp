@@ -35,10 +35,8 @@ Expr integer_of(Context& context, const Value& value, std::string_view what) {
 
 Exprs integers_of(Context& context, const Value& value, std::string_view what) {
   if (value.sequence() == nullptr) return {integer_of(context, value, what)};
-  Exprs integers;
-  for (const Value& item : value.sequence()->items)
-    integers.push_back(integer_of(context, item, what));
-  return integers;
+  return mapped(value.sequence()->items,
+                [&](const Value& item) { return integer_of(context, item, what); });
 }
 
 DType dtype_of(const Context& context, const Value& value, std::string_view what) {

@@ -249,7 +249,7 @@ View mean_of(Builder& builder, const Field& field, const ReducedAxes& over) {
 View position_of_best(Builder& builder, const Field& field, Reduction reduction,
                       const ReducedAxes& over) {
   const Expr position = variable("r");
-  const auto outermost = std::ranges::find(over.removed, true) - over.removed.begin();
+  const auto outermost = index_of(over.removed, true);
   Exprs at = axes(field.shape.size());
   Expr count = 1;
   for (std::ptrdiff_t k = std::ssize(at); k-- > 0;) {

@@ -8,7 +8,7 @@ namespace opwright::elaboration {
 namespace {
 
 template <Number (*kFunction)(Number)>
-Value mapped(const BuiltinCall& call) {
+Value of_each_element(const BuiltinCall& call) {
   return elementwise(call.context, {call[0]}, call.what(0),
                      [](std::span<const Number> x) { return kFunction(x[0]); });
 }
@@ -102,24 +102,35 @@ Value real_power(const BuiltinCall& call) {
 }
 
 constexpr auto kScalarFunctions = std::to_array<Builtin>({
-    {"floor", "x", mapped<whole<Op::Floor>>}, {"ceil", "x", mapped<whole<Op::Ceil>>},
-    {"sqrt", "x", mapped<real<Op::Sqrt>>},    {"rsqrt", "x", mapped<reciprocal_root>},
-    {"exp", "x", mapped<real<Op::Exp>>},      {"expm1", "x", mapped<real<Op::Expm1>>},
-    {"log", "x", mapped<real<Op::Log>>},      {"log1p", "x", mapped<real<Op::Log1p>>},
-    {"tanh", "x", mapped<real<Op::Tanh>>},    {"sigmoid", "x", mapped<real<Op::Sigmoid>>},
-    {"erf", "x", mapped<real<Op::Erf>>},      {"sin", "x", mapped<real<Op::Sin>>},
-    {"cos", "x", mapped<real<Op::Cos>>},      {"lgamma", "x", mapped<real<Op::Lgamma>>},
-    {"isnan", "x", mapped<is_not_a_number>},  {"isinf", "x", mapped<is_infinite>},
-    {"isfinite", "x", mapped<is_finite>},     {"maximum", "a b", extreme<Op::Max>},
-    {"minimum", "a b", extreme<Op::Min>},     {"where", "condition a b", where},
-    {"cast", "value dtype", convert},         {"stop_gradient", "value", stop_gradient},
+    {"floor", "x", of_each_element<whole<Op::Floor>>},
+    {"ceil", "x", of_each_element<whole<Op::Ceil>>},
+    {"sqrt", "x", of_each_element<real<Op::Sqrt>>},
+    {"rsqrt", "x", of_each_element<reciprocal_root>},
+    {"exp", "x", of_each_element<real<Op::Exp>>},
+    {"expm1", "x", of_each_element<real<Op::Expm1>>},
+    {"log", "x", of_each_element<real<Op::Log>>},
+    {"log1p", "x", of_each_element<real<Op::Log1p>>},
+    {"tanh", "x", of_each_element<real<Op::Tanh>>},
+    {"sigmoid", "x", of_each_element<real<Op::Sigmoid>>},
+    {"erf", "x", of_each_element<real<Op::Erf>>},
+    {"sin", "x", of_each_element<real<Op::Sin>>},
+    {"cos", "x", of_each_element<real<Op::Cos>>},
+    {"lgamma", "x", of_each_element<real<Op::Lgamma>>},
+    {"isnan", "x", of_each_element<is_not_a_number>},
+    {"isinf", "x", of_each_element<is_infinite>},
+    {"isfinite", "x", of_each_element<is_finite>},
+    {"maximum", "a b", extreme<Op::Max>},
+    {"minimum", "a b", extreme<Op::Min>},
+    {"where", "condition a b", where},
+    {"cast", "value dtype", convert},
+    {"stop_gradient", "value", stop_gradient},
 });
 
 constexpr auto kMathFunctions = std::to_array<Builtin>({
-    {"floor", "x", mapped<whole_integer<Op::Floor>>},
-    {"ceil", "x", mapped<whole_integer<Op::Ceil>>},
-    {"trunc", "x", mapped<truncated>},
-    {"fabs", "x", mapped<real<Op::Abs>>},
+    {"floor", "x", of_each_element<whole_integer<Op::Floor>>},
+    {"ceil", "x", of_each_element<whole_integer<Op::Ceil>>},
+    {"trunc", "x", of_each_element<truncated>},
+    {"fabs", "x", of_each_element<real<Op::Abs>>},
     {"pow", "x y", real_power},
 });
 

@@ -1,38 +1,14 @@
 #include "elaborate/scan_aliases.h"
 
 #include <algorithm>
-#include <set>
+
+#include "elaborate/aliases.h"
 
 namespace opwright::elaboration {
 namespace {
 
-using Buffers = std::set<std::shared_ptr<Buffer>>;
-
-constexpr const char* kInList =
-    "a list that grows at run time holds it, by value. Append a `.copy()`";
-
 bool is_whole(const View& view) {
   return view.shape == view.buffer->field.shape && view.index == axes(view.rank());
-}
-
-/// The buffer, and those that it may be.
-Buffers with_aliases(const std::shared_ptr<Buffer>& buffer) {
-  Buffers all = {buffer};
-  for (const std::weak_ptr<Buffer>& other : buffer->possible_aliases) {
-    if (std::shared_ptr<Buffer> alias = other.lock()) all.insert(std::move(alias));
-  }
-  return all;
-}
-
-void link(const std::shared_ptr<Buffer>& a, const std::shared_ptr<Buffer>& b) {
-  if (with_aliases(a).contains(b)) return;
-  a->possible_aliases.push_back(b);
-  b->possible_aliases.push_back(a);
-}
-
-/// Such as an input. An array that is read-only because it may be another has that for an alias.
-bool is_never_stored(const Buffer& buffer) {
-  return !buffer.read_only.empty() && buffer.possible_aliases.empty();
 }
 
 /// All that a name may be bound to when an iteration begins: stand-ins, and arrays of any age.
@@ -140,39 +116,16 @@ void note_possible_aliases(Builder& builder, const std::vector<Rebinding>& names
   for (const std::shared_ptr<Buffer>& source : stored) {
     if (is_older(builder, *source) && !is_never_stored(*source)) make_unreadable(builder, *source);
   }
-  for (const auto& [a, b] : pairs) link(a, b);
+  for (const auto& [a, b] : pairs) note_aliases(a, b);
 
-  const auto is_held = [](const std::shared_ptr<Buffer>& array) {
-    return array->read_only == kInList;
-  };
   for (const Rebinding& name : names) {
     const Buffers sources = sources_of(names, name);
-    if (name.after.buffer && std::ranges::any_of(sources, is_held))
-      name.after.buffer->read_only = kInList;
-    if (!is_held(name.stand_in.buffer)) continue;
+    const auto held = std::ranges::find_if(sources, is_in_list);
+    if (name.after.buffer && held != sources.end())
+      name.after.buffer->read_only = (*held)->read_only;
+    if (!is_in_list(name.stand_in.buffer)) continue;
     for (const std::shared_ptr<Buffer>& source : sources) hold_in_list(builder, source);
   }
-}
-
-void hold_in_list(Builder& builder, const std::shared_ptr<Buffer>& array) {
-  for (const std::shared_ptr<Buffer>& buffer : with_aliases(array)) {
-    const std::size_t depth = buffer->loops.size();
-    const auto comes_again = [&](const Access& access) {
-      return access.combine && std::min(access.loops.size(), builder.loops.size()) > depth &&
-             access.loops[depth].variable == builder.loops[depth].variable;
-    };
-    if (std::ranges::any_of(buffer->accesses, comes_again))
-      builder.refuse(std::string("this loop stores to an array, and ") + kInList);
-    if (buffer->read_only.empty()) buffer->read_only = kInList;
-  }
-}
-
-void note_choice(const std::shared_ptr<Buffer>& chosen, const std::vector<View>& choices) {
-  Buffers sources;
-  for (const View& choice : choices) {
-    if (!is_never_stored(*choice.buffer)) sources.merge(with_aliases(choice.buffer));
-  }
-  for (const std::shared_ptr<Buffer>& source : sources) link(chosen, source);
 }
 
 }  // namespace opwright::elaboration

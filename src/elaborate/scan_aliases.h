@@ -26,9 +26,5 @@ void require_values_suffice(Builder& builder, const std::vector<Rebinding>& name
                             std::size_t opened);
 /// Notes, of the arrays after the loop, which others they may be.
 void note_possible_aliases(Builder& builder, const std::vector<Rebinding>& names);
-/// Refuses any store to the array that a list which holds it would see in Python.
-void hold_in_list(Builder& builder, const std::shared_ptr<Buffer>& array);
-/// Notes that an array may be any of some others, or whatever those may be.
-void note_choice(const std::shared_ptr<Buffer>& chosen, const std::vector<View>& choices);
 
 }  // namespace opwright::elaboration

@@ -6,7 +6,6 @@
 #include "analysis/access.h"
 #include "elaborate/accumulation.h"
 #include "elaborate/carrying.h"
-#include "elaborate/merging.h"
 #include "elaborate/operands.h"
 #include "elaborate/scan_aliases.h"
 #include "elaborate/scans.h"
@@ -151,8 +150,7 @@ class CarriedValues {
     const Sequence* sequence = tracked.before.sequence();
     if (sequence == nullptr)
       return std::ranges::all_of(tracked.lasts, is_kept) ? tracked.before : unusable(kChanges);
-    Values items;
-    for (const Tracked& item : tracked.items) items.push_back(outcome(item));
+    Values items = mapped(tracked.items, [&](const Tracked& item) { return outcome(item); });
     const auto is_alike = [&](const Value& last) {
       return last.sequence() != nullptr && last.sequence()->items.size() == items.size();
     };
@@ -267,7 +265,7 @@ class CarriedValues {
     for (const CarriedValue& other : slots_) {
       if (&other != &slot && other.next) others.push_back(other.next->element.expr);
     }
-    return std::ranges::count(tensors_read(others), slot.carry.previous) != 0;
+    return contains(tensors_read(others), slot.carry.previous);
   }
 
   void add_carry_of(CarriedValue& slot, bool is_used) {
@@ -282,7 +280,7 @@ class CarriedValues {
         is_used || wraps(slot.initial.element.type)
             ? std::nullopt
             : term_added(sum, substitute(slot.next->element.expr, previous, sum));
-    if (!term || std::ranges::count(tensors_read({*term}), slot.carry.previous) != 0)
+    if (!term || contains(tensors_read({*term}), slot.carry.previous))
       return add_carry(context_, slot.carry, slot.initial, *slot.next);
 
     // A mere sum starts from zero, so the loops around may still be parallel. In float64, its error
@@ -419,8 +417,7 @@ class SequentialLoop {
 
  private:
   void advance_variables(const std::vector<Ending>& endings) {
-    Exprs conditions;
-    for (const Ending& ending : endings) conditions.push_back(ending.condition);
+    const Exprs conditions = mapped(endings, &Ending::condition);
     for (auto& [name, tracked] : names_) {
       Values lasts;
       for (const Ending& ending : endings) lasts.push_back(ending.variables.at(name));
@@ -508,7 +505,7 @@ Value computed_once(Context& context, const Value& value, const std::string& nam
            context.program.stage_of(term->tensor) == nullptr;
   };
   const auto gathers = [](const Expr& load) {
-    return std::ranges::any_of(load->args, [](const Expr& index) { return index->reads_memory; });
+    return std::ranges::any_of(load->args, reads_memory);
   };
   // What needs no state may yet leave the scan, but hardly if data says where it lies.
   const bool stays =

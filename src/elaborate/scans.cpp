@@ -4,10 +4,8 @@
 #include <iterator>
 
 #include "analysis/access.h"
-#include "analysis/variables.h"
 #include "elaborate/failure_record.h"
 #include "ir/scan.h"
-#include "ir/traverse.h"
 
 namespace opwright::elaboration {
 namespace {

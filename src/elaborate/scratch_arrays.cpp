@@ -39,7 +39,7 @@ void privatise_if_overwritten(Builder& builder, const View& view) {
   const Expr loop = builder.loops[depth - 1].variable;
   const auto entry = builder.entry_conditions.find(loop);
   const auto is_within = [&](const Access& access) {
-    return std::ranges::count(access.loops, loop, &Loop::variable) != 0;
+    return contains(access.loops, loop, &Loop::variable);
   };
   if (entry == builder.entry_conditions.end() || entry->second != builder.conditions ||
       std::ranges::any_of(buffer.accesses, is_within))

@@ -4,7 +4,6 @@
 
 #include "elaborate/merging.h"
 #include "elaborate/operands.h"
-#include "ir/traverse.h"
 
 namespace opwright::elaboration {
 namespace {

@@ -1,21 +1,9 @@
 #include "elaborate/stacking.h"
 
-#include <algorithm>
-#include <span>
-
 #include "analysis/variables.h"
-#include "elaborate/operands.h"
 
 namespace opwright::elaboration {
 namespace {
-
-/// A balanced choice among `items`, the first of which stands at `first`.
-Expr picked(std::span<const Expr> items, const Expr& position, std::int64_t first = 0) {
-  if (items.size() == 1) return items[0];
-  const std::int64_t half = std::ssize(items) / 2;
-  return select(lt(position, first + half), picked(items.first(half), position, first),
-                picked(items.subspan(half), position, first + half));
-}
 
 Field stacked_items(Context& context, const Values& items) {
   if (items.empty()) return {{0}, {number(DType::Float64, 0), {DType::Float64}}};

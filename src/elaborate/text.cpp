@@ -6,7 +6,7 @@ namespace opwright::elaboration {
 
 Text operator+(Text left, const Text& right) {
   left.characters += right.characters;
-  left.details.insert(left.details.end(), right.details.begin(), right.details.end());
+  append(left.details, right.details);
   return left;
 }
 

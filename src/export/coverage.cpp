@@ -2,12 +2,10 @@
 
 #include <algorithm>
 #include <deque>
-#include <iterator>
 #include <set>
 
 #include "compile/pipeline.h"
 #include "hosts/size_search.h"
-#include "ir/traverse.h"
 
 namespace opwright {
 namespace {
@@ -24,7 +22,7 @@ struct Trial {
 
 Role role_of(const Program& program, const SymbolValues& witness) {
   std::vector<TensorId> tensors = program.inputs;
-  tensors.insert(tensors.end(), program.results.begin(), program.results.end());
+  append(tensors, program.results);
   for (const std::vector<std::int64_t>& shape : shapes_of(program, tensors, witness)) {
     if (std::ranges::any_of(shape, [](std::int64_t n) { return n == 0 || n > kEnormous; }))
       return Role::EmptyOrEnormous;
@@ -82,8 +80,7 @@ class Explorer {
       if (check.loops.empty() && std::ranges::all_of(expressions_of(check), is_known))
         path.checks.push_back(check);
     }
-    for (const TensorId result : program.results)
-      std::ranges::copy(program.tensors[result].shape, std::back_inserter(path.sizes));
+    for (const TensorId result : program.results) append(path.sizes, program.tensors[result].shape);
     return path;
   }
 

@@ -52,8 +52,7 @@ std::string comment(std::string_view text) {
 std::string declaration_of(const CFunction& function, std::string_view library) {
   std::vector<std::string> lines;
   for (const std::vector<CParameter>& group : function.parameters) {
-    std::vector<std::string_view> declarations;
-    for (const CParameter& parameter : group) declarations.push_back(parameter.declaration);
+    const std::vector declarations = mapped(group, &CParameter::declaration);
     if (!group.empty()) lines.push_back(fmt::to_string(fmt::join(declarations, ", ")));
   }
   if (lines.empty()) lines.emplace_back("void");

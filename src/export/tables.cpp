@@ -17,7 +17,7 @@ void add_list(Record& record, const Items& items, const RecordOf& record_of) {
   Record words;
   for (const auto& item : items) {
     const Record& more = record_of(item);
-    words.insert(words.end(), more.begin(), more.end());
+    append(words, more);
   }
   record.emplace_back(std::int64_t{std::ssize(items)});
   record.emplace_back(std::move(words));

@@ -64,8 +64,8 @@ std::vector<Box> boxes_of(Sizes sizes, std::int64_t most) {
 Box concatenated(std::initializer_list<Box> boxes) {
   Box all;
   for (const Box& box : boxes) {
-    all.origin.insert(all.origin.end(), box.origin.begin(), box.origin.end());
-    all.extent.insert(all.extent.end(), box.extent.begin(), box.extent.end());
+    append(all.origin, box.origin);
+    append(all.extent, box.extent);
   }
   return all;
 }
@@ -73,7 +73,7 @@ Box concatenated(std::initializer_list<Box> boxes) {
 /// The frame of a program for that box.
 Frame within(Frame frame, const Box& box) {
   for (std::size_t i = 0; i < box.origin.size(); ++i)
-    frame.symbols.insert(frame.symbols.end(), {{box.origin[i]}, {box.extent[i]}});
+    append(frame.symbols, {{box.origin[i]}, {box.extent[i]}});
   return frame;
 }
 
@@ -127,8 +127,7 @@ struct Side {
   }
 
   Program boxed(const Program& program, TensorId tensor) const {
-    std::vector<std::size_t> axes;
-    for (std::size_t i = 0; i < operand.batch_axes; ++i) axes.push_back(i);
+    std::vector axes = iota<std::size_t>(operand.batch_axes);
     for (std::size_t i = 0; i < operand.free_axes; ++i) axes.push_back(operand.first_free() + i);
     return compute_box(outline_stages(program, {tensor}), axes);
   }

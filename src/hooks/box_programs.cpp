@@ -5,21 +5,20 @@
 
 #include "analysis/access.h"
 #include "ir/scan.h"
+#include "transform/size_questions.h"
 
 namespace opwright {
 namespace {
 
 /// Makes a new symbol the size of an axis. Gives another, for where the axis then starts.
 Expr restrict_axis(Program& program, TensorId tensor, std::size_t axis) {
-  constexpr std::int64_t kOrdinaryLimit = (std::int64_t{1} << 31) - 1;
   Expr& size = program.tensors[tensor].shape[axis];
   const std::int64_t limit = Facts(program).range_of(size).high;
   Expr origin = variable("origin");
   const Expr extent = variable("extent");
-  program.symbols.insert(program.symbols.end(), {{origin}, {extent}});
-  program.assumptions.insert(
-      program.assumptions.end(),
-      {le(1, extent), le(extent, kOrdinaryLimit), le(origin, limit), le(origin + extent, size)});
+  append(program.symbols, {{origin}, {extent}});
+  append(program.assumptions,
+         {le(1, extent), le(extent, kOrdinaryLimit), le(origin, limit), le(origin + extent, size)});
   size = extent;
   return origin;
 }
@@ -28,11 +27,10 @@ Expr restrict_axis(Program& program, TensorId tensor, std::size_t axis) {
 bool adds_up(const Program& program, const Compute& stage, TensorId tensor) {
   Exprs loads = loads_in(expressions_of(stage));
   std::erase_if(loads, [&](const Expr& load) { return load->tensor != tensor; });
-  const auto has_shape = [&](const Loop& loop) { return is_static(loop, stage.loops); };
   if (stage.is_pointwise() || stage.combine != Combine::Add || stage.init->type == DType::Bool ||
-      loads.size() != 1 || std::ranges::count(tensors_read({stage.init}), tensor) != 0 ||
+      loads.size() != 1 || contains(tensors_read({stage.init}), tensor) ||
       !tensors_read(program.tensors[stage.result].shape).empty() ||
-      !std::ranges::all_of(stage.loops, has_shape) || is_collision_free(program, stage)) {
+      !are_static(stage.loops, stage.loops) || is_collision_free(program, stage)) {
     return false;
   }
   const Exprs& index = loads.front()->args;
@@ -53,7 +51,7 @@ std::vector<TensorId> sums_of(const Program& program, TensorId tensor) {
   for (const Stage& stage : program.stages) {
     const std::vector<TensorId> read = tensors_read(program, stage);
     const bool waits = std::ranges::any_of(read, [&](TensorId t) { return later.contains(t); });
-    const bool is_reader = std::ranges::count(read, tensor) != 0;
+    const bool is_reader = contains(read, tensor);
     if (waits || is_reader) std::ranges::copy(results_of(stage), std::inserter(later, later.end()));
     const auto* sum = std::get_if<Compute>(&stage);
     // A total that stood for a link of a chain would cost each step the whole carry.
@@ -79,10 +77,9 @@ Program compute_box(Program program, const std::vector<std::size_t>& axes) {
 std::vector<TensorId> split_sums(Program& program, TensorId tensor) {
   std::vector<TensorId> totals;
   for (const TensorId sum : sums_of(program, tensor)) {
-    const Tensor like = program.tensors[sum];
     Compute& stage = *program.compute_of(sum);
     Compute total = stage;
-    total.result = totals.emplace_back(program.declare(like.name, like.dtype, like.shape));
+    total.result = totals.emplace_back(program.declare_like(sum));
     total.init = number(stage.init->type, 0);
     stage.init = combined(Combine::Add, stage.init, program.load(total.result, stage.axes));
     stage.loops.clear();
@@ -103,7 +100,7 @@ Program read_box(Program program, TensorId input) {
     if (load == loads.end()) continue;
     // The load keeps its index, so it stands aside while the loops are shifted.
     const Expr element = variable("element", (*load)->type);
-    Substitution shift({&*load, 1}, {&element, 1});
+    Substitution shift(*load, element);
     for (std::size_t axis = 0; axis < shape.size(); ++axis) {
       const Expr& position = (*load)[axis];
       shift.add(position, position + origins[axis]);

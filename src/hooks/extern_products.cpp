@@ -2,8 +2,6 @@
 
 #include <fmt/core.h>
 
-#include <algorithm>
-#include <iterator>
 #include <utility>
 
 #include "analysis/contraction.h"
@@ -73,9 +71,8 @@ struct Addend {
 std::vector<Addend> terms_of(const Expr& sum, bool is_zeroed = false) {
   std::vector<Addend> terms;
   for (const Expr& term : flatten(Op::Add, sum)) {
-    std::ranges::copy(
-        is_zeroed_scale(term) ? terms_of(term[2], true) : std::vector<Addend>{{term, is_zeroed}},
-        std::back_inserter(terms));
+    append(terms, is_zeroed_scale(term) ? terms_of(term[2], true)
+                                        : std::vector<Addend>{{term, is_zeroed}});
   }
   return terms;
 }
@@ -143,8 +140,7 @@ Extern call_for_obstacle(Program& program, const ProductSite& site) {
 
 Program call_products(Program program) {
   const Sites& sites = *program.sites;
-  rewrite_computes(program, [&](Compute& stage) {
-    const Tensor tensor = program.tensors[stage.result];
+  rewrite_each<Compute>(program, [&](Compute& stage) {
     for (Update& update : std::exchange(stage.updates, {})) {
       const ProductSite* site = take_site(sites, update);
       if (site == nullptr || (stage.result != site->result && !sites.interest.derivatives)) {
@@ -153,7 +149,7 @@ Program call_products(Program program) {
       }
       for (const Addend& term : terms_of(update.value)) {
         Compute link = call_product(program, *site, stage, update, term);
-        link.result = program.declare(tensor.name, tensor.dtype, tensor.shape);
+        link.result = program.declare_like(stage.result);
         link.init = std::exchange(stage.init, program.load(link.result, stage.axes));
         program.stages.emplace_back(std::move(link));
       }

@@ -10,6 +10,7 @@
 
 #include "arrays/views.h"
 #include "ir/sites.h"
+#include "support/lists.h"
 #include "support/locks.h"
 
 namespace opwright {
@@ -107,22 +108,19 @@ Hooks::Hooks(std::vector<std::shared_ptr<const Hook>> hooks) {
 
 Hooks Hooks::with(Hook hook) const {
   std::vector hooks = {std::make_shared<const Hook>(std::move(hook))};
-  hooks.insert(hooks.end(), all().begin(), all().end());
+  append(hooks, all());
   return Hooks(std::move(hooks));
 }
 
 Hooks Hooks::with(const Hooks& inner) const {
-  std::vector hooks = inner.all();
-  std::erase_if(hooks, [&](const auto& hook) { return std::ranges::count(all(), hook) != 0; });
+  std::vector hooks = opwright::without(inner.all(), all());
   if (hooks.empty()) return *this;
-  hooks.insert(hooks.end(), all().begin(), all().end());
+  append(hooks, all());
   return Hooks(std::move(hooks));
 }
 
 Hooks Hooks::without(const Hook& hook) const {
-  std::vector others = all();
-  std::erase_if(others, [&](const auto& other) { return other.get() == &hook; });
-  return Hooks(std::move(others));
+  return Hooks(filtered(all(), [&](const auto& other) { return other.get() != &hook; }));
 }
 
 const std::vector<std::shared_ptr<const Hook>>& Hooks::all() const {
@@ -148,8 +146,7 @@ void Hooks::note_call() const {
 }
 
 bool Hooks::includes(const Hooks& others) const {
-  return std::ranges::all_of(
-      others.all(), [&](const auto& hook) { return std::ranges::count(all(), hook) != 0; });
+  return std::ranges::all_of(others.all(), [&](const auto& hook) { return contains(all(), hook); });
 }
 
 const std::string& Hooks::token() const {

@@ -59,7 +59,7 @@ class Marker {
 
  private:
   void visit_compute(Compute& stage) {
-    if (std::ranges::count(sites_->products, stage.result, &ProductSite::result) != 0) return;
+    if (contains(sites_->products, stage.result, &ProductSite::result)) return;
     span_ = stage.span;
     if (stage.combine == Combine::Add && !added_.contains(stage.result)) split_updates(stage);
     stage.init = visitor(axis_loops(program_, stage))(stage.init);
@@ -107,9 +107,7 @@ class Marker {
     if (!e->has_reduce) return e;
     if (const auto found = done.find(e); found != done.end()) return found->second;
     if (e->op == Op::Reduce) return done[e] = visit_reduction(loops, e, done);
-    Exprs args;
-    for (const Expr& operand : e->args) args.push_back(visit(loops, operand, done));
-    return done[e] = with_args(e, std::move(args));
+    return done[e] = map_args(e, [&](const Expr& operand) { return visit(loops, operand, done); });
   }
 
   Expr visit_reduction(const Loops& loops, const Expr& e, ExprMap<Expr>& done) {

@@ -53,9 +53,7 @@ class Straightener {
     std::optional<Loop> covered = loop;
     if (!is_fixed(canonical(loop.extent())) || (follows_sum && !is_summed)) {
       covered = widen(loop);
-      if (covered)
-        conditions.insert(conditions.end(),
-                          {le(loop.begin, loop.variable), lt(loop.variable, loop.end)});
+      if (covered) append(conditions, {le(loop.begin, loop.variable), lt(loop.variable, loop.end)});
     }
     sums_ragged |= !covered && (is_summed || follows_sum);
     const Loop range = covered.value_or(loop);
@@ -105,12 +103,8 @@ bool collides_by_data(const Sum& sum, const ProductTerm& term, const Exprs& summ
 
 MatrixForm matrix_form(const Program& program, const Sum& sum, const ProductTerm& term) {
   constexpr const char* kRagged = "the bounds of its loops depend on data, or cannot be bounded";
-  Loops loops = sum.loops;
-  Exprs summed = sum.summed;
-  for (const Loop& loop : term.deeper) {
-    loops.push_back(loop);
-    summed.push_back(loop.variable);
-  }
+  const Loops loops = joined({sum.loops, term.deeper});
+  const Exprs summed = joined({sum.summed, variables_of(term.deeper)});
   if (!is_float(term.left->type)) return {.obstacle = "its operands are integers"};
   if (collides_by_data(sum, term, summed))
     return {.obstacle = "data decides which of its terms are added together"};

@@ -19,20 +19,13 @@ Arguments arguments_of(const OverriddenOp& form, const std::function<Array(int)>
     if (const auto* attribute = std::get_if<Attribute>(&binding)) {
       arguments.emplace_back(*attribute);
     } else if (const auto* list = std::get_if<std::vector<TensorId>>(&binding)) {
-      std::vector<Array> arrays;
-      for (const int position : *list) arrays.push_back(array_of(position));
-      arguments.emplace_back(std::move(arrays));
+      arguments.emplace_back(mapped(*list, array_of));
     } else if (Array array = array_of(std::get<TensorId>(binding));
                array.shape.empty() &&
                (kind == ParameterKind::Int || kind == ParameterKind::Float)) {
       const Scalar value = read_element(array.data, array.dtype);
-      Attribute& number =
-          std::get<Attribute>(arguments.emplace_back(std::in_place_type<Attribute>));
-      if (is_float(array.dtype)) {
-        number.value = value.real;
-      } else {
-        number.value = value.integer;
-      }
+      arguments.emplace_back(is_float(array.dtype) ? Attribute{value.real}
+                                                   : Attribute{value.integer});
     } else {
       arguments.emplace_back(std::move(array));
     }

@@ -18,7 +18,7 @@ constexpr std::size_t kMostProducts = 1024;
 
 bool is_boundary(const Program& program, TensorId tensor) {
   return is_rule_boundary(program, tensor) ||
-         std::ranges::count(program.sites->products, tensor, &ProductSite::result) != 0;
+         contains(program.sites->products, tensor, &ProductSite::result);
 }
 
 /// What a load of a temporary gives, if each update writes an element at most once.
@@ -29,11 +29,7 @@ Expr definition_of(const Program& program, const Expr& load) {
   for (const Update& update : stage->updates) {
     std::optional<Substitution> inverse = invert_index(*stage, update.index);
     if (!inverse) return {};
-    Expr written = update.guard;
-    for (const Loop& loop : stage->loops)
-      written = written & le(loop.begin, loop.variable) & lt(loop.variable, loop.end);
-    for (std::size_t axis = 0; axis < stage->axes.size(); ++axis)
-      written = written & eq(update.index[axis], stage->axes[axis]);
+    const Expr written = reaches_axes(*stage, update);
     const Expr after = combined(stage->combine, value, (*inverse)(update.value));
     value = select((*inverse)(written), after, value);
   }
@@ -122,7 +118,7 @@ class Search {
 
   Expr take_deeper(const Expr& e) {
     const Expr position = variable(e[0]->name);
-    Substitution rename({&e[0], 1}, {&position, 1});
+    Substitution rename(e[0], position);
     place_.deeper.push_back({position, e[1], e[2]});
     summed_.push_back(position);
     const Expr rest = take_under(rename(e[3]), rename(e[4]));
@@ -156,8 +152,7 @@ class Search {
   /// The factors as they are written, unless another grouping has both rows and columns and this
   /// one has not, as for `a[i, k] * b[k, j] * g[k]`.
   std::optional<Contraction> group(const Expr& e) const {
-    Loops loops = sum_.loops;
-    loops.insert(loops.end(), place_.deeper.begin(), place_.deeper.end());
+    const Loops loops = joined({sum_.loops, place_.deeper});
     std::vector<Contraction> groupings = {
         Contraction::of({e->type, {{e[0]}}}, {e->type, {{e[1]}}}, loops, summed_)};
     const Term term = Term::of({{}, e}, [](const Expr& part) { return part->op == Op::Mul; });

@@ -43,8 +43,7 @@ Program without_steps(Program program) {
 /// Puts one more symbol in the place of each tensor that the sizes of `tensors` read. Gives those.
 std::vector<TensorId> make_sizes_symbols(Program& program, const std::vector<TensorId>& tensors) {
   Exprs shapes;
-  for (const TensorId tensor : tensors)
-    std::ranges::copy(program.tensors[tensor].shape, std::back_inserter(shapes));
+  for (const TensorId tensor : tensors) append(shapes, program.tensors[tensor].shape);
   std::vector<TensorId> sizes = tensors_read(shapes);
   if (sizes.empty()) return sizes;
   Substitution symbols;
@@ -71,10 +70,10 @@ Extern call_routine(Program& program, std::string name, const std::vector<Tensor
   routine->steps = all.size();
   routine->declarations = declarations_of(program);
   std::vector<TensorId> arrays = operands;
-  std::ranges::copy(results, std::back_inserter(arrays));
-  std::ranges::copy(make_sizes_symbols(routine->declarations, arrays), std::back_inserter(all));
+  append(arrays, results);
+  append(all, make_sizes_symbols(routine->declarations, arrays));
   routine->scalars = all.size();
-  std::ranges::copy(arrays, std::back_inserter(all));
+  append(all, arrays);
   return {routine, {all.begin(), all.end() - std::ssize(results)}, std::move(results), {}, span};
 }
 

@@ -63,7 +63,7 @@ std::optional<Array> StridedView::locate(const Array& source, ExprMap<Scalar>& k
   const auto value = [&](const Expr& e) { return evaluate(e, known).integer; };
   Array view{source.data, source.dtype, {}, std::vector<std::int64_t>(shape_.size()), source.owner};
   for (const Expr& size : shape_) view.shape.push_back(std::max<std::int64_t>(value(size), 0));
-  if (std::ranges::count(view.shape, 0) != 0) return view;
+  if (contains(view.shape, 0)) return view;
 
   // Whether a form stays within [0, limit], by arithmetic that may not overflow.
   const auto stays_within = [&](const AffineForm& form, std::int64_t limit) {

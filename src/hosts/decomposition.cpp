@@ -60,7 +60,7 @@ class Batches {
         has_stash_ = false;
         break;
       case Derivation::Kind::Tangent:
-        operands_.insert(operands_.end(), sources.begin(), sources.end());
+        append(operands_, sources);
         has_stash_ = false;
         break;
       case Derivation::Kind::Batch:
@@ -126,8 +126,7 @@ RowSparsePass with_positive_sizes(RowSparsePass pass) {
     *part = map_expressions(std::move(*part), [&](const Expr& e) { return bounds(e); });
     for (const Symbol& count : std::span(part->symbols).subspan(next))
       positive.push_back(count.variable);
-    for (const Expr& size : positive)
-      part->assumptions.insert(part->assumptions.end(), {le(1, size), le(size, INT32_MAX)});
+    for (const Expr& size : positive) append(part->assumptions, {le(1, size), le(size, INT32_MAX)});
   }
   return pass;
 }
@@ -225,7 +224,7 @@ class Lowering {
                            const portable::Options& options) {
     portable::Interface interface{op_.signature().name,         op_.signature().span, operands_,
                                   batches_.of_results(program), graph_conditions(),   options};
-    interface.operands.insert(interface.operands.end(), more.begin(), more.end());
+    append(interface.operands, more);
     return portable::lower(std::move(program), interface, target_);
   }
 
@@ -304,9 +303,8 @@ std::vector<portable::Graph> decompose_sparse(const BoundOp& op,
   require_no_hooks(op, target);
   require_row_sparse(op, examples);
   const Derivation& step = op.description().derivations.back();
-  std::vector<std::size_t> sparse;
-  for (const int operand : step.sparse)
-    sparse.push_back(std::ranges::find(step.operands, operand) - step.operands.begin());
+  const std::vector sparse = mapped(
+      step.sparse, [&](int operand) -> std::size_t { return index_of(step.operands, operand); });
   const CompileLock compiling;
   return Lowering(op, operands, target, examples).lowered_sparse(sparse, options);
 }

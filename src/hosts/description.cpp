@@ -24,8 +24,7 @@ Attribute number(int value) {
 }
 
 Attribute numbers(const std::vector<int>& values) {
-  Items items;
-  for (const int value : values) items.push_back(number(value));
+  Items items = mapped(values, [&](int value) { return number(value); });
   return {std::move(items)};
 }
 
@@ -91,9 +90,7 @@ int as_number(const Attribute& attribute, std::int64_t least = 0) {
 }
 
 std::vector<int> as_numbers(const Attribute& attribute) {
-  std::vector<int> values;
-  for (const Attribute& item : as<Items>(attribute)) values.push_back(as_number(item));
-  return values;
+  return mapped(as<Items>(attribute), [&](const Attribute& item) { return as_number(item); });
 }
 
 void add_fact(Description& to, std::string_view keyword, const Attribute& value) {

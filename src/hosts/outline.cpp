@@ -43,7 +43,7 @@ std::vector<Outline::Result> gradient_types(const Header& header, const Derivati
       continue;
     }
     Tensor primal = header.program.tensors[input_of(header, operand)];
-    if (std::ranges::count(adjoint.sparse, operand) != 0 && !primal.shape.empty()) {
+    if (contains(adjoint.sparse, operand) && !primal.shape.empty()) {
       primal.shape.front() = Expr();
       results.push_back({DType::Int64, {Expr()}});
     }
@@ -61,8 +61,7 @@ Outline trace_outline(const BoundOp& op, Header header, Specialisation& sizes) {
     outline.row_sparse = row_sparse_operands(program, bindings);
     for (const TensorId result : program.results) {
       Tensor tensor = program.tensors[result];
-      std::ranges::replace_if(
-          tensor.shape, [](const Expr& size) { return size->reads_memory; }, Expr());
+      std::ranges::replace_if(tensor.shape, reads_memory, Expr());
       outline.results.push_back({tensor.dtype, tensor.shape});
     }
     for (const Check& check : program.checks) {
@@ -175,8 +174,7 @@ ResultTypes types_of(const ExampleCall& call, const Outline& outline) {
 /// Keeps what both say. False if they differ in more than sizes.
 bool merge(ResultTypes& all, const ResultTypes& other) {
   if (all.is_tuple != other.is_tuple || all.types.size() != other.types.size()) return false;
-  std::erase_if(all.row_sparse,
-                [&](int i) { return std::ranges::count(other.row_sparse, i) == 0; });
+  std::erase_if(all.row_sparse, [&](int i) { return !contains(other.row_sparse, i); });
   for (std::size_t i = 0; i < all.types.size(); ++i) {
     TensorType& type = all.types[i];
     if (type.dtype != other.types[i].dtype || type.shape.size() != other.types[i].shape.size()) {

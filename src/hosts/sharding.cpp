@@ -25,9 +25,7 @@ Operator unprepared(const BoundOp& op) {
 
 bool may_split(const BoundOp& op, std::span<const TensorType> operands) {
   const std::vector<Derivation>& steps = op.description().derivations;
-  const auto is_known = [](const TensorType& type) {
-    return std::ranges::count(type.shape, kUnknownSize) == 0;
-  };
+  const auto is_known = [](const TensorType& type) { return !contains(type.shape, kUnknownSize); };
   return !op.hooks() && !op.description().is_sparse() && std::ranges::all_of(operands, is_known) &&
          (steps.empty() || steps.back().kind != Derivation::Kind::Stash);
 }
@@ -166,7 +164,7 @@ class Splits {
     return std::ranges::all_of(split.operands, is_aligned) &&
            std::ranges::all_of(split.results, is_aligned) &&
            !(some_are_empty &&
-             std::ranges::count(split.results, Placement::Kind::Replicated, &Placement::kind) != 0);
+             contains(split.results, Placement::Kind::Replicated, &Placement::kind));
   }
 
   bool holds_for(const Proof& proof, std::int64_t samples) const {
@@ -241,9 +239,7 @@ class Planner {
 std::vector<Split> splits_of(const BoundOp& op, std::span<const TensorType> operands) {
   const CompileLock compiling;
   const Splits all(op, {operands.begin(), operands.end()});
-  std::vector<Split> splits;
-  for (const Proof& proof : all.proofs()) splits.push_back(proof.split);
-  return splits;
+  return mapped(all.proofs(), &Proof::split);
 }
 
 std::vector<std::optional<Split>> plan_sharding(const BoundOp& op,
@@ -251,9 +247,7 @@ std::vector<std::optional<Split>> plan_sharding(const BoundOp& op,
                                                 std::span<const MeshAxis> mesh, Dealing dealing) {
   const CompileLock compiling;
   Planner planner(op, {operands.begin(), operands.end()}, dealing);
-  std::vector<std::optional<Split>> plan;
-  for (const MeshAxis& axis : mesh) plan.push_back(planner.split_over(axis));
-  return plan;
+  return mapped(mesh, [&](const MeshAxis& axis) { return planner.split_over(axis); });
 }
 
 }  // namespace opwright

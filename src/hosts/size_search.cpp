@@ -57,8 +57,7 @@ class Search {
     for (const Symbol& symbol : symbols) is_free_.push_back(contains(free, symbol.variable));
     for (const Expr& condition : conditions) add_terms(condition, terms_);
     // Evaluating a reduction takes as long as its range is.
-    if (std::ranges::any_of(terms_, [](const Expr& e) { return e->has_reduce; }))
-      largest_ = kLargestOrdinary;
+    if (std::ranges::any_of(terms_, has_reduce)) largest_ = kLargestOrdinary;
   }
 
   const std::vector<Scalar>& values() const { return values_; }
@@ -135,7 +134,7 @@ class Search {
                            2 * centre, centre / 2}) {
         if (!is_float(symbol->type)) value = std::floor(value);
         if (std::fabs(value) <= largest_ && (value >= 0 || !is_size) && value != current &&
-            std::ranges::count(found, value) == 0)
+            !contains(found, value))
           found.push_back(value);
       }
     };

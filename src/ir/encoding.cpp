@@ -105,19 +105,8 @@ void transfer(auto& stream, Node& node) {
   if (op == Op::Reduce) stream(span);
 }
 
-Expr construct(Node node) {
-  Exprs& args = node.args;
-  switch (node.op) {
-    case Op::Constant: return constant(node.type, node.value);
-    case Op::Load: return load(node.tensor, node.type, std::move(args));
-    case Op::Reduce:
-      return reduce(node.reduction, args[0], args[1], args[2], args[3], args[4], node.span);
-    case Op::Read: return read(node.storage, args[0], args[1], args[2]);
-    case Op::Cast: return cast(node.type, args[0]);
-    case Op::Bitcast: return bitcast(node.type, args[0]);
-    case Op::Narrow: return narrow(node.storage, args[0]);
-    default: return make(node.op, std::move(args));
-  }
+Expr construct(const Node& node) {
+  return node.op == Op::Constant ? constant(node.type, node.value) : make(node, node.args);
 }
 
 /// Stands before each expression. All but the first two are followed by a number.
@@ -168,7 +157,7 @@ class Writer {
 
   void put(std::shared_ptr<const Callee>& callee) {
     auto& callees = glossary_.callees;
-    const std::size_t number = std::ranges::find(callees, callee) - callees.begin();
+    const std::size_t number = index_of(callees, callee);
     if (number == callees.size()) callees.push_back(callee);
     (*this)(std::size_t{number});
   }

@@ -222,18 +222,21 @@ Expr make(Op op, Exprs args) {
   return fold({.op = op, .type = is_comparison(op) ? DType::Bool : type, .args = std::move(args)});
 }
 
-Expr with_args(const Expr& e, Exprs args) {
-  if (args == e->args) return e;
-  switch (e->op) {
-    case Op::Load: return load(e->tensor, e->type, std::move(args));
+Expr make(const Node& node, Exprs args) {
+  switch (node.op) {
+    case Op::Load: return load(node.tensor, node.type, std::move(args));
     case Op::Reduce:
-      return reduce(e->reduction, args[0], args[1], args[2], args[3], args[4], e->span);
-    case Op::Read: return read(e->storage, args[0], args[1], args[2]);
-    case Op::Cast: return cast(e->type, args[0]);
-    case Op::Bitcast: return bitcast(e->type, args[0]);
-    case Op::Narrow: return narrow(e->storage, args[0]);
-    default: return make(e->op, std::move(args));
+      return reduce(node.reduction, args[0], args[1], args[2], args[3], args[4], node.span);
+    case Op::Read: return read(node.storage, args[0], args[1], args[2]);
+    case Op::Cast: return cast(node.type, args[0]);
+    case Op::Bitcast: return bitcast(node.type, args[0]);
+    case Op::Narrow: return narrow(node.storage, args[0]);
+    default: return make(node.op, std::move(args));
   }
+}
+
+Expr with_args(const Expr& e, Exprs args) {
+  return args == e->args ? e : make(*e, std::move(args));
 }
 
 Expr identity_of(Reduction reduction, DType type) {
@@ -269,6 +272,12 @@ bool uses(const Expr& e, const Expr& variable) {
 
 bool uses_any(const Expr& e, std::span<const Expr> variables) {
   return std::ranges::any_of(variables, [&](const Expr& variable) { return uses(e, variable); });
+}
+
+bool uses_only(const Expr& e, std::span<const Expr> variables) {
+  return !e->reads_memory && std::ranges::all_of(e->variables, [&](VariableId id) {
+    return contains(variables, id, &Node::id);
+  });
 }
 
 }  // namespace opwright

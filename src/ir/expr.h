@@ -11,6 +11,7 @@
 
 #include "support/dtype.h"
 #include "support/fingerprint.h"
+#include "support/lists.h"
 #include "support/source.h"
 
 namespace opwright {
@@ -165,6 +166,10 @@ using ExprSet = std::unordered_set<Expr, ExprHash>;
 Expr constant(DType type, Scalar value);
 /// `value` as a constant of any widened type.
 Expr number(DType type, double value);
+/// `value` as a constant of the type of `e`.
+inline Expr like(const Expr& e, double value) {
+  return number(e->type, value);
+}
 Expr boolean(bool value);
 /// A variable that differs from all others.
 Expr variable(std::string name, DType type = DType::Int64);
@@ -177,8 +182,14 @@ Expr bitcast(DType type, const Expr& value);
 Expr narrow(DType storage, const Expr& value);
 /// Any operation from Select on.
 Expr make(Op op, Exprs args);
+/// The operation of a node that is no constant and no variable, on `args`.
+Expr make(const Node& node, Exprs args);
 /// The same operation on other operands.
 Expr with_args(const Expr& e, Exprs args);
+/// The same operation on `function` of each operand.
+Expr map_args(const Expr& e, auto&& function) {
+  return with_args(e, mapped(e->args, function));
+}
 
 /// As a Float64, in which costs and counts of bytes cannot overflow.
 inline Expr real(const Expr& value) {
@@ -266,5 +277,13 @@ inline bool is_false(const Expr& e) {
 /// Whether `variable` is free in `e`.
 bool uses(const Expr& e, const Expr& variable);
 bool uses_any(const Expr& e, std::span<const Expr> variables);
+/// Whether `e` has no load and no free variable but these.
+bool uses_only(const Expr& e, std::span<const Expr> variables);
+inline bool reads_memory(const Expr& e) {
+  return e->reads_memory;
+}
+inline bool has_reduce(const Expr& e) {
+  return e->has_reduce;
+}
 
 }  // namespace opwright

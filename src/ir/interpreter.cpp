@@ -5,7 +5,6 @@
 #include <cmath>
 #include <cstdlib>
 #include <deque>
-#include <numeric>
 #include <set>
 
 #include "ir/evaluate.h"
@@ -82,9 +81,7 @@ class Interpreter {
     Cell* failure = cell_of(check.failure);
     iterate(loops, [&] {
       if (get(failure).integer == 0) return;
-      std::vector<Scalar> details;
-      for (const Expr& detail : check.details) details.push_back(value_of(detail));
-      throw error_of(check, details);
+      throw error_of(check, mapped(check.details, [&](const Expr& e) { return value_of(e); }));
     });
     scope_ = outer;
   }
@@ -157,10 +154,9 @@ class Interpreter {
   };
 
   std::vector<std::int64_t> shape_of(const Tensor& tensor) {
-    std::vector<std::int64_t> shape;
-    for (const Expr& size : tensor.shape)
-      shape.push_back(std::max<std::int64_t>(value_of(size).integer, 0));
-    return shape;
+    return mapped(tensor.shape, [&](const Expr& size) {
+      return std::max<std::int64_t>(value_of(size).integer, 0);
+    });
   }
 
   static std::byte* element(const Array& dense, std::int64_t position) {
@@ -181,9 +177,7 @@ class Interpreter {
   }
 
   std::vector<BoundLoop> bind(const Loops& loops) {
-    std::vector<BoundLoop> bound;
-    for (const Loop& loop : loops) bound.push_back(bind(loop));
-    return bound;
+    return mapped(loops, [&](const Loop& loop) { return bind(loop); });
   }
 
   Cell* cell_of(const Expr& e) {
@@ -315,8 +309,7 @@ class Interpreter {
       const auto key = [&](std::int64_t k) {
         return read_element(first + (k * keys.strides.back()), keys.dtype);
       };
-      std::vector<std::int64_t> positions(length);
-      std::iota(positions.begin(), positions.end(), 0);
+      std::vector positions = iota<std::int64_t>(length);
       std::ranges::stable_sort(positions, [&](std::int64_t a, std::int64_t b) {
         return stage.descending ? precedes(key(b), key(a)) : precedes(key(a), key(b));
       });

@@ -45,10 +45,6 @@ double real_floor_divide(double a, double b) {
   return std::nearbyint((a - rest) / b) - (rest != 0 && (rest < 0) != (b < 0) ? 1 : 0);
 }
 
-Expr like(const Expr& e, double value) {
-  return number(e->type, value);
-}
-
 Expr power_partial(const Expr& e, int operand) {
   const Expr zero = like(e, 0);
   if (operand == 0) {

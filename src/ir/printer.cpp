@@ -2,7 +2,6 @@
 
 #include <fmt/core.h>
 
-#include <algorithm>
 #include <array>
 #include <cctype>
 
@@ -178,9 +177,8 @@ const std::string& VariableNames::operator()(const Expr& variable) {
 
 Program with_distinct_names(Program program) {
   std::vector<TensorId> order = program.inputs;
-  order.insert(order.end(), program.results.begin(), program.results.end());
-  for (const Stage& stage : program.stages)
-    std::ranges::copy(tensors_defined(stage), std::back_inserter(order));
+  append(order, program.results);
+  for (const Stage& stage : program.stages) append(order, tensors_defined(stage));
   for (TensorId tensor = 0; tensor < std::ssize(program.tensors); ++tensor) order.push_back(tensor);
   std::set<TensorId> named;
   std::set<std::string> taken;

@@ -1,7 +1,6 @@
 #include "ir/program.h"
 
 #include <algorithm>
-#include <numeric>
 #include <utility>
 
 #include "ir/traverse.h"
@@ -15,11 +14,20 @@ void map_all(Exprs& list, const ExprFunction& function) {
 
 }  // namespace
 
+std::vector<TensorId> GradientRule::tensors() const {
+  std::vector<TensorId> all;
+  for (const auto* part : {&arguments, &results, &cotangents, &gradients}) append(all, *part);
+  return all;
+}
+
 TensorId Program::declare(std::string name, DType dtype, Exprs shape) {
-  std::vector<int> layout(shape.size());
-  std::iota(layout.begin(), layout.end(), 0);
+  std::vector<int> layout = iota<int>(shape.size());
   tensors.push_back({std::move(name), dtype, std::move(shape), std::move(layout)});
   return static_cast<TensorId>(tensors.size()) - 1;
+}
+
+TensorId Program::declare_like(TensorId tensor, const std::string& suffix) {
+  return declare(tensors[tensor].name + suffix, tensors[tensor].dtype, tensors[tensor].shape);
 }
 
 TensorId Program::define(std::string name, DType dtype, Exprs shape, Exprs axes, Expr value,
@@ -32,6 +40,25 @@ TensorId Program::define(std::string name, DType dtype, Exprs shape, Exprs axes,
   return result;
 }
 
+TensorId Program::define(std::string name, DType dtype, const Exprs& shape, Expr start,
+                         Combine combine, Loops loops, std::vector<Update> updates, Span span) {
+  const TensorId result = declare(std::move(name), dtype, shape);
+  stages.emplace_back(Compute{result, axis_variables(shape.size()), std::move(start), combine,
+                              std::move(loops), std::move(updates), std::move(span)});
+  return result;
+}
+
+TensorId Program::define_zeros(std::string name, DType dtype, const Exprs& shape, Span span) {
+  return define(std::move(name), dtype, shape, axis_variables(shape.size()),
+                number(widened(dtype), 0), std::move(span));
+}
+
+TensorId Program::define_copy(TensorId tensor, const std::string& suffix, DType dtype, Span span) {
+  const Exprs axes = axis_variables(tensors[tensor].shape.size());
+  return define(tensors[tensor].name + suffix, dtype, tensors[tensor].shape, axes,
+                load(tensor, axes), std::move(span));
+}
+
 void Program::erase_stage_of(TensorId tensor) {
   std::erase_if(stages, [&](const Stage& stage) { return defines(stage, tensor); });
 }
@@ -41,9 +68,7 @@ Expr Program::load(TensorId tensor, Exprs index) const {
 }
 
 const Stage* Program::stage_of(TensorId tensor) const {
-  const auto found =
-      std::ranges::find_if(stages, [&](const Stage& stage) { return defines(stage, tensor); });
-  return found == stages.end() ? nullptr : &*found;
+  return stage_in(stages, tensor);
 }
 
 const Compute* Program::compute_of(TensorId tensor) const {
@@ -55,16 +80,7 @@ Compute* Program::compute_of(TensorId tensor) {
 }
 
 bool Program::is_result(TensorId tensor) const {
-  return std::ranges::find(results, tensor) != results.end();
-}
-
-void rewrite_computes(Program& program, const std::function<void(Compute&)>& rewrite) {
-  for (const std::size_t i : std::views::iota(std::size_t{0}, program.stages.size())) {
-    if (!std::holds_alternative<Compute>(program.stages[i])) continue;
-    Compute stage = std::get<Compute>(program.stages[i]);
-    rewrite(stage);
-    program.stages[i] = std::move(stage);
-  }
+  return contains(results, tensor);
 }
 
 std::vector<Compute> fallback_copies(const Program& program, const Extern& call) {
@@ -107,8 +123,8 @@ Program redirect(Program program, const Redirects& redirects) {
 
 std::vector<TensorId> tensors_read(const Exprs& roots) {
   std::vector<TensorId> tensors;
-  for (const Expr& e : nodes_of(roots, [](const Expr& e) { return e->reads_memory; })) {
-    if (e->tensor >= 0 && std::ranges::find(tensors, e->tensor) == tensors.end()) {
+  for (const Expr& e : nodes_of(roots, reads_memory)) {
+    if (e->tensor >= 0 && !contains(tensors, e->tensor)) {
       tensors.push_back(e->tensor);
     }
   }
@@ -120,11 +136,8 @@ std::vector<TensorId> tensors_read(const Program& program, const Stage& stage) {
   for (const TensorId operand : whole_operands_of(stage))
     roots.push_back(program.load(operand, {}));
   const std::vector<TensorId> own = tensors_defined(stage);
-  for (const TensorId tensor : own)
-    std::ranges::copy(program.tensors[tensor].shape, std::back_inserter(roots));
-  std::vector<TensorId> tensors = tensors_read(roots);
-  std::erase_if(tensors, [&](TensorId tensor) { return std::ranges::count(own, tensor) != 0; });
-  return tensors;
+  for (const TensorId tensor : own) append(roots, program.tensors[tensor].shape);
+  return without(tensors_read(roots), own);
 }
 
 int count_readers(const Program& program, TensorId tensor) {
@@ -138,21 +151,29 @@ int count_readers(const Program& program, TensorId tensor) {
 
 bool is_rule_boundary(const Program& program, TensorId tensor) {
   return std::ranges::any_of(program.gradient_rules, [&](const GradientRule& rule) {
-    return std::ranges::count(rule.arguments, tensor) + std::ranges::count(rule.results, tensor) +
-               std::ranges::count(rule.cotangents, tensor) !=
-           0;
+    return contains(rule.arguments, tensor) || contains(rule.results, tensor) ||
+           contains(rule.cotangents, tensor);
   });
 }
 
 bool belongs_to_rule(const Program& program, TensorId tensor) {
-  return is_rule_boundary(program, tensor) ||
-         std::ranges::any_of(program.gradient_rules, [&](const GradientRule& rule) {
-           return std::ranges::count(rule.gradients, tensor) != 0;
-         });
+  return std::ranges::any_of(program.gradient_rules, [&](const GradientRule& rule) {
+    return contains(rule.tensors(), tensor);
+  });
+}
+
+Exprs strides_of(const Tensor& tensor) {
+  Exprs strides(tensor.shape.size(), 0);
+  Expr stride = 1;
+  for (const int axis : std::views::reverse(tensor.layout)) {
+    strides[axis] = stride;
+    stride = tensor.shape[axis] * stride;
+  }
+  return strides;
 }
 
 bool is_sized_by_data(const Tensor& tensor) {
-  return std::ranges::any_of(tensor.shape, [](const Expr& size) { return size->reads_memory; });
+  return std::ranges::any_of(tensor.shape, reads_memory);
 }
 
 bool has_result_sized_by_data(const Program& program) {
@@ -182,15 +203,11 @@ std::vector<TensorId> tables_of(const Program& program) {
 
 Stage duplicate(Program& program, const Stage& stage, Redirects& copies) {
   const std::vector<TensorId> own = tensors_defined(stage);
-  for (const TensorId original : own) {
-    const Tensor tensor = program.tensors[original];
-    copies[original] = program.declare(tensor.name, tensor.dtype, tensor.shape);
-  }
+  for (const TensorId original : own) copies[original] = program.declare_like(original);
   const ExprFunction redirected = redirect_loads(copies);
   for (const TensorId original : own) map_all(program.tensors[copies[original]].shape, redirected);
   for (GradientRule rule : std::vector(program.gradient_rules)) {
-    if (!std::holds_alternative<Scan>(stage) || std::ranges::count(own, rule.results.front()) == 0)
-      continue;
+    if (!std::holds_alternative<Scan>(stage) || !contains(own, rule.results.front())) continue;
     for (auto* part : {&rule.arguments, &rule.results, &rule.cotangents, &rule.gradients}) {
       for (TensorId& tensor : *part) tensor = copies.contains(tensor) ? copies[tensor] : tensor;
     }

@@ -61,6 +61,8 @@ struct GradientRule {
   std::vector<TensorId> cotangents;
   std::vector<TensorId> gradients;
   Span span;
+
+  std::vector<TensorId> tensors() const;
 };
 
 struct Sites;
@@ -87,8 +89,14 @@ struct Program {
 
   /// Declares a row-major tensor.
   TensorId declare(std::string name, DType dtype, Exprs shape);
-  /// Declares a tensor and appends the pointwise stage that defines it.
+  /// The same, with the name, the dtype and the shape of another.
+  TensorId declare_like(TensorId tensor, const std::string& suffix = "");
+  /// These declare a tensor, and append the stage that defines it.
   TensorId define(std::string name, DType dtype, Exprs shape, Exprs axes, Expr value, Span span);
+  TensorId define(std::string name, DType dtype, const Exprs& shape, Expr start, Combine combine,
+                  Loops loops, std::vector<Update> updates, Span span);
+  TensorId define_zeros(std::string name, DType dtype, const Exprs& shape, Span span);
+  TensorId define_copy(TensorId tensor, const std::string& suffix, DType dtype, Span span);
   void erase_stage_of(TensorId tensor);
   Expr load(TensorId tensor, Exprs index) const;
   /// Null for an input, a table, or a tensor within a scan.
@@ -97,6 +105,7 @@ struct Program {
   const Compute* compute_of(TensorId tensor) const;
   Compute* compute_of(TensorId tensor);
   bool is_result(TensorId tensor) const;
+  Exprs symbol_variables() const { return mapped(symbols, &Symbol::variable); }
 };
 
 /// The stages of a program that are `Compute`s. None may be added while this is in use.
@@ -106,9 +115,17 @@ auto computes_of(auto& program) {
          std::views::transform([](auto& stage) -> auto& { return std::get<Compute>(stage); });
 }
 
-/// Lets `rewrite` change each `Compute`. It may append stages, which are not visited; `prune` puts
-/// them in their places.
-void rewrite_computes(Program& program, const std::function<void(Compute&)>& rewrite);
+/// Lets `rewrite` change each stage of one kind that is in no scan. It may append stages, which are
+/// not visited; `prune` puts them in their places.
+template <typename Kind>
+void rewrite_each(Program& program, const std::function<void(Kind&)>& rewrite) {
+  for (const std::size_t i : iota<std::size_t>(program.stages.size())) {
+    if (!std::holds_alternative<Kind>(program.stages[i])) continue;
+    Kind stage = std::get<Kind>(program.stages[i]);
+    rewrite(stage);
+    program.stages[i] = std::move(stage);
+  }
+}
 
 /// Pointwise stages that copy a call's fallbacks to its results.
 std::vector<Compute> fallback_copies(const Program& program, const Extern& call);
@@ -132,6 +149,8 @@ bool is_rule_boundary(const Program& program, TensorId tensor);
 /// The same, or it is one of the rule's gradients.
 bool belongs_to_rule(const Program& program, TensorId tensor);
 
+/// In elements. That of a broadcast axis is 0.
+Exprs strides_of(const Tensor& tensor);
 bool is_sized_by_data(const Tensor& tensor);
 bool has_result_sized_by_data(const Program& program);
 /// Refuses such a result, for a use that cannot have one: the op `name` "cannot be `used`".

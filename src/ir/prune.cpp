@@ -11,18 +11,11 @@ namespace {
 
 using Tensors = std::vector<TensorId>;
 
-void append(Tensors& list, const Tensors& more) {
-  list.insert(list.end(), more.begin(), more.end());
-}
-
 Tensors roots_of(const Program& program) {
   Tensors roots;
   for (const Check& check : program.checks) append(roots, tensors_read(expressions_of(check)));
   append(roots, program.results);
-  for (const GradientRule& rule : program.gradient_rules) {
-    for (const auto* part : {&rule.arguments, &rule.results, &rule.cotangents, &rule.gradients})
-      append(roots, *part);
-  }
+  for (const GradientRule& rule : program.gradient_rules) append(roots, rule.tensors());
   return roots;
 }
 
@@ -99,7 +92,7 @@ class Ordering {
     for (const TensorId start : overwritten_[stage]) {
       for (std::size_t other = 0; other < stages_.size(); ++other) {
         std::set<std::size_t> seen;
-        if (std::ranges::count(reads_[other], start) != 0 && !waits(other, seen)) visit(other);
+        if (contains(reads_[other], start) && !waits(other, seen)) visit(other);
       }
     }
     states_[stage] = State::Done;
@@ -133,8 +126,7 @@ std::vector<Stage> pruned(const Program& program, std::vector<Stage> stages, con
     auto* scan = std::get_if<Scan>(&stage);
     if (scan == nullptr) continue;
     std::erase_if(scan->carries, [&](const Carry& carry) { return !live[carry.last]; });
-    Tensors inner;
-    for (const Carry& carry : scan->carries) inner.push_back(carry.next);
+    Tensors inner = mapped(scan->carries, &Carry::next);
     append(inner, roots);
     scan->body = pruned(program, std::move(scan->body), inner, live, scan);
   }
@@ -146,7 +138,7 @@ std::vector<Stage> pruned(const Program& program, std::vector<Stage> stages, con
 Program prune(Program program) {
   std::erase_if(program.gradient_rules, [&](const GradientRule& rule) {
     return std::ranges::none_of(program.stages, [&](const Stage& stage) {
-      return std::ranges::count(tensors_defined(stage), rule.results.front()) != 0;
+      return contains(tensors_defined(stage), rule.results.front());
     });
   });
   const Tensors roots = roots_of(program);

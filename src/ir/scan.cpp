@@ -48,23 +48,14 @@ void set_body(Program& program, Scan& scan, Program body) {
   for (std::size_t i = 0; i < scan.carries.size(); ++i) scan.carries[i].next = body.results[i];
   scan.body = std::move(body.stages);
   for (const GradientRule& rule : body.gradient_rules) {
-    if (std::ranges::count(program.gradient_rules, rule.results, &GradientRule::results) == 0)
+    if (!contains(program.gradient_rules, rule.results, &GradientRule::results))
       program.gradient_rules.push_back(rule);
   }
 }
 
-void rewrite_scans(Program& program, const std::function<void(Scan&)>& rewrite) {
-  for (const std::size_t i : std::views::iota(std::size_t{0}, program.stages.size())) {
-    if (!std::holds_alternative<Scan>(program.stages[i])) continue;
-    Scan scan = std::get<Scan>(program.stages[i]);
-    rewrite(scan);
-    program.stages[i] = std::move(scan);
-  }
-}
-
 Program map_bodies(Program program, const std::function<Program(Program)>& pass) {
-  rewrite_scans(program,
-                [&](Scan& scan) { set_body(program, scan, pass(body_of(program, scan))); });
+  rewrite_each<Scan>(program,
+                     [&](Scan& scan) { set_body(program, scan, pass(body_of(program, scan))); });
   return program;
 }
 
@@ -88,10 +79,9 @@ bool has_calls(const Stage& stage) {
 }
 
 Carry declare_carry(Program& program, TensorId initial) {
-  const Tensor tensor = program.tensors[initial];
   return {.initial = initial,
-          .previous = program.declare(tensor.name, tensor.dtype, tensor.shape),
-          .last = program.declare(tensor.name, tensor.dtype, tensor.shape)};
+          .previous = program.declare_like(initial),
+          .last = program.declare_like(initial)};
 }
 
 const Carry* carry_of(const Scan& scan, TensorId previous) {
@@ -100,9 +90,8 @@ const Carry* carry_of(const Scan& scan, TensorId previous) {
 }
 
 Compute copy_of(Program& program, TensorId tensor, const Span& span) {
-  const Tensor original = program.tensors[tensor];
-  const Exprs axes = axis_variables(original.shape.size());
-  return {.result = program.declare(original.name, original.dtype, original.shape),
+  const Exprs axes = axis_variables(program.tensors[tensor].shape.size());
+  return {.result = program.declare_like(tensor),
           .axes = axes,
           .init = program.load(tensor, axes),
           .span = span};

@@ -1,8 +1,6 @@
 #pragma once
 
 #include <functional>
-#include <ranges>
-#include <string>
 #include <utility>
 #include <vector>
 
@@ -18,10 +16,7 @@ Program body_of(const Program& program, const Scan& scan);
 /// since `body_of`.
 void set_body(Program& program, Scan& scan, Program body);
 
-/// Lets `rewrite` change each scan that is in no other. It may append stages, which are not
-/// visited.
-void rewrite_scans(Program& program, const std::function<void(Scan&)>& rewrite);
-/// Applies a pass to the body of each such scan.
+/// Applies a pass to the body of each scan that is in no other.
 Program map_bodies(Program program, const std::function<Program(Program)>& pass);
 /// Lets `rewrite` change each `Compute`, within scans too.
 void rewrite_all_computes(std::vector<Stage>& stages, const std::function<void(Compute&)>& rewrite);
@@ -42,6 +37,10 @@ void follow_stages(const std::vector<Stage>& stages, const auto& flow, const aut
     for (const Carry& carry : scan.carries) flow(carry.previous, carry.last);
   };
   for (const Stage& stage : stages) match(stage, follow_scan, cases...);
+}
+
+inline bool any_marked(std::span<const TensorId> tensors, const std::vector<bool>& marks) {
+  return std::ranges::any_of(tensors, [&](TensorId tensor) { return marks[tensor]; });
 }
 
 /// The `flow` of an analysis that only marks tensors.

@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "ir/evaluate.h"
-#include "ir/traverse.h"
 
 namespace opwright {
 

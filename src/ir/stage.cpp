@@ -64,11 +64,7 @@ std::vector<TensorId> results_of(const Stage& stage) {
       stage, [](const Compute& compute) { return std::vector{compute.result}; },
       [](const Sort& sort) { return std::vector{sort.result}; },
       [](const Extern& call) { return call.results; },
-      [](const Scan& scan) {
-        std::vector<TensorId> results;
-        for (const Carry& carry : scan.carries) results.push_back(carry.last);
-        return results;
-      });
+      [](const Scan& scan) { return mapped(scan.carries, &Carry::last); });
 }
 
 std::vector<TensorId> tensors_defined(const Stage& stage) {
@@ -78,12 +74,9 @@ std::vector<TensorId> tensors_defined(const Stage& stage) {
 }
 
 std::vector<TensorId> whole_operands_of(const Stage& stage) {
-  const std::vector<TensorId> own = tensors_defined(stage);
   std::vector<TensorId> tensors;
-  for_each_name(stage, Role::Operand, [&](TensorId tensor) {
-    if (std::ranges::count(own, tensor) == 0) tensors.push_back(tensor);
-  });
-  return tensors;
+  for_each_name(stage, Role::Operand, [&](TensorId tensor) { tensors.push_back(tensor); });
+  return without(tensors, tensors_defined(stage));
 }
 
 const Span& span_of(const Stage& stage) {
@@ -92,7 +85,7 @@ const Span& span_of(const Stage& stage) {
 
 bool defines(const Stage& stage, TensorId tensor) {
   if (const auto* compute = std::get_if<Compute>(&stage)) return compute->result == tensor;
-  return std::ranges::count(results_of(stage), tensor) != 0;
+  return contains(results_of(stage), tensor);
 }
 
 Exprs axis_variables(std::size_t rank) {
@@ -103,9 +96,13 @@ Exprs axis_variables(std::size_t rank) {
 }
 
 Exprs variables_of(const Loops& loops) {
-  Exprs variables;
-  for (const Loop& loop : loops) variables.push_back(loop.variable);
-  return variables;
+  return mapped(loops, &Loop::variable);
+}
+
+Exprs bounds_of(const Loops& loops) {
+  Exprs bounds;
+  for (const Loop& loop : loops) append(bounds, {loop.begin, loop.end});
+  return bounds;
 }
 
 Expr inside_all(const Exprs& index, const Exprs& shape) {

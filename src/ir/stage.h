@@ -3,7 +3,6 @@
 #include <functional>
 #include <map>
 #include <memory>
-#include <span>
 #include <string>
 #include <variant>
 #include <vector>
@@ -147,10 +146,20 @@ std::vector<TensorId> tensors_defined(const Stage& stage);
 std::vector<TensorId> whole_operands_of(const Stage& stage);
 const Span& span_of(const Stage& stage);
 bool defines(const Stage& stage, TensorId tensor);
+/// The one of `stages` that has `tensor` among its results, or null.
+auto* stage_in(auto& stages, TensorId tensor) {
+  const auto found = std::ranges::find_if(stages, [&](auto& s) { return defines(s, tensor); });
+  return found == stages.end() ? nullptr : &*found;
+}
 
 /// One fresh variable for each axis of a tensor of this rank.
 Exprs axis_variables(std::size_t rank);
 Exprs variables_of(const Loops& loops);
+/// The begin and the end of each.
+Exprs bounds_of(const Loops& loops);
+inline Expr sum_over(const Loop& loop, const Expr& term) {
+  return reduce(Reduction::Sum, loop.variable, loop.begin, loop.end, boolean(true), term);
+}
 /// Whether `index` lies within `shape`.
 Expr inside_all(const Exprs& index, const Exprs& shape);
 Reduction reduction_of(Combine combine);
@@ -182,5 +191,18 @@ Stage rename(Stage stage, const Redirects& redirects);
 /// scans around the stage.
 void for_each_stage(const std::vector<Stage>& stages,
                     const std::function<void(const Stage&, const Loops& steps)>& visit);
+
+/// The same for those of one kind. `visit` need not take the steps.
+template <typename Kind>
+void for_each_of(const std::vector<Stage>& stages, const auto& visit) {
+  for_each_stage(stages, [&](const Stage& stage, const Loops& steps) {
+    if (!std::holds_alternative<Kind>(stage)) return;
+    if constexpr (std::invocable<decltype(visit), const Kind&>) {
+      visit(std::get<Kind>(stage));
+    } else {
+      visit(std::get<Kind>(stage), steps);
+    }
+  });
+}
 
 }  // namespace opwright

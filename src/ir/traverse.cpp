@@ -22,9 +22,7 @@ Exprs nodes_of(const Expr& root, const std::function<bool(const Expr&)>& enter) 
 
 Expr Rewriter::operator()(const Expr& e) {
   if (const auto found = done_.find(e); found != done_.end()) return found->second;
-  Exprs args;
-  for (const Expr& operand : e->args) args.push_back((*this)(operand));
-  return done_[e] = rule_(with_args(e, std::move(args)));
+  return done_[e] = rule_(map_args(e, *this));
 }
 
 Substitution::Substitution(std::span<const Expr> from, std::span<const Expr> to) {
@@ -65,14 +63,11 @@ Expr Substitution::operator()(const Expr& e) {
 }
 
 Exprs Substitution::operator()(const Exprs& list) {
-  Exprs results;
-  results.reserve(list.size());
-  for (const Expr& e : list) results.push_back((*this)(e));
-  return results;
+  return mapped(list, *this);
 }
 
 Expr substitute(const Expr& e, const Expr& from, const Expr& to) {
-  return Substitution(std::span(&from, 1), std::span(&to, 1))(e);
+  return Substitution(from, to)(e);
 }
 
 Exprs flatten(Op op, const Expr& e) {
@@ -98,8 +93,11 @@ Expr conjunction(std::span<const Expr> terms) {
   return all;
 }
 
-bool contains(std::span<const Expr> list, const Expr& e) {
-  return std::ranges::find(list, e) != list.end();
+Expr picked(std::span<const Expr> items, const Expr& position, std::int64_t first) {
+  if (items.size() == 1) return items.front();
+  const std::int64_t half = std::ssize(items) / 2;
+  return select(lt(position, first + half), picked(items.first(half), position, first),
+                picked(items.subspan(half), position, first + half));
 }
 
 }  // namespace opwright

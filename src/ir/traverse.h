@@ -28,6 +28,7 @@ class Rewriter {
 class Substitution {
  public:
   Substitution() = default;
+  Substitution(const Expr& from, const Expr& to) { add(from, to); }
   Substitution(std::span<const Expr> from, std::span<const Expr> to);
 
   /// All additions come before the first use.
@@ -48,7 +49,7 @@ Expr substitute(const Expr& e, const Expr& from, const Expr& to);
 /// The operands of a tree of `op`: the factors of a product, or the terms of a conjunction.
 Exprs flatten(Op op, const Expr& e);
 Expr conjunction(std::span<const Expr> terms);
-
-bool contains(std::span<const Expr> list, const Expr& e);
+/// `items[position - first]`, as a balanced tree of selects.
+Expr picked(std::span<const Expr> items, const Expr& position, std::int64_t first = 0);
 
 }  // namespace opwright

@@ -69,8 +69,7 @@ class Verifier {
     for (const Stage& inner : scan.body) stage(inner);
     symbols_.erase(scan.step->id);
     for (const Carry& carry : scan.carries) {
-      const auto defines_next = [&](const Stage& inner) { return defines(inner, carry.next); };
-      expect(std::ranges::any_of(scan.body, defines_next) &&
+      expect(stage_in(scan.body, carry.next) != nullptr &&
                  std::ranges::count(scan.carries, carry.next, &Carry::next) == 1,
              "a carry has no stage of its own");
       const Tensor& last = program_.tensors[carry.last];
@@ -119,7 +118,7 @@ class Verifier {
   void expression(const Expr& root, DType type, const Scope& scope) const {
     expect(root && root->type == type, "an expression has the wrong type");
     expect(std::ranges::includes(scope, root->variables), "a variable is not bound");
-    for (const Expr& e : nodes_of(root, [](const Expr& e) { return e->reads_memory; })) {
+    for (const Expr& e : nodes_of(root, reads_memory)) {
       expect(e->op != Op::Read, "an operation is out of its place");
       if (e->op != Op::Load) continue;
       const Tensor& tensor = program_.tensors.at(e->tensor);

@@ -117,8 +117,8 @@ Access Nest::classify(const Exprs& index, const Exprs* in_place) {
   }
   access.index_variables = united(access.index_variables, variables_in(access.indices));
   const auto add = [&](const Exprs& variables, const Exprs& sizes) {
-    access.variables.insert(access.variables.end(), variables.begin(), variables.end());
-    access.shape.insert(access.shape.end(), sizes.begin(), sizes.end());
+    append(access.variables, variables);
+    append(access.shape, sizes);
   };
   for (std::int64_t k = 0; k < std::ssize(index); ++k) {
     if (const std::optional<Stride>& stride = access.strides[k]) {

@@ -5,8 +5,6 @@
 #include <bit>
 #include <span>
 
-#include "ir/traverse.h"
-
 namespace opwright::portable {
 namespace {
 
@@ -294,7 +292,7 @@ Value Builder::reduce(Reduction reduction, const Value& value, const Axes& axes)
   if (axes.empty()) return value;
   Exprs shape;
   for (std::int64_t k = 0; k < value.rank(); ++k) {
-    if (std::ranges::count(axes, k) == 0) shape.push_back(value.shape[k]);
+    if (!contains(axes, k)) shape.push_back(value.shape[k]);
   }
   return op(Reduce, {value}, value.dtype, shape, {{"kind", reduction}, {"axes", as_sizes(axes)}});
 }

@@ -147,7 +147,7 @@ class ConvolutionMatch {
   static Layout around(const Layout& before, const Exprs& spatial, const Layout& after) {
     Layout layout = before;
     for (const Expr& variable : spatial) layout.push_back({variable});
-    layout.insert(layout.end(), after.begin(), after.end());
+    append(layout, after);
     return layout;
   }
 

@@ -4,7 +4,6 @@
 #include <cmath>
 
 #include "analysis/variables.h"
-#include "ir/traverse.h"
 #include "portable/replay.h"
 
 namespace opwright::portable {
@@ -85,8 +84,7 @@ class Decomposer {
 
   /// One that moves only axes of size 1 is a reshape.
   Value transposed(const Value& x, const Axes& order) {
-    Axes moved = order;
-    std::erase_if(moved, [&](std::int64_t axis) { return x.shape[axis] == 1; });
+    const Axes moved = filtered(order, [&](std::int64_t axis) { return x.shape[axis] != 1; });
     const Value result = b_.transpose(x, order);
     return std::ranges::is_sorted(moved) ? b_.reshape(x, result.shape) : result;
   }

@@ -67,7 +67,7 @@ Update unchosen(const Program& program, const Update& update, const Expr& choice
 void enumerate(Program& program, Compute& stage, const Expr& choice, const Expr& count) {
   const Loop loop{variable("choice"), 0, count, stage.span};
   Update update = stage.updates[0];
-  Substitution at({&choice, 1}, {&loop.variable, 1});
+  Substitution at(choice, loop.variable);
   update.index = at(update.index);
   update.value = at(update.value);
   if (!as_integer(count) || count == 0 || !has_small_tensors(stage.loops, update)) return;
@@ -112,7 +112,7 @@ Program split_even_blocks(Program program, const Exprs& sizes) {
 }
 
 Program mask_choices(Program program) {
-  rewrite_computes(program, [&](Compute& stage) {
+  rewrite_each<Compute>(program, [&](Compute& stage) {
     if (stage.updates.size() != 1 || stage.combine != Combine::Add || !is_float(stage.init->type))
       return;
     for (const auto& [choice, count] : choices_in(program, stage)) {

@@ -1,7 +1,6 @@
 #include "portable/failures.h"
 
 #include <cmath>
-#include <limits>
 #include <utility>
 
 #include "analysis/access.h"

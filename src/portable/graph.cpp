@@ -1,7 +1,6 @@
 #include "portable/graph.h"
 
 #include <algorithm>
-#include <numeric>
 #include <ranges>
 #include <unordered_set>
 #include <utility>
@@ -9,9 +8,7 @@
 namespace opwright::portable {
 
 Axes first_axes(std::size_t count) {
-  Axes axes(count);
-  std::iota(axes.begin(), axes.end(), 0);
-  return axes;
+  return iota<std::int64_t>(count);
 }
 
 bool is_fixed(const Exprs& sizes) {
@@ -24,9 +21,7 @@ Exprs as_sizes(const Axes& integers) {
 
 Axes as_integers(const Exprs& sizes) {
   expect(is_fixed(sizes), "a size is not constant");
-  Axes integers;
-  for (const Expr& size : sizes) integers.push_back(size->value.integer);
-  return integers;
+  return mapped(sizes, [](const Expr& size) { return size->value.integer; });
 }
 
 const Property* Instruction::find(std::string_view name) const {

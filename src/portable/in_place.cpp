@@ -9,7 +9,6 @@
 #include "analysis/access.h"
 #include "analysis/estimate.h"
 #include "ir/scan.h"
-#include "ir/traverse.h"
 #include "portable/indexing.h"
 #include "portable/stage.h"
 #include "transform/materialise.h"

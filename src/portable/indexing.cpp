@@ -1,9 +1,6 @@
 #include "portable/indexing.h"
 
-#include <algorithm>
-
 #include "analysis/estimate.h"
-#include "ir/traverse.h"
 
 namespace opwright::portable {
 namespace {
@@ -33,9 +30,7 @@ Value index_vectors(Nest& nest, const Access& access, const Exprs& shape) {
 }
 
 Exprs sizes_at(const Exprs& shape, const Axes& axes) {
-  Exprs sizes;
-  for (const std::int64_t axis : axes) sizes.push_back(shape[axis]);
-  return sizes;
+  return mapped(axes, [&](std::int64_t axis) { return shape[axis]; });
 }
 
 /// A tensor with some of its axes as one, whose indices are rows.
@@ -44,7 +39,7 @@ class Rows {
   /// The rows stand at `axis`, which is no later than the first of `merged`.
   Rows(Builder& builder, const Value& tensor, const Axes& merged, std::int64_t axis)
       : builder_(builder), order_(first_axes(tensor.shape.size())) {
-    std::erase_if(order_, [&](std::int64_t k) { return std::ranges::count(merged, k) > 0; });
+    std::erase_if(order_, [&](std::int64_t k) { return contains(merged, k); });
     Exprs shape = sizes_at(tensor.shape, order_);
     shape.insert(shape.begin() + axis, product_of(sizes_at(tensor.shape, merged)));
     order_.insert(order_.begin() + axis, merged.begin(), merged.end());
@@ -96,12 +91,6 @@ Value with_more_rows(Builder& builder, const Value& rows, std::int64_t axis, con
   std::vector<Padding> paddings(rows.shape.size());
   paddings[axis].high = count;
   return builder.pad(rows, number(widened(rows.dtype), 0), paddings);
-}
-
-double elements_in(const Exprs& shape) {
-  double count = 1;
-  for (const Expr& size : shape) count *= static_cast<double>(estimate(size));
-  return count;
 }
 
 /// Adds rows up by levels. In the order of their targets, the terms are cut into runs. Those of a
@@ -227,8 +216,7 @@ Value sliced_at(Builder& b, const Value& source, const Axes& indexed, Values sta
     return b.op(DynamicSlice, starts, source.dtype, shape);
   }
   if (indexed.empty()) return source;
-  Axes whole = first_axes(shape.size());
-  std::erase_if(whole, [&](std::int64_t axis) { return std::ranges::count(indexed, axis) > 0; });
+  const Axes whole = without(first_axes(shape.size()), indexed);
   return b.reshape(b.gather_slices(source, b.stack(columns, 0), indexed, first_axes(whole.size()),
                                    sizes_at(shape, whole)),
                    shape);
@@ -246,7 +234,8 @@ Value gathered(Nest& nest, const Value& source, const Access& access, Expr& with
   }
   if (contains(source.shape, 0)) return b.like({-1, source.dtype, access.shape}, 0);
   // To copy a small source, with a row of zeros, costs less than to mask what is read of it.
-  const bool has_spare = !is_true(within) && elements_in(source.shape) <= elements_in(access.shape);
+  const bool has_spare =
+      !is_true(within) && estimate_elements(source.shape) <= estimate_elements(access.shape);
   const std::int64_t axis = access.indexed.front();
   const Value rows =
       with_more_rows(b, Rows(b, source, access.indexed, axis).value, axis, has_spare ? 1 : 0);

@@ -64,7 +64,7 @@ std::vector<std::vector<HostSymbol>> equal_sizes(const Graph& graph) {
   }
   const auto class_of = [&](const Expr& size) {
     return std::ranges::find_if(classes, [&](const std::vector<HostSymbol>& members) {
-      return std::ranges::count(members, size, &HostSymbol::variable) > 0;
+      return contains(members, size, &HostSymbol::variable);
     });
   };
   for (const auto& [holds, message] : graph.conditions) {

@@ -37,14 +37,12 @@ Groups runs_of(const Axes& axes, const std::function<bool(std::int64_t, std::int
 /// Each of `apart` alone, and the axes between them together.
 Groups groups_around(const Axes& apart, std::size_t rank) {
   return runs_of(first_axes(rank), [&](std::int64_t a, std::int64_t b) {
-    return std::ranges::count(apart, a) + std::ranges::count(apart, b) == 0;
+    return !contains(apart, a) && !contains(apart, b);
   });
 }
 
 Axes long_axes(const Exprs& shape) {
-  Axes axes = first_axes(shape.size());
-  std::erase_if(axes, [&](std::int64_t axis) { return shape[axis] == 1; });
-  return axes;
+  return filtered(first_axes(shape.size()), [&](std::int64_t axis) { return shape[axis] != 1; });
 }
 
 class RankRules {
@@ -130,7 +128,7 @@ class RankRules {
       }
       Axes origins;
       for (const Axes& group : groups_around(some, shape.size()))
-        origins.push_back(std::ranges::count(some, group[0]) > 0 ? group[0] : -1);
+        origins.push_back(contains(some, group[0]) ? group[0] : -1);
       Exprs after = x.shape;
       for (const std::int64_t axis : some) after[axis] = shape[axis];
       x = b_.reshape(change(around(x, some), origins), after);
@@ -146,9 +144,7 @@ class RankRules {
   }
 
   static Axes marked(const Axes& origins) {
-    Axes axes = first_axes(origins.size());
-    std::erase_if(axes, [&](std::int64_t axis) { return origins[axis] < 0; });
-    return axes;
+    return filtered(first_axes(origins.size()), [&](std::int64_t k) { return origins[k] >= 0; });
   }
 
   Value expanded(const Value& x, const Exprs& shape) {
@@ -201,15 +197,13 @@ class RankRules {
   /// Axes merge where they stay side by side. If too few do, the first run is moved by itself.
   Value transposed(const Value& x, const Axes& order) {
     const Axes kept = long_axes(x.shape);
-    Axes moved = order;
-    std::erase_if(moved, [&](std::int64_t axis) { return x.shape[axis] == 1; });
+    const Axes moved = filtered(order, [&](std::int64_t axis) { return x.shape[axis] != 1; });
     const Groups runs = runs_of(moved, [&](std::int64_t a, std::int64_t b) {
       return std::ranges::find(kept, a) + 1 == std::ranges::find(kept, b);
     });
     Groups lying = runs;
     std::ranges::sort(lying);
-    Axes wanted;
-    for (const Axes& run : runs) wanted.push_back(std::ranges::find(lying, run) - lying.begin());
+    const Axes wanted = mapped(runs, [&](const Axes& run) { return index_of(lying, run); });
     const Value view = b_.reshape(x, merged(x.shape, lying));
     if (runs.size() <= kMostAxes) return b_.transpose(view, wanted);
 
@@ -217,9 +211,7 @@ class RankRules {
     Axes first = first_axes(wanted.size());
     std::rotate(first.begin() + place, first.begin() + wanted[place],
                 first.begin() + wanted[place] + 1);
-    Axes rest;
-    for (const std::int64_t axis : wanted)
-      rest.push_back(std::ranges::find(first, axis) - first.begin());
+    const Axes rest = mapped(wanted, [&](std::int64_t axis) { return index_of(first, axis); });
     return transposed(b_.reshape(transposed(view, first), b_.transpose(view, first).shape), rest);
   }
 

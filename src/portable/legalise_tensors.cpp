@@ -3,7 +3,6 @@
 #include <ranges>
 
 #include "analysis/variables.h"
-#include "ir/traverse.h"
 #include "portable/legalise.h"
 #include "portable/replay.h"
 
@@ -61,8 +60,7 @@ class TensorRules {
 
   /// One axis at a time, and a long one in float64 or else in blocks.
   Value summed(Value x, const Axes& axes) {
-    Exprs lengths;
-    for (const std::int64_t axis : axes) lengths.push_back(x.shape[axis]);
+    const Exprs lengths = mapped(axes, [&](std::int64_t axis) { return x.shape[axis]; });
     if (is_at_most(product_of(lengths), kLongestSerialSum))
       return b_.reduce(Reduction::Sum, x, axes);
     for (const std::int64_t axis : std::views::reverse(axes)) {
@@ -94,7 +92,7 @@ class TensorRules {
     const Exprs shape = b_.reduce(kind, x, axes).shape;
     Axes order;
     std::ranges::copy_if(first_axes(x.shape.size()), std::back_inserter(order),
-                         [&](std::int64_t axis) { return std::ranges::count(axes, axis) == 0; });
+                         [&](std::int64_t axis) { return !contains(axes, axis); });
     Expr length = 1;
     for (const std::int64_t axis : axes) {
       order.push_back(axis);

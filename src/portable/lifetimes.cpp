@@ -63,7 +63,7 @@ class Analysis {
   Values last_uses(const Instruction& instruction, std::size_t position) {
     Values values;
     for (const Value& input : inputs_of(instruction)) {
-      if (last_use_[input.id] == position && std::ranges::count(values, input.id, &Value::id) == 0)
+      if (last_use_[input.id] == position && !contains(values, input.id, &Value::id))
         values.push_back(input);
     }
     return values;

@@ -5,7 +5,6 @@
 #include <algorithm>
 
 #include "ir/printer.h"
-#include "ir/traverse.h"
 #include "portable/decompose.h"
 #include "portable/failures.h"
 #include "portable/legalise.h"
@@ -21,8 +20,7 @@ namespace {
 std::vector<HostSymbol> host_symbols(const std::vector<Operand>& operands, const Target& target) {
   std::vector<HostSymbol> symbols;
   const auto add = [&](const HostSymbol& symbol) {
-    if (std::ranges::count(symbols, symbol.variable, &HostSymbol::variable) == 0)
-      symbols.push_back(symbol);
+    if (!contains(symbols, symbol.variable, &HostSymbol::variable)) symbols.push_back(symbol);
   };
   for (int i = 0; i < std::ssize(operands); ++i) {
     const Operand& operand = operands[i];
@@ -178,8 +176,7 @@ class Lowering {
     emission.has_checks = !failures.empty();
     Tensors tensors{emission, source, samples, failures};
     tensors.write_failures();
-    Values results;
-    for (const TensorId id : outputs) results.push_back(tensors.written(id));
+    Values results = mapped(outputs, [&](TensorId id) { return tensors.written(id); });
     for (const Expr& holds : builder.assumptions())
       graph_.conditions.push_back(stated(holds, interface_, target_));
     graph_.has_doubt = !builder.doubts().empty();

@@ -5,7 +5,6 @@
 #include <unordered_map>
 #include <unordered_set>
 
-#include "ir/traverse.h"
 #include "portable/replay.h"
 
 namespace opwright::portable {

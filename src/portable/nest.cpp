@@ -23,13 +23,6 @@ bool is_size(const Expr& e, const Exprs& sizes) {
          });
 }
 
-bool is_number(const Expr& e, const Exprs& numbers) {
-  const auto is_known = [&](VariableId id) {
-    return std::ranges::any_of(numbers, [&](const Expr& symbol) { return symbol->id == id; });
-  };
-  return !e->reads_memory && !e->has_reduce && std::ranges::all_of(e->variables, is_known);
-}
-
 Nest::Nest(Emission& emission, Loops loops)
     : emission_(emission),
       loops_(std::move(loops)),
@@ -80,7 +73,8 @@ Field Nest::evaluate(const Expr& e) {
 }
 
 Field Nest::compute(const Expr& e) {
-  if ((e->args.empty() || builder().target().knows_scalars) && is_number(e, emission_.numbers))
+  if ((e->args.empty() || builder().target().knows_scalars) && !e->has_reduce &&
+      uses_only(e, emission_.numbers))
     return {builder().constant(e)};
   if (e->op == Op::Variable) {
     const auto symbol = emission_.symbols.find(e);

@@ -45,8 +45,6 @@ struct Emission {
 
 /// Whether any host can work `e` out: it is integer arithmetic on `sizes`.
 bool is_size(const Expr& e, const Exprs& sizes);
-/// Whether a host that knows scalars can.
-bool is_number(const Expr& e, const Exprs& numbers);
 
 /// An expression's value at every iteration: a tensor with an axis for each variable that it uses.
 struct Field {

@@ -27,7 +27,7 @@ using Writers = std::map<TensorId, Scan>;
 bool reads_at(const Stage& stage, TensorId history, std::size_t axis, const Expr& time) {
   Exprs loads = loads_in(expressions_of(stage));
   std::erase_if(loads, [&](const Expr& load) { return load->tensor != history; });
-  return !loads.empty() && std::ranges::count(whole_operands_of(stage), history) == 0 &&
+  return !loads.empty() && !contains(whole_operands_of(stage), history) &&
          std::ranges::all_of(loads, [&](const Expr& load) { return load[axis] == time; });
 }
 
@@ -144,7 +144,7 @@ class Blocking {
     const std::vector<TensorId> chain = chain_of(scan, carry);
     for (Stage& stage : scan.body) {
       auto* compute = std::get_if<Compute>(&stage);
-      if (compute == nullptr || std::ranges::count(chain, compute->result) == 0) continue;
+      if (compute == nullptr || !contains(chain, compute->result)) continue;
       for (Update& update : compute->updates) {
         update.guard = update.guard & lt(scan.step, program_.tensors[carry.last].shape[axis]);
         update.index[axis] = scan.step - base_;

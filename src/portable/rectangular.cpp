@@ -38,7 +38,7 @@ std::optional<std::pair<Expr, std::int64_t>> window_around(const Loop& loop) {
 }
 
 void replace(Compute& stage, const Expr& from, const Expr& to) {
-  stage = map_updates(std::move(stage), Substitution({&from, 1}, {&to, 1}));
+  stage = map_updates(std::move(stage), Substitution(from, to));
 }
 
 void require(Compute& stage, const Expr& condition) {
@@ -325,9 +325,7 @@ class Boxer {
       if (e->op == Op::Reduce)
         return done[e] = e->reduction >= Reduction::ArgMax ? self(self, position_of_best(e))
                                                            : plain_reduction(e, loops);
-      Exprs operands;
-      for (const Expr& operand : e->args) operands.push_back(self(self, operand));
-      return done[e] = with_args(e, std::move(operands));
+      return done[e] = map_args(e, [&](const Expr& operand) { return self(self, operand); });
     };
     return visit(visit, root);
   }

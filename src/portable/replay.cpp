@@ -31,9 +31,7 @@ struct Replay {
   }
 
   Values crossing(const Values& old) {
-    Values all;
-    for (const Value& value : old) all.push_back(crossing(value));
-    return all;
+    return mapped(old, [&](const Value& value) { return crossing(value); });
   }
 
   Values nested(const Region& region, const Values& arguments = {}) {

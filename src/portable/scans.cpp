@@ -1,13 +1,11 @@
 #include "portable/scans.h"
 
-#include <algorithm>
 #include <utility>
 #include <vector>
 
 #include "analysis/access.h"
 #include "analysis/chains.h"
 #include "ir/scan.h"
-#include "ir/traverse.h"
 
 namespace opwright::portable {
 namespace {

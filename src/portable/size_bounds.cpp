@@ -4,7 +4,6 @@
 #include <cstdlib>
 
 #include "analysis/access.h"
-#include "ir/traverse.h"
 #include "portable/nest.h"
 
 namespace opwright::portable {

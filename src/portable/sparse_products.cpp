@@ -1,7 +1,5 @@
 #include "portable/sparse_products.h"
 
-#include <algorithm>
-
 #include "analysis/estimate.h"
 #include "analysis/term.h"
 #include "ir/traverse.h"

@@ -60,12 +60,10 @@ Program without_empty_scans(Program program) {
 
 Histories unbounded_histories(const Program& program, const Exprs& sizes) {
   const SizeBounds bounds(program, sizes);
-  const bool checks_indices =
-      std::ranges::count(program.checks, ErrorKind::Index, &Check::kind) > 0;
+  const bool checks_indices = contains(program.checks, ErrorKind::Index, &Check::kind);
   Histories histories;
-  for_each_stage(program.stages, [&](const Stage& stage, const Loops& steps) {
-    if (!std::holds_alternative<Scan>(stage)) return;
-    for (const TensorId result : results_of(stage)) {
+  for_each_of<Scan>(program.stages, [&](const Scan& scan, const Loops& steps) {
+    for (const TensorId result : mapped(scan.carries, &Carry::last)) {
       const Exprs& shape = program.tensors[result].shape;
       for (std::size_t k = 0; k < shape.size(); ++k) {
         if (!is_size(shape[k], sizes) && !bounds.proved(shape[k], steps) &&
@@ -162,7 +160,7 @@ class Padder {
     Scope inner{joined({scope.steps, {scan.loop()}}), scope.bounds, {}, chained_tensors(scan)};
     for (const Carry& carry : scan.carries) {
       std::vector<TensorId> versions = chain_of(scan, carry);
-      versions.insert(versions.end(), {carry.previous, carry.next});
+      append(versions, {carry.previous, carry.next});
       for (const TensorId version : versions) {
         program_.tensors[version].shape = program_.tensors[carry.last].shape;
         inner.settled.insert(version);
@@ -203,22 +201,21 @@ class Padder {
 };
 
 void require_bounded_histories(const Program& program, const Exprs& sizes, const Target& target) {
-  for_each_stage(program.stages, [&](const Stage& stage, const Loops&) {
-    const auto* scan = std::get_if<Scan>(&stage);
+  for_each_of<Scan>(program.stages, [&](const Scan& scan) {
     const auto is_unbounded = [&](const Carry& carry) {
       const Exprs& shape = program.tensors[carry.last].shape;
       for (std::size_t k = 0; k < shape.size(); ++k) {
-        if (!is_size(shape[k], sizes) && is_history(program, *scan, carry, k)) return true;
+        if (!is_size(shape[k], sizes) && is_history(program, scan, carry, k)) return true;
       }
       return false;
     };
-    if (scan == nullptr || std::ranges::none_of(scan->carries, is_unbounded)) return;
+    if (std::ranges::none_of(scan.carries, is_unbounded)) return;
     throw Error(ErrorKind::Compile,
                 fmt::format("this loop cannot be lowered to {}: a value must be kept from each "
                             "step, as for a gradient, and the shapes do not bound their number; "
                             "write it as a `for` with a greatest count and a `break`",
                             target.name()),
-                scan->span);
+                scan.span);
   });
 }
 

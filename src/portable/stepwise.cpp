@@ -4,7 +4,6 @@
 
 #include "analysis/access.h"
 #include "analysis/estimate.h"
-#include "ir/traverse.h"
 #include "portable/indexing.h"
 #include "portable/windows.h"
 
@@ -80,7 +79,6 @@ Loops loops_to_keep(const Nest& nest, const Update& update) {
 Value run_detour(const Emission& emission, const Detour& detour, const Value& start,
                  const EarlyExit& exits) {
   const Compute& stage = detour.stage;
-  const auto has_reduce = [](const Expr& e) { return e->has_reduce; };
   const bool keeps_axes =
       detour.reduction && std::ranges::none_of(expressions_of(stage), has_reduce);
   Loops stepped = stage.loops;
@@ -90,8 +88,7 @@ Value run_detour(const Emission& emission, const Detour& detour, const Value& st
   Loops kept = loops_without(stage.loops, variables_of(stepped));
   if (contains(extents_of(kept), 0) || contains(start.shape, 0)) return start;
   // The nest of a fallback is far larger than any of its tensors.
-  const auto is_fixed_loop = [&](const Loop& loop) { return is_static(loop, stage.loops); };
-  if (std::ranges::all_of(stage.loops, is_fixed_loop)) {
+  if (are_static(stage.loops, stage.loops)) {
     Emission outside = emission;
     kept = loops_to_keep(Nest(outside, kept), stage.updates[0]);
     stepped = loops_without(stage.loops, variables_of(kept));

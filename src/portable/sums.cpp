@@ -6,7 +6,6 @@
 #include "analysis/access.h"
 #include "analysis/estimate.h"
 #include "analysis/term.h"
-#include "ir/traverse.h"
 #include "portable/order_sums.h"
 #include "portable/stage.h"
 #include "portable/stepwise.h"

@@ -55,7 +55,7 @@ Expr looked_up(Program& program, const Expr& e, const Loops& loops, const Span& 
 }  // namespace
 
 Program tabulate_float64(Program program) {
-  rewrite_computes(program, [&](Compute& stage) {
+  rewrite_each<Compute>(program, [&](Compute& stage) {
     const Loops loops = joined({program.steps, axis_loops(program, stage), stage.loops});
     Exprs found;
     nodes_of(expressions_of(stage), [&](const Expr& e) {

@@ -5,7 +5,6 @@
 #include <set>
 #include <utility>
 
-#include "ir/traverse.h"
 #include "portable/constants.h"
 #include "portable/expose_products.h"
 #include "portable/in_place.h"

@@ -111,9 +111,7 @@ class Printer {
 
  private:
   Values values_of(const portable::Values& list) const {
-    Values values;
-    for (const portable::Value& value : list) values.push_back(values_.at(value.id));
-    return values;
+    return mapped(list, [&](const portable::Value& value) { return values_.at(value.id); });
   }
 
   Value op(const Instruction& source, std::string_view name, const Values& operands,
@@ -287,7 +285,7 @@ class Printer {
   /// XLA's fusion sees through an `optimization_barrier`, so this is a scatter that writes nothing.
   Value fenced(const Value& x) {
     if (x.shape.empty()) return w_.reshape(fenced(w_.reshape(x, {1})), {});
-    if (std::ranges::count(x.shape, Expr(0)) > 0) return x;
+    if (contains(x.shape, Expr(0))) return x;
     // XLA turns a scatter of one element into an update that it can fuse.
     const Value nowhere = w_.broadcast(w_.scalar(-1), {2, std::ssize(x.shape)}, {});
     const Value zeros =

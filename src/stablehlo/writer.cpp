@@ -170,8 +170,7 @@ Value Writer::scalar(const Expr& e) {
 
 Value Writer::computed(const Expr& e) {
   const auto applied = [&](std::string_view name) {
-    Values operands;
-    for (const Expr& operand : e->args) operands.push_back(scalar(operand));
+    const Values operands = mapped(e->args, [&](const Expr& operand) { return scalar(operand); });
     return name[0] < 'a' ? compare(name, operands[0], operands[1]) : map(name, operands);
   };
   const bool is_logical = e->type == DType::Bool;
@@ -217,8 +216,7 @@ Value Writer::divided(const Expr& e) {
 }
 
 Value Writer::vector_of(const Exprs& sizes) {
-  Values parts;
-  for (const Expr& size : sizes) parts.push_back(reshape(scalar(size), {1}));
+  const Values parts = mapped(sizes, [&](const Expr& size) { return reshape(scalar(size), {1}); });
   if (parts.empty())
     return op("constant", {}, DType::Int64, {0}, "value = dense<> : tensor<0xi64>");
   return parts.size() == 1
@@ -252,8 +250,7 @@ std::string Writer::block(const Values& arguments, const std::function<Values()>
 std::string Writer::region(const std::vector<DType>& dtypes,
                            const std::function<Value(const Values&)>& body) {
   auto outer_written = std::exchange(written_, {});
-  Values arguments;
-  for (const DType dtype : dtypes) arguments.push_back(fresh(dtype));
+  const Values arguments = mapped(dtypes, [&](DType dtype) { return fresh(dtype); });
   const std::string text = block(arguments, [&] { return Values{body(arguments)}; });
   written_ = std::move(outer_written);
   return fmt::format(" ({})", text);

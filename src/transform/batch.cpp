@@ -1,9 +1,9 @@
 #include "transform/batch.h"
 
-#include <algorithm>
 #include <array>
 #include <utility>
 
+#include "ir/scan.h"
 #include "ir/traverse.h"
 
 namespace opwright {
@@ -12,10 +12,6 @@ namespace {
 template <typename T>
 void prepend(std::vector<T>& list, T item) {
   list.insert(list.begin(), std::move(item));
-}
-
-bool any_marked(std::span<const TensorId> tensors, const std::vector<bool>& marks) {
-  return std::ranges::any_of(tensors, [&](TensorId tensor) { return marks[tensor]; });
 }
 
 /// The tensors that get the new axis. Those of a gradient rule all do: each sample has a cotangent
@@ -27,15 +23,9 @@ std::vector<bool> batched_tensors(const Program& program, std::span<const Tensor
   };
   mark(inputs);
   mark(program.results);
-  for (const GradientRule& rule : program.gradient_rules) {
-    for (const auto* part : {&rule.arguments, &rule.results, &rule.cotangents, &rule.gradients}) {
-      mark(*part);
-    }
-  }
+  for (const GradientRule& rule : program.gradient_rules) mark(rule.tensors());
   // A callee is given one sample at a time, even of operands that the samples share.
-  for_each_stage(program.stages, [&](const Stage& stage, const Loops& /*steps*/) {
-    if (std::holds_alternative<Extern>(stage)) mark(results_of(stage));
-  });
+  for_each_of<Extern>(program.stages, [&](const Extern& call) { mark(call.results); });
   // A stage that takes a tensor whole takes one for each sample, and that has readers of its own.
   const auto follow = [&](const Stage& stage, const Loops& /*steps*/) {
     if (const auto* scan = std::get_if<Scan>(&stage)) {

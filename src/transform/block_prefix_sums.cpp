@@ -101,15 +101,10 @@ class Blocking {
     return rest ? make(next->op, {rest, other}) : rest;
   }
 
-  bool is_stateless(const Expr& e) const {
-    const std::vector<TensorId> own = tensors_defined(scan_);
-    return std::ranges::none_of(
-        tensors_read({e}), [&](TensorId tensor) { return std::ranges::count(own, tensor) != 0; });
-  }
+  bool is_stateless(const Expr& e) const { return !reads_within(scan_, {e}); }
 
   bool add_sum(const Carry& carry) {
-    const auto* next = std::get_if<Compute>(&*std::ranges::find_if(
-        scan_.body, [&](const Stage& stage) { return defines(stage, carry.next); }));
+    const auto* next = std::get_if<Compute>(stage_in(scan_.body, carry.next));
     if (next == nullptr || !next->is_pointwise() ||
         program_.tensors[carry.next].dtype != next->init->type ||
         constant_iterations(axis_loops(program_, *next)).value_or(INFINITY) > kMostRows)
@@ -172,16 +167,10 @@ TensorId Blocking::prefixes_of(const PrefixSum& sum, int levels) {
   const Expr term = select(lt(position, count), at(sum.term, position), zero);
   const Exprs index = joined({{blocks.variable}, sum.axes});
 
-  const TensorId totals =
-      program_.declare(state.name + "_total", state.dtype, joined({{blocks.end}, state.shape}));
   const Loops rows = axis_loops(program_, {.result = sum.carry.last, .axes = sum.axes});
-  program_.stages.emplace_back(Compute{totals,
-                                       axis_variables(index.size()),
-                                       zero,
-                                       Combine::Add,
-                                       joined({{blocks, within}, rows}),
-                                       {{index, term}},
-                                       scan_.span});
+  const TensorId totals =
+      program_.define(state.name + "_total", state.dtype, joined({{blocks.end}, state.shape}), zero,
+                      Combine::Add, joined({{blocks, within}, rows}), {{index, term}}, scan_.span);
   const Expr block = variable("block");
   auto [across, starts] = running_sum({block, 0, blocks.end}, sum.carry.initial, sum.axes,
                                       program_.load(totals, joined({{block}, sum.axes})));

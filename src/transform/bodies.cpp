@@ -40,7 +40,7 @@ Program apply_without(Program body, const std::set<TensorId>& hidden, const Prog
   body.results = {needed.begin(), needed.end()};
 
   body = pass(std::move(body));
-  body.stages.insert(body.stages.end(), aside.begin(), aside.end());
+  append(body.stages, aside);
   body.results = results;
   return prune(std::move(body));
 }
@@ -48,7 +48,7 @@ Program apply_without(Program body, const std::set<TensorId>& hidden, const Prog
 Program apply_within(Program program, bool hides_chains, const ProgramPass& pass) {
   if (!has_scans(program)) return program;
   const IsDerivative is_derivative(program);
-  rewrite_scans(program, [&](Scan& scan) {
+  rewrite_each<Scan>(program, [&](Scan& scan) {
     Program body = apply_within(marked_body(program, is_derivative, scan), hides_chains, pass);
     set_body(program, scan,
              hides_chains ? apply_without(std::move(body), chained_tensors(scan), pass)

@@ -11,10 +11,6 @@
 namespace opwright {
 namespace {
 
-bool is_index_test(const Expr& term) {
-  return term->op == Op::Not && term[0]->op == Op::Inside;
-}
-
 /// Whether the terms of a failure contradict each other, as an `if` does the index check under it.
 bool is_impossible(Facts facts, const Exprs& terms) {
   for (const Expr& term : terms) {

@@ -23,4 +23,9 @@ Program screen_checks(Program program);
 /// NaN, the least signed value, the greatest unsigned one, or True.
 Expr filler_of(DType dtype);
 
+/// Whether a term of a failure is that of an index out of range.
+inline bool is_index_test(const Expr& term) {
+  return term->op == Op::Not && term[0]->op == Op::Inside;
+}
+
 }  // namespace opwright

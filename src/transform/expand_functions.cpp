@@ -16,10 +16,6 @@ using std::numbers::pi;
 constexpr std::array kBernoulli = {1.0 / 6,  -1.0 / 30,     1.0 / 42, -1.0 / 30,
                                    5.0 / 66, -691.0 / 2730, 7.0 / 6,  -3617.0 / 510};
 
-Expr like(const Expr& e, double value) {
-  return number(e->type, value);
-}
-
 Expr apply(Op op, const Expr& x) {
   return make(op, {x});
 }

@@ -15,10 +15,8 @@ Expr store_parts(Program& program, const Compute& stage, const Contraction& prod
   const bool is_left = uses_any(e, variables_of(product.rows));
   const bool is_right = uses_any(e, variables_of(product.columns));
   if (is_left && is_right && uses_any(e, variables_of(product.inner))) {
-    Exprs args;
-    for (const Expr& operand : e->args)
-      args.push_back(store_parts(program, stage, product, operand));
-    return with_args(e, std::move(args));
+    return map_args(
+        e, [&](const Expr& operand) { return store_parts(program, stage, product, operand); });
   }
   if (is_left == is_right || (loads_in({e}).size() < 2 && !e->has_reduce)) return e;
   const Term& other = is_left ? product.right : product.left;
@@ -30,7 +28,7 @@ Expr store_parts(Program& program, const Compute& stage, const Contraction& prod
 }  // namespace
 
 Program factorise(Program program) {
-  rewrite_computes(program, [&](Compute& stage) {
+  rewrite_each<Compute>(program, [&](Compute& stage) {
     const std::optional<MatrixProduct> product = match_product(program, stage);
     if (!product || has_scale(stage.updates[0].value)) return;
     Expr& value = stage.updates[0].value;

@@ -1,10 +1,6 @@
 #include "transform/flatten_ragged.h"
 
-#include <ranges>
-
-#include "analysis/access.h"
 #include "analysis/variables.h"
-#include "transform/materialise.h"
 
 namespace opwright {
 
@@ -14,8 +10,8 @@ const RaggedFlattening::Tables& RaggedFlattening::tables_for(const Expr& count, 
   if (!is_new) return entry->second;
   const auto carry = [&](const char* name, const Exprs& shape) {
     const auto declare = [&] { return program_.declare(name, DType::Int64, shape); };
-    return Carry{program_.define(name, DType::Int64, shape, axis_variables(shape.size()), 0, span),
-                 declare(), declare(), declare()};
+    return Carry{program_.define_zeros(name, DType::Int64, shape, span), declare(), declare(),
+                 declare()};
   };
   const Carry total = carry("total", {});
   const Carry offsets = carry("offset", {count});
@@ -44,9 +40,8 @@ const RaggedFlattening::Tables& RaggedFlattening::tables_for(const Expr& count, 
   const Loop places{variable("place"), 0, substitute(length, row_, rows.variable), span};
   const Update update{{program_.load(offsets.last, {rows.variable}) + places.variable},
                       rows.variable};
-  const TensorId table = program_.declare("row", DType::Int64, {size});
-  program_.stages.emplace_back(
-      Compute{table, axis_variables(1), 0, Combine::Assign, {rows, places}, {update}, span});
+  const TensorId table = program_.define("row", DType::Int64, {size}, 0, Combine::Assign,
+                                         {rows, places}, {update}, span);
   return entry->second = {size, offsets.last, table};
 }
 
@@ -73,8 +68,7 @@ FlatLoops RaggedFlattening::operator()(const Loops& loops, const Span& span) {
               ? behind[i].end
               : maximum(behind[i].extent(), 0);
       digits[i] = behind[i].begin + (i == 0 ? row_ / count : row_ / count % extent);
-      const auto place =
-          std::ranges::find(flat.loops, behind[i].variable, &Loop::variable) - flat.loops.begin();
+      const auto place = index_of(flat.loops, behind[i].variable, &Loop::variable);
       row = row + (flat.new_values[place] - behind[i].begin) * count;
       count = count * extent;
       flat.loops.erase(flat.loops.begin() + place);

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <iterator>
-#include <ranges>
 #include <utility>
 
 #include "analysis/access.h"
@@ -22,22 +21,15 @@ Expr materialise_ragged(Program& program, const std::string& name, const Loops& 
   for (const Loop& loop : loops) {
     Expr size = maximum(loop.extent(), 0);
     if (!is_static(loop, loops)) {
-      const TensorId bound = program.declare("extent", DType::Int64, {});
-      program.stages.emplace_back(
-          Compute{bound, {}, 0, Combine::Max, loops_behind(loops, {size}), {{{}, size}}, span});
-      size = program.load(bound, {});
+      size = program.load(program.define("extent", DType::Int64, {}, 0, Combine::Max,
+                                         loops_behind(loops, {size}), {{{}, size}}, span),
+                          {});
     }
     shape.push_back(size);
     index.push_back(loop.variable - loop.begin);
   }
-  const TensorId result = program.declare(name, value->type, shape);
-  program.stages.emplace_back(Compute{result,
-                                      axis_variables(shape.size()),
-                                      number(value->type, 0),
-                                      Combine::Assign,
-                                      loops,
-                                      {{index, value}},
-                                      span});
+  const TensorId result = program.define(name, value->type, shape, like(value, 0), Combine::Assign,
+                                         loops, {{index, value}}, span);
   return program.load(result, index);
 }
 
@@ -62,21 +54,19 @@ class Gatherer {
 
  private:
   Expr operation(const Expr& e) {
-    Exprs args;
-    for (const Expr& operand : e->args) args.push_back((*this)(operand));
+    Exprs args = mapped(e->args, *this);
     Expr result = with_args(e, std::move(args));
     if (!tensors_.contains(result->tensor)) return result;
     const Loops own = in_order_of(result->args, loops_used(loops_, result));
     const std::string name = program_.tensors[e->tensor].name + "_read";
-    if (std::ranges::all_of(own, [&](const Loop& loop) { return is_static(loop, loops_); }))
-      return materialise(program_, name, own, result, span_);
+    if (are_static(own, loops_)) return materialise(program_, name, own, result, span_);
     return materialise_ragged(program_, name, loops_behind(loops_, {result}), result, span_);
   }
 
   Expr reduction(const Expr& e) {
     Gatherer inner = *this;
     const Loop loop = inner.enter({variable(e[0]->name), e[1], e[2], span_});
-    Substitution rename({&e[0], 1}, {&loop.variable, 1});
+    Substitution rename(e[0], loop.variable);
     return with_args(
         e, {loop.variable, loop.begin, loop.end, inner(rename(e[3])), inner(rename(e[4]))});
   }
@@ -136,7 +126,7 @@ Program gather_stale_reads(Program program) {
   constexpr int kMostRounds = 3;
   for (int round = 0; round < kMostRounds && has_scans(program); ++round) {
     bool changed = false;
-    rewrite_scans(program, [&](Scan& scan) { changed |= gather_stale(program, scan); });
+    rewrite_each<Scan>(program, [&](Scan& scan) { changed |= gather_stale(program, scan); });
     if (!changed) break;
     program = prune(std::move(program));
   }

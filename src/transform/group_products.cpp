@@ -1,7 +1,5 @@
 #include "transform/group_products.h"
 
-#include <algorithm>
-
 #include "analysis/access.h"
 #include "analysis/estimate.h"
 #include "analysis/product.h"
@@ -103,11 +101,8 @@ class Blocks {
 
   TensorId scatter(const char* name, const Expr& size, const Expr& start, Combine combine,
                    const Loop& loop, const Expr& index, const Expr& value) {
-    const TensorId table =
-        program_.declare(name, DType::Int64, {Simplifier(Facts(program_))(size)});
-    program_.stages.emplace_back(
-        Compute{table, axis_variables(1), start, combine, {loop}, {{{index}, value}}, span_});
-    return table;
+    return program_.define(name, DType::Int64, {Simplifier(Facts(program_))(size)}, start, combine,
+                           {loop}, {{{index}, value}}, span_);
   }
 
   Program& program_;
@@ -166,7 +161,7 @@ bool group_by(Program& program, Compute& stage, const Key& key) {
 
 Program group_products(Program program) {
   bool has_changed = false;
-  rewrite_computes(program, [&](Compute& stage) {
+  rewrite_each<Compute>(program, [&](Compute& stage) {
     if (stage.combine != Combine::Add || stage.updates.size() != 1 || !is_float(stage.init->type) ||
         stage.updates[0].value->has_reduce)
       return;

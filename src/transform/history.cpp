@@ -16,32 +16,13 @@ namespace {
 /// A size with a constant bound up to this takes the bound.
 constexpr std::int64_t kLargestConstantBound = 256;
 
-bool reads_within(const Scan& scan, const Exprs& roots) {
-  const std::vector<TensorId> own = tensors_defined(scan);
-  return std::ranges::any_of(tensors_read(roots),
-                             [&](TensorId tensor) { return std::ranges::count(own, tensor) != 0; });
-}
-
-/// A carry that starts as zeros, and has no `next` yet.
-Carry zero_carry(Program& program, const std::string& name, DType dtype, const Exprs& shape,
-                 const Span& span) {
-  const Expr zero = number(widened(dtype), 0);
-  return declare_carry(
-      program, program.define(name, dtype, shape, axis_variables(shape.size()), zero, span));
-}
-
 /// The greatest of an Int64 tensor's elements and 0, as the load of a new tensor.
 Expr greatest_in(Program& program, TensorId tensor, const Span& span) {
   const Compute each{.result = tensor,
                      .axes = axis_variables(program.tensors[tensor].shape.size())};
-  const TensorId result = program.declare("steps", DType::Int64, {});
-  program.stages.emplace_back(Compute{result,
-                                      {},
-                                      0,
-                                      Combine::Max,
-                                      axis_loops(program, each),
-                                      {{{}, program.load(tensor, each.axes)}},
-                                      span});
+  const TensorId result =
+      program.define("steps", DType::Int64, {}, 0, Combine::Max, axis_loops(program, each),
+                     {{{}, program.load(tensor, each.axes)}}, span);
   return program.load(result, {});
 }
 
@@ -58,6 +39,11 @@ Expr evident_bound(const Program& program, const Scan& scan, const Expr& size) {
 
 }  // namespace
 
+bool reads_within(const Scan& scan, const Exprs& roots) {
+  const std::vector<TensorId> read = tensors_read(roots);
+  return without(read, tensors_defined(scan)) != read;
+}
+
 bool is_invariant(const Scan& scan, const Exprs& sizes) {
   return std::ranges::none_of(sizes, [&](const Expr& size) { return uses(size, scan.step); }) &&
          !reads_within(scan, sizes);
@@ -66,7 +52,8 @@ bool is_invariant(const Scan& scan, const Exprs& sizes) {
 TensorId add_history(Program& program, Scan& scan, TensorId tensor, const Exprs& bounds) {
   const Tensor each = program.tensors[tensor];
   const Exprs shape = joined({{maximum(scan.count, 0)}, bounds});
-  Carry carry = zero_carry(program, each.name + "_history", each.dtype, shape, scan.span);
+  Carry carry = declare_carry(
+      program, program.define_zeros(each.name + "_history", each.dtype, shape, scan.span));
   Compute write = copy_of(program, carry.previous, scan.span);
   const Exprs index = axis_variables(each.shape.size());
   write.loops = axis_loops(program, {.result = tensor, .axes = index, .span = scan.span});
@@ -84,7 +71,8 @@ Exprs measure(Program& program, Scan& scan, const Exprs& sizes) {
     Expr& bound = bounds[size];
     if (!bound) bound = evident_bound(program, scan, size);
     if (bound) continue;
-    Carry carry = zero_carry(program, "widest", DType::Int64, {}, scan.span);
+    Carry carry =
+        declare_carry(program, program.define_zeros("widest", DType::Int64, {}, scan.span));
     Compute next = copy_of(program, carry.previous, scan.span);
     next.init = maximum(next.init, size);
     carry.next = next.result;
@@ -102,9 +90,7 @@ Exprs measure(Program& program, Scan& scan, const Exprs& sizes) {
   if (scan.count == kEndless)
     scan.count =
         greatest_in(program, limit != nullptr ? copies.at(limit->last) : scan.limit, scan.span);
-  Exprs greatest;
-  for (const Expr& size : sizes) greatest.push_back(redirect_loads(copies)(bounds[size]));
-  return greatest;
+  return mapped(sizes, [&](const Expr& size) { return redirect_loads(copies)(bounds[size]); });
 }
 
 StepSizes step_sizes(const Program& program, const Scan& scan) {
@@ -120,14 +106,12 @@ StepSizes step_sizes(const Program& program, const Scan& scan) {
       elements = std::max(elements, estimate(loops_used(loops, load)));
     }
   };
-  for_each_stage(scan.body, [&](const Stage& stage, const Loops& steps) {
-    const auto* compute = std::get_if<Compute>(&stage);
-    if (compute == nullptr) return;
-    add(joined({steps, axis_loops(program, *compute)}), {compute->init});
-    Exprs roots = update_expressions(*compute);
-    for (const Update& update : compute->updates)
-      roots.push_back(program.load(compute->result, update.index));
-    add(joined({steps, compute->loops}), roots);
+  for_each_of<Compute>(scan.body, [&](const Compute& stage, const Loops& steps) {
+    add(joined({steps, axis_loops(program, stage)}), {stage.init});
+    Exprs roots = update_expressions(stage);
+    for (const Update& update : stage.updates)
+      roots.push_back(program.load(stage.result, update.index));
+    add(joined({steps, stage.loops}), roots);
   });
   for (const auto& [tensor, elements] : streams) sizes.streamed += elements;
   return sizes;

@@ -5,6 +5,8 @@
 /// In all of these, `scan` is one of the program's stages, or is about to replace one.
 namespace opwright {
 
+/// Whether `roots` load a tensor that the scan defines.
+bool reads_within(const Scan& scan, const Exprs& roots);
 /// Whether sizes are the same in each step of a scan.
 bool is_invariant(const Scan& scan, const Exprs& sizes);
 

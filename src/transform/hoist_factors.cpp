@@ -40,7 +40,7 @@ Expr without_division(const Facts& facts, const Expr& term, const Loops& summed)
 Program hoist_factors(Program program) {
   const Facts facts(program);
   const IsDerivative is_derivative(program);
-  rewrite_computes(program, [&](Compute& stage) {
+  rewrite_each<Compute>(program, [&](Compute& stage) {
     if (stage.combine != Combine::Add || stage.updates.size() != 1 || !is_float(stage.init->type))
       return;
     Update& update = stage.updates[0];
@@ -74,9 +74,8 @@ Program hoist_factors(Program program) {
       return;
     update.value = rest;
 
-    const Tensor tensor = program.tensors[stage.result];
     Compute scaled{.result = stage.result, .axes = stage.axes, .span = stage.span};
-    stage.result = program.declare(tensor.name + "_unscaled", tensor.dtype, tensor.shape);
+    stage.result = program.declare_like(stage.result, "_unscaled");
     const Expr total = sum.applied_to(program.load(stage.result, stage.axes)).product();
     scaled.init = combined(Combine::Add, stage.init, inverse ? (*inverse)(total) : total);
     stage.init = number(stage.init->type, 0);

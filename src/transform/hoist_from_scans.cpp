@@ -22,7 +22,7 @@ constexpr double kMostGrowth = 4;
 /// The stage within one more loop, over the steps.
 Compute over_steps(const Scan& scan, Compute stage) {
   const Expr time = variable(scan.step->name);
-  Substitution at({&scan.step, 1}, {&time, 1});
+  Substitution at(scan.step, time);
   stage = map_updates(std::move(stage), std::ref(at));
   stage.loops.insert(stage.loops.begin(), {time, 0, scan.count, scan.span});
   return stage;
@@ -69,7 +69,7 @@ void hoist(Program& program, Scan& scan) {
         compute_ahead(program, scan, *compute);
       return false;
     }
-    if (std::ranges::count(scan.carries, result, &Carry::next) != 0) return false;
+    if (contains(scan.carries, result, &Carry::next)) return false;
     own.erase(result);
     return true;
   };
@@ -96,7 +96,7 @@ class Sinker {
     std::set<TensorId> operands;
     for (const Compute& writer : writers) {
       for (const TensorId tensor : tensors_read(update_expressions(writer))) {
-        if (std::ranges::count(own, tensor) != 0) operands.insert(tensor);
+        if (contains(own, tensor)) operands.insert(tensor);
       }
     }
     return operands;
@@ -159,13 +159,13 @@ class Sinker {
 
 Program hoist_from_scans(Program program) {
   if (!has_scans(program)) return program;
-  rewrite_scans(program, [&](Scan& scan) { hoist(program, scan); });
+  rewrite_each<Scan>(program, [&](Scan& scan) { hoist(program, scan); });
   return prune(std::move(program));
 }
 
 Program sink_from_scans(Program program) {
   if (!has_scans(program)) return program;
-  rewrite_scans(program, [&](Scan& scan) { Sinker(program, scan).run(); });
+  rewrite_each<Scan>(program, [&](Scan& scan) { Sinker(program, scan).run(); });
   return prune(std::move(program));
 }
 

@@ -35,22 +35,16 @@ void count_reads(const Facts& outside, const Loops& loops, const Exprs& roots, T
     const Exprs determined = determined_variables(outside.within(loops), loops, {&load->args, 1});
     reads.repeats |= determined.size() < loops.size();
   }
-  for (const Expr& e : nodes_of(roots, [](const Expr& e) { return e->has_reduce; })) {
-    if (e->op == Op::Reduce) reads.repeats |= std::ranges::count(tensors_read({e}), tensor) != 0;
-  }
+  reads.repeats |= contains(tensors_read(reductions_in(roots)), tensor);
 }
 
 /// A tensor from outside a scan is read in each step.
 void count_reads(const Program& program, const Scan& scan, TensorId tensor, Reads& reads) {
   const Facts facts(program);
-  reads.repeats |= std::ranges::count(whole_operands_of(scan), tensor) != 0;
-  for_each_stage({scan}, [&](const Stage& stage, const Loops& steps) {
-    const auto* compute = std::get_if<Compute>(&stage);
-    if (compute == nullptr) return;
-    count_reads(facts, joined({steps, axis_loops(program, *compute)}), {compute->init}, tensor,
-                reads);
-    count_reads(facts, joined({steps, compute->loops}), update_expressions(*compute), tensor,
-                reads);
+  reads.repeats |= contains(whole_operands_of(scan), tensor);
+  for_each_of<Compute>({scan}, [&](const Compute& stage, const Loops& steps) {
+    count_reads(facts, joined({steps, axis_loops(program, stage)}), {stage.init}, tensor, reads);
+    count_reads(facts, joined({steps, stage.loops}), update_expressions(stage), tensor, reads);
   });
 }
 
@@ -128,7 +122,7 @@ void expand_within(const Program& program, Scan& scan, TensorId tensor, Rewriter
   Program around = program;
   around.steps.push_back(scan.loop());
   for (Stage& stage : scan.body) {
-    if (std::ranges::count(tensors_read(expressions_of(stage)), tensor) == 0) continue;
+    if (!contains(tensors_read(expressions_of(stage)), tensor)) continue;
     if (auto* inner = std::get_if<Scan>(&stage)) expand_within(around, *inner, tensor, expand);
     if (auto* compute = std::get_if<Compute>(&stage))
       *compute = simplify(around, map_expressions(*compute, std::ref(expand)));
@@ -141,12 +135,12 @@ Program inline_stages(Program program) {
   std::vector<std::vector<TensorId>> operands;
   for (const Stage& stage : program.stages) {
     operands.push_back(tensors_read(expressions_of(stage)));
-    std::ranges::copy(whole_operands_of(stage), std::back_inserter(operands.back()));
+    append(operands.back(), whole_operands_of(stage));
   }
   for (const Compute& stage : computes_of(program)) {
     std::vector<Stage*> readers;
     for (std::size_t j = 0; j < program.stages.size(); ++j) {
-      if (std::ranges::count(operands[j], stage.result) != 0) readers.push_back(&program.stages[j]);
+      if (contains(operands[j], stage.result)) readers.push_back(&program.stages[j]);
     }
     if (!is_worth_inlining(program, stage, readers)) continue;
     Rewriter expand([&](const Expr& e) {

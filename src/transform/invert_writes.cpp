@@ -95,7 +95,7 @@ bool invert_shift(const Program& program, Compute& stage, std::size_t axis) {
   for (Update& update : stage.updates) {
     const Affine line = as_affine(update.index[axis], old.variable).value_or(Affine{});
     const Expr source = (position.variable - line.offset) * line.slope;
-    Substitution solve({&old.variable, 1}, {&source, 1});
+    Substitution solve(old.variable, source);
     update.index[axis] = position.variable;
     update.value = solve(update.value);
     update.guard = solve(update.guard) & inside(source - old.begin, old.extent());

@@ -33,7 +33,7 @@ std::vector<Update> terms_of(const Compute& stage) {
 }  // namespace
 
 Program separate_products(Program program) {
-  rewrite_computes(program, [&](Compute& stage) {
+  rewrite_each<Compute>(program, [&](Compute& stage) {
     if (stage.combine != Combine::Add || stage.is_pointwise()) return;
     const std::vector<Update> terms = terms_of(stage);
     const auto is_product = [&](const Update& term) {
@@ -53,7 +53,7 @@ Program separate_products(Program program) {
 }
 
 Program split_scattered_products(Program program) {
-  rewrite_computes(program, [&](Compute& stage) {
+  rewrite_each<Compute>(program, [&](Compute& stage) {
     const std::optional<MatrixProduct> product = match_product(program, stage);
     if (!product) return;
     const Exprs determined = determined_variables(Facts(program).within(stage.loops), stage);

@@ -41,7 +41,7 @@ void peel(Combine combine, Loops& loops, Update& update, const Span& span) {
   while (combine_of(update.value) == combine) {
     const Expr reduction = update.value;
     loops.push_back({variable(reduction[0]->name), reduction[1], reduction[2], span});
-    Substitution rename({&reduction[0], 1}, {&loops.back().variable, 1});
+    Substitution rename(reduction[0], loops.back().variable);
     update.guard = update.guard & rename(reduction[3]);
     update.value = rename(reduction[4]);
   }
@@ -81,14 +81,10 @@ class Lifter {
 
   /// Lifts from the operands of `e`, and leaves `e` itself in place.
   Expr within(const Expr& e) {
-    Exprs args = e->args;
-    if (e->op != Op::Reduce) {
-      for (Expr& operand : args) operand = (*this)(operand);
-      return with_args(e, std::move(args));
-    }
+    if (e->op != Op::Reduce) return map_args(e, *this);
     Loops deeper = loops_;
     deeper.push_back({variable(e[0]->name), (*this)(e[1]), (*this)(e[2]), span_});
-    Substitution rename({&e[0], 1}, {&deeper.back().variable, 1});
+    Substitution rename(e[0], deeper.back().variable);
     Lifter inner(lifted_, deeper, span_, is_cold_);
     const Loop& loop = deeper.back();
     return with_args(
@@ -106,8 +102,7 @@ class Lifter {
       if (const auto extent = constant_extent(inner.front())) return (*this)(unrolled(e, *extent));
     }
 
-    const bool has_shape =
-        std::ranges::all_of(own, [&](const Loop& loop) { return is_static(loop, loops_); });
+    const bool has_shape = are_static(own, loops_);
     const bool is_repeated =
         !is_cold_ && !own.empty() && estimate(loops_) >= kLeastRepetition * estimate(own);
     if (e->op != Op::Reduce && !(is_repeated && has_heavy_operation(e))) return within(e);
@@ -153,10 +148,8 @@ class Lifter {
 
 /// Whether a reduction within ragged loops ignores one of the loops around it.
 bool repeats_in_ragged(const Loops& loops, const Exprs& roots) {
-  const auto reaches = [](const Expr& e) { return e->has_reduce; };
   Loops all = loops;
-  Exprs reductions = nodes_of(roots, reaches);
-  std::erase_if(reductions, [](const Expr& e) { return e->op != Op::Reduce; });
+  const Exprs reductions = reductions_in(roots);
   for (const Expr& e : std::views::reverse(reductions)) all.push_back({e[0], e[1], e[2]});
   return std::ranges::any_of(reductions, [&](const Expr& e) {
     const Loops own = loops_behind(all, {e});
@@ -165,7 +158,7 @@ bool repeats_in_ragged(const Loops& loops, const Exprs& roots) {
       return constant_extent(loop).value_or(INT64_MAX) > kMostUnrolled;
     };
     const auto encloses = [&](const Expr& outer) {
-      return !uses(e, outer[0]) && contains(nodes_of(outer[4], reaches), e);
+      return !uses(e, outer[0]) && contains(reductions_in({outer[4]}), e);
     };
     return is_float(e->type) && std::ranges::any_of(own, is_ragged) &&
            (std::ranges::any_of(loops_without(loops, variables_of(own)), is_long) ||

@@ -30,7 +30,7 @@ Program mark_oversized(Program program, Specialisation& sizes) {
     Tensor& tensor = program.tensors[stage.result];
     const auto takes_whole = [&](const Stage& reader) {
       return (std::holds_alternative<Scan>(reader) || std::holds_alternative<Extern>(reader)) &&
-             std::ranges::count(tensors_read(program, reader), stage.result) != 0;
+             contains(tensors_read(program, reader), stage.result);
     };
     tensor.is_oversized = outgrows(program, tensor.shape) && is_all_pairs(stage) &&
                           sizes.knows(count_of(tensor)) &&

@@ -4,14 +4,14 @@
 
 #include "analysis/access.h"
 #include "analysis/simplify.h"
+#include "analysis/variables.h"
 #include "ir/traverse.h"
 
 namespace opwright {
 
 Exprs indices_read(const Exprs& roots) {
   Exprs indices;
-  for (const Expr& load : loads_in(roots))
-    indices.insert(indices.end(), load->args.begin(), load->args.end());
+  for (const Expr& load : loads_in(roots)) append(indices, load->args);
   return indices;
 }
 
@@ -45,8 +45,7 @@ Expr materialise(Program& program, std::string name, const Loops& loops, Combine
   Expr load = materialise(program, std::move(name), loops, identity, span);
   Compute& stage = *program.compute_of(load->tensor);
   stage.combine = combine;
-  stage.loops = loops;
-  stage.loops.insert(stage.loops.end(), inner.begin(), inner.end());
+  stage.loops = joined({loops, inner});
   update.index = load->args;
   stage.updates = {std::move(update)};
   return load;
@@ -61,9 +60,8 @@ Compute reduction_stage(Program& program, std::string name, const Exprs& shape, 
 }
 
 TensorId update_first(Program& program, Compute& stage, Loops loops, Update update) {
-  const Tensor tensor = program.tensors[stage.result];
   Compute first = stage;
-  first.result = program.declare(tensor.name, tensor.dtype, tensor.shape);
+  first.result = program.declare_like(stage.result);
   first.loops = std::move(loops);
   first.updates = {std::move(update)};
   program.stages.emplace_back(first);

@@ -30,7 +30,7 @@ void absorb(const Program& body, Compute& later, Compute earlier) {
   };
   if (!is_plain_sum(earlier) || !is_plain_sum(later) ||
       earlier.loops.size() != later.loops.size() || count_readers(body, earlier.result) > 1 ||
-      std::ranges::count(tensors_read(update_expressions(later)), earlier.result) != 0)
+      contains(tensors_read(update_expressions(later)), earlier.result))
     return;
   Substitution rename(variables_of(earlier.loops), variables_of(later.loops));
   earlier = map_updates(std::move(earlier), std::ref(rename));
@@ -83,7 +83,7 @@ void assign_only_terms(const Program& program, Scan& scan) {
 
 Program merge_updates(Program program) {
   if (!has_scans(program)) return program;
-  rewrite_scans(program, [&](Scan& scan) {
+  rewrite_each<Scan>(program, [&](Scan& scan) {
     merge_sums(program, scan);
     assign_only_terms(program, scan);
   });

@@ -11,7 +11,6 @@
 #include "analysis/is_derivative.h"
 #include "analysis/simplify.h"
 #include "analysis/variables.h"
-#include "ir/traverse.h"
 #include "transform/lift.h"
 
 namespace opwright {
@@ -34,10 +33,6 @@ Exprs summed_variables(const Compute& stage) {
 
 Term around(const Update& update, const Expr& variable, const Term::Test& may_regroup) {
   return Term::around(update, [&](const Expr& e) { return !uses(e, variable); }, may_regroup);
-}
-
-Expr sum_over(const Loop& loop, const Expr& term) {
-  return reduce(Reduction::Sum, loop.variable, loop.begin, loop.end, boolean(true), term);
 }
 
 /// The update with its sum over a short loop unrolled, if the terms are cheap, and the shared
@@ -154,10 +149,8 @@ Program nest_sums(Program program) {
   const Facts facts(program);
   const IsDerivative is_derivative(program);
   bool has_fallback = false;
-  rewrite_computes(program, [&](Compute& stage) {
-    const auto is_regular = [&](const Loop& loop) {
-      return is_static(loop, stage.loops) && facts.proves(lt(loop.begin, loop.end));
-    };
+  rewrite_each<Compute>(program, [&](Compute& stage) {
+    const auto is_regular = [&](const Loop& loop) { return always_runs(facts, loop, stage.loops); };
     if (stage.combine != Combine::Add || !is_float(stage.init->type) || stage.is_pointwise() ||
         !std::ranges::all_of(stage.loops, is_regular))
       return;

@@ -24,8 +24,7 @@ struct Sum {
 };
 
 Compute& writer_of(Scan& scan, TensorId version) {
-  return std::get<Compute>(*std::ranges::find_if(
-      scan.body, [&](const Stage& stage) { return defines(stage, version); }));
+  return std::get<Compute>(*stage_in(scan.body, version));
 }
 
 /// Whether a stage within nested scans may touch little of its result in a step of the outer ones.
@@ -143,7 +142,7 @@ void privatise(Program& program, Scan& scan, const Sum& sum, const Expr& rows) {
 
 Program privatise_sums(Program program) {
   if (!has_scans(program)) return program;
-  rewrite_scans(program, [&](Scan& scan) {
+  rewrite_each<Scan>(program, [&](Scan& scan) {
     std::vector<Sum> sums = sums_of(program, scan);
     const Expr rows = sums.empty() ? Expr() : find_shared(program, scan, sums);
     for (const Sum& sum : sums) privatise(program, scan, sum, rows);

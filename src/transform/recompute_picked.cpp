@@ -18,9 +18,7 @@ Expr sum_at(const Program& program, const Compute& stage, const Exprs& index) {
       !is_float(stage.init->type) || !is_gather(program, stage))
     return {};
   const Update& update = stage.updates[0];
-  const auto is_regular = [&](const Loop& loop) { return is_static(loop, stage.loops); };
-  if (!is_subset(update.index, variables_of(stage.loops)) ||
-      !std::ranges::all_of(stage.loops, is_regular))
+  if (!is_subset(update.index, variables_of(stage.loops)) || !are_static(stage.loops, stage.loops))
     return {};
   Expr sum = update.value;
   Expr guard = update.guard;
@@ -42,7 +40,7 @@ Program recompute_picked(Program program) {
     const Loops loops = stage.is_pointwise() ? axis_loops(program, stage) : stage.loops;
     Rewriter rewrite([&](const Expr& e) {
       if (e->op != Op::Load || !program.tensors[e->tensor].is_oversized ||
-          std::ranges::none_of(e->args, [](const Expr& index) { return index->reads_memory; }) ||
+          std::ranges::none_of(e->args, reads_memory) ||
           std::ranges::count_if(extents_of(loops), is_long) >=
               std::ranges::count_if(program.tensors[e->tensor].shape, is_long))
         return e;
@@ -50,7 +48,7 @@ Program recompute_picked(Program program) {
       has_changed |= static_cast<bool>(sum);
       return sum ? make(Op::StraightThrough, {make(Op::StopGradient, {e}), sum}) : e;
     });
-    if (std::ranges::none_of(expressions_of(stage), [](const Expr& e) { return e->has_reduce; }))
+    if (std::ranges::none_of(expressions_of(stage), has_reduce))
       stage = stage.is_pointwise() ? map_expressions(stage, std::ref(rewrite))
                                    : map_updates(stage, std::ref(rewrite));
   }

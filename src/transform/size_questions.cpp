@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <array>
-#include <functional>
 #include <utility>
 
 #include "analysis/access.h"
@@ -21,24 +20,11 @@ constexpr std::int64_t kLargestExactChannels = 8;
 constexpr std::int64_t kLargestExactLastAxis = 4;
 constexpr std::array<std::int64_t, 3> kExactStates = {8, 16, 32};
 constexpr std::size_t kContenderBits = 30;
-constexpr std::int64_t kOrdinaryLimit = (std::int64_t{1} << 31) - 1;
-
-/// Visits each `Compute`, with the loops of the scans around it.
-void for_each_compute(const Program& program,
-                      const std::function<void(const Compute&, const Loops& steps)>& visit) {
-  for_each_stage(program.stages, [&](const Stage& stage, const Loops& steps) {
-    if (const auto* compute = std::get_if<Compute>(&stage)) visit(*compute, steps);
-  });
-}
 
 /// Every loop around a stage and in it, those of its reductions included.
 Loops all_loops(const Program& program, const Compute& stage, const Loops& steps) {
-  Loops loops = joined({steps, axis_loops(program, stage)});
-  loops.insert(loops.end(), stage.loops.begin(), stage.loops.end());
-  for (const Expr& e :
-       nodes_of(expressions_of(stage), [](const Expr& e) { return e->has_reduce; })) {
-    if (e->op == Op::Reduce) loops.push_back({e[0], e[1], e[2]});
-  }
+  Loops loops = joined({steps, axis_loops(program, stage), stage.loops});
+  for (const Expr& e : reductions_in(expressions_of(stage))) loops.push_back({e[0], e[1], e[2]});
   return loops;
 }
 
@@ -102,9 +88,8 @@ void ask_for_spans(const Program& program, const Compute& stage, const Loops& st
                    Specialisation& sizes) {
   const Loops loops = all_loops(program, stage, steps);
   Exprs accesses = loads_in(expressions_of(stage));
-  std::erase_if(accesses, [&](const Expr& load) {
-    return std::ranges::count(program.inputs, load->tensor) == 0;
-  });
+  std::erase_if(accesses,
+                [&](const Expr& load) { return !contains(program.inputs, load->tensor); });
   for (const Update& update : stage.updates)
     accesses.push_back(program.load(stage.result, update.index));
   for (const Expr& load : accesses) {
@@ -124,7 +109,7 @@ void ask_for_spans(const Program& program, const Compute& stage, const Loops& st
 void ask_for_channels(const Program& program, const Compute& stage, Specialisation& sizes) {
   for (const Expr& load : loads_in(expressions_of(stage))) {
     const Tensor& tensor = program.tensors[load->tensor];
-    if (std::ranges::count(program.inputs, load->tensor) == 0 || tensor.layout.size() < 3) continue;
+    if (!contains(program.inputs, load->tensor) || tensor.layout.size() < 3) continue;
     std::vector<Exprs> indices = {load->args};
     for (const Update& update : stage.updates) {
       if (update.index.size() == load->args.size()) indices.push_back(update.index);
@@ -153,12 +138,10 @@ void ask_for_contenders(const Program& program, const Compute& stage, Specialisa
 }
 
 /// The last axis of a scan's state is a constant of the model, and a few vectors long at the most.
-void ask_for_states(const Program& program, const Stage& stage, Specialisation& sizes) {
-  const auto* scan = std::get_if<Scan>(&stage);
-  if (scan == nullptr) return;
-  for (const Carry& carry : scan->carries) {
+void ask_for_states(const Program& program, const Scan& scan, Specialisation& sizes) {
+  for (const Carry& carry : scan.carries) {
     const Exprs& shape = program.tensors[carry.previous].shape;
-    if (shape.size() < 2 || shape.back()->op != Op::Variable || shape.back() == scan->count ||
+    if (shape.size() < 2 || shape.back()->op != Op::Variable || shape.back() == scan.count ||
         !sizes.knows(shape.back()))
       continue;
     for (const std::int64_t size : kExactStates) sizes.exact_within(shape.back(), size, size);
@@ -171,7 +154,7 @@ Exprs derived_sizes(const Program& program, const Specialisation& sizes) {
   const auto add = [&](const Expr& e) {
     if (sizes.knows(e) && !e->variables.empty() && !contains(derived, e)) derived.push_back(e);
   };
-  for_each_compute(program, [&](const Compute& stage, const Loops& steps) {
+  for_each_of<Compute>(program.stages, [&](const Compute& stage, const Loops& steps) {
     for (const Loop& loop : all_loops(program, stage, steps)) add(loop.extent());
     for (const Expr& e : nodes_of(expressions_of(stage))) {
       if ((e->op == Op::FloorDiv || e->op == Op::Mod) && e->type == DType::Int64) add(e[1]);
@@ -191,7 +174,7 @@ Expr ordinary_sizes(const Program& program, const Exprs& derived) {
 }
 
 void ask_for_constants(const Program& program, const Exprs& derived, Specialisation& sizes) {
-  for_each_compute(program, [&](const Compute& stage, const Loops& steps) {
+  for_each_of<Compute>(program.stages, [&](const Compute& stage, const Loops& steps) {
     ask_for_windows(program, stage, steps, sizes);
     ask_for_shifts(program, stage, steps, sizes);
     ask_for_spans(program, stage, steps, sizes);
@@ -202,9 +185,7 @@ void ask_for_constants(const Program& program, const Exprs& derived, Specialisat
       if (loop.end->op == Op::Variable && sizes.knows(loop.end)) sizes.exact_within(loop.end, 1, 1);
     }
   });
-  for_each_stage(program.stages, [&](const Stage& stage, const Loops& /*steps*/) {
-    ask_for_states(program, stage, sizes);
-  });
+  for_each_of<Scan>(program.stages, [&](const Scan& s) { ask_for_states(program, s, sizes); });
   for (const TensorId input : program.inputs) {
     const Tensor& tensor = program.tensors[input];
     if (tensor.layout.size() > 1)

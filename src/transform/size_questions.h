@@ -4,6 +4,8 @@
 
 namespace opwright {
 
+/// The greatest size of an ordinary call.
+inline constexpr std::int64_t kOrdinaryLimit = (std::int64_t{1} << 31) - 1;
 /// A shift by one loop may be solved for another, if it is at most this many times as long.
 inline constexpr std::int64_t kLongestShift = 4;
 

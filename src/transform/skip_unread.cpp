@@ -29,7 +29,7 @@ class Demands {
       known = common(known, terms);
     };
     for (const Expr& root : roots) need(root, triangular_terms(condition, loops));
-    const Exprs nodes = nodes_of(roots, [](const Expr& e) { return e->reads_memory; });
+    const Exprs nodes = nodes_of(roots, reads_memory);
     for (const Expr& e : std::views::reverse(nodes)) {
       const Exprs& terms = needed.at(e);
       if (e->op == Op::Load) add_load(loops, e, terms);

@@ -5,7 +5,6 @@
 
 #include "analysis/access.h"
 #include "analysis/simplify.h"
-#include "analysis/variables.h"
 #include "transform/flatten_ragged.h"
 #include "transform/materialise.h"
 
@@ -17,9 +16,8 @@ namespace {
 Expr length_of_rows(const Program& program, const Sort& sort) {
   const Compute* keys = program.compute_of(sort.keys);
   const Exprs& shape = program.tensors[sort.keys].shape;
-  const auto is_from_data = [](const Expr& size) { return size->reads_memory; };
-  if (keys == nullptr || !keys->is_pointwise() || shape.size() < 2 || !is_from_data(shape.back()) ||
-      std::ranges::count_if(shape, is_from_data) > 1 ||
+  if (keys == nullptr || !keys->is_pointwise() || shape.size() < 2 || !reads_memory(shape.back()) ||
+      std::ranges::count_if(shape, reads_memory) > 1 ||
       program.tensors[sort.result].shape != shape || keys->init->op != Op::Select ||
       count_readers(program, sort.keys) > 1 || program.is_result(sort.result))
     return {};

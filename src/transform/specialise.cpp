@@ -16,9 +16,7 @@ void make_size_checks(Program& program, Specialisation& sizes) {
     const auto is_known = [&](const Expr& e) { return sizes.knows(e); };
     if (!check.loops.empty() || !std::ranges::all_of(expressions_of(check), is_known)) return false;
     if (!sizes.decide(check.failure)) return true;
-    std::vector<Scalar> details;
-    for (const Expr& detail : check.details) details.push_back(sizes.peek(detail));
-    throw error_of(check, details);
+    throw error_of(check, mapped(check.details, [&](const Expr& e) { return sizes.peek(e); }));
   });
 }
 
@@ -99,7 +97,7 @@ Program specialise(Program program, Specialisation& sizes) {
     normalise_assumptions(program, sizes);
     changed = false;
     while (const auto definition = find_definition(program)) {
-      Substitution replace({&definition->first, 1}, {&definition->second, 1});
+      Substitution replace(definition->first, definition->second);
       program = map_expressions(std::move(program), [&](const Expr& e) { return replace(e); });
       changed = true;
     }

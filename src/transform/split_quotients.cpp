@@ -34,7 +34,7 @@ bool split_loop(const Program& program, Compute& stage, std::size_t position,
     const Loop group{variable(loop.variable->name + "_group"), 0, count, loop.span};
     const Loop member{variable(loop.variable->name), 0, size, loop.span};
     const Expr whole = group.variable * size + member.variable;
-    stage = map_updates(std::move(stage), Substitution({&loop.variable, 1}, {&whole, 1}));
+    stage = map_updates(std::move(stage), Substitution(loop.variable, whole));
     stage.loops[position] = member;
     stage.loops.insert(stage.loops.begin() + static_cast<std::ptrdiff_t>(position), group);
     stage = simplify(program, std::move(stage));
@@ -73,9 +73,7 @@ void unroll_fields(const Program& program, Compute& stage) {
         !variables_in({loop}, joined({update.index, {update.guard}})).empty() ||
         bounds_use(stage.loops, loop.variable))
       continue;
-    update.value = unrolled(
-        reduce(Reduction::Sum, loop.variable, loop.begin, loop.end, boolean(true), update.value),
-        extent);
+    update.value = unrolled(sum_over(loop, update.value), extent);
     stage.loops = loops_without(std::move(stage.loops), {loop.variable});
   }
   stage = simplify(program, std::move(stage));

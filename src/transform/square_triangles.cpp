@@ -30,8 +30,7 @@ class Squaring {
   Expr square(Loop& loop, const Loops& around) {
     const Loops behind = loops_behind(around, {loop.begin, loop.end});
     const Exprs outer = variables_of(behind);
-    const auto is_regular = [&](const Loop& each) { return is_static(each, around); };
-    if (behind.empty() || !std::ranges::all_of(behind, is_regular) || !is_even(loop.begin, outer) ||
+    if (behind.empty() || !are_static(behind, around) || !is_even(loop.begin, outer) ||
         !is_even(loop.end, outer))
       return boolean(true);
     const Facts within = facts_.within(behind);
@@ -59,11 +58,8 @@ class Squaring {
   Expr rewrite(const Expr& e, const Loops& around, ExprMap<Expr>& done) {
     if (!e->has_reduce) return e;
     if (const auto found = done.find(e); found != done.end()) return found->second;
-    Exprs args = e->args;
-    if (e->op != Op::Reduce) {
-      for (Expr& operand : args) operand = rewrite(operand, around, done);
-      return done[e] = with_args(e, std::move(args));
-    }
+    if (e->op != Op::Reduce)
+      return done[e] = map_args(e, [&](const Expr& each) { return rewrite(each, around, done); });
     Loop loop{e[0], e[1], e[2]};
     // With no iteration, an argmax gives a value that follows from the range.
     const Expr guard = e->reduction < Reduction::ArgMax ? square(loop, around) : boolean(true);

@@ -31,9 +31,7 @@ class ValueKeys {
     if (!is_float(e->type) || e->op < Op::Select || !e->reads_memory || e->has_reduce)
       return std::nullopt;
     const Loops own = loops_used(loops_, e);
-    if (own.size() < 2 ||
-        !std::ranges::all_of(own, [&](const Loop& loop) { return is_static(loop, loops_); }))
-      return std::nullopt;
+    if (own.size() < 2 || !are_static(own, loops_)) return std::nullopt;
     while (standard_.size() < own.size()) standard_.push_back(variable("standard"));
     const Exprs variables = variables_of(own);
     Substitution& rename = renamings_
@@ -58,7 +56,7 @@ class Sharing {
 
   bool run() {
     for (const Compute& stage : computes_of(program_)) count(stage);
-    rewrite_computes(program_, [&](Compute& stage) {
+    rewrite_each<Compute>(program_, [&](Compute& stage) {
       if (match_fallback(stage)) return;
       ValueKeys keys = keys_of(stage);
       ExprMap<Expr> done;
@@ -102,7 +100,7 @@ class Sharing {
     };
     if (value.stages < 2 || std::ranges::any_of(value.users, is_as_shared)) return false;
     int cost = 0;
-    for (const Expr& e : nodes_of(rest, [](const Expr& e) { return e->reads_memory; }))
+    for (const Expr& e : nodes_of(rest, reads_memory))
       cost += e->op >= Op::Select ? operation_of(e->op).cost : 1;
     return cost >= kLeastSharedCost && cost * (value.stages - 1) > least_repeated_ &&
            (!must_outgrow_ || outgrows(program_, extents_of(own)));
@@ -112,9 +110,7 @@ class Sharing {
   Expr share(const Expr& e, ValueKeys& keys, ExprMap<Expr>& done, const Span& span) {
     if (!e->reads_memory || e->op == Op::Reduce) return e;
     if (const auto found = done.find(e); found != done.end()) return found->second;
-    Exprs args = e->args;
-    for (Expr& operand : args) operand = share(operand, keys, done, span);
-    const Expr rest = with_args(e, std::move(args));
+    const Expr rest = map_args(e, [&](const Expr& each) { return share(each, keys, done, span); });
     const std::optional<Fingerprint> key = keys(e);
     if (!key) return done[e] = rest;
     Value& value = values_.at(*key);

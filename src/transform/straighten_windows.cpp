@@ -71,7 +71,7 @@ Program straighten_windows(Program program, Specialisation& sizes) {
     const std::optional<Window> window = window_of(facts, {e[0], e[1], e[2]}, sizes);
     if (!window) return e;
     changed = true;
-    Substitution shift({&e[0], 1}, {&window->position, 1});
+    Substitution shift(e[0], window->position);
     return with_args(
         e, {window->loop.variable, 0, window->loop.end, window->guard & shift(e[3]), shift(e[4])});
   });
@@ -81,7 +81,7 @@ Program straighten_windows(Program program, Specialisation& sizes) {
       const std::optional<Window> window = window_of(facts, stage.loops[i], sizes);
       if (!window) continue;
       changed = true;
-      Substitution shift({&stage.loops[i].variable, 1}, {&window->position, 1});
+      Substitution shift(stage.loops[i].variable, window->position);
       stage = map_expressions(std::move(stage), [&](const Expr& e) { return shift(e); });
       stage.loops[i] = window->loop;
       for (Update& update : stage.updates) update.guard = window->guard & update.guard;

@@ -29,11 +29,9 @@ void drop_copies(Program& program, Scan& scan) {
   Redirects constants;
   for (Carry& carry : scan.carries) {
     for (TensorId original = -1; (original = original_of(program, scan, carry)) >= 0;) {
-      const auto makes = [&](const Stage& stage) { return defines(stage, original); };
       if (original == carry.previous) constants[carry.previous] = carry.initial;
-      if (std::ranges::none_of(scan.body, makes) || belongs_to_rule(program, carry.next) ||
-          belongs_to_rule(program, original) ||
-          std::ranges::count(scan.carries, original, &Carry::next) != 0)
+      if (stage_in(scan.body, original) == nullptr || belongs_to_rule(program, carry.next) ||
+          belongs_to_rule(program, original) || contains(scan.carries, original, &Carry::next))
         break;
       carry.next = original;
     }
@@ -79,7 +77,7 @@ void assign_extremum(const Program& program, const Scan& scan, Compute& stage) {
 
 Program tidy_carries(Program program) {
   if (!has_scans(program)) return program;
-  rewrite_scans(program, [&](Scan& scan) {
+  rewrite_each<Scan>(program, [&](Scan& scan) {
     drop_copies(program, scan);
     const std::set<TensorId> chained = chained_tensors(scan);
     for (Stage& stage : scan.body) {

@@ -43,7 +43,7 @@ bool unroll_loop(const Program& program, Compute& stage, std::size_t position) {
   std::vector<Update> updates;
   for (std::int64_t corner = 0; corner < extent; ++corner) {
     const Expr value = loop.begin + corner;
-    Substitution at({&loop.variable, 1}, {&value, 1});
+    Substitution at(loop.variable, value);
     for (const Update& update : stage.updates) {
       Update next{at(update.index), at(update.value), at(update.guard)};
       if (!updates.empty() && updates.back().index == next.index &&

@@ -45,8 +45,7 @@ class NestedSum {
     const auto& writer = std::get<Compute>(stage);
     const Facts facts = Facts(program_).within(steps);
     for (const Update& update : writer.updates) {
-      Exprs places = update.index;
-      std::erase_if(places, [](const Expr& e) { return e->reads_memory; });
+      const Exprs places = filtered(update.index, std::not_fn(reads_memory));
       for (const Loop& loop : loops_without(steps, variables_in(steps, places)))
         is_long = is_long || facts.range_of(loop.end).high > kMostShortSteps;
     }
@@ -78,7 +77,7 @@ void widen(Program& program, Scan& scan, Carry& carry, const std::set<TensorId>&
 
 Program widen_nested_sums(Program program) {
   if (!has_scans(program)) return program;
-  rewrite_scans(program, [&](Scan& scan) {
+  rewrite_each<Scan>(program, [&](Scan& scan) {
     for (Carry& carry : scan.carries) {
       NestedSum sum(program);
       if (program.tensors[carry.last].dtype == DType::Float32 && sum.follow(scan, carry, {}) &&

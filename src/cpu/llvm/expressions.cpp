@@ -165,7 +165,7 @@ Value* Expressions::lanes_inside(const Expr& e, int spacing, int piece) {
 
 Value* Expressions::reduction(const Expr& e) {
   const Expr position = variable(e[0]->name);
-  Substitution rename({&e[0], 1}, {&position, 1});
+  Substitution rename(e[0], position);
   const std::vector<Carried> carried = carried_by(e, position, rename(e[3]), rename(e[4]));
   const Lanes* lanes = lanes_of(e);
   const int width = lanes == nullptr ? 1 : lanes->width;

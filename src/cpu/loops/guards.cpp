@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "analysis/variables.h"
 #include "ir/traverse.h"
 
 namespace opwright::loops {

@@ -1,7 +1,6 @@
 #include "cpu/loops/interior.h"
 
 #include <algorithm>
-#include <iterator>
 
 #include "analysis/polynomial.h"
 #include "cpu/loops/traverse.h"
@@ -69,8 +68,7 @@ Block without_tests(Block body, const ExprSet& tests) {
   const auto rewrite = [&](const auto& self, const Expr& e) -> Expr {
     if (tests.contains(e)) return boolean(true);
     if (const auto found = done.find(e); found != done.end()) return found->second;
-    Exprs args;
-    for (const Expr& operand : e->args) args.push_back(self(self, operand));
+    Exprs args = mapped(e->args, [&](const Expr& operand) { return self(self, operand); });
     if (args == e->args) return done[e] = e;
     if (e->op == Op::Read) {
       Expr& base = bases[args[0]];
@@ -91,10 +89,10 @@ bool split_loop(For& loop, const Loops& spread) {
   Exprs roots;
   Exprs inner = variables_of(spread);
   for (const Statement* statement : statements_of(loop.body)) {
-    std::ranges::copy(variables_bound_by(*statement), std::back_inserter(inner));
+    append(inner, variables_bound_by(*statement));
     // The tests in a loop's bounds are made seldom, and those in a prefetch are for later rows.
     if (!std::holds_alternative<For>(*statement) && !std::holds_alternative<Prefetch>(*statement))
-      std::ranges::copy(operands_of(*statement), std::back_inserter(roots));
+      append(roots, operands_of(*statement));
   }
   const Exprs nodes = nodes_of(roots);
   for (const Expr& e : nodes) {

@@ -87,7 +87,7 @@ Block lower_fill(const Fill& step, const Context& context) {
 Block lower_extern(const Extern& call, const Context& context) {
   expect(call.fallbacks.empty(), "an extern call is not linked");
   std::vector<TensorId> tensors = call.operands;
-  tensors.insert(tensors.end(), call.results.begin(), call.results.end());
+  opwright::append(tensors, call.results);
   Block block;
   const Expr addresses = allocate(block, context, bytes_in(DType::Int64, {std::ssize(tensors)}));
   for (std::int64_t i = 0; i < std::ssize(tensors); ++i) {

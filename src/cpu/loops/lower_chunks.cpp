@@ -204,8 +204,8 @@ class ChunkLowering {
       const Lifetime& b = lifetimes_.at(other);
       return a.last < b.first || b.last < a.first;
     };
-    auto slot = std::ranges::find_if(
-        slots, [&](const Slot& each) { return std::ranges::count(each.homes, home) != 0; });
+    auto slot =
+        std::ranges::find_if(slots, [&](const Slot& each) { return contains(each.homes, home); });
     if (slot != slots.end()) return slot;
     slot = std::ranges::find_if(slots, [&](const Slot& each) {
       return each.lines == lines && std::ranges::all_of(each.homes, is_apart);

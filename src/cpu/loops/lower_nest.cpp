@@ -4,7 +4,6 @@
 
 #include "analysis/access.h"
 #include "analysis/estimate.h"
-#include "analysis/variables.h"
 #include "cpu/loops/flatten.h"
 #include "cpu/loops/guards.h"
 #include "cpu/loops/prefetch.h"

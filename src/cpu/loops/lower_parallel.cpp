@@ -79,7 +79,7 @@ class ParallelLowering {
                                            slice.extent());
       }
     }
-    box.insert(box.end(), context_.box.begin(), context_.box.end());
+    append(box, context_.box);
     const Memory memory = partials.memory_of(body, part);
     append(body, lower_nest(plan, memory, box, context_.target));
 

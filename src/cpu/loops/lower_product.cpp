@@ -75,7 +75,7 @@ class ProductLowering {
     const Expr part = let(each.body, "part", own.variable / tiles.count());
     Box box = tiles.box(each.body, own.variable - part * tiles.count());
     for (const Loop& loop : parts.box(each.body, part)) box.push_back(loop);
-    box.insert(box.end(), context_.box.begin(), context_.box.end());
+    append(box, context_.box);
     make_tile(each.body, box, partials, part);
     parallel.body.emplace_back(std::move(each));
 
@@ -195,7 +195,7 @@ class ProductLowering {
     steps.cut(Side{within(whole, inner_.loops), inner_.sizes});
     For each{variable("step"), 0, steps.count()};
     Box box = steps.box(each.body, each.variable);
-    box.insert(box.end(), whole.begin(), whole.end());
+    append(box, whole);
     const Matrix left = provide(each.body, product_.left, left_, box);
     const Matrix right = provide(each.body, product_.right, right_, box);
     invoke(each.body, "ow_multiply",

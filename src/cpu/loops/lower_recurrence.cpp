@@ -5,8 +5,6 @@
 #include <ranges>
 
 #include "cpu/loops/grid.h"
-#include "cpu/schedule/layouts.h"
-#include "ir/traverse.h"
 
 namespace opwright::loops {
 namespace {

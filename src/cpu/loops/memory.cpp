@@ -4,8 +4,6 @@
 #include <ranges>
 
 #include "analysis/access.h"
-#include "analysis/variables.h"
-#include "cpu/schedule/layouts.h"
 #include "ir/traverse.h"
 
 namespace opwright::loops {
@@ -56,8 +54,7 @@ class Memory::Lowering {
 
  private:
   Expr operation(const Expr& e) {
-    Exprs args;
-    for (const Expr& operand : e->args) args.push_back((*this)(operand));
+    Exprs args = mapped(e->args, *this);
     if (e->op != Op::Load) return without_repeated_tests(with_args(e, std::move(args)));
     const auto [offset, exists] = memory_.locate(e->tensor, e->args, args, loops_);
     return read(memory_.program().tensors[e->tensor].dtype, memory_[e->tensor].base, offset,
@@ -66,7 +63,7 @@ class Memory::Lowering {
 
   Expr reduction(const Expr& e) {
     const Expr position = variable(e[0]->name);
-    Substitution rename({&e[0], 1}, {&position, 1});
+    Substitution rename(e[0], position);
     Loops deeper = loops_;
     deeper.push_back({position, e[1], e[2]});
     Lowering inner(memory_, std::move(deeper), this);

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "cpu/loops/grid.h"
 #include "cpu/loops/spills.h"
 
 namespace opwright::loops {

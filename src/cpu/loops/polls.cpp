@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "cpu/loops/traverse.h"
-#include "cpu/schedule/nest.h"
 #include "ir/traverse.h"
 
 namespace opwright::loops {

@@ -57,8 +57,7 @@ class Printer {
 
   void block(const Block& body) {
     Exprs roots;
-    for (const Statement& statement : body)
-      std::ranges::copy(operands_of(statement), std::back_inserter(roots));
+    for (const Statement& statement : body) append(roots, operands_of(statement));
     ExprMap<int>& uses = scopes_.emplace_back().uses;
     for (const Expr& root : roots) ++uses[root];
     for (const Expr& e : nodes_of(roots)) {
@@ -80,8 +79,7 @@ class Printer {
       if (scope.named.contains(e)) return scope.shown.at(e);
     }
     if (scopes_.back().shown.contains(e)) return scopes_.back().shown[e];
-    Exprs args;
-    for (const Expr& operand : e->args) args.push_back(shown(operand));
+    Exprs args = mapped(e->args, [&](const Expr& operand) { return shown(operand); });
     Expr result = e->op == Op::Variable ? variable(names_(e), e->type)
                   : e->op == Op::Read   ? variable(element(e->storage, e[0], e[1], e[2]), e->type)
                                         : with_args(e, std::move(args));
@@ -101,8 +99,7 @@ class Printer {
   std::string text(const Expr& e) { return e->op == Op::Variable ? names_(e) : spell(shown(e)); }
 
   std::string list(const Exprs& items) {
-    std::vector<std::string> texts;
-    for (const Expr& e : items) texts.push_back(text(e));
+    const std::vector texts = mapped(items, [&](const Expr& e) { return text(e); });
     return fmt::format("{}", fmt::join(texts, ", "));
   }
 

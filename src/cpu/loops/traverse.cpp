@@ -10,9 +10,7 @@ std::vector<Expr*> addresses_of(Exprs& list) {
 }
 
 Exprs values_at(const std::vector<Expr*>& addresses) {
-  Exprs values;
-  for (const Expr* e : addresses) values.push_back(*e);
-  return values;
+  return mapped(addresses, [](const Expr* e) { return *e; });
 }
 
 Parts parts_of_store(Store& store) {

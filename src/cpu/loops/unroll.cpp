@@ -99,15 +99,14 @@ Exprs plain_reads(const Block& body) {
   for (const Statement& statement : body) {
     if (const auto* store = std::get_if<Store>(&statement)) {
       values.push_back(store->value);
-      others.insert(others.end(), {store->offset, store->guard});
+      append(others, {store->offset, store->guard});
     } else if (const auto* spill = std::get_if<Spill>(&statement)) {
       others.push_back(spill->store.guard);
     }
   }
-  Exprs reads = nodes_of(values, [](const Expr& e) { return e->reads_memory; });
+  Exprs reads = nodes_of(values, reads_memory);
   for (const Expr& e : reads) {
-    if (e->op == Op::Read || e->op == Op::Inside || e->op == Op::Reduce)
-      others.insert(others.end(), e->args.begin(), e->args.end());
+    if (e->op == Op::Read || e->op == Op::Inside || e->op == Op::Reduce) append(others, e->args);
   }
   const Exprs excluded = nodes_of(others);
   std::erase_if(reads, [&](const Expr& e) { return e->op != Op::Read || contains(excluded, e); });

@@ -16,7 +16,7 @@ class Verifier {
     block(kernel.body, {kernel.call, kernel.words});
     expect(!kernel.body.empty() && std::holds_alternative<Return>(kernel.body.back()),
            "a kernel does not end in a return");
-    for (const Expr& e : nodes_of(roots_, [](const Expr& e) { return e->reads_memory; }))
+    for (const Expr& e : nodes_of(roots_, reads_memory))
       expect(e->op != Op::Load, "a load was not lowered");
   }
 

@@ -2,17 +2,14 @@
 
 #include <algorithm>
 #include <iterator>
-#include <ranges>
 
 #include "analysis/fallback.h"
 #include "analysis/growth.h"
 #include "cpu/schedule/clusters.h"
 #include "cpu/schedule/fusion.h"
 #include "cpu/schedule/large_temporaries.h"
-#include "cpu/schedule/layouts.h"
 #include "cpu/schedule/nest_planner.h"
 #include "cpu/schedule/recurrence.h"
-#include "ir/traverse.h"
 
 namespace opwright {
 namespace {
@@ -34,10 +31,8 @@ class Scheduler {
 
   Schedule run() {
     // A callee takes its operands as they are declared.
-    for_each_stage(std::vector(program_.stages), [&](const Stage& stage, const Loops& /*steps*/) {
-      if (const auto* call = std::get_if<Extern>(&stage)) {
-        for (const TensorId operand : call->operands) storage_.fix(operand);
-      }
+    for_each_of<Extern>(std::vector(program_.stages), [&](const Extern& call) {
+      for (const TensorId operand : call.operands) storage_.fix(operand);
     });
     // Its makers and its readers walk along the same rows, which one reader must not turn.
     for (const TensorId tensor : large_) {
@@ -72,7 +67,7 @@ class Scheduler {
     if (init->op != Op::Load || init->args != stage.axes || !storage_.is_open(init->tensor))
       return false;
     if (count_readers(program_, init->tensor) > 1 ||
-        std::ranges::count(tensors_read(update_expressions(stage)), init->tensor) != 0)
+        contains(tensors_read(update_expressions(stage)), init->tensor))
       return false;
     const Tensor& earlier = program_.tensors[init->tensor];
     const Tensor& later = program_.tensors[stage.result];

@@ -1,7 +1,6 @@
 #include "cpu/schedule/chunking.h"
 
 #include <algorithm>
-#include <numeric>
 
 #include "cpu/schedule/layouts.h"
 #include "cpu/schedule/nest_planner.h"
@@ -38,16 +37,13 @@ Chunking::Chunking(const Program& program, const Storage& storage, const costs::
 }
 
 StepFootprints Chunking::all() const {
-  StepFootprints all;
-  for (const StepFootprint& step : footprints_) all.push_back(&step);
-  return all;
+  return mapped(footprints_, [](const StepFootprint& step) { return &step; });
 }
 
 bool Chunking::is_transient(const Group& group, std::size_t member, TensorId home) const {
-  return !program_.is_result(home) &&
-         std::ranges::count(group.axes_of(member, home), Chunked::kSummed) == 0 &&
+  return !program_.is_result(home) && group.cuts(member, home) &&
          std::ranges::all_of(footprints_, [&](const StepFootprint& step) {
-           return !step.loops.contains(home) || std::ranges::count(group.members, &step) != 0;
+           return !step.loops.contains(home) || contains(group.members, &step);
          });
 }
 
@@ -72,8 +68,7 @@ bool Chunking::is_feasible(const Group& group) const {
 }
 
 std::vector<Step> Chunking::steps_of(const Group& group) const {
-  std::vector<std::size_t> order(group.members.size());
-  std::iota(order.begin(), order.end(), 0);
+  std::vector order = iota<std::size_t>(group.members.size());
   std::ranges::sort(order, {}, [&](std::size_t i) { return group.members[i]; });
 
   std::vector<Step> steps;
@@ -91,8 +86,7 @@ std::vector<Step> Chunking::steps_of(const Group& group) const {
                            : contains(variables, member.lanes))
       chunked.fewest_rows = grains_.fewest_rows;
     for (const auto& [tensor, loops] : member.loops) {
-      if (std::ranges::count(group.axes_of(i, tensor), Chunked::kSummed) == 0)
-        chunked.streamed.insert(tensor);
+      if (group.cuts(i, tensor)) chunked.streamed.insert(tensor);
     }
     for (const TensorId tensor : tensors_written(step)) {
       const TensorId home = storage_.home_of(tensor);

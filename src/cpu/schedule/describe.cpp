@@ -11,8 +11,7 @@ namespace opwright {
 namespace {
 
 std::string names_of(const Exprs& variables, VariableNames& names) {
-  std::vector<std::string> list;
-  for (const Expr& variable : variables) list.push_back(names(variable));
+  const std::vector list = mapped(variables, [&](const Expr& variable) { return names(variable); });
   return fmt::format("{}", fmt::join(list, ", "));
 }
 

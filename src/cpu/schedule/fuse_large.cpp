@@ -1,13 +1,11 @@
 #include "cpu/schedule/fuse_large.h"
 
 #include <algorithm>
-#include <ranges>
 
 #include "analysis/estimate.h"
 #include "analysis/growth.h"
 #include "analysis/variables.h"
 #include "cpu/schedule/chunking.h"
-#include "cpu/schedule/layouts.h"
 
 namespace opwright {
 namespace {
@@ -61,7 +59,7 @@ class LargeFusion {
     StepFootprints members;
     for (std::size_t i = 0; i < units_.size(); ++i) {
       is_joined[i] = follows[i] && precedes[i];
-      if (is_joined[i]) std::ranges::copy(units_[i].members, std::back_inserter(members));
+      if (is_joined[i]) append(members, units_[i].members);
     }
     // A group keeps the rows of the larger tensor that it was made for.
     std::size_t fewest_rows = 0;
@@ -108,7 +106,7 @@ class LargeFusion {
       marks[i] = marks[i] || std::ranges::any_of(members, [&](const StepFootprint* step) {
                    return step->conflicts(seen);
                  });
-      if (marks[i]) std::ranges::copy(members, std::back_inserter(seen));
+      if (marks[i]) append(seen, members);
     }
     return marks;
   }
@@ -117,7 +115,7 @@ class LargeFusion {
     const auto first = std::ranges::find_if(
         pending, [&](const StepFootprint* step) { return step->loops.contains(tensor); });
     const Tensor& large = program_.tensors[tensor];
-    Group group = Group::of(program_, **first, tensor, first_axes(large.shape.size()));
+    Group group = Group::of(program_, **first, tensor, iota<int>(large.shape.size()));
     const Exprs loops = (*first)->loops.at(tensor);
     pending.erase(first);
     // A step finds its loops through a tensor that it shares with a member.
@@ -133,22 +131,16 @@ class LargeFusion {
     Exprs left = large.shape;
     std::size_t kept = 0;
     for (const Row& row : group.rows) {
-      const auto axis = std::ranges::find(loops, row.variables[0]) - loops.begin();
+      const auto axis = index_of(loops, row.variables[0]);
       const bool is_long =
           outgrows(program_, left) ||
-          (elements_of(left) > costs::kChunkRowElements && !as_integer(row.extent));
+          (estimate_elements(left) > costs::kChunkRowElements && !as_integer(row.extent));
       if ((kept > 0 && !is_long) || (axis > 0 && axis + 1 == std::ssize(loops))) break;
       left[axis] = 1;
       ++kept;
     }
     group.rows.resize(kept);
     return group;
-  }
-
-  static double elements_of(const Exprs& shape) {
-    double elements = 1;
-    for (const Expr& size : shape) elements *= static_cast<double>(estimate(size));
-    return elements;
   }
 
   const Program& program_;

@@ -103,8 +103,7 @@ class Fusion {
     double largest = 0;
     for (std::size_t i = 0; i < group.members.size(); ++i) {
       for (const auto& [tensor, loops] : group.members[i]->loops) {
-        if (std::ranges::count(group.axes_of(i, tensor), Chunked::kSummed) == 0)
-          largest = std::max(largest, estimate(program_.tensors[tensor]));
+        if (group.cuts(i, tensor)) largest = std::max(largest, estimate(program_.tensors[tensor]));
       }
     }
     for (const Row& row : group.rows) largest /= static_cast<double>(estimate(row.extent));

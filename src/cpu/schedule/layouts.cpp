@@ -1,23 +1,11 @@
 #include "cpu/schedule/layouts.h"
 
 #include <algorithm>
-#include <numeric>
-#include <ranges>
 
 #include "analysis/polynomial.h"
 #include "cpu/schedule/costs.h"
 
 namespace opwright {
-
-Exprs strides_of(const Tensor& tensor) {
-  Exprs strides(tensor.shape.size(), Expr(0));
-  Expr stride = 1;
-  for (const int axis : std::views::reverse(tensor.layout)) {
-    strides[axis] = stride;
-    stride = stride * tensor.shape[axis];
-  }
-  return strides;
-}
 
 std::int64_t constant_slope(const Expr& e, const Expr& variable) {
   const std::optional<Affine> line = as_affine(e, variable);
@@ -48,12 +36,6 @@ std::optional<int> axis_along(const Exprs& index, const Expr& variable) {
 
 bool is_dense_stride(std::int64_t stride) {
   return stride == -1 || (stride > 0 && stride <= costs::kLongestShuffledStride);
-}
-
-std::vector<int> first_axes(std::size_t count) {
-  std::vector<int> axes(count);
-  std::iota(axes.begin(), axes.end(), 0);
-  return axes;
 }
 
 bool leads(const std::vector<int>& axes, const Tensor& tensor) {

@@ -6,8 +6,6 @@
 
 namespace opwright {
 
-/// In elements, and zero along a broadcast axis.
-Exprs strides_of(const Tensor& tensor);
 /// What a step of `variable` adds to `e`, if that is a constant; otherwise 0.
 std::int64_t constant_slope(const Expr& e, const Expr& variable);
 /// How many elements apart a step of `variable` puts two accesses, if that is a constant.
@@ -17,8 +15,6 @@ std::optional<std::int64_t> stride_along(const Tensor& tensor, const Exprs& inde
 std::optional<int> axis_along(const Exprs& index, const Expr& variable);
 /// Whether lanes this far apart are best reached by one access and a shuffle.
 bool is_dense_stride(std::int64_t stride);
-/// 0, 1, ..., `count - 1`, which is also the row-major layout.
-std::vector<int> first_axes(std::size_t count);
 /// Whether `axes` are the tensor's outermost in memory, in this order.
 bool leads(const std::vector<int>& axes, const Tensor& tensor);
 

@@ -8,7 +8,6 @@
 #include "analysis/access.h"
 #include "analysis/estimate.h"
 #include "cpu/schedule/costs.h"
-#include "ir/traverse.h"
 
 namespace opwright {
 namespace {

@@ -38,7 +38,7 @@ const Loop& Nest::loop_of(const Expr& variable) const {
 std::vector<TensorId> Nest::targets() const {
   std::vector<TensorId> tensors;
   for (const Write& write : writes) {
-    if (std::ranges::count(tensors, write.tensor) == 0) tensors.push_back(write.tensor);
+    if (!contains(tensors, write.tensor)) tensors.push_back(write.tensor);
   }
   return tensors;
 }
@@ -65,12 +65,6 @@ Exprs accesses_of(const Program& program, const Nest& nest) {
   for (const Write& write : nest.writes)
     accesses.push_back(program.load(write.tensor, write.index));
   return accesses;
-}
-
-Exprs reductions_in(const Exprs& roots) {
-  Exprs nodes = nodes_of(roots, [](const Expr& e) { return e->has_reduce; });
-  std::erase_if(nodes, [](const Expr& e) { return e->op != Op::Reduce; });
-  return nodes;
 }
 
 double operation_cost(const Expr& e) {
@@ -119,7 +113,7 @@ Exprs parallel_variables(const Facts& outside, const Nest& nest) {
 
 Nest split_runs(const Facts& facts, Nest nest, const Expr& variable) {
   const Exprs variables = variables_of(nest.loops);
-  const auto place = std::ranges::find(variables, variable) - variables.begin();
+  const auto place = index_of(variables, variable);
   const std::span<const Expr> inner = std::span(variables).subspan(place + 1);
   const Exprs roots = expressions_of(nest);
   Exprs bound;

@@ -41,7 +41,6 @@ Exprs expressions_of(const Nest& nest);
 Nest map_expressions(Nest nest, const ExprFunction& function);
 /// Its loads, and then the element of each write, as a load.
 Exprs accesses_of(const Program& program, const Nest& nest);
-Exprs reductions_in(const Exprs& roots);
 /// What one node costs without its operands, in additions.
 double operation_cost(const Expr& e);
 

@@ -8,7 +8,6 @@
 #include "analysis/fallback.h"
 #include "analysis/variables.h"
 #include "cpu/schedule/tiled_product.h"
-#include "ir/traverse.h"
 
 namespace opwright {
 namespace {

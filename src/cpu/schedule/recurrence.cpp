@@ -101,7 +101,7 @@ class RecurrencePlanner {
     return !plan_.own.contains(carry.last) && storage_.is_open(initial) &&
            program_.tensors[initial].shape == program_.tensors[carry.last].shape &&
            count_readers(program_, initial) == 1 &&
-           std::ranges::count(tensors_read(program_, rest), initial) == 0;
+           !contains(tensors_read(program_, rest), initial);
   }
 
   /// The axes along the rows of a tensor of which each box reads only its own part.
@@ -111,8 +111,7 @@ class RecurrencePlanner {
       if (load->tensor != tensor) continue;
       std::vector<int> axes;
       for (const Loop& row : plan_.rows) {
-        axes.push_back(
-            static_cast<int>(std::ranges::find(load->args, row.variable) - load->args.begin()));
+        axes.push_back(static_cast<int>(index_of(load->args, row.variable)));
         if (axes.back() == std::ssize(load->args) ||
             program_.tensors[tensor].shape[axes.back()] != row.end)
           return std::nullopt;
@@ -173,7 +172,7 @@ class RecurrencePlanner {
     if (scan.limit >= 0 || writers.size() != 1) return -1;
     Compute all = *writers[0];
     const Update& update = all.updates[0];
-    const auto axis = std::ranges::find(update.index, scan.step) - update.index.begin();
+    const auto axis = index_of(update.index, scan.step);
     if (all.combine != Combine::Assign || !is_true(update.guard) ||
         axis == std::ssize(update.index))
       return -1;

@@ -2,9 +2,6 @@
 
 #include <algorithm>
 
-#include "analysis/access.h"
-#include "ir/traverse.h"
-
 namespace opwright {
 namespace {
 
@@ -185,7 +182,7 @@ std::vector<int> Group::axes_of(std::size_t member, TensorId tensor) const {
   for (const Row& row : rows) {
     const Expr& variable = row.variables[member];
     axes.push_back(std::ranges::count(loops, variable) == 1
-                       ? static_cast<int>(std::ranges::find(loops, variable) - loops.begin())
+                       ? static_cast<int>(index_of(loops, variable))
                        : Chunked::kSummed);
   }
   return axes;

@@ -57,6 +57,10 @@ struct Group {
   Exprs variables_of(std::size_t member) const;
   /// The tensor's axis for each row, as in `Chunked::Produced`.
   std::vector<int> axes_of(std::size_t member, TensorId tensor) const;
+  /// Whether each row is an axis of the tensor, so that no two chunks meet in it.
+  bool cuts(std::size_t member, TensorId tensor) const {
+    return !contains(axes_of(member, tensor), Chunked::kSummed);
+  }
   /// Whether some member sums across the row.
   bool is_summed(const Row& row) const;
 };

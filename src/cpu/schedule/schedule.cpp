@@ -1,8 +1,5 @@
 #include "cpu/schedule/schedule.h"
 
-#include <algorithm>
-#include <iterator>
-
 namespace opwright {
 
 namespace {
@@ -10,8 +7,7 @@ namespace {
 template <typename Listing>
 std::vector<TensorId> over_steps(const Step& step, const Listing& tensors_of) {
   std::vector<TensorId> all;
-  for (const Step& inner : steps_within(step))
-    std::ranges::copy(tensors_of(inner), std::back_inserter(all));
+  for (const Step& inner : steps_within(step)) append(all, tensors_of(inner));
   const auto* chunked = std::get_if<Chunked>(&step);
   const auto* recurrence = std::get_if<Recurrence>(&step);
   std::erase_if(all, [&](TensorId tensor) {
@@ -68,7 +64,7 @@ std::vector<TensorId> tensors_read(const Program& program, const Step& step) {
   if (std::holds_alternative<Chunked>(step) || std::holds_alternative<Recurrence>(step))
     return read_within();
   Exprs roots;
-  const auto add = [&](const Exprs& more) { roots.insert(roots.end(), more.begin(), more.end()); };
+  const auto add = [&](const Exprs& more) { append(roots, more); };
   const auto add_nests = [&] {
     for (const VectorNest* nest : nests_of(step)) add(expressions_of(nest->nest));
   };

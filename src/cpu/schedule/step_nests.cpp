@@ -56,7 +56,7 @@ std::optional<Nest> fuse_nests(const Program& program, const Storage& storage, N
     return contains(loads, load) && loops_used(nest.loops, load).size() == nest.loops.size();
   };
   if (std::ranges::none_of(loads_in(expressions_of(*added)), is_shared)) return std::nullopt;
-  nest.writes.insert(nest.writes.end(), added->writes.begin(), added->writes.end());
+  append(nest.writes, added->writes);
   return nest;
 }
 

@@ -1,7 +1,5 @@
 #include "cpu/schedule/storage.h"
 
-#include "cpu/schedule/layouts.h"
-
 namespace opwright {
 
 TensorId Storage::home_of(TensorId tensor) const {
@@ -18,7 +16,7 @@ Program with_storage(Program program, const Storage& storage) {
     tensors[id] = {original.name + "_transposed", original.dtype, original.shape, copy.layout};
   }
   for (const auto& [id, tile] : storage.tiles)
-    tensors[id] = {"tile", tile.dtype, tile.shape, first_axes(tile.shape.size())};
+    tensors[id] = {"tile", tile.dtype, tile.shape, iota<int>(tile.shape.size())};
   for (const auto& [id, other] : storage.in_place)
     tensors[id].layout = tensors[storage.home_of(id)].layout;
   return program;

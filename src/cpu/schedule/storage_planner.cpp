@@ -1,7 +1,5 @@
 #include "cpu/schedule/storage_planner.h"
 
-#include "cpu/schedule/layouts.h"
-
 namespace opwright {
 
 bool StoragePlanner::is_open(TensorId tensor) const {
@@ -19,7 +17,7 @@ TensorId StoragePlanner::with_innermost(TensorId tensor, int axis) {
 }
 
 TensorId StoragePlanner::row_major(TensorId tensor) {
-  return with_layout(tensor, first_axes(stored_.tensors[tensor].shape.size()));
+  return with_layout(tensor, iota<int>(stored_.tensors[tensor].shape.size()));
 }
 
 void StoragePlanner::fix(TensorId tensor) {

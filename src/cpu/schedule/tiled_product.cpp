@@ -152,8 +152,7 @@ PackedOperand pack(StoragePlanner& storage, Vectoriser& vectoriser, Nest nest,
 
 /// Where data masks runs of a group's last loop, a tile that takes one run has lines of zeros.
 Exprs masked_loops(const TiledProduct& product, const Expr& guard) {
-  Exprs masks = flatten(Op::And, guard);
-  std::erase_if(masks, [](const Expr& term) { return !term->reads_memory; });
+  const Exprs masks = filtered(flatten(Op::And, guard), reads_memory);
   Exprs masked;
   for (const Loops* group : {&product.rows, &product.columns, &product.inner}) {
     if (variables_in({group->back()}, masks).empty() &&
@@ -214,7 +213,7 @@ TiledProduct tile_product(StoragePlanner& storage, Vectoriser& vectoriser, const
                 [](const Expr& term) { return term->reads_memory || term->has_reduce; });
   const auto is_computed = [&](const Term& operand) {
     const Expr value = operand.masked();
-    return value->op != Op::Load || std::ranges::count(program.inputs, value->tensor) == 0;
+    return value->op != Op::Load || !contains(program.inputs, value->tensor);
   };
   tiled.may_be_sparse = is_computed(product.left) || is_computed(product.right);
   tiled.masked_loops = masked_loops(tiled, nest.writes[0].guard);

@@ -73,7 +73,7 @@ struct Accesses {
     Loops spanned = loops_behind(loops, {access});
     std::erase_if(spanned, is_short);
     // An image that is sampled is likely to be sampled all over, though fewer loops do so.
-    const auto is_sampled = [](const Expr& index) { return index->reads_memory; };
+    const auto is_sampled = reads_memory;
     const double size = std::ranges::count_if(access->args, is_sampled) > 1 ? 0 : estimate(tensor);
     elements = std::max({elements, size, estimate(spanned)});
     axis = axis.value_or(followed) == followed ? followed : -1;
@@ -98,7 +98,7 @@ bool Vectoriser::is_legal(const Nest& nest, const Expr& axis) const {
   for (const Expr& reduction : reductions_in(expressions_of(nest))) {
     if (uses(reduction[1], axis) || uses(reduction[2], axis)) return false;
   }
-  if (std::ranges::count(nest.writes, Combine::Assign, &Write::combine) == 0) return true;
+  if (!contains(nest.writes, Combine::Assign, &Write::combine)) return true;
   // Lanes are stored in order, which is all that a lone assignment in the innermost loop needs.
   const bool is_in_order =
       nest.writes.size() == 1 && axis == nest.loops.back().variable && nest.is_indexed_by(axis);

@@ -67,8 +67,7 @@ class Meter {
       for (const TensorId tensor : tensors) homes.insert(schedule_.storage.home_of(tensor));
     }
     for (const TensorId home : homes) {
-      if (!whole_.contains(home) && !program_.is_result(home) &&
-          std::ranges::count(program_.inputs, home) == 0)
+      if (!whole_.contains(home) && !program_.is_result(home) && !contains(program_.inputs, home))
         continue;
       // A table that is looked up need not be read whole.
       const double reached = work.iterations * bytes_of(program_.tensors[home].dtype);
@@ -197,9 +196,7 @@ std::vector<const Step*> timed_steps(const Schedule& schedule) {
 std::vector<StepWork> work_of(const Program& program, const Schedule& schedule,
                               std::span<const Scalar> symbols) {
   Meter meter(program, schedule, symbols);
-  std::vector<StepWork> all;
-  for (const Step* step : timed_steps(schedule)) all.push_back(meter.work_of(*step));
-  return all;
+  return mapped(timed_steps(schedule), [&](const Step* step) { return meter.work_of(*step); });
 }
 
 std::string describe_warnings(const Program& program, const Schedule& schedule,

@@ -21,10 +21,7 @@ Exprs data_in(const Expr& size) {
 
 bool has_endless_scan(const Program& program) {
   bool found = false;
-  for_each_stage(program.stages, [&](const Stage& stage, const Loops& /*steps*/) {
-    const auto* scan = std::get_if<Scan>(&stage);
-    found |= scan != nullptr && scan->count == kEndless;
-  });
+  for_each_of<Scan>(program.stages, [&](const Scan& scan) { found |= scan.count == kEndless; });
   return found;
 }
 

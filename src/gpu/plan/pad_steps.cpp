@@ -84,10 +84,9 @@ bool pad(Program& program, Scan& scan) {
     return shapes.contains(tensor) && shapes.at(tensor) != program.tensors[tensor].shape;
   };
   if (std::ranges::none_of(tensors_defined(scan), grows)) return false;
-  for_each_stage(scan.body, [&](const Stage& stage, const Loops& /*steps*/) {
-    const auto* sort = std::get_if<Sort>(&stage);
-    if (sort != nullptr && (grows(sort->keys) || grows(sort->result)))
-      refuse("a sort changes its size from step to step of a sequential loop", sort->span);
+  for_each_of<Sort>(scan.body, [&](const Sort& sort) {
+    if (grows(sort.keys) || grows(sort.result))
+      refuse("a sort changes its size from step to step of a sequential loop", sort.span);
   });
   rewrite_all_computes(scan.body, [&](Compute& stage) {
     if (grows(stage.result)) keep_padding_zero(program, shapes.at(stage.result), stage);
@@ -101,7 +100,7 @@ bool pad(Program& program, Scan& scan) {
 Program pad_steps(Program program) {
   for (int round = 0;; ++round) {
     bool has_changed = false;
-    rewrite_scans(program, [&](Scan& scan) {
+    rewrite_each<Scan>(program, [&](Scan& scan) {
       if (!pad(program, scan)) return;
       if (round == kMostRounds)
         refuse("nothing bounds the size of an array within a sequential loop", scan.span);

@@ -64,15 +64,11 @@ class Instance {
  private:
   void make(const Check& check) {
     if (evaluate(check.failure, known_).integer == 0) return;
-    std::vector<Scalar> details;
-    for (const Expr& detail : check.details) details.push_back(evaluate(detail, known_));
-    throw error_of(check, details);
+    throw error_of(check, mapped(check.details, [&](auto& e) { return evaluate(e, known_); }));
   }
 
   std::vector<std::int64_t> sizes(const Exprs& formulas) {
-    std::vector<std::int64_t> values;
-    for (const Expr& size : formulas) values.push_back(evaluate_size(size, known_));
-    return values;
+    return mapped(formulas, [&](const Expr& size) { return evaluate_size(size, known_); });
   }
 
   int buffer(TensorId id) {
@@ -84,7 +80,7 @@ class Instance {
     if (const auto input = std::ranges::find(program.inputs, id); input != program.inputs.end()) {
       made.role = Buffer::Role::Operand;
       made.detail = input - program.inputs.begin();
-    } else if (std::ranges::count(schedule_.records, id) != 0) {
+    } else if (contains(schedule_.records, id)) {
       made.role = Buffer::Role::Errors;
     } else if (tensor.contents) {
       made.role = Buffer::Role::Table;
@@ -130,8 +126,7 @@ class Instance {
     std::vector<int> live = plan_.results;
     for (auto& step : std::views::reverse(plan_.steps)) {
       for (const int each : step.buffers) {
-        if (plan_.buffers[each].role != Buffer::Role::New || std::ranges::count(live, each) != 0)
-          continue;
+        if (plan_.buffers[each].role != Buffer::Role::New || contains(live, each)) continue;
         live.push_back(each);
         step.freed.push_back(each);
       }

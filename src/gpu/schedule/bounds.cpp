@@ -1,6 +1,5 @@
 #include "gpu/schedule/bounds.h"
 
-#include <algorithm>
 #include <cmath>
 
 namespace opwright::gpu {

@@ -22,10 +22,6 @@ int word_of_detail(const Check& check, int detail) {
   return 1 + detail + (is_float(check.details[detail]->type) ? kRecordWords / 2 : 0);
 }
 
-bool is_index_test(const Expr& e) {
-  return e->op == Op::Not && e[0]->op == Op::Inside;
-}
-
 bool is_same(const Loop& a, const Loop& b) {
   return a.variable == b.variable && a.begin == b.begin && a.end == b.end;
 }
@@ -75,10 +71,8 @@ class Limiter {
       const auto* compute = std::get_if<Compute>(&stage);
       if (compute == nullptr) return;
       std::ranges::for_each(joined({axis_loops(context_.program, *compute), compute->loops}), meet);
-      const Exprs nodes = nodes_of(expressions_of(*compute));
-      for (const Expr& e : std::views::reverse(nodes)) {
-        if (e->op == Op::Reduce) meet({e[0], e[1], e[2]});
-      }
+      const Exprs reductions = reductions_in(expressions_of(*compute));
+      for (const Expr& e : std::views::reverse(reductions)) meet({e[0], e[1], e[2]});
     });
     if (!is_limited) scan.count = select(failed_, 0, scan.count);
     return scan;
@@ -263,10 +257,8 @@ Failure lower_checks(Context& context, const Expr& inherited) {
   for (TensorId& result : program.results) {
     if (is_false(failure.holds) || (!checked.contains(result) && program.compute_of(result)))
       continue;
-    const Tensor tensor = program.tensors[result];
-    const Exprs axes = axis_variables(tensor.shape.size());
-    result = program.define(tensor.name, tensor.dtype, tensor.shape, axes,
-                            program.load(result, axes), span_of(*program.stage_of(result)));
+    result = program.define_copy(result, "", program.tensors[result].dtype,
+                                 span_of(*program.stage_of(result)));
   }
   return failure;
 }
@@ -277,7 +269,7 @@ void fill_on_failure(const Program& program, std::span<const TensorId> results, 
     Nest* nest = std::get_if<Nest>(&task);
     if (nest == nullptr) continue;
     for (Write& write : nest->writes) {
-      if (std::ranges::count(results, write.tensor) == 0) continue;
+      if (!contains(results, write.tensor)) continue;
       if (write.combine == Combine::Assign) {
         write.value = select(failed, filler_of(program.tensors[write.tensor].dtype), write.value);
       } else {

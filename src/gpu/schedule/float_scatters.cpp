@@ -48,9 +48,7 @@ class Scatter {
   using Axes = std::vector<std::size_t>;
 
   static Exprs picked(const Exprs& list, const Axes& axes) {
-    Exprs some;
-    for (const std::size_t axis : axes) some.push_back(list[axis]);
-    return some;
+    return mapped(axes, [&](std::size_t axis) { return list[axis]; });
   }
 
   /// Whether a loop walks along an axis, and has no say in which row is written.
@@ -111,8 +109,7 @@ class Scatter {
   void scatter(const std::function<std::vector<Write>(const Write&)>& rewrite) {
     Nest& nest = nests_.emplace_back(atomics_);
     nest.writes.clear();
-    for (const Write& write : atomics_.writes)
-      std::ranges::copy(rewrite(write), std::back_inserter(nest.writes));
+    for (const Write& write : atomics_.writes) append(nest.writes, rewrite(write));
   }
 
   std::vector<Nest> finished(const Expr& sum) {

@@ -2,8 +2,6 @@
 
 #include <algorithm>
 #include <map>
-#include <numeric>
-#include <ranges>
 #include <set>
 
 #include "analysis/access.h"
@@ -23,17 +21,6 @@ constexpr std::size_t kMostNests = 16;
 constexpr std::size_t kMostGroups = 8;
 /// A nest this much smaller than the largest of its group may walk through memory in any order.
 constexpr double kLightNest = 16;
-
-/// The last variable of each blocked axis.
-Exprs walkers_in(const Scope& scope, bool lanes_only) {
-  Exprs found;
-  for (const Axis& axis : scope.axes) {
-    if (lanes_only ? axis.dimension == Dimension::Lanes : axis.dimension != Dimension::None)
-      found.push_back(axis.loops.back().variable);
-  }
-  for (const Scope& child : scope.children) found = joined({found, walkers_in(child, lanes_only)});
-  return found;
-}
 
 /// A product counts by its results, as tensor cores make light of the rest.
 double largest_nest(const Group& group) {
@@ -247,8 +234,11 @@ class Fuser {
       for (std::size_t i = 0; i < now.size(); ++i) rename.add(before[i], now[i]);
     }
     const auto keeps_lanes = [&](const Group& part) {
+      const auto has_lanes = [](const Axis& axis) { return axis.dimension == Dimension::Lanes; };
+      const auto is_blocked = [](const Axis& axis) { return axis.dimension != Dimension::None; };
       return has_product(part) || largest_nest(part) * kLightNest <= largest_nest(joint) ||
-             is_subset(rename(walkers_in(part.root, true)), walkers_in(joint.root, false));
+             is_subset(rename(walkers_in(part.root, has_lanes)),
+                       walkers_in(joint.root, is_blocked));
     };
     return keeps_lanes(earlier) && keeps_lanes(later);
   }
@@ -260,7 +250,7 @@ class Fuser {
         bool is_read_within = false;
         bool is_needed = context_.program.is_result(write.tensor);
         for (int task = 0; task < std::ssize(reads_); ++task) {
-          if (std::ranges::count(reads_[task], write.tensor) == 0) continue;
+          if (!contains(reads_[task], write.tensor)) continue;
           const bool is_writer = writers_.at(write.tensor).contains(task);
           (owners_[task] == node && !is_writer ? is_read_within : is_needed) = true;
         }

@@ -1,7 +1,5 @@
 #include "gpu/schedule/gather_scatters.h"
 
-#include <algorithm>
-
 #include "analysis/access.h"
 #include "analysis/estimate.h"
 #include "analysis/simplify.h"
@@ -70,9 +68,7 @@ Expr applied(Expr value, Combine combine, const Update& update, std::span<const 
 }
 
 std::optional<Expr> gathered(const Program& program, const Compute& stage) {
-  const auto is_regular = [&](const Loop& loop) { return is_static(loop, stage.loops); };
-  if (stage.is_pointwise() || !std::ranges::all_of(stage.loops, is_regular) ||
-      is_gather(program, stage) ||
+  if (stage.is_pointwise() || !are_static(stage.loops, stage.loops) || is_gather(program, stage) ||
       (stage.combine == Combine::Assign && !is_collision_free(program, stage)))
     return std::nullopt;
   Expr value = narrow(program.tensors[stage.result].dtype, stage.init);

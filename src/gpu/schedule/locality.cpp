@@ -8,7 +8,6 @@
 #include "analysis/estimate.h"
 #include "analysis/polynomial.h"
 #include "analysis/variables.h"
-#include "ir/traverse.h"
 
 namespace opwright::gpu {
 namespace {
@@ -35,7 +34,7 @@ Locality::Locality(const Program& program, std::span<const Nest> nests) : progra
     loops_ = joined({loops_, loops_without(loops, variables_of(loops_))});
     const std::vector<TensorId> own = writes_of(nest);
     for (const Expr& load : accesses_of(program, nest)) {
-      const bool is_write = std::ranges::count(own, load->tensor) != 0;
+      const bool is_write = contains(own, load->tensor);
       if (!seen.insert(load).second) continue;
       accesses_.push_back({load, estimate(loops_behind(loops, {load})) * (is_write ? kWrite : 1)});
       heaviest_ = std::max(heaviest_, accesses_.back().weight);
@@ -91,8 +90,7 @@ bool Locality::continues(const Loop& outer, const Loop& inner) const {
 Exprs Locality::sampled_with(const Loop& loop) const {
   Exprs variables;
   for (const Access& access : accesses_) {
-    Exprs computed = access.load->args;
-    std::erase_if(computed, [](const Expr& index) { return cost_of(index) == 0; });
+    const Exprs computed = filtered(access.load->args, [](auto& e) { return cost_of(e) > 0; });
     const Exprs used = variables_in(loops_, computed);
     if (contains(used, loop.variable)) variables = united(variables, used);
   }

@@ -1,12 +1,10 @@
 #include "gpu/schedule/loop_tree.h"
 
 #include <algorithm>
-#include <numeric>
 
 #include "analysis/access.h"
 #include "analysis/facts.h"
 #include "analysis/variables.h"
-#include "ir/traverse.h"
 
 namespace opwright::gpu {
 namespace {
@@ -44,9 +42,7 @@ class Arrangement {
         return !contains(variables_of(nest.kept), loop.variable);
       });
     });
-    std::vector<int> all(nests_.size());
-    std::iota(all.begin(), all.end(), 0);
-    if (!arrange(root, all, variables_of(root.loops))) return std::nullopt;
+    if (!arrange(root, iota<int>(nests_.size()), variables_of(root.loops))) return std::nullopt;
     return root;
   }
 
@@ -54,12 +50,10 @@ class Arrangement {
   bool find_sources(int reader) {
     const Nest& nest = nests_[reader];
     const Exprs loads = loads_in(expressions_of(nest));
-    Exprs bounds;
-    for (const Loop& loop : nest.loops()) bounds.insert(bounds.end(), {loop.begin, loop.end});
+    const Exprs bounds = bounds_of(nest.loops());
     for (int writer = 0; writer < reader; ++writer) {
       for (const TensorId tensor : writes_of(nests_[writer])) {
-        if (std::ranges::count(writes_of(nest), tensor) != 0 ||
-            std::ranges::count(tensors_read(bounds), tensor) != 0)
+        if (contains(writes_of(nest), tensor) || contains(tensors_read(bounds), tensor))
           return false;
         for (const Expr& load : loads) {
           if (load->tensor != tensor) continue;

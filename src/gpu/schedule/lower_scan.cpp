@@ -31,10 +31,9 @@ using Phases = std::vector<Phase>;
 /// Whether programs that stop at different steps would disagree on a carry that they share.
 bool has_shared_carry_under_limit(const ScanRows& rows) {
   bool found = false;
-  for_each_stage({rows.aligned}, [&](const Stage& stage, const Loops& /*steps*/) {
-    const auto* scan = std::get_if<Scan>(&stage);
-    if (scan == nullptr || !rows.axes.contains(scan->limit)) return;
-    for (const Carry& carry : scan->carries) found |= !rows.axes.contains(carry.previous);
+  for_each_of<Scan>({rows.aligned}, [&](const Scan& scan) {
+    if (!rows.axes.contains(scan.limit)) return;
+    for (const Carry& carry : scan.carries) found |= !rows.axes.contains(carry.previous);
   });
   return found;
 }
@@ -115,8 +114,7 @@ class ScanLowering {
   }
 
   TensorId declare_like(TensorId tensor) {
-    const Tensor like = program_.tensors[tensor];
-    const TensorId made = program_.declare(like.name, like.dtype, like.shape);
+    const TensorId made = program_.declare_like(tensor);
     if (rows_.axes.contains(tensor)) rows_.axes[made] = rows_.axes.at(tensor);
     if (is_register(tensor)) plan_.registers[made] = plan_.registers.at(tensor);
     return made;
@@ -337,17 +335,15 @@ class ScanLowering {
       own.insert(job.nest().writes[0].tensor);
       for (const TensorId tensor : reads_of(job.nest())) reads.insert(tensor);
     });
-    for_each_stage({rows_.aligned}, [&](const Stage& stage, const Loops& /*steps*/) {
-      if (const auto* scan = std::get_if<Scan>(&stage)) {
-        for (const TensorId tensor : tensors_read({scan->count})) reads.insert(tensor);
-      }
+    for_each_of<Scan>({rows_.aligned}, [&](const Scan& scan) {
+      for (const TensorId tensor : tensors_read({scan.count})) reads.insert(tensor);
     });
     Redirects copies;
     for (const TensorId tensor : own) {
       reads.erase(tensor);
       if (is_register(tensor)) continue;
       TensorId home = home_of(tensor);
-      if (is_shared(tensor) && std::ranges::count(results, tensor) == 0) {
+      if (is_shared(tensor) && !contains(results, tensor)) {
         const Tensor like = program_.tensors[home];
         if (!copies.contains(home)) {
           copies[home] = program_.declare(like.name, like.dtype,

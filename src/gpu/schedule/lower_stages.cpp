@@ -10,7 +10,6 @@
 #include "gpu/schedule/lower_scan.h"
 #include "gpu/schedule/products.h"
 #include "gpu/schedule/stage_nests.h"
-#include "ir/traverse.h"
 
 namespace opwright::gpu {
 namespace {
@@ -77,17 +76,17 @@ class Lowering {
     const Tensor& source = program_.tensors[id];
     const Tensor& result = program_.tensors[stage.result];
     const auto is_other_writer = [&](const Task& task) {
-      return !std::holds_alternative<Nest>(task) && std::ranges::count(writes_of(task), id) != 0;
+      return !std::holds_alternative<Nest>(task) && contains(writes_of(task), id);
     };
     return program_.stage_of(id) != nullptr && source.dtype == result.dtype &&
            source.shape == result.shape && count_readers(program_, id) == 1 &&
-           std::ranges::count(tensors_read(update_expressions(stage)), id) == 0 &&
+           !contains(tensors_read(update_expressions(stage)), id) &&
            std::ranges::none_of(tasks_, is_other_writer);
   }
 
   /// Each element is stored once, with its start.
   void gather(const Compute& stage, Nest nest) {
-    if (nest.product && std::ranges::count(own_, stage.result) == 0) {
+    if (nest.product && !contains(own_, stage.result)) {
       if (const auto call = as_library_product(context_, stage, nest)) {
         tasks_.emplace_back(*call);
         return;
@@ -174,10 +173,8 @@ class Lowering {
   /// A scan computes a cheap initial value for itself.
   void drop_unread_starts() {
     std::set<TensorId> unread;
-    for_each_stage(program_.stages, [&](const Stage& stage, const Loops& /*steps*/) {
-      if (const auto* scan = std::get_if<Scan>(&stage)) {
-        for (const Carry& carry : scan->carries) unread.insert(carry.initial);
-      }
+    for_each_of<Scan>(program_.stages, [&](const Scan& scan) {
+      for (const Carry& carry : scan.carries) unread.insert(carry.initial);
     });
     for (const TensorId result : program_.results) unread.erase(result);
     for (const Task& task : tasks_) {

@@ -1,7 +1,5 @@
 #include "gpu/schedule/nest.h"
 
-#include <ranges>
-
 #include "analysis/access.h"
 #include "analysis/variables.h"
 #include "gpu/schedule/recurrence.h"
@@ -69,8 +67,7 @@ Nest renamed(Nest nest, const Exprs& from, const Exprs& to) {
 Nest refreshed(Nest nest, const Exprs& shared) {
   Exprs from = without(variables_of(nest.loops()), shared);
   for (const Accumulation& accumulation : nest.accumulations) from.push_back(accumulation.total);
-  Exprs to;
-  for (const Expr& old : from) to.push_back(variable(old->name, old->type));
+  const Exprs to = mapped(from, [&](const Expr& old) { return variable(old->name, old->type); });
   return renamed(std::move(nest), from, to);
 }
 
@@ -93,25 +90,10 @@ std::vector<TensorId> reads_of(const Task& task) {
 
 std::vector<TensorId> writes_of(const Task& task) {
   return match(
-      task,
-      [](const Nest& nest) {
-        std::vector<TensorId> tensors;
-        for (const Write& write : nest.writes) tensors.push_back(write.tensor);
-        return tensors;
-      },
+      task, [](const Nest& nest) { return mapped(nest.writes, &Write::tensor); },
       [](const Sort& sort) { return std::vector{sort.result}; },
       [](const LibraryProduct& call) { return std::vector{call.views[2].tensor}; },
       [](const std::shared_ptr<const Recurrence>& scan) { return scan->writes; });
-}
-
-Exprs strides_of(const Tensor& tensor) {
-  Exprs strides(tensor.shape.size(), 0);
-  Expr stride = 1;
-  for (const int axis : std::views::reverse(tensor.layout)) {
-    strides[axis] = stride;
-    stride = tensor.shape[axis] * stride;
-  }
-  return strides;
 }
 
 bool is_switched(const Context& context, const Loop& loop) {

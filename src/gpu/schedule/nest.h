@@ -109,8 +109,6 @@ Exprs accesses_of(const Program& program, const Nest& nest);
 std::vector<TensorId> reads_of(const Task& task);
 std::vector<TensorId> writes_of(const Task& task);
 
-/// The distance in elements along each axis: zero where it is broadcast.
-Exprs strides_of(const Tensor& tensor);
 /// Whether a loop is static where a condition holds, and else empty, as a fallback's is.
 bool is_switched(const Context& context, const Loop& loop);
 /// Of static loops: how often they run.

@@ -57,7 +57,7 @@ std::optional<LibraryProduct::View> view_of(const Program& program, const Expr& 
   for (const Loops& group : groups) {
     Expr stride = 0;
     for (const Loop& loop : group) {
-      const auto axis = std::ranges::find(access->args, loop.variable) - access->args.begin();
+      const auto axis = index_of(access->args, loop.variable);
       if (axis == std::ssize(strides) || !facts.proves_equal(loop.end, tensor.shape[axis]) ||
           (&loop != group.data() && canonical(stride) != canonical(strides[axis] * loop.end)))
         return std::nullopt;

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <optional>
-#include <ranges>
 #include <utility>
 
 #include "analysis/access.h"
@@ -51,8 +50,7 @@ class RegisterChoice {
     const auto rows = rows_.axes.find(tensor);
     Register form{rows != rows_.axes.end()};
     for (int axis = 0; axis < std::ssize(shape); ++axis) {
-      if (shape[axis] == 1 || (form.has_rows && std::ranges::count(rows->second, axis) != 0))
-        continue;
+      if (shape[axis] == 1 || (form.has_rows && contains(rows->second, axis))) continue;
       if (form.lane_axis >= 0) return std::nullopt;
       form.lane_axis = axis;
     }
@@ -136,10 +134,8 @@ class RegisterChoice {
   void follow_carries() {
     const std::vector<Stage> stages = {rows_.aligned};
     for (std::size_t before = 0; std::exchange(before, chosen_.size()) != chosen_.size();) {
-      for_each_stage(stages, [&](const Stage& stage, const Loops& /*steps*/) {
-        if (const auto* scan = std::get_if<Scan>(&stage)) {
-          for (const Carry& carry : scan->carries) follow(carry);
-        }
+      for_each_of<Scan>(stages, [&](const Scan& scan) {
+        for (const Carry& carry : scan.carries) follow(carry);
       });
     }
   }

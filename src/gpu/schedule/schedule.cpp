@@ -31,7 +31,7 @@ std::string described(const Program& program, const Nest& nest) {
     std::string target = program.tensors[write.tensor].name;
     if (write.combine != Combine::Assign && write.is_atomic) target += " (atomic)";
     if (!write.reaches_memory) target += " (in registers)";
-    if (std::ranges::count(targets, target) == 0) targets.push_back(target);
+    if (!contains(targets, target)) targets.push_back(target);
   }
   const std::string place = place_of(nest.span, "  ");
   return fmt::format("{}{}{}", nest.product ? "product into " : "", fmt::join(targets, ", "),
@@ -41,8 +41,7 @@ std::string described(const Program& program, const Nest& nest) {
 std::string described(const Program& program, const Group& group, const Scope& scope, int depth) {
   const std::string indent(2 * static_cast<std::size_t>(depth), ' ');
   if (scope.nest >= 0) return indent + described(program, group.nests[scope.nest]) + "\n";
-  std::vector<std::string> axes;
-  for (const Axis& axis : scope.axes) axes.push_back(described(axis));
+  std::vector axes = mapped(scope.axes, [&](const Axis& axis) { return described(axis); });
   if (depth == 0 && group.parts) axes.emplace_back("parts");
   if (axes.empty()) axes.emplace_back("one program");
   std::string text = fmt::format("{}{} {}{}\n", indent, depth == 0 ? "grid:" : "for",
@@ -82,9 +81,14 @@ Expr blocks_of(const Axis& axis) {
 std::vector<int> nests_in(const Scope& scope) {
   if (scope.nest >= 0) return {scope.nest};
   std::vector<int> all;
-  for (const Scope& child : scope.children)
-    std::ranges::copy(nests_in(child), std::back_inserter(all));
+  for (const Scope& child : scope.children) append(all, nests_in(child));
   return all;
+}
+
+Exprs walkers_in(const Scope& scope, const std::function<bool(const Axis&)>& test) {
+  Exprs found = mapped(filtered(scope.axes, test), [](auto& a) { return a.loops.back().variable; });
+  for (const Scope& child : scope.children) append(found, walkers_in(child, test));
+  return found;
 }
 
 bool has_product(const Group& group) {

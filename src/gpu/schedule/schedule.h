@@ -97,6 +97,8 @@ Schedule choose_schedule(Program program, Specialisation& sizes, const Settings&
 Expr blocks_of(const Axis& axis);
 /// The positions of the nests under a scope, in the order in which they run.
 std::vector<int> nests_in(const Scope& scope);
+/// The last variable of each axis under a scope that passes `test`.
+Exprs walkers_in(const Scope& scope, const std::function<bool(const Axis&)>& test);
 bool has_product(const Group& group);
 Expr programs_of(const Group& group);
 

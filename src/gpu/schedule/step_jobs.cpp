@@ -2,7 +2,6 @@
 
 #include <fmt/core.h>
 
-#include <algorithm>
 #include <stdexcept>
 
 #include "analysis/access.h"
@@ -16,10 +15,7 @@ namespace {
 Job job_of(const ScanRows& rows, Nest nest) {
   // An axis of one element then has the index 0 in every access, and takes no lanes.
   const auto runs_once = [](const Loop& loop) { return loop.begin == 0 && loop.end == 1; };
-  Exprs once;
-  for (const Loop& loop : nest.kept) {
-    if (runs_once(loop)) once.push_back(loop.variable);
-  }
+  const Exprs once = variables_of(filtered(nest.kept, runs_once));
   std::erase_if(nest.kept, runs_once);
   nest = renamed(std::move(nest), once, Exprs(once.size(), 0));
 
@@ -33,8 +29,7 @@ Job job_of(const ScanRows& rows, Nest nest) {
 
 /// The loops in which two iterations may write the same element.
 Loops colliding_loops(const Program& program, const Nest& nest) {
-  std::vector<Exprs> indices;
-  for (const Write& write : nest.writes) indices.push_back(write.index);
+  const std::vector indices = mapped(nest.writes, &Write::index);
   return loops_without(nest.kept,
                        determined_variables(Facts(program).within(nest.kept), nest.kept, indices));
 }

@@ -85,8 +85,7 @@ RowTiles tile_rows(const Context& context, const Loops& rows, std::span<Job* con
   const Grains& grains = context.grains;
   const std::optional<Exprs> side = orient_products(context, variables_of(rows), jobs);
   const int width = width_of(context, variables_of(rows), jobs, 8 * grains.threads);
-  std::vector<Nest> nests;
-  for (const Job* job : jobs) nests.push_back(job->nest());
+  const std::vector nests = mapped(jobs, [](const Job* job) { return job->nest(); });
   const Locality locality(context.program, nests);
 
   RowTiles tiles;

@@ -348,7 +348,7 @@ class Tiler {
     std::vector<Scope*> path = {&group_.root};
     while (path.back()->nest != index) {
       path.push_back(&*std::ranges::find_if(path.back()->children, [&](const Scope& child) {
-        return std::ranges::count(nests_in(child), index) != 0;
+        return contains(nests_in(child), index);
       }));
     }
     path.pop_back();
@@ -371,7 +371,7 @@ class Tiler {
         if (axis.dimension == Dimension::Lanes) taken.lanes = axis.block;
       }
       for (Scope& child : scope->children) {
-        if (std::ranges::count(path, &child) == 0) tile_inner(child, taken);
+        if (!contains(path, &child)) tile_inner(child, taken);
       }
     }
     return true;

@@ -4,9 +4,7 @@
 #include <array>
 #include <ranges>
 
-#include "analysis/variables.h"
 #include "gpu/triton/emitter.h"
-#include "ir/traverse.h"
 
 namespace opwright::gpu {
 namespace {

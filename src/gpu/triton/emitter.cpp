@@ -2,14 +2,11 @@
 
 #include <algorithm>
 
-#include "analysis/variables.h"
-#include "ir/traverse.h"
-
 namespace opwright::gpu {
 namespace {
 
 bool has_dimension(const Scope& scope, Dimension dimension) {
-  return std::ranges::count(scope.axes, dimension, &Axis::dimension) != 0 ||
+  return contains(scope.axes, dimension, &Axis::dimension) ||
          std::ranges::any_of(scope.children,
                              [&](const Scope& child) { return has_dimension(child, dimension); });
 }
@@ -18,16 +15,6 @@ bool has_dimension(const Recurrence& recurrence, Dimension dimension) {
   bool found = has_dimension(recurrence.grid.root, dimension);
   for_each_job(recurrence.phases,
                [&](const Job& job) { found |= has_dimension(job.group.root, dimension); });
-  return found;
-}
-
-/// The last variable of each dense axis.
-Exprs dense_variables(const Scope& scope) {
-  Exprs found;
-  for (const Axis& axis : scope.axes) {
-    if (axis.is_dense) found.push_back(axis.loops.back().variable);
-  }
-  for (const Scope& child : scope.children) found = joined({found, dense_variables(child)});
   return found;
 }
 
@@ -58,8 +45,8 @@ Emitter::Emitter(const Context& context, Parameters& parameters, const Recurrenc
 }
 
 void Emitter::align_accesses() {
-  dense_ = dense_variables(group_->root);
-  if (recurrence_ != nullptr) dense_ = joined({dense_, dense_variables(recurrence_->grid.root)});
+  dense_ = walkers_in(group_->root, &Axis::is_dense);
+  if (recurrence_ != nullptr) append(dense_, walkers_in(recurrence_->grid.root, &Axis::is_dense));
   std::vector<const Tensor*> tensors;
   for (const Nest& nest : group_->nests) {
     for (const Expr& access : accesses_of(program_, nest)) {

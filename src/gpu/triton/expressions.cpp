@@ -1,7 +1,6 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <bit>
 #include <cmath>
 
 #include "gpu/triton/emitter.h"
@@ -144,8 +143,7 @@ Value Emitter::on_floats(const Expr& e) {
     return value(cast(e->type, expansion_of(wide)));
   }
   if (e->op == Op::Scale) return value(expansion_of(e));
-  Values x;
-  for (const Expr& operand : e->args) x.push_back(value(operand));
+  const Values x = mapped(e->args, [&](const Expr& operand) { return value(operand); });
   const bool is_single = e->type == DType::Float32;
   switch (e->op) {
     case Op::Add:

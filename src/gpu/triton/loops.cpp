@@ -4,7 +4,6 @@
 #include <ranges>
 
 #include "analysis/estimate.h"
-#include "analysis/variables.h"
 #include "gpu/triton/emitter.h"
 
 namespace opwright::gpu {
@@ -32,8 +31,7 @@ Value Emitter::mask_of(const Exprs& expressions) {
 }
 
 Value Emitter::open_mask(std::size_t first) {
-  Values masks;
-  for (const OpenAxis& open : std::span(axes_).subspan(first)) masks.push_back(open.mask);
+  const Values masks = mapped(std::span(axes_).subspan(first), &OpenAxis::mask);
   return all_of(masks);
 }
 
@@ -69,7 +67,7 @@ void Emitter::repeat(const Value& count, bool is_spread,
 
 Exprs Emitter::blocks_at(Expr number, std::span<const Axis> axes) {
   Exprs blocks(axes.size());
-  const auto first = std::ranges::find(axes, false, &Axis::is_whole) - axes.begin();
+  const auto first = index_of(axes, false, &Axis::is_whole);
   for (auto k = std::ssize(axes); k-- > 0;) {
     const Expr count = blocks_of(axes[k]);
     blocks[k] = axes[k].is_whole ? 0 : k == first ? number : number % count;

@@ -28,9 +28,7 @@ std::string listed(const std::string& head, const std::vector<std::string>& item
 }
 
 std::vector<std::string> names_of(const std::vector<Parameter>& parameters) {
-  std::vector<std::string> names;
-  for (const Parameter& parameter : parameters) names.push_back(parameter.name);
-  return names;
+  return mapped(parameters, &Parameter::name);
 }
 
 /// Left to itself, Triton would compile again for each size that is 1 or a multiple of 16.
@@ -88,7 +86,7 @@ class ModuleWriter {
       const Function::Text text = Emitter(context_, parameters_, group).emit("program");
       const std::string name = fmt::format("{}_job{}", entry.name, &group - kernel.groups.data());
       std::vector<std::string> arguments = names_of(parameters_.named(text.parameters));
-      all.parameters.insert(all.parameters.end(), arguments.begin(), arguments.end());
+      append(all.parameters, arguments);
       arguments.insert(arguments.begin(), "program");
       module_.source +=
           "\n\n@triton.jit\n" + listed("def " + name + "(", arguments, "):") + text.body;

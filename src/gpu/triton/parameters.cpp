@@ -25,8 +25,7 @@ std::string Parameters::of_boundary(const Expr& programs) {
 }
 
 std::vector<Parameter> Parameters::named(const std::vector<std::string>& names) const {
-  std::vector<Parameter> some = all_;
-  std::erase_if(some, [&](const Parameter& p) { return std::ranges::count(names, p.name) == 0; });
+  std::vector some = filtered(all_, [&](const Parameter& p) { return contains(names, p.name); });
   std::ranges::sort(some, {}, [](const Parameter& p) { return std::tuple(p.tensor < 0, p.name); });
   return some;
 }
@@ -37,7 +36,7 @@ std::string Parameters::name_for(TensorId tensor) {
     return fmt::format("in{}", at - program.inputs.begin());
   if (const auto at = std::ranges::find(program.results, tensor); at != program.results.end())
     return fmt::format("out{}", at - program.results.begin());
-  if (std::ranges::count(schedule_.records, tensor) != 0) return numbered("errors");
+  if (contains(schedule_.records, tensor)) return numbered("errors");
   return numbered(program.tensors[tensor].contents ? "table" : "tmp");
 }
 

@@ -1,6 +1,5 @@
 #include <algorithm>
 
-#include "analysis/variables.h"
 #include "gpu/triton/emitter.h"
 
 namespace opwright::gpu {

@@ -1,4 +1,3 @@
-#include <algorithm>
 #include <utility>
 
 #include "analysis/variables.h"
@@ -66,8 +65,7 @@ void Emitter::write_in_step(Write write) {
 void Emitter::add_to_shared_sum(Write write) {
   const std::vector<OpenAxis> open = axes_;
   const auto rows = axes_.begin() + std::ssize(recurrence_->grid.root.axes) - 1;
-  Exprs place = write.index;
-  for (const Loop& loop : job_->nest().kept) place.insert(place.end(), {loop.begin, loop.end});
+  const Exprs place = joined({write.index, bounds_of(job_->nest().kept)});
   if (variables_in(rows->axis->loops, place).empty()) {
     const DType type = write.value->type;
     const Value counts = all_of({open_mask(), condition(write.guard)});
@@ -117,7 +115,7 @@ Values Emitter::take_step(const StepLoop& steps, const Value& step, int outside,
   Values nexts;
   for (const Carry& carry : steps.carries) {
     const Value next = whole_register(carry.next);
-    const bool is_state = std::ranges::count(states, next.id, &Value::id) != 0;
+    const bool is_state = contains(states, next.id, &Value::id);
     nexts.push_back(out_.named(is_state ? out_.call("{}", {next}, next.type) : next, "next"));
   }
   if (before_carrying) before_carrying();

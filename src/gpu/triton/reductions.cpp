@@ -1,8 +1,6 @@
 #include <algorithm>
 #include <cmath>
 
-#include "analysis/access.h"
-#include "analysis/estimate.h"
 #include "gpu/triton/emitter.h"
 #include "ir/operation.h"
 #include "ir/traverse.h"
