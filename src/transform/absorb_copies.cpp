@@ -10,7 +10,8 @@ namespace {
 
 /// Whether a term that is put in the stage's `init` is added to the finished sum, as it was.
 bool adds_to_start_once(const Program& program, const Compute& sum) {
-  return !is_float(sum.init->type) || (is_constant(sum.init, 0) && is_gather(program, sum));
+  return !is_float(sum.init->type) ||
+         (is_constant(sum.init, 0) && (is_gather(program, sum) || is_collision_free(program, sum)));
 }
 
 /// The stage that makes `copy` at once, where `copy` is `load`, plus `term` if there is one.
@@ -24,9 +25,9 @@ std::optional<Compute> absorb(const Program& program, const Compute& copy, const
   if (source == nullptr || from.dtype != to.dtype || count_readers(program, load->tensor) != 1) {
     return std::nullopt;
   }
-  if (term && (source->is_pointwise() || source->combine != Combine::Add ||
-               !adds_to_start_once(program, *source) ||
-               std::ranges::count(tensors_read({term}), load->tensor) != 0)) {
+  if (term &&
+      (source->is_pointwise() || source->combine != Combine::Add ||
+       !adds_to_start_once(program, *source) || contains(tensors_read({term}), load->tensor))) {
     return std::nullopt;
   }
 
@@ -36,7 +37,7 @@ std::optional<Compute> absorb(const Program& program, const Compute& copy, const
   merged.init = Substitution(source->axes, load->args)(source->init);
   if (term) merged.init = combined(Combine::Add, merged.init, term);
   for (std::size_t axis = 0; axis < copy.axes.size(); ++axis) {
-    const auto origin = std::ranges::find(load->args, copy.axes[axis]) - load->args.begin();
+    const auto origin = index_of(load->args, copy.axes[axis]);
     if (from.shape[origin] != to.shape[axis]) return std::nullopt;
     for (std::size_t u = 0; u < merged.updates.size(); ++u) {
       merged.updates[u].index[axis] = source->updates[u].index[origin];

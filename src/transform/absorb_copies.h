@@ -8,8 +8,9 @@ namespace opwright {
 ///
 ///     t[i, k] += ...; y[k, i] = t[i, k] + b[k]   ->   y[k, i] = b[k]; y[k, i] += ...
 ///
-/// A float term is absorbed only by a gather that starts from zero, which adds its finished sum to
-/// the term. A scatter would add its terms to it one by one, and lose those that are small.
+/// A float term is absorbed only by a sum that starts from zero and updates each element once: a
+/// gather, or a scatter that never collides. Any other would add its terms to it one by one, and
+/// lose those that are small.
 Program absorb_copies(Program program);
 
 }  // namespace opwright

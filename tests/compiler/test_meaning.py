@@ -9,6 +9,7 @@ import opwright as ow
 from comparison import normal
 from language.short_ops import op_of
 from opwright import _testing
+from steps import forward_steps, written
 
 
 def product_op(term, guard="True", extra=""):
@@ -111,6 +112,18 @@ def test_a_separate_sum_is_added_whole_to_a_large_total():
     """
     y = op_of("total, ids", body)(np.full(3, 2**24, np.float32), np.zeros(100, np.int64))
     assert y.tolist() == [2**24 + 100, 2**24, 2**24]
+
+
+def test_a_scatter_that_never_collides_adds_to_the_total_in_place(rng):
+    body = """
+        t = zeros(total.shape, total.dtype)
+        for i in range(len(ids)):
+            t[i, ids[i]] += 0.5
+        return total + t
+    """
+    op, total, ids = op_of("total, ids", body), normal(rng, 30, 20), rng.integers(0, 20, 30)
+    assert_array_equal(op(total, ids), total + np.eye(20, dtype=np.float32)[ids] / 2)
+    assert "t" not in written(forward_steps(op, total, ids))
 
 
 def test_a_scattered_gradient_is_added_whole_to_a_large_one():
