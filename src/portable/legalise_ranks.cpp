@@ -52,11 +52,20 @@ class RankRules {
   Value operator()(const Instruction& old, const Values& x) {
     const auto is_low = [](const Value& value) { return value.shape.size() <= kMostAxes; };
     if (old.primitive == Reshape) return b_.reshape(x[0], old.result.shape);
+    if ((old.primitive == Sin || old.primitive == Cos) && b_.target().library == Library::LiteRt)
+      return undelegated(old.primitive, x[0]);
     if (is_low(old.result) && std::ranges::all_of(x, is_low)) return copy(b_, old, x);
     return b_.reshape(lowered(old, x), old.result.shape);
   }
 
  private:
+  /// XNNPACK's sine and cosine lose digits from 1e6 on, and give any number from 1e9 on. It leaves
+  /// a tensor of seven axes to the built-in kernels, which are exact.
+  Value undelegated(Primitive function, const Value& x) {
+    const Value deep = b_.reshape(x, {1, 1, 1, 1, 1, 1, product_of(x.shape)});
+    return b_.reshape(b_.map(function, {deep}), x.shape);
+  }
+
   /// Its outcome has the right elements in the right order.
   Value lowered(const Instruction& old, const Values& x) {
     if (is_elementwise(old.primitive)) return elementwise(old, x);

@@ -55,6 +55,18 @@ def test_litert_takes_a_branch_for_a_size_of_one(rng):
     TestLiteRT().check(ow.ops.sparse_segment_sum, *calls)
 
 
+@pytest.mark.parametrize("kind", CONVERTERS)
+def test_sines_of_huge_angles(kind):
+    x = floats(0.5, -1e4, 1e7, 1e10, -1e15, 1e30).reshape(2, 3)
+    op = op_of("x: Tensor", "return sin(x), 2 * cos(x[0]), sin(x[1, 0])")
+    model = CONVERTERS[kind](lambda x: op(x), *specs_of([x], [(None, 3)]))
+    (results,) = run_elsewhere(kind, model, [x])
+    wide = x.astype(np.float64)
+    expected = np.sin(wide), 2 * np.cos(wide[0]), np.sin(wide[1, 0])
+    for ours, theirs in zip(sorted(results, key=np.ndim, reverse=True), expected, strict=True):
+        assert_close(np.asarray(ours), theirs)
+
+
 class Ranking(tf.Module):
     def __init__(self):
         self.table = tf.Variable(np.arange(12, dtype=np.float32).reshape(4, 3))
