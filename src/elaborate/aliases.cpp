@@ -1,4 +1,5 @@
 #include "elaborate/aliases.h"
+#include "elaborate/scratch_arrays.h"
 
 namespace opwright::elaboration {
 namespace {
@@ -22,10 +23,6 @@ void note_aliases(const std::shared_ptr<Buffer>& a, const std::shared_ptr<Buffer
   b->possible_aliases.push_back(a);
 }
 
-bool is_never_stored(const Buffer& buffer) {
-  return !buffer.read_only.empty() && buffer.possible_aliases.empty();
-}
-
 void hold_in_list(Builder& builder, const std::shared_ptr<Buffer>& array) {
   for (const std::shared_ptr<Buffer>& buffer : with_aliases(array)) {
     const std::size_t depth = buffer->loops.size();
@@ -33,7 +30,8 @@ void hold_in_list(Builder& builder, const std::shared_ptr<Buffer>& array) {
       return access.combine && std::min(access.loops.size(), builder.loops.size()) > depth &&
              access.loops[depth].variable == builder.loops[depth].variable;
     };
-    if (std::ranges::any_of(buffer->accesses, comes_again))
+    if (buffer->is_carried || is_private(builder, buffer) ||
+        std::ranges::any_of(buffer->accesses, comes_again))
       builder.refuse(std::string("this loop stores to an array, and ") + kInList);
     if (buffer->read_only.empty()) buffer->read_only = kInList;
   }
@@ -43,12 +41,11 @@ bool is_in_list(const std::shared_ptr<Buffer>& array) {
   return array->read_only == kInList;
 }
 
-void note_choice(const std::shared_ptr<Buffer>& chosen, const std::vector<View>& choices) {
-  Buffers sources;
-  for (const View& choice : choices) {
-    if (!is_never_stored(*choice.buffer)) sources.merge(with_aliases(choice.buffer));
-  }
-  for (const std::shared_ptr<Buffer>& source : sources) note_aliases(chosen, source);
+void note_choice(const std::shared_ptr<Buffer>& chosen, const std::shared_ptr<Buffer>& source) {
+  // A store that may reach a parallel loop's stand-in makes the loop sequential instead.
+  if (chosen->read_only.empty() && !source->stands_in_for) chosen->read_only = source->read_only;
+  if (source->is_constant) return;
+  for (const std::shared_ptr<Buffer>& alias : with_aliases(source)) note_aliases(chosen, alias);
 }
 
 }  // namespace opwright::elaboration

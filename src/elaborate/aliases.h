@@ -12,10 +12,9 @@ using Buffers = std::set<std::shared_ptr<Buffer>>;
 /// The buffer, and those that it may be.
 Buffers with_aliases(const std::shared_ptr<Buffer>& buffer);
 void note_aliases(const std::shared_ptr<Buffer>& a, const std::shared_ptr<Buffer>& b);
-/// Notes that an array may be any of some others, or whatever those may be.
-void note_choice(const std::shared_ptr<Buffer>& chosen, const std::vector<View>& choices);
-/// Such as an input. An array that is read-only because it may be another has that for an alias.
-bool is_never_stored(const Buffer& buffer);
+/// Notes that `chosen` may be `source`, or whatever that may be. It takes no stores if that does
+/// not.
+void note_choice(const std::shared_ptr<Buffer>& chosen, const std::shared_ptr<Buffer>& source);
 
 /// Refuses any store to the array that a list which holds it would see in Python.
 void hold_in_list(Builder& builder, const std::shared_ptr<Buffer>& array);

@@ -21,8 +21,8 @@ std::string name_of(const Buffer& buffer) {
 
 [[noreturn]] void refuse_read(const Builder& builder, const Buffer& buffer) {
   builder.refuse("cannot read " + name_of(buffer) +
-                 ": a loop may or may not have left two names for it, and one was stored to. Give "
-                 "each name a `.copy()` of its own");
+                 ": a loop or a condition may have left two names for it, and one was stored to. "
+                 "Give each name a `.copy()` of its own");
 }
 
 Expr fitted(const Builder& builder, const Expr& e, DType dtype) {
@@ -167,6 +167,7 @@ View view_of_tensor(const Builder& builder, TensorId tensor) {
       Buffer{.name = declared.name, .field = {declared.shape, element}, .tensor = tensor});
   buffer->read_only =
       "it is an input, which an op never changes. Store to a copy (`.copy()`) and return that";
+  buffer->is_constant = true;
   return {buffer, declared.shape, index};
 }
 
@@ -186,12 +187,18 @@ View new_array(Builder& builder, Field field) {
 
 View ambiguous_copy(Builder& builder, Field field, const std::vector<View>& sources,
                     const std::string& why) {
-  View copy = new_array(builder, std::move(field));
+  View copy = chosen_copy(builder, std::move(field), sources);
   copy.buffer->read_only = why;
-  note_choice(copy.buffer, sources);
+  copy.buffer->is_constant = !sources.empty() && copy.buffer->possible_aliases.empty();
   for (const View& source : sources) {
     if (source.buffer->read_only.empty()) source.buffer->read_only = why;
   }
+  return copy;
+}
+
+View chosen_copy(Builder& builder, Field field, const std::vector<View>& choices) {
+  View copy = new_array(builder, std::move(field));
+  for (const View& choice : choices) note_choice(copy.buffer, choice.buffer);
   return copy;
 }
 
@@ -229,9 +236,13 @@ void store(Builder& builder, const View& view, Combine combine, const Number& va
   Buffer& buffer = *view.buffer;
   const DType dtype = view.type().dtype;
   const std::string name = name_of(buffer);
-  if (buffer.stands_in_for)
-    builder.try_ordering(buffer.stands_in_for, name + " is both bound anew and stored to");
   if (buffer.is_unreadable) refuse_read(builder, buffer);
+  for (const std::shared_ptr<Buffer>& alias : with_aliases(view.buffer)) {
+    if (!alias->stands_in_for) continue;
+    builder.try_ordering(alias->stands_in_for,
+                         name_of(*alias) + " is both bound anew and stored to");
+    builder.refuse("cannot store to " + name + ": " + alias->read_only);
+  }
   if (!buffer.read_only.empty())
     builder.refuse("cannot store to " + name + ": " + buffer.read_only);
   if (is_float(value.type.dtype) && !is_float(dtype)) {

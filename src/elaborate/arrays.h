@@ -35,6 +35,8 @@ struct Buffer {
   Exprs conditions;
   /// Why it takes no stores, if it does not.
   std::string read_only;
+  /// Whether it is memory that the op does not own, such as an input. It is read-only too.
+  bool is_constant = false;
 
   /// The tensor that the current version is a load of, if it is one.
   TensorId tensor = -1;
@@ -94,6 +96,9 @@ View new_array(Builder& builder, Field field);
 /// on, so that the difference cannot show.
 View ambiguous_copy(Builder& builder, Field field, const std::vector<View>& sources,
                     const std::string& why);
+
+/// A copy that stands for whichever of `choices` a condition picks. It takes stores if they all do.
+View chosen_copy(Builder& builder, Field field, const std::vector<View>& choices);
 
 /// For an array that may or may not have seen a store. It refuses a read that an open loop repeats.
 void make_unreadable(Builder& builder, Buffer& buffer);

@@ -4,17 +4,17 @@
 #include <deque>
 
 #include "elaborate/accumulation.h"
+#include "elaborate/aliases.h"
+#include "elaborate/loop_aliases.h"
 #include "elaborate/operands.h"
+#include "elaborate/scratch_arrays.h"
 #include "ir/traverse.h"
 
 namespace opwright::elaboration {
 namespace {
 
 constexpr const char* kScan = "is carried from one iteration to the next";
-constexpr const char* kLocal =
-    "is set only inside a loop, which may not run at all; give it a value before the loop";
-constexpr const char* kMayBeKept =
-    "a loop may or may not have left two names for it. Store to a `.copy()` instead";
+
 /// The tensor that an array's stand-in loads from. It never reaches the program.
 constexpr TensorId kNoTensor = -1;
 
@@ -60,6 +60,7 @@ class LoopCarried {
     if (ends) find_searches();
     for (const Slot& slot : slots_)
       place_of(slot) = ends ? outcome(slot, place_of(slot)) : slot.before;
+    note_possible_aliases(context_, rebindings_);
   }
 
  private:
@@ -67,8 +68,8 @@ class LoopCarried {
     return slot.list != nullptr ? slot.list->items[slot.item] : variables_[slot.name];
   }
 
-  Value unusable(const char* why) const {
-    return {Unusable{why, loop_.variable, nullptr, why == kScan}};
+  Value as_state(bool is_stand_in = false) const {
+    return {Unusable{kScan, loop_.variable, nullptr, true, is_stand_in}};
   }
 
   void add(Slot slot) {
@@ -88,7 +89,7 @@ class LoopCarried {
       view.buffer->stands_in_for = loop_.variable;
       place = {view};
     } else if (!place.is<Unusable>()) {
-      place = unusable(kScan);
+      place = as_state(true);
     }
     slot.stand_in = place;
     if (slot.mark) carries_.push_back({slot.mark, slot.name, loop_.variable});
@@ -110,7 +111,9 @@ class LoopCarried {
 
   /// Whether the loop made an array of its own, of a shape that the first iteration gives too.
   bool is_fresh(const Slot& slot, const View& next) const {
+    const auto is_scratch = [&](const auto& buffer) { return is_private(context_, buffer); };
     if (next.buffer->loops.size() < context_.loops.size() ||
+        std::ranges::any_of(with_aliases(next.buffer), is_scratch) ||
         !std::ranges::all_of(next.shape, [&](const Expr& size) { return is_uniform(size); }))
       return false;
     const View* before = slot.before.array();
@@ -137,11 +140,11 @@ class LoopCarried {
 
   Value outcome(const Slot& slot, const Value& last) {
     if (last == slot.stand_in) return slot.before;
-    if (slot.before.is<Unusable>()) return unusable(kLocal);
-    if (!slot.mark || !last.is_numeric()) return last.is<Unusable>() ? last : unusable(kScan);
+    if (slot.before.is<Unusable>()) return local_to_loop(slot.before, loop_.variable);
+    if (!slot.mark || !last.is_numeric()) return last.is<Unusable>() ? last : as_state();
     const View* array = last.array();
     const bool is_array = array != nullptr && array->rank() > 0;
-    if (is_array ? !is_fresh(slot, *array) : !slot.initial.shape.empty()) return unusable(kScan);
+    if (is_array ? !is_fresh(slot, *array) : !slot.initial.shape.empty()) return as_state();
 
     Field next = field_of(context_, last, slot.name);
     const Type type = promote(slot.initial.element.type, next.element.type);
@@ -163,33 +166,33 @@ class LoopCarried {
     for (const Search& search : searches_) {
       if (!total) total = found_by(search, slot.initial.element.expr, carry, change, loop_, others);
     }
-    if (!total) return unusable(kScan);
+    if (!total) return as_state();
     if (is_cast) context_.note_uint32_cast(*total);
 
     next.element = {cast(change->type, *total), type, true};
     const Override<Loops> closed(context_.loops,
                                  {context_.loops.begin(), context_.loops.end() - 1});
     const Value result = value_of(context_, next);
-    return is_array ? preserving_aliases(slot, *array, result) : result;
+    return is_array ? with_aliases_noted(slot, *array, result) : result;
   }
 
-  /// A name that no iteration binds anew still shares its array with the other names for it, which
-  /// `result`, a new array, does not.
-  Value preserving_aliases(const Slot& slot, const View& last, const Value& result) {
+  /// `result` is a new array, where Python may leave the name with one that has other names too.
+  Value with_aliases_noted(const Slot& slot, const View& last, const Value& result) {
     const View* before = slot.before.array();
-    if (before == nullptr || !before->buffer->read_only.empty()) return result;
-    const bool has_alias = std::ranges::any_of(variables_, [&](const auto& variable) {
-      const View* other = variable.second.array();
-      return other != nullptr && other->buffer == before->buffer;
-    });
-    // A list or a caller may hold it too. Asking about sizes is right even if none does.
-    const bool may_be_shared = before->buffer.use_count() > 1;
-    const Expr runs = lt(loop_.begin, loop_.end);
-    // An iteration that binds it only under a condition leaves a copy that takes no stores.
-    if (last.buffer->read_only.empty() && context_.sizes.knows(runs))
-      return may_be_shared && !context_.sizes.decide(runs) ? slot.before : result;
-    before->buffer->read_only = kMayBeKept;
-    if (has_alias) result.array()->buffer->read_only = kMayBeKept;
+    Rebinding name{.name = slot.name,
+                   .stand_in = {std::make_shared<Buffer>()},
+                   .lasts = {last},
+                   .after = *result.array()};
+    if (before != nullptr) {
+      name.before = *before;
+      name.stand_in = *slot.stand_in.array();
+      const Expr runs = lt(loop_.begin, loop_.end);
+      if (context_.sizes.knows(runs) && !before->buffer->is_constant) {
+        if (before->buffer->read_only.empty() && !context_.sizes.decide(runs)) return slot.before;
+        name.runs = before->buffer->read_only.empty() || context_.sizes.may_assume(runs);
+      }
+    }
+    rebindings_.push_back(std::move(name));
     return result;
   }
 
@@ -199,6 +202,7 @@ class LoopCarried {
   std::vector<Slot> slots_;
   std::vector<Accumulator> carries_;
   std::vector<Search> searches_;
+  std::vector<Rebinding> rebindings_;
   std::deque<Override<std::size_t>> depths_;
 };
 
@@ -211,6 +215,14 @@ void carry_through(Context& context, const Loop& loop, const Effects& effects, V
   for (const std::string& name : changed.names) carried.add_variable(name);
   for (const auto& [name, list] : changed.lists) carried.add_items(name, *list);
   carried.run(iteration);
+}
+
+Value local_to_loop(const Value& before, const Expr& obstacle) {
+  const Unusable* earlier = before.as<Unusable>();
+  if (earlier != nullptr && earlier->is_state) return {earlier->touched()};
+  return {Unusable{
+      "is set only inside a loop, which may not run at all; give it a value before the loop",
+      obstacle}};
 }
 
 Changed changed_by(const Effects& effects, Variables& variables) {

@@ -14,6 +14,10 @@ struct Changed {
   std::vector<std::pair<std::string, Sequence*>> lists;
 };
 
+/// What a name holds after a loop that may not have set it, if it was Unusable `before`. An earlier
+/// loop that would give it a value by being sequential remains the obstacle.
+Value local_to_loop(const Value& before, const Expr& obstacle);
+
 /// It adds the names that have no value yet to `variables`.
 Changed changed_by(const Effects& effects, Variables& variables);
 

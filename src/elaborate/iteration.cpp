@@ -192,7 +192,8 @@ Yields Evaluator::collect(const Value& iterable, std::int64_t unroll_up_to, cons
     // An array is read while the loops that select it are open.
     const bool is_read = item.array() != nullptr && context.loops.size() > depth;
     const Value value = is_read ? value_of(context, read_array(context, *item.array())) : item;
-    if (is_read && value.array() != nullptr) note_choice(value.array()->buffer, {*item.array()});
+    if (is_read && value.array() != nullptr)
+      note_choice(value.array()->buffer, item.array()->buffer);
     Value order = key.is<Absent>() || key.is<None>() ? value : call(key, {{item}});
     yields.push_back({value, std::move(order), guard});
   };

@@ -27,12 +27,17 @@ Value merged_views(Context& context, const Expr& condition, const View& a, const
   }
   const Number element =
       choose(condition, read_array(context, a).element, read_array(context, b).element);
-  const View copy = ambiguous_copy(context, {shape, element}, {a, b}, kChosen);
+  const View copy = a.type() == b.type() && !a.buffer->is_list
+                        ? chosen_copy(context, {shape, element}, {a, b})
+                        : ambiguous_copy(context, {shape, element}, {a, b}, kChosen);
   copy.buffer->is_list = a.buffer->is_list;
   return {copy};
 }
 
 Value merged_sequences(Context& context, const Expr& condition, Sequence& a, Sequence& b) {
+  if (a.is_carried() || b.is_carried())
+    return {
+        Unusable{"may be a list that this loop changes. Choose a copy, `list(...)`", condition}};
   Values items;
   for (std::size_t i = 0; i < a.items.size(); ++i) {
     items.push_back(merged(context, condition, a.items[i], b.items[i]));
@@ -55,7 +60,7 @@ Value merged(Context& context, const Expr& condition, const Value& a, const Valu
   if (is_true(condition) || a == b) return a;
   const auto nested = context.descend();
   if (a.is<Unusable>() || b.is<Unusable>()) {
-    Unusable unusable = *(a.is<Unusable>() ? a : b).as<Unusable>();
+    Unusable unusable = (a.is<Unusable>() ? a : b).as<Unusable>()->touched();
     if (!unusable.obstacle && !(a.is<Unusable>() && b.is<Unusable>())) {
       unusable = {
           "has a value on only one side of a run-time condition; give it one before the `if`",

@@ -122,7 +122,9 @@ Frame* Evaluator::run_module(const Tree& module, bool in_library) {
   }
   for (const auto& [name, value] : variables) {
     if (value.sequence() != nullptr) value.sequence()->read_only = kGlobal;
-    if (value.is<View>()) value.as<View>()->buffer->read_only = kGlobal;
+    if (!value.is<View>()) continue;
+    value.as<View>()->buffer->read_only = kGlobal;
+    value.as<View>()->buffer->is_constant = true;
   }
   if (const auto pin = variables.find("__library_edition__"); pin != variables.end())
     library_frame(kEditions)->variables["EDITION"] = pin->second;

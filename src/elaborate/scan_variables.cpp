@@ -6,8 +6,8 @@
 #include "analysis/access.h"
 #include "elaborate/accumulation.h"
 #include "elaborate/carrying.h"
+#include "elaborate/loop_aliases.h"
 #include "elaborate/operands.h"
-#include "elaborate/scan_aliases.h"
 #include "elaborate/scans.h"
 #include "ir/traverse.h"
 
@@ -21,8 +21,9 @@ constexpr const char* kChanges =
 constexpr const char* kChangesShape =
     "changes its shape or its kind from one iteration of this loop to the next; give it before the "
     "loop the shape that it has later";
-constexpr const char* kLocalToStep =
-    "is set only inside a loop, which may not run at all; give it a value before the loop";
+
+constexpr const char* kRebound =
+    "a loop binds its name anew, or another name to it. Change a copy, or use an array";
 
 /// A number or an array that a scan carries.
 struct CarriedValue {
@@ -72,11 +73,14 @@ class CarriedValues {
         items.push_back(tracked.items.back().stand_in);
       }
       tracked.stand_in = context_.sequence(std::move(items), sequence->is_list);
+      freeze(before);
+      freeze(tracked.stand_in);
     } else if (before.is_numeric()) {
       tracked.slot = &add_slot(name, before, initial_of(name, before));
       tracked.stand_in = tracked.slot->stand_in;
     } else if (!before.is<Unusable>()) {
-      tracked.stand_in = unusable(kChanges);
+      tracked.stand_in = {
+          Unusable{.why = kChanges, .obstacle = loop_.variable, .is_stand_in = true}};
     }
     return tracked;
   }
@@ -94,7 +98,8 @@ class CarriedValues {
       tracked.slot = &add_slot(name, model.is<Number>() ? model : Value(), field);
     } else if (!model.is<None>()) {
       tracked.before = {};
-      tracked.stand_in = model.is<Unusable>() ? model : unusable(kChanges);
+      tracked.stand_in =
+          model.is<Unusable>() ? Value{model.as<Unusable>()->touched()} : unusable(kChanges);
     }
     return tracked;
   }
@@ -102,6 +107,7 @@ class CarriedValues {
   /// Takes what a value is at one of the endings.
   void note_last(Tracked& tracked, const Value& last) {
     tracked.lasts.push_back(last);
+    freeze(last);
     if (tracked.slot != nullptr) tracked.slot->lasts.push_back(last);
     const Sequence* sequence = last.sequence();
     const bool matches = sequence != nullptr && sequence->items.size() == tracked.items.size();
@@ -117,6 +123,12 @@ class CarriedValues {
   std::size_t size() const { return slots_.size(); }
 
   void check_aliases(std::size_t opened) const {
+    // A store goes to whichever array the step before left in the name, even if nothing reads it.
+    for (const CarriedValue& slot : slots_) {
+      const View* array = slot.stand_in.array();
+      if (array == nullptr || array->buffer->last_store == 0 || slot.lasts.empty()) continue;
+      context_.require_usable(slot.lasts.front(), quoted(slot.name));
+    }
     require_values_suffice(context_, rebindings(), opened);
   }
 
@@ -158,12 +170,20 @@ class CarriedValues {
     const Override<Loops> closed(context_.loops,
                                  {context_.loops.begin(), context_.loops.end() - 1});
     Value result = context_.sequence(std::move(items), sequence->is_list);
-    result.sequence()->read_only = "a loop has bound its name anew. Change a copy";
+    freeze(result);
     return result;
   }
 
  private:
   Value unusable(const char* why) const { return {Unusable{why, loop_.variable}}; }
+
+  /// A list is carried by its items, so a change to it would not show under its other names.
+  void freeze(const Value& value) const {
+    Sequence* list = value.sequence();
+    if (list == nullptr) return;
+    if (list->is_carried()) context_.refuse(std::string("a list cannot be changed if ") + kRebound);
+    list->read_only = kRebound;
+  }
 
   auto key_of(const std::string& name) const {
     return std::tuple(context_.plan.version(), number_, name);
@@ -323,6 +343,11 @@ class CarriedValues {
       for (const Value& last : slot.lasts) name.lasts.push_back(view_in(last));
       name.lasts.resize(2);
       if (slot.after != slot.before) name.after = view_in(slot.after).value_or(View());
+      // It costs a condition on sizes, so it is asked only to keep the result from being read-only.
+      const Expr runs = lt(loop_.begin, loop_.end);
+      name.runs = name.before && !name.before->buffer->read_only.empty() &&
+                  !name.before->buffer->is_constant && loop_.end != kEndless &&
+                  context_.sizes.knows(runs) && context_.sizes.may_assume(runs);
       names.push_back(std::move(name));
     }
     return names;
@@ -421,7 +446,7 @@ class SequentialLoop {
     for (auto& [name, tracked] : names_) {
       Values lasts;
       for (const Ending& ending : endings) lasts.push_back(ending.variables.at(name));
-      if (tracked.before.is<Unusable>() && !endings.empty())
+      if (tracked.before.is<Unusable>() && !without(lasts, {tracked.before}).empty())
         tracked = track_local(name, endings, lasts);
       for (const Value& last : lasts) values_.note_last(tracked, last);
     }
@@ -435,7 +460,7 @@ class SequentialLoop {
   /// `lasts` become placeholders.
   Tracked track_local(const std::string& name, const std::vector<Ending>& endings, Values& lasts) {
     Value model = lasts.front().is<Unusable>() ? lasts.back() : lasts.front();
-    locals_.insert(name);
+    locals_[name] = names_[name].before;
     for (std::size_t k = 0; k < lasts.size(); ++k) {
       if (lasts[k].is<Unusable>() || !is_alike(model, lasts[k])) {
         (endings[k].is_break ? unset_at_break_ : unset_at_end_).insert(name);
@@ -460,11 +485,11 @@ class SequentialLoop {
     for (const auto& [item, tracked] : items_) *item = values_.outcome(tracked);
     for (const auto& [name, tracked] : names_) variables_[name] = values_.outcome(tracked);
     Variables at_break = variables_;
-    for (const std::string& name : locals_) {
+    for (const auto& [name, before] : locals_) {
       if (variables_[name].is<Unusable>()) continue;
-      const Value unset{Unusable{kLocalToStep, loop.variable}};
+      const Value unset = local_to_loop(before, loop.variable);
       if (unset_at_break_.contains(name)) at_break[name] = unset;
-      if (!is_true(runs)) variables_[name] = {Unusable{kLocalToStep, runs}};
+      if (!is_true(runs)) variables_[name] = local_to_loop(before, runs);
       if (unset_at_end_.contains(name)) variables_[name] = unset;
     }
     return at_break;
@@ -475,7 +500,8 @@ class SequentialLoop {
   Expr active_;
   CarriedValues values_;
   std::map<std::string, Tracked> names_;
-  std::set<std::string> locals_;
+  /// With what each held before the loop.
+  Variables locals_;
   std::set<std::string> unset_at_end_;
   std::set<std::string> unset_at_break_;
   std::vector<std::pair<Value*, Tracked>> items_;

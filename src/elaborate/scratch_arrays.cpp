@@ -55,6 +55,10 @@ void privatise_if_overwritten(Builder& builder, const View& view) {
   buffer.accesses.clear();
 }
 
+bool is_private(const Builder& builder, const std::shared_ptr<Buffer>& buffer) {
+  return contains(builder.private_arrays, buffer, &PrivateArray::buffer);
+}
+
 void share_private_arrays(Builder& builder) {
   const Loop loop = builder.loops.back();
   const auto is_outer = [&](const PrivateArray& array) { return array.loop != loop.variable; };

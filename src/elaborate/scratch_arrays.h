@@ -12,6 +12,9 @@ namespace opwright::elaboration {
 
 /// Makes the array private, if the plan has it and this assignment is such a beginning.
 void privatise_if_overwritten(Builder& builder, const View& view);
+
+/// Whether it only seems to be the iteration's own: in Python, the next one stores to it.
+bool is_private(const Builder& builder, const std::shared_ptr<Buffer>& buffer);
 /// For the innermost loop, which is about to close: gives the arrays that are private to it what
 /// its last iteration left in them.
 void share_private_arrays(Builder& builder);

@@ -26,6 +26,30 @@ Exit merged_exits(Context& context, const Expr& condition, const Exit& a, const 
           merged_if_both(context, condition, a.returned, b.returned)};
 }
 
+/// Runs `rest`, which the jumps of `exit` skip. An array of this iteration that a store in it
+/// leaves unreadable is still whole for them.
+void run_past_jumps(Context& context, Exit& exit, const Variables& variables,
+                    const std::function<void()>& rest) {
+  std::vector<Variables::value_type*> intact;
+  for (Jump* jump : {&exit.continues, &exit.breaks}) {
+    if (!jump->variables) continue;
+    for (auto& variable : *jump->variables) {
+      const View* array = variable.second.array();
+      if (array != nullptr && !array->buffer->is_unreadable &&
+          array->buffer->loops.size() == context.loops.size())
+        intact.push_back(&variable);
+    }
+  }
+  rest();
+  for (auto* variable : intact) {
+    auto& [name, value] = *variable;
+    const View array = *value.array();
+    if (!array.buffer->is_unreadable || value == variables.at(name)) continue;
+    const Override<bool> as_then(array.buffer->is_unreadable, false);
+    value = {chosen_copy(context, read_array(context, array), {array})};
+  }
+}
+
 /// " (`n` is 3, `x.shape` is (2, 4))", for the operands of a comparison that are not literals.
 Text actual_values(Context& context, const Tree& comparison, const Values& operands) {
   Text text;
@@ -116,8 +140,11 @@ Exit Evaluator::after(Exit first, const Step& next) {
   if (is_true(reached)) return next();
   first.goes_on = boolean(false);
   Exit second;
-  if (is_false(reached) || !under(reached, [&] { second = next(); })) return first;
-  return merged_exits(context, reached, second, first);
+  if (is_false(reached)) return first;
+  bool ends = false;
+  run_past_jumps(context, first, frame_->variables,
+                 [&] { ends = under(reached, [&] { second = next(); }); });
+  return ends ? merged_exits(context, reached, second, first) : first;
 }
 
 void Evaluator::run_assert(const Tree& condition, const Tree& message) {

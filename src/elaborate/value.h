@@ -83,8 +83,12 @@ struct Unusable {
   std::shared_ptr<const Error> error;
   /// Whether it would also do for the obstacle's loop to be sequential.
   bool is_state = false;
+  /// Whether it is what a loop's body found in a name, which the body has yet to bind anew.
+  bool is_stand_in = false;
+  /// What the name holds once it may have been bound anew.
+  Unusable touched() const { return {why, obstacle, error, is_state}; }
   bool operator==(const Unusable& other) const {
-    return why == other.why && obstacle == other.obstacle;
+    return why == other.why && obstacle == other.obstacle && is_stand_in == other.is_stand_in;
   }
 };
 
@@ -134,6 +138,9 @@ struct Sequence {
   std::string read_only;
   /// Of a list that the text spells out.
   ArraySite site;
+
+  /// Whether an open loop changes its items.
+  bool is_carried() const { return carried_depth > depth; }
 };
 
 /// What Python can iterate over only once.

@@ -74,8 +74,68 @@ for i in range(n):
 view[0] = 5
 view = rows[0]
 """,
+    "a list holds what each iteration adds to": """
+rows = []
+for i in range(n):
+    y += x
+    rows.append(y)
+view = rows[0]
+""",
+    "a parallel loop leaves two names for one array": """
+for i in range(n):
+    z = x * x[i]
+    view = z
+z += 1
+""",
+    "a name takes an array that each iteration overwrites": """
+for i in range(n):
+    z[:] = x[i]
+    if x[i] < 3:
+        view = z
+""",
+    "a store goes to an array that the step before chose": """
+for i in range(n):
+    y[0] = x[i]
+    y = z
+""",
+    "a name keeps what a later step stores to": """
+a = x * 3
+for i in range(n):
+    view = a
+    z *= 0.5
+    a = z
+""",
+    "a break swaps two names for one array": """
+for i in range(n):
+    if x[i] > 3:
+        y, view = view, y
+        break
+    y[1] += y[0]
+y = x
+""",
+    "a loop leaves a name with an input": """
+for i in range(n):
+    z = x[::-1]
+z[0] = 5
+""",
 }
 SOUND = {
+    "a state that is skipped, reset and added to": """
+view = x
+for i in range(n):
+    if x[i] == 1:
+        continue
+    if z[0] > 9:
+        break
+    if x[i] > 3:
+        z = x * 0
+    z += x[i]
+""",
+    "a name is bound anew under a condition, and stored to": """
+if x[0] > 0:
+    z = x * 3
+z[1] = 7
+""",
     "two buffers swap in nested loops": """
 view = x
 for i in range(n):
@@ -123,3 +183,37 @@ def test_an_update_reads_its_element_before_its_right_side_stores_to_it(run):
 @pytest.mark.parametrize("loops", SOUND.values(), ids=SOUND)
 def test_one_that_none_can_see_is_not(loops):
     np.testing.assert_array_equal(op_with(loops)(X), op_with(loops).reference(X))
+
+
+def last_positive(start, change, result):
+    loop = f"for i in range(len(x)):\n  if x[i] > 0:\n    v = {change}"
+    return op_of("x", f"v = {start}\n{loop}\nreturn {result}")
+
+
+@pytest.mark.parametrize("form", ["({}, {})", "[{}, {}]"])
+def test_a_sequence_that_is_bound_under_a_condition_leaves_the_loop(run, form):
+    op = last_positive(form.format(0.0, -1), form.format("x[i]", "i"), "v[0] + v[1]")
+    assert run(op, np.array([5.0, 3.0, -1.0])) == 4
+
+
+@pytest.mark.parametrize(
+    "texts", [("None", "x[i]", "0.0 if v is None else v"), ("'a'", "'b'", "float(v == 'a')")]
+)
+def test_what_no_loop_can_carry_is_refused_under_a_condition_too(texts):
+    with pytest.raises(ow.CompileError, match="only numbers and arrays"):
+        last_positive(*texts)(np.ones(2000))
+
+
+@pytest.mark.parametrize(
+    "loop", ["u[1] += x[i]; u = u[::-1]", "v[0] += x[i]; u = v", "u = [x[i], 0.0]\nv[0] = 3.0"]
+)
+def test_a_change_that_another_name_for_a_list_might_see_is_refused(loop):
+    body = f"u = v = [0.0, 1.0]\nfor i in range(int(x[0])):\n  {loop}\nreturn u[0] + v[1]"
+    with pytest.raises(ow.CompileError, match="list cannot be changed"):
+        op_of("x", body)(X)
+
+
+def test_state_outlasts_a_later_loop_that_does_not_run(run):
+    first = "s = 0.0\nfor i in range(len(x)):\n  s = 0.5 * s + x[i]\n"
+    op = op_of("x, n: int", first + "for i in range(n):\n  s = x[i]\nreturn s")
+    assert [run(op, X, n) for n in (0, 2)] == [5.25, 2]
