@@ -23,6 +23,12 @@ void note_aliases(const std::shared_ptr<Buffer>& a, const std::shared_ptr<Buffer
   b->possible_aliases.push_back(a);
 }
 
+void note_items(const std::shared_ptr<Buffer>& items, const std::shared_ptr<Buffer>& list) {
+  for (const std::shared_ptr<Buffer>& alias : with_aliases(list)) {
+    if (alias != list) note_aliases(items, alias);
+  }
+}
+
 void hold_in_list(Builder& builder, const std::shared_ptr<Buffer>& array) {
   for (const std::shared_ptr<Buffer>& buffer : with_aliases(array)) {
     const std::size_t depth = buffer->loops.size();

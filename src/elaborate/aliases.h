@@ -16,6 +16,10 @@ void note_aliases(const std::shared_ptr<Buffer>& a, const std::shared_ptr<Buffer
 /// not.
 void note_choice(const std::shared_ptr<Buffer>& chosen, const std::shared_ptr<Buffer>& source);
 
+/// For an item or a slice of a list of run-time length, which may be the arrays that were put in
+/// it.
+void note_items(const std::shared_ptr<Buffer>& items, const std::shared_ptr<Buffer>& list);
+
 /// Refuses any store to the array that a list which holds it would see in Python.
 void hold_in_list(Builder& builder, const std::shared_ptr<Buffer>& array);
 bool is_in_list(const std::shared_ptr<Buffer>& array);

@@ -198,6 +198,8 @@ View ambiguous_copy(Builder& builder, Field field, const std::vector<View>& sour
 
 View chosen_copy(Builder& builder, Field field, const std::vector<View>& choices) {
   View copy = new_array(builder, std::move(field));
+  copy.buffer->is_scalar =
+      std::ranges::all_of(choices, [](const View& choice) { return choice.buffer->is_scalar; });
   for (const View& choice : choices) note_choice(copy.buffer, choice.buffer);
   return copy;
 }

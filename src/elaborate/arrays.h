@@ -37,6 +37,8 @@ struct Buffer {
   std::string read_only;
   /// Whether it is memory that the op does not own, such as an input. It is read-only too.
   bool is_constant = false;
+  /// Whether NumPy has a scalar for it, which `+=` leaves alone: arithmetic of rank 0 gives one.
+  bool is_scalar = false;
 
   /// The tensor that the current version is a load of, if it is one.
   TensorId tensor = -1;

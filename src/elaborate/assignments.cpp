@@ -147,7 +147,7 @@ void Evaluator::run_augment(const Tree& statement) {
   const auto updated = [&](const Value& old) {
     const Value operand = evaluate(statement[1]);
     Sequence* list = old.sequence();
-    if (const View* array = old.array()) {
+    if (const View* array = old.updated_array()) {
       update_place(context, *array, operation, operand);
     } else if (list != nullptr && list->is_list) {
       const Value more = operation == "+" ? context.list(spell_out(operand)) : operand;
@@ -178,7 +178,7 @@ void Evaluator::run_augment(const Tree& statement) {
     const Value operand = evaluate(statement[1]);
     change_item(context, object, index, name,
                 [&](const Value& item) { return binary(context, operation, item, operand); });
-  } else if (const Value value = updated(old); old.array() == nullptr) {
+  } else if (const Value value = updated(old); old.updated_array() == nullptr) {
     change_item(context, object, index, name, [&](const Value&) { return value; });
   }
 }

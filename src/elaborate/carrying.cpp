@@ -87,6 +87,7 @@ class LoopCarried {
       view.buffer->name = slot.name;
       view.buffer->read_only = "it is what an earlier iteration left in this name";
       view.buffer->stands_in_for = loop_.variable;
+      view.buffer->is_scalar = array->buffer->is_scalar;
       place = {view};
     } else if (!place.is<Unusable>()) {
       place = as_state(true);
@@ -232,7 +233,7 @@ Changed changed_by(const Effects& effects, Variables& variables) {
   for (auto& [name, value] : variables) {
     const bool is_list = value.sequence() != nullptr && value.sequence()->is_list;
     if (effects.bound.contains(name) ||
-        (effects.augmented.contains(name) && value.array() == nullptr && !is_list)) {
+        (effects.augmented.contains(name) && value.updated_array() == nullptr && !is_list)) {
       changed.names.push_back(name);
     } else if (effects.indexed.contains(name) && is_list) {
       changed.lists.emplace_back(name, value.sequence());

@@ -134,7 +134,9 @@ Value elementwise(Context& context, const Values& operands, std::string_view wha
     element = function(elements);
   }
   if (std::ranges::all_of(operands, &Value::is<Number>)) return {element};
-  return {new_array(context, {shape, element})};
+  const View result = new_array(context, {shape, element});
+  result.buffer->is_scalar = shape.empty();
+  return {result};
 }
 
 Text text_of(Context& context, const Value& value, bool as_repr) {

@@ -222,6 +222,7 @@ class CarriedValues {
     if (const View* array = before.array()) {
       view.buffer->read_only = array->buffer->read_only;
       view.buffer->stands_in_for = array->buffer->stands_in_for;
+      view.buffer->is_scalar = array->buffer->is_scalar;
     }
     if (field.element.expr->type == field.element.type.dtype)
       set_version(context_, *view.buffer, slot.carry.previous);
@@ -329,6 +330,7 @@ class CarriedValues {
     if (array == nullptr) return {field.element};
     const View view = new_array(context_, field);
     view.buffer->name = slot.name;
+    view.buffer->is_scalar = array->buffer->is_scalar;
     return {view};
   }
 

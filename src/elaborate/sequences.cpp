@@ -2,6 +2,7 @@
 
 #include <span>
 
+#include "elaborate/aliases.h"
 #include "elaborate/merging.h"
 #include "elaborate/operands.h"
 
@@ -88,6 +89,7 @@ Value sliced(Context& context, const Value& object, const Slice& slice) {
     const View part = view->mapped(shape, at);
     const View copy = new_array(context, read_array(context, part));
     copy.buffer->is_list = true;
+    note_items(copy.buffer, view->buffer);
     return {copy};
   }
   const Sequence* sequence = object.sequence();
@@ -165,9 +167,12 @@ Value item_at(Context& context, const Value& iterable, const Expr& position) {
     at.insert(at.begin(), position);
     View row = view->mapped({view->shape.begin() + 1, view->shape.end()}, at);
     row.contiguous = view->contiguous;
-    if (row.rank() > 0 && view->buffer->is_list)
-      return {ambiguous_copy(context, read_array(context, row), {},
-                             "it is an item of a list of run-time length")};
+    if (row.rank() > 0 && view->buffer->is_list) {
+      const View item = ambiguous_copy(context, read_array(context, row), {},
+                                       "it is an item of a list of run-time length");
+      note_items(item.buffer, view->buffer);
+      return {item};
+    }
     return row.rank() > 0 ? Value{row} : Value{as_operand(read_array(context, row).element)};
   }
   return item_of_iterator(context, **iterable.as<Iterator*>(), position);

@@ -113,6 +113,11 @@ struct Value {
   const View* array() const {
     return is<View>() && !as<View>()->buffer->is_list ? as<View>() : nullptr;
   }
+  /// The array that `+=` would change, where it does not bind the name anew.
+  const View* updated_array() const {
+    const View* view = array();
+    return view != nullptr && !(view->buffer->is_scalar && view->rank() == 0) ? view : nullptr;
+  }
   /// Whether it is a list whose length is known only at run time, or is too great to spell out.
   bool is_long_list() const { return is<View>() && as<View>()->buffer->is_list; }
   bool is_numeric() const { return is<Number>() || array() != nullptr; }

@@ -51,6 +51,10 @@ rows = [y[::-1] for i in range(n)]
 y[0] = 5
 view = rows[0]
 """,
+    "an item of a comprehension is a view": """
+view = [y[::-1] for i in range(n)][1:][0]
+y[0] = 5
+""",
     "a list holds what a later iteration stores to": """
 rows = []
 for i in range(n):
@@ -217,3 +221,8 @@ def test_state_outlasts_a_later_loop_that_does_not_run(run):
     first = "s = 0.0\nfor i in range(len(x)):\n  s = 0.5 * s + x[i]\n"
     op = op_of("x, n: int", first + "for i in range(n):\n  s = x[i]\nreturn s")
     assert [run(op, X, n) for n in (0, 2)] == [5.25, 2]
+
+
+def test_arithmetic_of_rank_0_gives_a_number_which_no_update_changes(run):
+    op = op_of("x", "rate = base = x * 2\nrate *= 0.5\nreturn base - rate")
+    assert run(op, np.array(3.0)) == 3

@@ -7,6 +7,10 @@ TEMPLATE = """import numpy as np
 def same(v):
     return v
 
+def scaled(v):
+    v *= 0.5
+    return v
+
 def first(x, u, v):
     for row in x:
         if row[0] > 1:
@@ -41,6 +45,9 @@ class _Aliases(Writer):
     def shared(self):
         name, row = self.name(), self.row()
         views = [f"m[{row}]", f"x[{row}]", f"{name}[::-1]", "pair[0]"]
+        views += [f"np.asarray({name})", f"{name}.reshape(3, 1).T[0]", f"{name}.ravel()"]
+        views += [f"m[:3, {row} % 3]", "m.T[1, 1:]", f"(a, b)[{row} % 2]", f"{name}[[2, 0, 1]]"]
+        views += ["max(a, b, key=np.sum)", f"[r for r in m][{row}]", f"+{name}"]
         return self.pick(*views, f"same({name})", f"first(x, {name}, {self.either()})")
 
     def either(self):
@@ -49,7 +56,20 @@ class _Aliases(Writer):
     def store(self):
         name, x = self.name(), f"x[{self.row()}]"
         parts = [f"{name}[{self.pick(0, 1, 2)}] = {x}[1]", f"{name}[1] += {name}[0]"]
-        return self.pick(*parts, f"{name} += {x}", f"{name}[:] = {x}", f"{name} *= 0.5")
+        if self.chance(0.7):
+            return self.pick(*parts, f"{name} += {x}", f"{name}[:] = {x}", f"{name} *= 0.5")
+        other = self.name()
+        return self.pick(
+            f"{name}[1:] {self.pick('=', '+=')} {other}[:-1]",
+            f"{name}[0], {other}[2] = {other}[2], {name}[0]",
+            f"{name}[{other} > 0] = 0.25",
+            f"{name} += {other}[::-1]",
+            f"for e in {name}: {other}[2] += e * 0.5",
+            f"for r in m: r += {name} * 0.5",
+            f"for r in (a, b): r[0] += {x}[0]",
+            f"lazy = (e for e in {name}); {other}[1] = 3.0; s += sum(lazy)",
+            f"s += ({name} + scaled({other})).sum()",
+        )
 
     def simple_statements(self):
         name, other = self.random.sample(self.names, 2)

@@ -12,6 +12,15 @@ def bump(items, v):
     items[0] += v
     return 2 * v
 
+def find(x, v, otherwise):
+    for i in range(len(x)):
+        for j in range(3):
+            if x[i, j] > v + 1:
+                return x[i, j], i
+            if x[i, j] < -1:
+                break
+    return otherwise
+
 def f(x, k, n):
     s, y = 0.0, np.zeros(len(x))
 {starts}
@@ -43,7 +52,7 @@ KINDS = (
     ),
     Kind(
         "best = (0.0, -1)",
-        ("best = ({v}, {i})", "best = ({v}, 2) if {c} else best", "best = best[0] + {v}, best[1]"),
+        ("best = find(x, {v}, best)", "best = ({v}, {i})", "best = ({v}, 2) if {c} else best", "best = best[0] + {v}, best[1]"),
         ("best[0]", "best[1]"),
     ),
     Kind(
@@ -77,6 +86,26 @@ KINDS = (
         "cell = np.zeros(1); add = lambda z: np.add.at(cell, 0, z)",
         ("add({v})", "cell = cell * 0.5", "cell[0] = {v}"),
         ("cell[0]",),
+    ),
+    Kind(
+        "t = 0",
+        ("for t in range({i}): s += t", "for t in range(n): t += 1", "t = {i}", "for t in k: pass"),
+        ("t",),
+    ),
+    Kind(
+        "rows = [[0.0, 1.0]] * 2",
+        ("rows[0][0] += {v}", "rows[1] = [{v}, {v}]", "rows[{i} % 2][1] = {v}", "rows.reverse()"),
+        ("rows[0][0]", "rows[1][0]", "rows[1][1]"),
+    ),
+    Kind(
+        "stack = [0.5]",
+        ("stack.append({v})", "if len(stack) > 1: s += stack.pop()", "stack[-1] += {v}"),
+        ("stack[-1]", "stack[0]", "len(stack)", "max(stack)"),
+    ),
+    Kind(
+        "z = x[0, 0] * np.ones(()); z2 = z",
+        ("z += {v}", "z = z + {v}", "z2 = z", "z2 *= 0.5"),
+        ("z", "z2"),
     ),
     Kind("last = -1", ("if {c}: last = {i}", "y[0] += sum(last for last in range(n))"), ("last",)),
 )

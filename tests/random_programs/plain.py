@@ -61,7 +61,7 @@ class Writer:
         weights = self.simple_statements()
         plain = self.random.choices(list(weights), weights.values())[0]
         jump = self.pick("break", "continue", f"{plain}; break", f"{plain}; continue")
-        can_jump = bool(self.loops) and not plain.startswith(("if ", "def "))
+        can_jump = bool(self.loops) and not plain.startswith(("if ", "for "))
         kinds = {
             plain: 12,
             f"if {self.condition()}: {jump}": 0.6 * can_jump,

@@ -53,7 +53,9 @@ def _or_numpys(method: _Method) -> _Method:
 
 
 def _in_place(operation: ops.Operation) -> Callable[[Tensor, Any], Any]:
-    def update(self: Tensor, other: Any) -> Tensor:
+    def update(self: Tensor, other: Any) -> Any:
+        if self.is_scalar:
+            return NotImplemented
         self[...] = combine(operation, self, other)
         return self
 
@@ -63,7 +65,7 @@ def _in_place(operation: ops.Operation) -> Callable[[Tensor, Any], Any]:
 class Tensor(Value):
     """An array, as an op's text sees it."""
 
-    __slots__ = ("_data", "_name")
+    __slots__ = ("_data", "_name", "is_scalar")
     __module__ = "opwright.lang"
     written_method: ClassVar[Callable[[str], Any]] = staticmethod(lambda name: None)
     """One of NumPy's, from the library, or None. Set by the loader, which builds on this module."""
@@ -73,6 +75,8 @@ class Tensor(Value):
         self._data = data
         self.type = type
         self._name = name
+        self.is_scalar = False
+        """Whether NumPy has a scalar for it, which `+=` leaves alone."""
 
     def values(self) -> NDArray[Any]:
         return self._data.astype(self.type.wide, copy=False)
@@ -146,7 +150,9 @@ class Tensor(Value):
             return promoted(self[position], type_of(fill))
         return promoted(fill, as_scalar(self.type))
 
-    def __iadd__(self, other: Any) -> Tensor:
+    def __iadd__(self, other: Any) -> Any:
+        if self.is_scalar:
+            return NotImplemented
         if not self.dtype.is_float or common_type(self, other) != self.type:
             self[...] = self + other
         else:

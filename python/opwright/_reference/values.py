@@ -229,7 +229,9 @@ def values_of(value: Any, type: Type | None = None) -> NDArray[Any]:
 def like_operands(values: Any, type: Type, *operands: object) -> Any:
     """A result that is a tensor if an operand is, and a constant if all are."""
     if not all(map(is_scalar, operands)):
-        return Value.tensor_class(np.array(values, type.wide, order="C"), type)
+        result = Value.tensor_class(np.array(values, type.wide, order="C"), type)
+        result.is_scalar = result.ndim == 0
+        return result
     number = np.asarray(values, type.wide).item()
     is_constant = not any(isinstance(operand, Value) for operand in operands)
     return number if is_constant and type in (BOOL, INT, LONG, FLOAT) else Scalar(number, type)
