@@ -21,7 +21,7 @@ std::string name_of(const Buffer& buffer) {
 
 [[noreturn]] void refuse_read(const Builder& builder, const Buffer& buffer) {
   builder.refuse("cannot read " + name_of(buffer) +
-                 ": a loop or a condition may have left two names for it, and one was stored to. "
+                 ": there may or may not be two names for it, and one was stored to. "
                  "Give each name a `.copy()` of its own");
 }
 
@@ -180,7 +180,8 @@ View new_array(Builder& builder, Field field) {
                                                 .loops = builder.loops,
                                                 .conditions = builder.conditions,
                                                 .site = {builder.place.span, builder.place.caller},
-                                                .scans = builder.scans.size()});
+                                                .scans = builder.scans.size(),
+                                                .made = builder.clock});
   bound_growth(builder, *buffer);
   return {buffer, field.shape, axes(field.shape.size())};
 }
@@ -202,6 +203,12 @@ View chosen_copy(Builder& builder, Field field, const std::vector<View>& choices
       std::ranges::all_of(choices, [](const View& choice) { return choice.buffer->is_scalar; });
   for (const View& choice : choices) note_choice(copy.buffer, choice.buffer);
   return copy;
+}
+
+void require_unskipped(const Builder& builder, std::size_t made) {
+  if (made < builder.quantified_since)
+    builder.refuse(
+        "the items of `any` and `all` cannot change an array or a list; write a loop with `break`");
 }
 
 void make_unreadable(Builder& builder, Buffer& buffer) {
@@ -247,6 +254,7 @@ void store(Builder& builder, const View& view, Combine combine, const Number& va
   }
   if (!buffer.read_only.empty())
     builder.refuse("cannot store to " + name + ": " + buffer.read_only);
+  require_unskipped(builder, buffer.made);
   if (is_float(value.type.dtype) && !is_float(dtype)) {
     builder.fail(ErrorKind::Type, "cannot store a float in " + name + ", which is " + shown(dtype) +
                                       "; convert it with `cast`, or make the array a float one");

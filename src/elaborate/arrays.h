@@ -59,6 +59,7 @@ struct Buffer {
   Expr stands_in_for;
 
   /// By the builder's clock.
+  std::size_t made = 0;
   std::size_t last_read = 0;
   std::size_t last_store = 0;
   /// Those that NumPy may or may not share its memory with. A store makes them unreadable.
@@ -101,6 +102,9 @@ View ambiguous_copy(Builder& builder, Field field, const std::vector<View>& sour
 
 /// A copy that stands for whichever of `choices` a condition picks. It takes stores if they all do.
 View chosen_copy(Builder& builder, Field field, const std::vector<View>& choices);
+
+/// Refuses a change that Python might skip, to an array or a list that was made at this time.
+void require_unskipped(const Builder& builder, std::size_t made);
 
 /// For an array that may or may not have seen a store. It refuses a read that an open loop repeats.
 void make_unreadable(Builder& builder, Buffer& buffer);

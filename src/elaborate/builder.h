@@ -135,6 +135,9 @@ class Builder {
   std::set<TensorId> state;
   /// Counts the reads and stores of arrays.
   std::size_t clock = 0;
+  /// Within an `any` or an `all`, the time at which it began. Python stops these at the first item
+  /// that decides, and an op does not, so they may change nothing older.
+  std::size_t quantified_since = 0;
   Place place;
   /// For a value that is costly only for its gradient's sake, a cheaper one that equals it.
   ExprMap<Expr> without_gradient;

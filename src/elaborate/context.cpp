@@ -14,7 +14,8 @@ constexpr std::size_t kBytesInStep = 128;
 
 Value Context::sequence(Values items, bool is_list) {
   spend_on_copying(items);
-  return {keep(Sequence{std::move(items), is_list, loops.size(), conditions, loops.size()})};
+  return {keep(
+      Sequence{std::move(items), is_list, loops.size(), conditions, loops.size(), {}, {}, clock})};
 }
 
 Value Context::tuple_of_sizes(const Exprs& shape) {

@@ -173,6 +173,17 @@ void grow_if_needed(Context& context, const Sequence& list, const Value& item) {
 }
 
 Value up_to_date(Context& context, Value value) {
+  if (context.growths.empty()) return value;
+  const auto nested = context.descend();
+  const auto update = [&](Values& held) {
+    context.spend(held.size() / 16 + 1);
+    for (Value& item : held) item = up_to_date(context, item);
+  };
+  if (Sequence* sequence = value.sequence()) update(sequence->items);
+  // `reversed` has taken the length already.
+  if (const auto* iterator = value.as<Iterator*>();
+      iterator != nullptr && (*iterator)->kind != Iterator::Kind::Reversed)
+    update((*iterator)->parts);
   if (is_growing(value)) {
     View& list = std::get<View>(value.held);
     list.shape[0] = count_in(context, list.buffer->growth->length);

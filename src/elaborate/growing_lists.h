@@ -28,7 +28,7 @@ Value new_list(Context& context, Values items);
 bool is_growing(const Value& value);
 /// Throws Replan if a list of fixed length cannot take this item here, and one that grows could.
 void grow_if_needed(Context& context, const Sequence& list, const Value& item);
-/// The value, with the length that it has now if it is such a list.
+/// The value, in which each such list has the length that it has now.
 Value up_to_date(Context& context, Value value);
 /// When the length of such a list within an iterable last changed, by the builder's clock.
 std::size_t last_growth(const Value& iterable);

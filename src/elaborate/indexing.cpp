@@ -42,6 +42,12 @@ Value index_array(Context& context, const View& array, const Value& index,
   const std::vector<IndexItem> items = items_of(context, index, name);
   const View part = subscript(context, array, items, name);
   if (count_of<Field>(items) > 0) return {new_array(context, read_array(context, part))};
+  // NumPy copies for an index that is an array of rank 0, and PyTorch does not.
+  const auto is_array = [](const Value& item) { return item.updated_array() != nullptr; };
+  if (part.rank() > 0 && array.buffer->read_only.empty() &&
+      std::ranges::any_of(index.sequence() != nullptr ? index.sequence()->items : Values{index},
+                          is_array))
+    return {chosen_copy(context, read_array(context, part), {part})};
   if (part.rank() > 0 || count_of<OtherAxes>(items) > 0) return {part};
   return {as_operand(read_array(context, part).element)};
 }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "elaborate/growing_lists.h"
 #include "elaborate/operands.h"
 
 namespace opwright::elaboration {
@@ -89,7 +90,8 @@ Value merged(Context& context, const Expr& condition, const Value& a, const Valu
   }
   if (a.is<View>() && b.is<View>() && a.as<View>()->rank() == b.as<View>()->rank() &&
       a.is_long_list() == b.is_long_list() && !decidable) {
-    return merged_views(context, condition, *a.as<View>(), *b.as<View>());
+    return merged_views(context, condition, *up_to_date(context, a).as<View>(),
+                        *up_to_date(context, b).as<View>());
   }
   std::string why =
       "is " + describe(a).characters + " on one side of a run-time condition and " +

@@ -89,6 +89,7 @@ void keep_truths(Context& context, Yields& yields) {
 /// `any` is Max, and `all` is Min.
 template <Reduction kReduction>
 Value quantify(const BuiltinCall& call) {
+  const Override<std::size_t> since(call.context.quantified_since, ++call.context.clock);
   Yields yields = call.evaluator.collect(call[0], 1);
   if (yields.empty()) return bool_value(boolean(kReduction == Reduction::Min));
   keep_truths(call.context, yields);

@@ -107,6 +107,7 @@ void require_changeable(const Context& context, const Sequence& list, std::size_
   if (!list.is_list)
     context.fail(ErrorKind::Type, "a tuple cannot be changed; use a list or an array");
   if (!list.read_only.empty()) context.refuse("this list cannot be changed: " + list.read_only);
+  require_unskipped(context, list.made);
   if (context.loops.size() <= depth) return;
   context.try_unrolling_from(depth);
   context.refuse(

@@ -144,6 +144,9 @@ struct Sequence {
   /// Of a list that the text spells out.
   ArraySite site;
 
+  /// By the builder's clock.
+  std::size_t made = 0;
+
   /// Whether an open loop changes its items.
   bool is_carried() const { return carried_depth > depth; }
 };

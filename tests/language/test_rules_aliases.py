@@ -226,3 +226,40 @@ def test_state_outlasts_a_later_loop_that_does_not_run(run):
 def test_arithmetic_of_rank_0_gives_a_number_which_no_update_changes(run):
     op = op_of("x", "rate = base = x * 2\nrate *= 0.5\nreturn base - rate")
     assert run(op, np.array(3.0)) == 3
+
+
+GROWN = {
+    "np.array(holder).sum()": "[kept, kept]",
+    "sum(*holder)": "(kept,)",
+    "sum(holder)": "(v for v in kept)",
+    "sum(i * v for i, v in holder)": "enumerate(kept)",
+    "sum(v for v in holder)": "reversed(kept)",
+}
+
+
+@pytest.mark.parametrize(("result", "holder"), GROWN.items())
+def test_what_holds_a_list_sees_it_grow(result, holder):
+    body = f"import numpy as np\nkept = [1.0]\nholder = {holder}\n"
+    body += f"for v in x:\n  if v > 1:\n    kept.append(v)\nreturn {result}"
+    assert op_of("x", body)(X) == op_of("x", body).reference(X)
+
+
+def test_a_name_that_a_condition_may_bind_anew_keeps_all_that_was_appended(run):
+    body = "kept = [1.0]\nfor v in x:\n  kept.append(v)\n"
+    body += "if x[0] > 9:\n  kept = [v for v in x]\nreturn sum(kept)"
+    assert run(op_of("x", body), X) == 8
+
+
+@pytest.mark.parametrize("start", ["x * 0", "[0.0]"])
+@pytest.mark.parametrize("call", ["any(seen(v) for v in x)", "all(seen(x[i]) for i in range(3))"])
+def test_a_change_that_python_would_skip_is_refused(start, call):
+    body = f"count = {start}\ndef seen(v):\n  count[0] += 1\n  return v > 1\nreturn {call}"
+    with pytest.raises(ow.CompileError, match="a loop with `break`"):
+        op_of("x", body)(X)
+
+
+def test_a_row_at_an_index_of_rank_0_is_not_taken_for_a_view():
+    body = "y = x[:, None] * x\nrow = y[{}]\nrow += 1\nreturn y[1, 0]"
+    assert op_of("x, k", body.format("int(k)"))(X, np.array(1)) == 3
+    with pytest.raises(ow.CompileError, match="two names for it"):
+        op_of("x, k", body.format("k"))(X, np.array(1))

@@ -238,7 +238,7 @@ def test_a_name_that_an_empty_loop_would_rebind_still_shares_its_array(run, stor
 @pytest.mark.parametrize("stored", ["y", "view"])
 def test_a_store_is_refused_if_data_says_whether_two_names_share_an_array(stored):
     op = op_of("x, n: int", REBOUND.format("if x[i] > 0: view = y.copy()", stored))
-    with pytest.raises(ow.CompileError, match="left two names"):
+    with pytest.raises(ow.CompileError, match="two names for it"):
         op(np.zeros(20, np.float32), 20)
 
 
