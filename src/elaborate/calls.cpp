@@ -164,6 +164,13 @@ Value Evaluator::inline_call(const Function& function, const Values& values) {
     context.refuse(quoted(tree.text) + " has a " +
                    quoted(exit.breaks.variables ? "break" : "continue") + " outside any loop");
   }
+  // An inner function or a generator may outlive the call.
+  for (const Variables& then : std::exchange(frame_->at_returns, {})) {
+    for (auto& [name, value] : frame_->variables) {
+      if (const auto found = then.find(name); found == then.end() || found->second != value)
+        value = {Unusable{"depends on which `return` its function took; return it too"}};
+    }
+  }
   if (!exit.returned) return {None()};
   return merged(context, context.planned(exit.goes_on), {None()}, *exit.returned);
 }

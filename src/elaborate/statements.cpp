@@ -93,6 +93,8 @@ Exit Evaluator::dispatch(const Tree& statement) {
     case Kind::Return:
       // Not within braces: GCC 12 destroys a nested aggregate twice if a later member throws.
       exit.returned = evaluate(statement[0]);
+      context.spend(frame_->variables.size() / 16);
+      frame_->at_returns.push_back(frame_->variables);
       exit.goes_on = boolean(false);
       break;
     case Kind::While: return run_while(statement);

@@ -182,6 +182,8 @@ struct Frame {
   /// As in Place.
   const Span* caller = nullptr;
   std::string_view callee;
+  /// The variables at each `return` that may have been taken.
+  std::vector<Variables> at_returns;
 };
 
 Value integer_value(std::int64_t integer);

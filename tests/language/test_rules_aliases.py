@@ -263,3 +263,9 @@ def test_a_row_at_an_index_of_rank_0_is_not_taken_for_a_view():
     assert op_of("x, k", body.format("int(k)"))(X, np.array(1)) == 3
     with pytest.raises(ow.CompileError, match="two names for it"):
         op_of("x, k", body.format("k"))(X, np.array(1))
+
+
+def test_an_inner_function_does_not_see_what_follows_the_return_that_was_taken():
+    make = "def make():\n  c = 1.0\n  g = lambda: c\n  if x[0] > 0: return g\n  c = 3.0\n  return g"
+    with pytest.raises(ow.CompileError, match="depends on which `return`"):
+        op_of("x", f"{make}\nreturn make()()")(X)
