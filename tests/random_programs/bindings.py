@@ -52,7 +52,12 @@ KINDS = (
     ),
     Kind(
         "best = (0.0, -1)",
-        ("best = find(x, {v}, best)", "best = ({v}, {i})", "best = ({v}, 2) if {c} else best", "best = best[0] + {v}, best[1]"),
+        (
+            "best = find(x, {v}, best)",
+            "best = ({v}, {i})",
+            "best = ({v}, 2) if {c} else best",
+            "best = best[0] + {v}, best[1]",
+        ),
         ("best[0]", "best[1]"),
     ),
     Kind(
