@@ -27,6 +27,7 @@ from opwright import _testing, ops
 from random_programs.cases import arguments_of, cases_of
 from random_programs.generator import generate
 from sampling import quick_every
+from signed_zeros import assert_zeros_keep_their_signs
 from stablehlo_conformance import AWKWARD_SOURCE, EXAMPLE_OPS, EXAMPLES, assert_same, example_calls
 from stablehlo_edge_cases import SPECIAL, floats, op_of
 from stateful_conformance import colliding_stores, constant_count
@@ -214,6 +215,30 @@ class Exported:
         x = floats(*SPECIAL, 88, 89, -30, -110, 1e-6, -0.24, 0.26)
         for term, *pair in zip(terms, *self.run(op, [x]), interpreted(op, x), strict=True):
             assert_allclose(*pair, rtol=1e-5, atol=1e-37, err_msg=term)
+
+    def test_zeros_keep_their_signs(self):
+        assert_zeros_keep_their_signs(lambda op, x, y: self.run(op, [x, y], [x[1:], y[1:]])[0])
+
+    def test_constants_close_to_zero_or_one_count(self):
+        def function(x):
+            return op(x, 1e-8, 1.000001)
+
+        terms = ["{} + 1e-8", "1e-13 + {}", "{} - 1e-30", "{} * 1.000001", "{} / 0.999999"]
+        terms += ["{} + small", "close * {}", "{} + small / len(x)"]
+        body = ", ".join(term.format(x) for term in terms for x in ("x", "x[0]", "x[1]"))
+        op, x = op_of("x, small: float, close: float", f"return {body}"), floats(0, 1, 2)
+        for pair in zip(*self.run(function, [x]), function(x), strict=True):
+            assert_allclose(*pair, rtol=2e-7)
+
+    def test_an_overflow_gives_infinity(self):
+        def function(x, image, w):
+            return *plain(x), ops.conv(image, w), ops.conv(image[None], w[None])
+
+        plain = op_of("x", "return x + x, x * x, sin(x * x), cos(x) * inf, x.sum(), x @ x.T")
+        image, w = np.full((1, 3, 3, 2), 3e38, np.float32), np.ones((2, 2, 2, 2), np.float32)
+        call = floats(3e38, 3e38, 0, 1).reshape(2, 2), image, w * floats(1, -1)
+        for pair in zip(*self.run(function, call), function(*call), strict=True):
+            assert_allclose(*pair, rtol=1e-5)
 
     def test_integers_follow_python_and_wrap(self):
         terms = [f"a {sign} b" for sign in ("+", "*", "&", "|", "^")]

@@ -14,6 +14,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import opwright as ow
 from comparison import as_tuple, is_float
 from opwright import _testing, ops
+from signed_zeros import assert_zeros_keep_their_signs
 
 SPECIAL = [0.0, -0.0, 1.0, 2.0, -1.0, 0.5, -2.5, 3.5, 1e30, -1e30, inf, -inf, nan]
 
@@ -170,6 +171,9 @@ class StableHLOEdgeCases:
             expected = op.reference(x)
         for term, ours, theirs in zip(terms, self._compiled(op)(x), expected, strict=True):
             assert_allclose(ours, theirs, rtol=1e-5, atol=1e-37, err_msg=term)
+
+    def test_zeros_keep_their_signs(self):
+        assert_zeros_keep_their_signs(lambda op, *arrays: self._compiled(op)(*arrays))
 
     def test_a_value_is_rounded_in_one_way(self):
         inside = op_of(

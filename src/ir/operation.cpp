@@ -42,7 +42,8 @@ double real_modulo(double a, double b) {
 double real_floor_divide(double a, double b) {
   if (b == 0) return a / b;
   const double rest = std::fmod(a, b);
-  return std::nearbyint((a - rest) / b) - (rest != 0 && (rest < 0) != (b < 0) ? 1 : 0);
+  const double whole = std::nearbyint((a - rest) / b);
+  return std::copysign(rest != 0 && (rest < 0) != (b < 0) ? whole - 1 : whole, a / b);
 }
 
 Expr power_partial(const Expr& e, int operand) {

@@ -112,8 +112,8 @@ Value divide(Builder& builder, const Facts& facts, const Expr& e, const Value& a
   if (e->op == Op::Mod) {
     Value modulus = builder.select(differ, builder.map(Add, {rest, divisor}), rest);
     if (!is_real) return modulus;
-    const Value signed_zero =
-        builder.select(builder.map(Less, {b, zero}), builder.like(a, -0.0), zero);
+    const Value sign = builder.select(builder.map(Less, {b, zero}), builder.like(a, -1), one);
+    const Value signed_zero = builder.map(Multiply, {builder.map(Abs, {rest}), sign});
     return builder.select(builder.map(Equal, {rest, zero}), signed_zero, modulus);
   }
 
@@ -122,7 +122,10 @@ Value divide(Builder& builder, const Facts& facts, const Expr& e, const Value& a
       is_real ? builder.map(Round, {true_quotient(builder, builder.map(Subtract, {a, rest}), b)})
               : plain;
   const Value quotient = builder.select(differ, builder.map(Subtract, {whole, one}), whole);
-  return is_positive ? quotient : builder.select(by_zero, is_real ? plain : zero, quotient);
+  if (!is_real) return is_positive ? quotient : builder.select(by_zero, zero, quotient);
+  // A zero has the sign of the plain quotient.
+  const Value is_plain = builder.map(Or, {by_zero, builder.map(Equal, {quotient, zero})});
+  return builder.select(is_plain, builder.map(Floor, {plain}), quotient);
 }
 
 Value cast(Builder& builder, const Value& x, DType type) {

@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <cmath>
+#include <limits>
 #include <ranges>
 
 #include "analysis/variables.h"
@@ -111,12 +112,20 @@ class TensorRules {
     return b_.reshape(product, shape);
   }
 
+  /// LiteRT's built-in products and convolutions give the largest float in place of infinity.
+  Value unclamped(const Value& x) {
+    if (library_ != Library::LiteRt || !is_float(x.dtype)) return x;
+    const Value is_finite =
+        b_.map(Less, {b_.map(Abs, {x}), like(x, std::numeric_limits<float>::max())});
+    return b_.select(is_finite, x, b_.map(Add, {x, x}));
+  }
+
   /// LiteRT's converter may fuse away the reshape that makes a vector a matrix, and then fail.
   Value multiplied(const Instruction& old, Values x) {
     const Exprs& shape = old.result.shape;
     const std::int64_t last = old.result.rank() - 1;
-    if (library_ != Library::LiteRt || (shape[last - 1] != 1 && shape[last] != 1))
-      return copy(b_, old, x);
+    if (library_ != Library::LiteRt) return copy(b_, old, x);
+    if (shape[last - 1] != 1 && shape[last] != 1) return unclamped(copy(b_, old, x));
     Axes swap = first_axes(shape.size());
     std::swap(swap[last - 1], swap[last]);
     if (old.integer("transpose_a") != 0) x[0] = b_.transpose(x[0], swap);
@@ -222,7 +231,7 @@ class TensorRules {
   }
 
   Value convolved(const Instruction& old, const Value& image, const Value& kernel) {
-    if (has_convolution(old, kernel)) return copy(b_, old, {image, kernel});
+    if (has_convolution(old, kernel)) return unclamped(copy(b_, old, {image, kernel}));
     const std::int64_t spatial = image.rank() - 2;
     std::vector<Padding> paddings(image.shape.size());
     for (std::int64_t k = 0; k < spatial; ++k)

@@ -9,6 +9,7 @@ from numpy import float16, float32, float64, inf, int8, int16, int32, int64, nan
 from numpy.testing import assert_array_equal
 
 from short_ops import LENGTH, floats, in_both_styles, in_loop, op_of, repeated
+from signed_zeros import assert_zeros_keep_their_signs
 
 INTEGERS = [int8, int16, int32, int64, uint8, uint32]
 LOWEST, HIGHEST = -(2**63), 2**63 - 1
@@ -72,6 +73,10 @@ def test_float_division_is_pythons(run):
     a, b = repeated([7.5, -7.5, 7.5, -7.5, 6]), repeated([2, 2, -2, -2, -3])
     assert_array_equal(run(in_loop("a, b", "a // b", "float32"), a, b), a // b)
     assert_array_equal(run(in_loop("a, b", "a % b", "float32"), a, b), a % b)
+
+
+def test_zeros_keep_their_signs(run):
+    assert_zeros_keep_their_signs(run)
 
 
 def test_the_lowest_integer_over_minus_one_wraps(run):

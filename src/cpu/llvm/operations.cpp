@@ -172,8 +172,10 @@ Value* real_division(Builder& b, Op op, Value* narrow_x, Value* narrow_y) {
                             b.CreateSelect(signs_differ, b.CreateFAdd(rest, y), rest));
   } else {
     Value* whole = b.CreateUnaryIntrinsic(intrinsic::rint, b.CreateFDiv(b.CreateFSub(x, rest), y));
-    result = b.CreateSelect(b.CreateFCmpOEQ(y, zero), b.CreateFDiv(x, y),
-                            b.CreateFSub(whole, b.CreateUIToFP(signs_differ, x->getType())));
+    Value* plain = b.CreateFDiv(x, y);
+    whole = b.CreateFSub(whole, b.CreateUIToFP(signs_differ, x->getType()));
+    result = b.CreateSelect(b.CreateFCmpOEQ(y, zero), plain,
+                            b.CreateBinaryIntrinsic(intrinsic::copysign, whole, plain));
   }
   return b.CreateFPCast(result, narrow_x->getType());
 }

@@ -69,7 +69,8 @@ constexpr auto kFunctions = std::to_array<std::string_view>({
     rest = libdevice.fmod(a, b)
     q = libdevice.nearbyint(true_divide(a - rest, b))
     q = tl.where((rest != 0) & ((rest < 0) != (b < 0)), q - 1.0, q)
-    return tl.where(b == 0, true_divide(a, b), q)
+    plain = true_divide(a, b)
+    return tl.where(b == 0, plain, tl.where(q == 0, plain * 0.0, q))
 )",
     R"(def true_divide(a, b):
     # On float32, Triton's own operator is approximate.
