@@ -79,7 +79,14 @@ std::vector<std::vector<HostSymbol>> equal_sizes(const Graph& graph) {
   return classes;
 }
 
-/// `excuse` says where the conditions need not hold.
+bool has_negative_size(const Region& region, Substitution& at) {
+  return std::ranges::any_of(region.instructions, [&](const Instruction& instruction) {
+    return std::ranges::any_of(instruction.result.shape,
+                               [&](const Expr& size) { return is_true(lt(at(size), 0)); });
+  });
+}
+
+/// `excuse` says where the conditions need not hold, as long as the nodes can run at all.
 std::vector<ExcludedSize> excluded_sizes(const Graph& graph, const Expr& excuse) {
   std::vector<ExcludedSize> excluded;
   for (const std::vector<HostSymbol>& equal : equal_sizes(graph)) {
@@ -87,7 +94,8 @@ std::vector<ExcludedSize> excluded_sizes(const Graph& graph, const Expr& excuse)
       Substitution at;
       for (const HostSymbol& symbol : equal) at.add(symbol.variable, value);
       const auto fails = [&](const Condition& condition) { return is_false(at(condition.holds)); };
-      if (std::ranges::any_of(graph.conditions, fails) && !is_true(at(excuse)))
+      if (std::ranges::any_of(graph.conditions, fails) &&
+          (!is_true(at(excuse)) || has_negative_size(graph.body, at)))
         excluded.push_back({equal, value});
     }
   }
