@@ -55,6 +55,10 @@ def test_litert_takes_a_branch_for_a_size_of_one(rng):
     TestLiteRT().check(ow.ops.sparse_segment_sum, *calls)
 
 
+def test_litert_takes_a_branch_for_a_running_sum_of_nothing(rng):
+    TestLiteRT().check(ow.ops.cumsum, *([normal(rng, n)] for n in (200, 0)))
+
+
 @pytest.mark.parametrize("kind", CONVERTERS)
 def test_sines_of_huge_angles(kind):
     x = floats(0.5, -1e4, 1e7, 1e10, -1e15, 1e30).reshape(2, 3)
