@@ -363,3 +363,22 @@ def test_an_integer_is_known_to_equal_itself():
     for n in (np.int32([1, 3]), np.float32([1, 3])):
         actual, expected = (run(np.zeros(2), n) for run in (op, op.reference))
         assert actual == expected == 3 and actual.dtype == expected.dtype
+
+
+@pytest.mark.parametrize("shape", [(35, 3, 2), (500, 8, 30)])
+def test_a_chunks_own_sum_starts_afresh_beside_one_that_runs_across_chunks(shape, rng):
+    body = """
+        N, C, K = x.shape
+        rows, flipped = zeros((N, C), x.dtype), zeros((N, C), x.dtype)
+        for i, c, k in grid(N, C, K):
+            v = exp(x[i, c, k])
+            rows[i, c] += v
+            flipped[N - 1 - i, c] += v * x[i, c, k]
+        return rows / rows.sum(1, keepdims=True), flipped
+    """
+    op = op_of("x", body)
+    # The second call finds the first one's sums in its scratch memory.
+    for x in rng.random((2, *shape), np.float32):
+        shares, flipped = op(x)
+        assert_allclose(shares, np.exp(x).sum(2) / np.exp(x).sum((1, 2))[:, None], rtol=1e-5)
+        assert_allclose(flipped, (np.exp(x) * x).sum(2)[::-1], rtol=1e-5)

@@ -8,14 +8,16 @@
 namespace opwright {
 namespace {
 
-/// Lets a step add to what is in memory, and appends the fills that start it.
-void start_in_memory(Step& step, std::vector<Step>& fills) {
+/// Lets a step add to what `tensor` holds in memory, and appends the fill that starts it.
+void start_in_memory(Step& step, TensorId tensor, std::vector<Step>& fills) {
   const std::vector<Nest*> nests = writing_nests(step);
   for (const Write& write : nests[0]->writes) {
-    if (write.start) fills.emplace_back(Fill{write.tensor, write.start});
+    if (write.tensor == tensor && write.start) fills.emplace_back(Fill{tensor, write.start});
   }
   for (Nest* nest : nests) {
-    for (Write& write : nest->writes) write.start = {};
+    for (Write& write : nest->writes) {
+      if (write.tensor == tensor) write.start = {};
+    }
   }
   if (auto* product = std::get_if<TiledProduct>(&step)) product->accumulates_in_place = false;
 }
@@ -78,8 +80,6 @@ std::vector<Step> Chunking::steps_of(const Group& group) const {
     const StepFootprint& member = *group.members[i];
     Step& step = chunked.steps.emplace_back(*member.step);
     const Exprs& variables = chunked.variables.emplace_back(group.variables_of(i));
-    if (!std::ranges::all_of(variables, [&](const Expr& row) { return member.owns(row); }))
-      start_in_memory(step, steps);
     if (!writes_runs(group, i)) forbid_privatising(step);
     const auto* product = std::get_if<TiledProduct>(&step);
     if (product != nullptr ? !contains(variables_of(product->batch), variables.back())
@@ -91,6 +91,9 @@ std::vector<Step> Chunking::steps_of(const Group& group) const {
     for (const TensorId tensor : tensors_written(step)) {
       const TensorId home = storage_.home_of(tensor);
       chunked.produced[tensor] = {group.axes_of(i, home), is_transient(group, i, home)};
+      // The nest's other results start in their chunk: a transient has no memory before it.
+      if (contains(chunked.produced[tensor].axes, Chunked::kSummed))
+        start_in_memory(step, tensor, steps);
     }
   }
   steps.emplace_back(std::move(chunked));
