@@ -36,7 +36,8 @@ def call_decomposed(
         if has_failed:
             call_kernel(bound, operands, results)  # Its error has the values.
             raise tf.errors.InvalidArgumentError(None, None, check.message)
-    return outcome.results
+    # A tape tells tensors apart by identity, and a result may be an operand or another result.
+    return [tf.identity(result) for result in outcome.results]
 
 
 def call_for_litert(

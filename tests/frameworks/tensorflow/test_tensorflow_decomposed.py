@@ -114,3 +114,12 @@ def test_sizes_that_break_a_rule_raise():
     assert function([1, 2]).numpy().tolist() == [2, 3]
     with pytest.raises(tf.errors.InvalidArgumentError, match="the sizes given to `f` must satisfy"):
         function([1, 2, 3])
+
+
+def test_a_result_that_equals_an_operand_or_another_result_has_its_own_gradient():
+    x = tf.constant([1.0, 2.0])
+    with tf.GradientTape() as tape:
+        tape.watch(x)
+        same, first, second = op_of("x: Tensor", "return x.copy(), x * 2, x * 2")(x)
+        total = same + 10 * first + 100 * second
+    assert_array_equal(tape.gradient(total, x), [221, 221])

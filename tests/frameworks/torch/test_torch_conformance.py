@@ -7,7 +7,7 @@ from conformance import Conformance
 
 class TestTorch(Conformance):
     def tensor(self, array):
-        return torch.tensor(array)
+        return torch.tensor(array.copy())
 
     def array(self, tensor):
         assert isinstance(tensor, torch.Tensor)
