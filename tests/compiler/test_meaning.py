@@ -382,3 +382,25 @@ def test_a_chunks_own_sum_starts_afresh_beside_one_that_runs_across_chunks(shape
         shares, flipped = op(x)
         assert_allclose(shares, np.exp(x).sum(2) / np.exp(x).sum((1, 2))[:, None], rtol=1e-5)
         assert_allclose(flipped, (np.exp(x) * x).sum(2)[::-1], rtol=1e-5)
+
+
+def test_a_thread_leaves_alone_the_elements_of_another_threads_band():
+    body = """
+        N, K = x.shape
+        y = zeros((M, K), x.dtype)
+        for i, k in grid(N, K):
+            y[ids[i], k] += x[i, k]
+            y[ids[N - 1 - i], 0] += x[i, k]
+        return y
+    """
+    op, before = op_of("x, ids, M: int", body), ow.get_num_threads()
+    # The result is too large for a copy per thread.
+    x, ids = np.ones((20000, 16), np.float32), np.arange(20000) % 2 * 49999
+    expected = np.zeros((50000, 16), np.float32)
+    expected[[0, -1]] = 10000 + 160000 * (np.arange(16) == 0)
+    try:
+        ow.set_num_threads(7)
+        for _ in range(10):
+            assert_array_equal(op(x, ids, 50000), expected)
+    finally:
+        ow.set_num_threads(before)

@@ -1,6 +1,7 @@
 #include "cpu/loops/guards.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "ir/traverse.h"
 
@@ -75,6 +76,10 @@ Nest lower_accesses(const Nest& nest, const Memory& memory, const Facts& facts) 
     const Place place = memory.locate(write.tensor, nest.writes[i].index, write.index, nest.loops);
     // A gather's index is inside by the proof that makes it one, but that proof trusts arithmetic.
     write.index = {place.offset, place.exists};
+    if (const Expr is_owned = std::exchange(write.is_owned, {})) {
+      write.index[1] = write.index[1] & as_tests(is_owned);
+      write.guard = write.guard & is_owned;
+    }
     if (!write.start) write.guard = write.guard & place.exists;
     if (write.combine == Combine::Add) write.guard = write.guard & factors_exist(write.value);
     write.guard = as_tests(write.guard);

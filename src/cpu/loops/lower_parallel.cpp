@@ -75,8 +75,8 @@ class ParallelLowering {
       box.push_back(slice);
       if (slice.variable != band_) continue;
       for (Write& write : plan.nest.writes) {
-        write.guard = write.guard & inside(write.index[step_.band_axis.value_or(0)] - slice.begin,
-                                           slice.extent());
+        write.is_owned =
+            inside(write.index[step_.band_axis.value_or(0)] - slice.begin, slice.extent());
       }
     }
     append(box, context_.box);

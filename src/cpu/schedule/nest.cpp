@@ -50,6 +50,7 @@ Nest map_expressions(Nest nest, const ExprFunction& function) {
     write.value = function(write.value);
     write.guard = function(write.guard);
     if (write.start) write.start = function(write.start);
+    if (write.is_owned) write.is_owned = function(write.is_owned);
   }
   return nest;
 }

@@ -16,6 +16,9 @@ struct Write {
   /// If set, the element starts from this value rather than from memory, and is stored just once.
   /// The loops that `index` uses then reach each element once, and enclose all the others.
   Expr start;
+  /// If set, another task has the element unless this holds. Then not even a sum of no terms may be
+  /// added to it, which would undo that task's stores.
+  Expr is_owned;
 
   bool is_indexed_by(const Expr& variable) const;
 };
