@@ -112,6 +112,7 @@ Value divide(Builder& builder, const Facts& facts, const Expr& e, const Value& a
   if (e->op == Op::Mod) {
     Value modulus = builder.select(differ, builder.map(Add, {rest, divisor}), rest);
     if (!is_real) return modulus;
+    // It comes from data, since LiteRT's converter drops the sign of a constant -0.
     const Value sign = builder.select(builder.map(Less, {b, zero}), builder.like(a, -1), one);
     const Value signed_zero = builder.map(Multiply, {builder.map(Abs, {rest}), sign});
     return builder.select(builder.map(Equal, {rest, zero}), signed_zero, modulus);

@@ -18,6 +18,7 @@ constexpr int kBits = 64;
 constexpr int kOpsetOfBitwiseOps = 18;
 /// Up to this magnitude, `exp(x) - 1` and `log(1 + x)` would lose digits.
 constexpr double kSmall = 0.25;
+/// Further than this from 0 and from 1, no optimiser takes a scalar for either.
 constexpr double kNearlyNeutral = 1e-4;
 constexpr std::array kArithmetic = {Add, Subtract, Multiply, Divide};
 
