@@ -4,6 +4,7 @@ from .expressions import smooth
 from .indices import open_loops
 from .loop_stages import Target
 from .program import Real, Scope, spelled, subscript
+from .several_writes import several_writes
 
 MULTIPLIERS = ["1664525", "2654435761", "48271", "-1103515245", "6364136223846793005"]
 
@@ -215,5 +216,6 @@ CORNERS = {
         masked_window,
         shared_address,
         unread_rows,
+        several_writes,
     )
 }
