@@ -216,8 +216,12 @@ class Exported:
         for term, *pair in zip(terms, *self.run(op, [x]), interpreted(op, x), strict=True):
             assert_allclose(*pair, rtol=1e-5, atol=1e-37, err_msg=term)
 
-    def test_zeros_keep_their_signs(self):
-        assert_zeros_keep_their_signs(lambda op, x, y: self.run(op, [x, y], [x[1:], y[1:]])[0])
+    @pytest.mark.parametrize("starts", [(0,), (0, 1)], ids=["fixed", "dynamic"])
+    def test_zeros_keep_their_signs(self, starts):
+        def run(op, x, y):
+            return self.run(op, *([x[start:], y[start:]] for start in starts))[0]
+
+        assert_zeros_keep_their_signs(run)
 
     def test_constants_close_to_zero_or_one_count(self):
         def function(x):

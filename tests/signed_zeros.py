@@ -10,6 +10,8 @@ TERMS = [
     *("-x", "x * 0", "x * -0.0", "x + 0", "x - 0", "0 - x", "x + -0.0", "x / -0.0"),
     *("x + y", "x - y", "x * y", "x / y", "x // y", "x % y", "x // 0.75", "x % -1.5"),
     *(f"np.where(y > 0, {sides})" for sides in ("x, y", "x, 0", "0, x", "-0.0, x", "x, -0.0")),
+    *("np.full_like(x, -0.0)", "np.concatenate([x[2:], np.full(2, -0.0, x.dtype)])"),
+    "np.pad(x[1:], (1, 0), constant_values=-0.0)",
     *(f"np.{name}(x)" for name in ("abs", "ceil", "floor", "round", "trunc")),
     *(f"np.{name}(x)" for name in ("expm1", "log1p", "sqrt", "tanh", "arctan")),
     *(f"np.{name}(x, y)" for name in ("copysign", "arctan2", "fmod")),

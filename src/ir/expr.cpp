@@ -266,6 +266,10 @@ bool is_constant(const Expr& e, double value) {
          (is_float(e->type) ? e->value.real : static_cast<double>(e->value.integer)) == value;
 }
 
+bool is_minus_zero(const Expr& e) {
+  return is_constant(e, 0) && is_float(e->type) && std::signbit(e->value.real);
+}
+
 bool uses(const Expr& e, const Expr& variable) {
   return std::ranges::binary_search(e->variables, variable->id);
 }

@@ -267,6 +267,7 @@ inline Expr select(const Expr& condition, const Expr& then, const Expr& otherwis
 std::optional<std::int64_t> as_integer(const Expr& e);
 /// Whether `e` is a constant, of any type, that equals `value`.
 bool is_constant(const Expr& e, double value);
+bool is_minus_zero(const Expr& e);
 inline bool is_true(const Expr& e) {
   return is_constant(e, 1);
 }

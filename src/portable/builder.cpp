@@ -56,10 +56,11 @@ Value Builder::append(Instruction instruction, std::vector<Region> regions) {
 }
 
 Value Builder::argument(DType dtype, Exprs shape) {
-  return region_.arguments.emplace_back(define({.result = {-1, dtype, std::move(shape)}}));
+  return arguments_.emplace_back(define({.result = {-1, dtype, std::move(shape)}}));
 }
 
 Region Builder::finish(Values results) {
+  region_.arguments = arguments_;
   region_.results = std::move(results);
   prune(region_);
   return std::move(region_);

@@ -33,6 +33,7 @@ class Builder {
   void assume(const Expr& holds) { assumptions_.push_back(holds); }
   const Exprs& assumptions() const { return assumptions_; }
   Value argument(DType dtype, Exprs shape);
+  const Values& arguments() const { return arguments_; }
   /// All that `results` need, as a region.
   Region finish(Values results);
   /// The instruction that gave `value`, without its regions, if it is of this kind.
@@ -54,6 +55,7 @@ class Builder {
   Value splat(const Expr& scalar, const Exprs& shape) {
     return broadcast(constant(scalar), shape, {});
   }
+  Value scalar(DType dtype, double value) { return like({-1, dtype}, value); }
   /// A number of the model's dtype and shape.
   Value like(const Value& model, double value);
   /// Of a dense array that is not of bools.
@@ -151,6 +153,7 @@ class Builder {
   Target target_;
   ExprFunction simplify_;
   Span span_;
+  Values arguments_;
   Region region_;
   /// By value. An argument's has no operands or properties.
   std::deque<Instruction> definitions_;

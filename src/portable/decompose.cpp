@@ -19,7 +19,7 @@ class Decomposer {
   Value operator()(const Instruction& old, const Values& operands) {
     if (is_elementwise(old.primitive)) return elementwise(old, operands);
     if (operands.empty()) return copy(b_, old, {});
-    if (contains(old.result.shape, 0)) return b_.like({-1, old.result.dtype}, 0);
+    if (contains(old.result.shape, 0)) return b_.scalar(old.result.dtype, 0);
     const Value& x = operands[0];
     switch (old.primitive) {
       case Broadcast: return x.shape.empty() ? x : widened_rank(old, x);
@@ -49,8 +49,6 @@ class Decomposer {
       default: return copy(b_, old, x);
     }
   }
-
-  Value scalar(DType dtype, double value) { return b_.like({-1, dtype}, value); }
 
   Value elementwise(const Instruction& old, const Values& x) {
     if (old.primitive == Convert) return converted(x[0], old.result.dtype);
@@ -132,7 +130,7 @@ class Decomposer {
       return b_.op(SumOfProducts, product->operands, x.dtype, plain.shape,
                    {{"axes", as_sizes(axes)}});
     if (!may_lose_nan(kind, x.dtype)) return plain;
-    return b_.select(b_.reduce(Reduction::Max, is_nan(x), axes), scalar(x.dtype, NAN), plain);
+    return b_.select(b_.reduce(Reduction::Max, is_nan(x), axes), b_.scalar(x.dtype, NAN), plain);
   }
 
   Value scattered(std::optional<Reduction> kind, const Value& target, const Value& indices,
@@ -140,12 +138,12 @@ class Decomposer {
     if (target.dtype == DType::Bool && (kind || b_.target().library != Library::Any)) {
       const Value counts = b_.scatter(kind, b_.convert(target, DType::Int32), indices,
                                       b_.convert(updates, DType::Int32));
-      return b_.map(NotEqual, {counts, scalar(DType::Int32, 0)});
+      return b_.map(NotEqual, {counts, b_.scalar(DType::Int32, 0)});
     }
     const Value plain = b_.scatter(kind, target, indices, updates);
     if (!may_lose_nan(kind, target.dtype)) return plain;
     return b_.select(scattered(Reduction::Max, is_nan(target), indices, is_nan(updates)),
-                     scalar(target.dtype, NAN), plain);
+                     b_.scalar(target.dtype, NAN), plain);
   }
 
   /// `x[row, positions[row, k]]`, over all leading axes.
@@ -165,7 +163,7 @@ class Decomposer {
     if (!may_lose_nan(Reduction::Max, keys.dtype)) return b_.argsort(keys, descending);
     const Value flags = is_nan(keys);
     const Value first =
-        b_.argsort(b_.select(flags, scalar(keys.dtype, INFINITY), keys), descending);
+        b_.argsort(b_.select(flags, b_.scalar(keys.dtype, INFINITY), keys), descending);
     const Value ranked = taken_along_rows(b_.convert(flags, DType::Int32), first);
     return taken_along_rows(first, b_.argsort(ranked, descending));
   }

@@ -81,8 +81,10 @@ std::vector<std::vector<HostSymbol>> equal_sizes(const Graph& graph) {
 
 bool has_negative_size(const Region& region, Substitution& at) {
   return std::ranges::any_of(region.instructions, [&](const Instruction& instruction) {
-    return std::ranges::any_of(instruction.result.shape,
-                               [&](const Expr& size) { return is_true(lt(at(size), 0)); });
+    const auto is_negative = [&](const Expr& size) { return is_true(lt(at(size), 0)); };
+    const auto holds_one = [&](const Region& inner) { return has_negative_size(inner, at); };
+    return std::ranges::any_of(instruction.result.shape, is_negative) ||
+           std::ranges::any_of(instruction.regions, holds_one);
   });
 }
 
@@ -154,7 +156,10 @@ void legalise(Graph& graph, const Span& span, const std::function<Builder()>& bu
   for (Condition& condition : graph.conditions) condition.holds = condition.holds | excuse;
   if (is_format && !graph.conditions.empty()) make_results_need_a_zero(graph.body, span);
   graph.body = legalise_types(graph.body, builder());
-  graph.body = legalise_scalars(graph.body, builder());
+  if (is_format) graph.body = legalise_scalars(graph.body, builder());
+  if (target.library == Library::Onnx) graph.body = legalise_onnx_scalars(graph.body, builder());
+  if (target.library == Library::LiteRt)
+    graph.body = legalise_litert_scalars(graph.body, builder());
   graph.body = legalise_tensors(graph.body, builder());
   if (target.library != Library::Onnx) graph.body = legalise_ranks(graph.body, builder());
   open_slices(graph.body, builder());

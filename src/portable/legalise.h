@@ -20,6 +20,12 @@ Region legalise_types(const Region& body, Builder builder);
 /// Elementwise ops: shifts and bitwise ops become arithmetic, and `expm1` and `log1p` series.
 Region legalise_scalars(const Region& body, Builder builder);
 
+/// Elementwise ops that ONNX Runtime, or an exporter's optimiser, would change.
+Region legalise_onnx_scalars(const Region& body, Builder builder);
+
+/// Elementwise ops that LiteRT's converter or XNNPACK would change, or that LiteRT lacks.
+Region legalise_litert_scalars(const Region& body, Builder builder);
+
 /// Reductions, scatters, sorts and convolutions. A scatter may become a sort and a segmented scan,
 /// and a convolution a product of patches.
 Region legalise_tensors(const Region& body, Builder builder);

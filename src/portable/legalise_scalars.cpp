@@ -1,8 +1,4 @@
-#include <algorithm>
-#include <array>
 #include <bit>
-#include <cmath>
-#include <limits>
 #include <ranges>
 
 #include "analysis/variables.h"
@@ -18,9 +14,10 @@ constexpr int kBits = 64;
 constexpr int kOpsetOfBitwiseOps = 18;
 /// Up to this magnitude, `exp(x) - 1` and `log(1 + x)` would lose digits.
 constexpr double kSmall = 0.25;
-/// Further than this from 0 and from 1, no optimiser takes a scalar for either.
-constexpr double kNearlyNeutral = 1e-4;
-constexpr std::array kArithmetic = {Add, Subtract, Multiply, Divide};
+
+bool has_bitwise_ops(const Target& target) {
+  return target.library == Library::Onnx && target.opset >= kOpsetOfBitwiseOps;
+}
 
 std::int64_t power_of_two(std::int64_t exponent) {
   return static_cast<std::int64_t>(std::uint64_t{1} << exponent);
@@ -34,15 +31,11 @@ Value table_of(Builder& builder, const Axes& integers) {
 
 class ScalarRules {
  public:
-  explicit ScalarRules(Builder& builder) : b_(builder), library_(builder.target().library) {}
+  explicit ScalarRules(Builder& builder) : b_(builder) {}
 
   Value operator()(const Instruction& old, const Values& x) {
     const bool is_integer = !is_float(old.result.dtype) && old.result.dtype != DType::Bool;
-    if (library_ == Library::TensorFlow) return copy(b_, old, x);
     switch (old.primitive) {
-      case Select:
-        if (is_float(old.result.dtype)) return chosen(x[0], x[1], x[2]);
-        break;
       case Expm1: return expm1(x[0]);
       case Log1p: return log1p(x[0]);
       case ShiftLeft: return b_.map(Multiply, {x[0], power(x[1])});
@@ -51,116 +44,16 @@ class ScalarRules {
       case Or:
       case Xor:
       case Not:
-        if (is_integer && (library_ == Library::LiteRt || b_.target().opset < kOpsetOfBitwiseOps))
+        if (is_integer && !has_bitwise_ops(b_.target()))
           return bitwise(old.primitive, x.front(), x.back());
         break;
       default: break;
     }
-    return library_ == Library::Onnx ? for_onnx(old, x) : for_litert(old, x, is_integer);
+    return copy(b_, old, x);
   }
 
  private:
-  /// ONNX Runtime's sigmoid is zero from -18 down.
-  Value for_onnx(const Instruction& old, const Values& x) {
-    if (is_float(old.result.dtype) && contains(kArithmetic, old.primitive))
-      return b_.reshape(b_.map(old.primitive, with_no_neutral_scalar(x)), old.result.shape);
-    if (old.primitive != Sigmoid) return copy(b_, old, x);
-    const Value one = like(x[0], 1);
-    return b_.map(Divide, {one, b_.map(Add, {one, b_.map(Exp, {b_.map(Negate, x)})})});
-  }
-
-  /// ONNX Script's optimiser drops a term of 1e-8 or a factor of 1.00001, unless it has an axis.
-  /// Any scalar may turn out to be a constant of the model.
-  Values with_no_neutral_scalar(const Values& x) {
-    const auto may_be_dropped = [&](const Value& each) {
-      const Expr known = b_.splat_of(each);
-      const double value = known ? known->value.real : 0;
-      return each.rank() == 0 && std::min(std::abs(value), std::abs(value - 1)) < kNearlyNeutral;
-    };
-    const Exprs ones(std::max<std::size_t>({1, x[0].shape.size(), x[1].shape.size()}), 1);
-    return mapped(
-        x, [&](const Value& each) { return may_be_dropped(each) ? b_.reshape(each, ones) : each; });
-  }
-
-  Value for_litert(const Instruction& old, const Values& x, bool is_integer) {
-    if (old.primitive == Abs && is_integer) return b_.map(Maximum, {x[0], b_.map(Negate, x)});
-    if (old.primitive == Exp || old.primitive == Log || old.primitive == Sqrt)
-      return guarded(old.primitive, x[0]);
-    if (old.primitive == Not) return negated(x[0]);
-    if (old.primitive == Divide) return b_.map(Divide, {x[0], hidden(x[1], x[0])});
-    if (!is_integer && old.primitive == Negate) return minus(x[0]);
-    if (!is_integer && contains(kArithmetic, old.primitive)) {
-      if (is_zero(x[1])) return b_.map(old.primitive, {x[0], hidden(x[1], x[0])});
-      if (is_zero(x[0])) return b_.map(old.primitive, {hidden(x[0], x[1]), x[1]});
-    }
-    if (old.primitive != Remainder) return copy(b_, old, x);
-    const Value rest = b_.map(Modulo, {b_.map(Abs, {x[0]}), b_.map(Abs, {x[1]})});
-    return b_.select(b_.map(Less, {x[0], like(x[0], 0)}), b_.map(Negate, {rest}), rest);
-  }
-
-  bool is_zero(const Value& x) const {
-    const Expr known = b_.splat_of(x);
-    return known && is_constant(known, 0);
-  }
-
-  bool is_minus_zero(const Value& x) const {
-    return is_zero(x) && std::signbit(b_.splat_of(x)->value.real);
-  }
-
-  /// XNNPACK negates 0 to 0.
-  Value minus(const Value& x) { return b_.map(Multiply, {x, like(x, -1)}); }
-
-  /// A choice of floats that keeps a -0. LiteRT's converter drops the sign from a constant one.
-  /// ONNX Runtime drops it from Where's first branch, and trades a Not for the branches' order.
-  Value chosen(const Value& condition, const Value& a, const Value& b) {
-    const Value one = like(a, 1);
-    if (library_ == Library::LiteRt) {
-      const Value first = is_minus_zero(a) ? minus(b_.select(condition, like(a, 0), one)) : a;
-      const Value second = is_minus_zero(b) ? minus(b_.select(condition, one, like(a, 0))) : b;
-      return b_.select(condition, first, second);
-    }
-    if (b_.splat_of(a) && !is_minus_zero(a)) return b_.select(condition, a, b);
-    const Value opposite = b_.map(Xor, {condition, b_.constant(boolean(true), DType::Bool)});
-    if (b_.splat_of(b) && !is_minus_zero(b)) return b_.select(opposite, b, a);
-    return b_.map(Multiply, {b_.select(opposite, one, a), b_.select(condition, one, b)});
-  }
-
-  /// An operand that depends on the other, and differs only where that is NaN. The converter would
-  /// multiply by a constant's reciprocal, which makes `41 / 41` less than 1, and would fold a zero.
-  Value hidden(const Value& operand, const Value& other) {
-    return chosen(b_.map(Equal, {other, other}), operand, like(operand, 1));
-  }
-
-  /// Whether it is neither NaN nor positive infinity.
-  Value is_bounded(const Value& x) {
-    return b_.map(LessEqual, {x, like(x, std::numeric_limits<float>::max())});
-  }
-
-  /// The converter would make `not a < b` into `a >= b`, which differs for NaN.
-  Value negated(const Value& truth) {
-    constexpr std::array kOpposites = {std::pair(Less, GreaterEqual), std::pair(LessEqual, Greater),
-                                       std::pair(Greater, LessEqual),
-                                       std::pair(GreaterEqual, Less)};
-    if (const Instruction* reshape = b_.made_by(truth, Reshape))
-      return b_.reshape(negated(reshape->operands[0]), truth.shape);
-    for (const auto& [comparison, opposite] : kOpposites) {
-      const Instruction* found = b_.made_by(truth, comparison);
-      if (found == nullptr || !is_float(found->operands[0].dtype)) continue;
-      Value any = b_.map(opposite, found->operands);
-      for (const Value& x : found->operands) any = b_.map(Or, {any, b_.map(NotEqual, {x, x})});
-      return any;
-    }
-    return b_.map(Not, {truth});
-  }
-
-  /// XNNPACK's `exp` and `log` give numbers for NaN and infinity. Its `rsqrt`, which the converter
-  /// would make of a quotient by a bare root, gives NaN for 0.
-  Value guarded(Primitive function, const Value& x) {
-    const Value plain = b_.map(function, {x});
-    return library_ == Library::LiteRt ? b_.select(is_bounded(x), plain, x) : plain;
-  }
-
-  Value like(const Value& model, double value) { return b_.like({-1, model.dtype}, value); }
+  Value like(const Value& model, double value) { return b_.scalar(model.dtype, value); }
 
   /// Of the lowest power first.
   Value polynomial(const Value& x, const std::vector<double>& coefficients) {
@@ -176,8 +69,8 @@ class ScalarRules {
     std::vector<double> terms = {1};
     for (int k = 2; k <= (x.dtype == DType::Float64 ? 13 : 7); ++k)
       terms.push_back(terms.back() / k);
-    return chosen(is_small(x), b_.map(Multiply, {x, polynomial(x, terms)}),
-                  b_.map(Subtract, {guarded(Exp, x), like(x, 1)}));
+    return b_.select(is_small(x), b_.map(Multiply, {x, polynomial(x, terms)}),
+                     b_.map(Subtract, {b_.map(Exp, {x}), like(x, 1)}));
   }
 
   /// `2 * atanh(s)`, for `s = x / (2 + x)`.
@@ -185,8 +78,9 @@ class ScalarRules {
     std::vector<double> terms;
     for (int k = 1; k <= (x.dtype == DType::Float64 ? 19 : 9); k += 2) terms.push_back(2.0 / k);
     const Value s = b_.map(Divide, {x, b_.map(Add, {x, like(x, 2)})});
-    return chosen(is_small(x), b_.map(Multiply, {s, polynomial(b_.map(Multiply, {s, s}), terms)}),
-                  guarded(Log, b_.map(Add, {x, like(x, 1)})));
+    return b_.select(is_small(x),
+                     b_.map(Multiply, {s, polynomial(b_.map(Multiply, {s, s}), terms)}),
+                     b_.map(Log, {b_.map(Add, {x, like(x, 1)})}));
   }
 
   Value power(const Value& count) {
@@ -239,7 +133,6 @@ class ScalarRules {
   }
 
   Builder& b_;
-  Library library_;
 };
 
 }  // namespace

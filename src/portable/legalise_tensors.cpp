@@ -34,7 +34,7 @@ class TensorRules {
   }
 
  private:
-  Value like(const Value& model, double value) { return b_.like({-1, model.dtype}, value); }
+  Value like(const Value& model, double value) { return b_.scalar(model.dtype, value); }
 
   /// A vector, to broadcast along the first axis of the model.
   Value column(const Value& vector, const Value& model) {

@@ -66,7 +66,7 @@ Value Emitter::compute(const Expr& e) {
     case Op::Select: {
       const Value test = value(e[0]);
       // What holds for whole rows or columns spares their loads, and leaves the others wide.
-      if (e[1]->op == Op::Load && is_constant(e[2], 0) && !std::signbit(e[2]->value.real) &&
+      if (e[1]->op == Op::Load && is_constant(e[2], 0) && !is_minus_zero(e[2]) &&
           !values_.contains(e[1]) && !is_register(e[1]->tensor)) {
         const Shape loaded = address(e[1]->tensor, e[1]->args).shape;
         if (test.shape.is_scalar() || (test.shape != loaded && (test.shape | loaded) == loaded))
@@ -90,7 +90,7 @@ Value Emitter::constant(const Expr& e) {
     const Value plain = out_.literal(std::to_string(integer), is_short ? DType::Int32 : e->type);
     return is_short ? plain : out_.typed(plain);
   }
-  if (real == 0 && std::signbit(real)) {
+  if (is_minus_zero(e)) {
     return out_.binary("*", out_.typed(out_.literal("0.0", e->type)), out_.literal("-1.0", e->type),
                        e->type);
   }
