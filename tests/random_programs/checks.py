@@ -204,7 +204,8 @@ class _Trial:
     def _compare(self, check, actual, expected, run):
         def nudged(x):
             change = self.rng.uniform(-1, 1, x.shape) * self.tolerance / 100
-            return (x * (1 + change)).astype(x.dtype)
+            # It is too small for 16 bits, whose arithmetic is that of float32.
+            return (x * (1 + change)).astype(np.float32 if x.itemsize == 2 else x.dtype)
 
         @functools.cache
         def neighbours():
@@ -214,7 +215,9 @@ class _Trial:
         def is_close(position, a, e):
             if self.program.precision is not None:
                 return np.isclose(a, e, self.program.precision, 0)
-            return within(a, e, self.tolerance, lambda: [n[position] for n in neighbours()])
+            return within(
+                a, e, self.tolerance, lambda: [n[position].astype(e.dtype) for n in neighbours()]
+            )
 
         compare(check, actual, expected, is_close)
 
@@ -269,4 +272,4 @@ def _dot(left, right):
         terms = [
             np.ravel(np.float64(1) * a.astype(np.float64) * b) for a, b in pairs if b is not None
         ]
-    return sum(float(t.sum()) for t in terms), sum(float(abs(t).sum()) for t in terms)
+        return sum(float(t.sum()) for t in terms), sum(float(abs(t).sum()) for t in terms)
