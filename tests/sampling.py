@@ -3,6 +3,11 @@
 import pytest
 
 
+def quick_if(condition):
+    """A decorator that otherwise leaves a test to `./dev soak`."""
+    return (lambda test: test) if condition else pytest.mark.soak
+
+
 def quick_every(step, cases, first=0):
     """Cases for `parametrize`, of which all but every `step`th are left to `./dev soak`.
 

@@ -90,7 +90,7 @@ class StableHLOConformance:
     def _force_stablehlo(self, monkeypatch):
         monkeypatch.setenv("OPWRIGHT_ROUTE", "stablehlo")
 
-    @pytest.mark.parametrize("name", NAMES)
+    @pytest.mark.parametrize("name", quick_every(2, NAMES, first=1))
     def test_a_library_op(self, rng, name):
         arguments, attributes = call_of(name, rng, 5, 7, 9)
         self._check(getattr(ow.ops, name), arguments, attributes)

@@ -101,12 +101,12 @@ def long_suites():
     ]
 
 
-def native_suites(build):
+def native_suites(build, kernels):
     maven = ["mvn", "--batch-mode", "--no-transfer-progress", "-f", "java/pom.xml", "verify"]
     # Java's expected values come from the Python package.
     maven += [f"-Dopwright.build={build}", f"-Dopwright.python={sys.executable}"]
     ctest = ["ctest", "--test-dir", build, "--output-on-failure", "--no-tests=error"]
-    return [Suite("java", maven, {}), Suite("ctest", ctest, {})]
+    return [Suite("java", maven, {"OPWRIGHT_CACHE_DIR": kernels}), Suite("ctest", ctest, {})]
 
 
 def with_options(suites, *options):
@@ -177,7 +177,10 @@ def main():
     with shared_kernels() as kernels:
         common = ["-m", "not soak", f"--kernels={kernels}", *for_pytest]
         if options.kind == "all":
-            suites = [*native_suites(options.build), *with_options(python_suites(), *common)]
+            suites = [
+                *native_suites(options.build, kernels),
+                *with_options(python_suites(), *common),
+            ]
         else:
             language = pytest_suite("python", "tests/language", "tests/api")
             suites = with_options([*framework_suites(), language], *common)

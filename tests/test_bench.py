@@ -12,6 +12,7 @@ from bench.measure import ONE_THREAD, Measurement, agree
 from bench.report import target_cell
 from bench.runners import on_opwright, on_torch
 from bench.targets import workload_verdicts
+from sampling import quick_every
 from workloads.catalogue import all_workloads
 from workloads.problem import shrunk
 from workloads.recurrences import recurrence_workloads
@@ -41,7 +42,9 @@ def test_an_unknown_workload_gets_the_list():
     assert "deform_conv2d" in run.stderr
 
 
-@pytest.mark.parametrize("name", [n for n, w in WORKLOADS.items() if w.group == "user"])
+@pytest.mark.parametrize(
+    "name", quick_every(3, [n for n, w in WORKLOADS.items() if w.group == "user"], first=1)
+)
 def test_a_users_op_and_its_gradients_are_pytorchs(name):
     workload = shrunk(WORKLOADS[name])
     (ours,) = on_opwright.entries(workload, "opwright")

@@ -8,6 +8,7 @@ import opwright as ow
 from comparison import as_tuple, assert_close
 from opwright import _testing
 from opwright._testing import Engine
+from sampling import quick_every
 from small_workloads import small
 from workloads import ops
 from workloads.users import user_workloads
@@ -15,7 +16,7 @@ from workloads.users import user_workloads
 WORKLOADS = {workload.name: workload for workload in user_workloads()}
 
 
-@pytest.mark.parametrize("name", WORKLOADS)
+@pytest.mark.parametrize("name", quick_every(3, WORKLOADS))
 def test_values_and_gradients_on_any_number_of_threads(name):
     workload = small(WORKLOADS[name])
     problem, cotangent = workload.build()

@@ -10,21 +10,14 @@ import stateful_ops
 from comparison import as_tuple, assert_close, is_float
 from opwright import _testing
 from opwright._testing import Engine
+from sampling import quick_every
 from short_ops import op_of
 from stateful_ops import CALLS, arguments_of
 
 ENGINES = (Engine.INTERPRETER, Engine.TRANSFORMED_INTERPRETER, Engine.COMPILED)
 every_op = pytest.mark.parametrize("op", CALLS, ids=lambda op: op.__name__)
-every_smooth_op = pytest.mark.parametrize(
-    "op",
-    [
-        op
-        for op in CALLS
-        if op.__name__
-        not in ("components", "greedy_points", "binary_search", "edit_distance", "spiking")
-    ],
-    ids=lambda op: op.__name__,
-)
+NOT_SMOOTH = ("components", "greedy_points", "binary_search", "edit_distance", "spiking")
+SMOOTH = [op for op in CALLS if op.__name__ not in NOT_SMOOTH]
 
 
 def names_of(op, arguments):
@@ -59,8 +52,8 @@ def test_the_values_are_those_of_cpython(op, length):
             assert_close(ours, theirs, engine.name)
 
 
-@every_smooth_op
-@pytest.mark.parametrize("length", [1, 6, 70])
+@pytest.mark.parametrize("op", SMOOTH, ids=lambda op: op.__name__)
+@pytest.mark.parametrize("length", [pytest.param(1, marks=pytest.mark.soak), 6, 70])
 def test_both_modes_give_the_slope(op, length):
     rng = np.random.default_rng(0)
     arguments = arguments_of(op, length)
@@ -75,7 +68,7 @@ def test_both_modes_give_the_slope(op, length):
         assert dot(pushed, weights) == expected, engine.name
 
 
-@every_smooth_op
+@pytest.mark.parametrize("op", quick_every(3, SMOOTH), ids=lambda op: op.__name__)
 def test_the_gradient_has_a_gradient(op):
     rng = np.random.default_rng(1)
     arguments = arguments_of(op, 35)

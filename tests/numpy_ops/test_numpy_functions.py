@@ -140,7 +140,7 @@ def check_against_numpy(call, run, examples):
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 
 
-@pytest.mark.parametrize("examples", [10, pytest.param(100, marks=pytest.mark.soak)])
+@pytest.mark.parametrize("examples", [6, pytest.param(100, marks=pytest.mark.soak)])
 @pytest.mark.parametrize("text", CALLS)
 def test_a_call_gives_what_numpy_gives(text, examples):
     call = call_of(text)

@@ -117,7 +117,8 @@ def test_forward_mode_is_the_transpose_of_reverse_mode(rng, name):
 
 
 @pytest.mark.parametrize(
-    "name", ["batch_norm_training", "deform_conv2d", "embedding_bag", "lbeta", "owa_pool"]
+    "name",
+    quick_every(2, ["batch_norm_training", "deform_conv2d", "embedding_bag", "lbeta", "owa_pool"]),
 )
 def test_gradients_of_gradients(rng, name):
     op, (arguments, attributes) = getattr(ops, name), call_of(name, rng, 1, 3, 2)

@@ -11,6 +11,7 @@ from comparison import as_tuple, assert_close, normal
 from library_calls import arrays_in, call_of, map_arrays
 from opwright import ops
 from opwright._testing import Engine, vjp
+from sampling import quick_every
 
 STRUCTURES = [
     "batch_norm_training",
@@ -74,9 +75,10 @@ def wild_unit_strides(array):
     return np.lib.stride_tricks.as_strided(array, strides=strides)
 
 
+@pytest.mark.parametrize("first", quick_every(3, range(3), first=1))
 @pytest.mark.parametrize("name", STRUCTURES)
-def test_every_channel_count_to_past_two_vectors(rng, name):
-    for channels in range(34):
+def test_every_channel_count_to_past_two_vectors(rng, name, first):
+    for channels in range(first, 34, 3):
         assert_as_interpreted(rng, name, *call_of(name, rng, 1, 3, channels), fenced)
 
 

@@ -21,7 +21,7 @@ def check_seed(seed, engines):
     return report
 
 
-@pytest.mark.parametrize("seed", [0, 2, 4, 5, 8, 9, 10])
+@pytest.mark.parametrize("seed", [pytest.param(0, marks=pytest.mark.soak), 2, 4, 5, 8, 9, 10])
 def test_programs_with_products(seed):
     engine = Engine.COMPILED if seed < 4 else Engine.TRANSFORMED_INTERPRETER
     assert check_seed(seed, [engine]).products

@@ -10,6 +10,7 @@ import pytest
 
 from opwright import _testing
 from opwright._testing import Engine
+from sampling import quick_every
 
 from .agreement import Disagreement
 from .cases import SLOW_WORK, Case, cases_of, work
@@ -37,12 +38,12 @@ def check_seed(seed, engines, most_work, family=None):
                 raise
 
 
-@pytest.mark.parametrize("seed", COMPILED_SEEDS)
+@pytest.mark.parametrize("seed", quick_every(3, COMPILED_SEEDS))
 def test_every_engine_agrees(seed):
     check_seed(seed, ENGINES, np.inf)
 
 
-@pytest.mark.parametrize("seed", INTERPRETED_SEEDS)
+@pytest.mark.parametrize("seed", quick_every(3, INTERPRETED_SEEDS))
 def test_the_passes_agree_with_the_reference_and_finite_differences(seed):
     check_seed(seed, [Engine.TRANSFORMED_INTERPRETER], SLOW_WORK)
 

@@ -74,21 +74,25 @@ def test_a_training_step_exports_for_accelerators_with_no_call_outside(name, rng
 
 @pytest.mark.parametrize(
     ("name", "shapes", "attributes"),
-    [
-        ("conv", [(2, 9, 8, 6), (3, 2, 3, 4)], dict(stride=(2, 1), dilation=(1, 2), padding=2)),
-        ("conv", [(2, 4, 11), (6, 4, 3)], dict(stride=4, data_format="channels_first")),
-        ("conv", [(2, 8, 6, 3), (2, 3, 3, 5)], dict(stride=(2, 3))),
-        ("conv", [(1, 12, 12, 1), (9, 9, 1, 1)], dict(padding="same")),
-        ("conv_transpose", [(2, 4, 5, 6), (3, 2, 2, 6)], dict(stride=3, groups=2, padding=1)),
-        ("depthwise_conv3d", [(1, 5, 6, 5, 3), (5, 5, 3, 3, 2)], dict(stride=2, padding=1)),
-        ("deform_conv2d", [(2, 5, 6, 8), (2, 4, 5, 16), (2, 2, 4, 6)], {}),
-        ("owa_pool", [(2, 7, 6, 3), (6,)], dict(size=(2, 3), padding="same")),
-        ("global_owa_pool", [(2, 7, 6, 3), (42,)], {}),
-        ("matmul", [(0, 3), (3, 2)], {}),
-        ("matmul", [(4, 0), (0, 2)], {}),
-        ("matmul", [(3, 1, 4, 5), (2, 5, 6)], {}),
-        ("reduce_logsumexp", [(3, 0)], dict(axis=1)),
-    ],
+    quick_every(
+        2,
+        [
+            ("conv", [(2, 9, 8, 6), (3, 2, 3, 4)], dict(stride=(2, 1), dilation=(1, 2), padding=2)),
+            ("conv", [(2, 4, 11), (6, 4, 3)], dict(stride=4, data_format="channels_first")),
+            ("conv", [(2, 8, 6, 3), (2, 3, 3, 5)], dict(stride=(2, 3))),
+            ("conv", [(1, 12, 12, 1), (9, 9, 1, 1)], dict(padding="same")),
+            ("conv_transpose", [(2, 4, 5, 6), (3, 2, 2, 6)], dict(stride=3, groups=2, padding=1)),
+            ("depthwise_conv3d", [(1, 5, 6, 5, 3), (5, 5, 3, 3, 2)], dict(stride=2, padding=1)),
+            ("deform_conv2d", [(2, 5, 6, 8), (2, 4, 5, 16), (2, 2, 4, 6)], {}),
+            ("owa_pool", [(2, 7, 6, 3), (6,)], dict(size=(2, 3), padding="same")),
+            ("global_owa_pool", [(2, 7, 6, 3), (42,)], {}),
+            ("matmul", [(0, 3), (3, 2)], {}),
+            ("matmul", [(4, 0), (0, 2)], {}),
+            ("matmul", [(3, 1, 4, 5), (2, 5, 6)], {}),
+            ("reduce_logsumexp", [(3, 0)], dict(axis=1)),
+        ],
+        first=1,
+    ),
 )
 def test_other_forms(name, shapes, attributes, rng):
     arrays = [normal(rng, *shape) for shape in shapes]

@@ -15,14 +15,19 @@ def call_of(name, rng):
     return op, *naive_ops.calls_of(rng)[op]
 
 
-@pytest.mark.parametrize("name", quick_every(2, NAMES))
+@pytest.mark.parametrize("name", quick_every(4, NAMES))
 def test_values_and_gradients(name, rng):
     op, arguments, _ = call_of(name, rng)
     xla.check_with_gradients(*xla.bind(op, *arguments))
 
 
 @pytest.mark.parametrize(
-    "name", ["adaptive_pool", "causal_attention", "circular_conv", "experts", "grouped_conv"]
+    "name",
+    quick_every(
+        2,
+        ["adaptive_pool", "causal_attention", "circular_conv", "experts", "grouped_conv"],
+        first=1,
+    ),
 )
 def test_with_every_size_unknown(name, rng):
     op, arguments, _ = call_of(name, rng)

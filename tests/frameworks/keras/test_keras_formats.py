@@ -13,6 +13,7 @@ from comparison import normal
 from exported import EXAMPLES, run_elsewhere
 from opwright.keras import EmbeddingBag
 from releases import needs
+from sampling import quick_if
 
 BACKEND = keras.backend.backend()
 on_tensorflow = pytest.mark.skipif(BACKEND != "tensorflow", reason="it is TensorFlow's converter")
@@ -21,7 +22,6 @@ exports_onnx = pytest.mark.skipif(
 )
 recent = needs("keras", "3.16", "only its exporter is tested", when=BACKEND != "tensorflow")
 # jax2onnx takes long to import its plugins.
-long_on_jax = pytest.mark.soak if BACKEND == "jax" else lambda test: test
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::FutureWarning")
 
 
@@ -51,7 +51,7 @@ def exporter(model, path, kind, **options):
 
 @exports_onnx
 @recent
-@long_on_jax
+@quick_if(BACKEND != "jax")
 def test_the_digits_network_in_onnx_runtime(digits, tmp_path):
     model, calls = digits
     assert_runs_alike(model, calls, "onnx", exporter(model, tmp_path / "digits.onnx", "onnx"))

@@ -15,6 +15,7 @@ import opwright.keras as layers
 from comparison import assert_close, normal
 from opwright import ops
 from opwright.lang import DType, Tensor, cast, float16, float32, grid, zeros
+from sampling import quick_if
 
 EXAMPLES = Path(__file__).parents[3] / "examples"
 SAMPLES = Path(__file__).with_name("samples")
@@ -104,6 +105,7 @@ def test_mixed_precision(data, policy):
     np.testing.assert_allclose(y, numpy_of(exact(data[0])), atol=0.03)
 
 
+@quick_if(keras.backend.backend() == "tensorflow")
 def test_a_saved_model_loads_where_the_op_has_no_file(rng, data, tmp_path, run_script):
     model = model_of_every_layer()
     model.set_weights([weight + normal(rng, *weight.shape) / 9 for weight in model.get_weights()])

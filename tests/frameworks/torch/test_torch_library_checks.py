@@ -18,7 +18,7 @@ def leaf(array):
     return torch.tensor(array.astype(np.float64), requires_grad=True)
 
 
-@pytest.mark.parametrize("name", quick_every(5, sorted(set(NAMES) - NO_GRADIENT)))
+@pytest.mark.parametrize("name", quick_every(10, sorted(set(NAMES) - NO_GRADIENT)))
 def test_gradcheck_and_gradgradcheck(name, rng):
     """Their fast mode tests one random direction, so it needs few calls."""
 
