@@ -126,8 +126,9 @@ Value limits(const BuiltinCall& call) {
 }
 
 Value product(const BuiltinCall& call) {
-  const Value total =
-      fold(call.context, Reduction::Product, call.evaluator.collect(call[0], 1), {});
+  const Yields factors = call.evaluator.collect(call[0], 1);
+  if (factors.empty() && call.has(1)) return call[1];
+  const Value total = fold(call.context, Reduction::Product, factors, {});
   return call.has(1) ? binary(call.context, "*", call[1], total) : total;
 }
 

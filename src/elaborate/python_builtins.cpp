@@ -75,7 +75,9 @@ Value slice(const BuiltinCall& call) {
 }
 
 Value sum(const BuiltinCall& call) {
-  const Value total = fold(call.context, Reduction::Sum, call.evaluator.collect(call[0], 1), {});
+  const Yields terms = call.evaluator.collect(call[0], 1);
+  if (terms.empty() && call.has(1)) return call[1];
+  const Value total = fold(call.context, Reduction::Sum, terms, {});
   return call.has(1) ? binary(call.context, "+", call[1], total) : total;
 }
 

@@ -269,3 +269,8 @@ def test_an_inner_function_does_not_see_what_follows_the_return_that_was_taken()
     make = "def make():\n  c = 1.0\n  g = lambda: c\n  if x[0] > 0: return g\n  c = 3.0\n  return g"
     with pytest.raises(ow.CompileError, match="depends on which `return`"):
         op_of("x", f"{make}\nreturn make()()")(X)
+
+
+@pytest.mark.parametrize("call", ["sum([], y)", "prod([], start=y)"])
+def test_a_sum_or_product_of_nothing_is_its_start_itself(run, call):
+    assert run(op_of("x", f"y = x * 1\ntotal = {call}\ntotal[0] = 9\nreturn y[0]"), X) == 9
