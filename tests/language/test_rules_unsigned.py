@@ -46,6 +46,11 @@ def test_a_wider_operand_widens(run, expression):
     assert_array_equal(run(in_loop("a, b", expression, "int64"), a, b), expected)
 
 
+@pytest.mark.parametrize("choice", ["u[0] or s[0]", "s[0] and u[0]", "u[0] if s[0] else s[0]"])
+def test_a_choice_has_the_width_of_both_sides(run, choice):
+    assert run(op_of("u, s", f"return ~({choice})"), np.uint8([5]), np.int8([2])) == ~5
+
+
 def test_an_accumulator_wraps_but_sum_does_not(run):
     body = """
         h = 0

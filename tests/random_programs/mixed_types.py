@@ -33,8 +33,22 @@ FORMS = {
     ],
 }
 SCALAR_FORMS = {
-    "F": ["({F} if {B} else {N})", "max({N}, {F})", "float({N})", "sum(({F}, {N}))"],
-    "I": ["int({N})", "round({N})", "({I} if {B} else {I})", "min({I}, {I})", "({I} or {I})"],
+    "F": [
+        "({F} if {B} else {N})",
+        "max({N}, {F})",
+        "float({N})",
+        "sum(({F}, {N}))",
+        "({N} and {F})",
+        "({F} or {N})",
+    ],
+    "I": [
+        "int({N})",
+        "round({N})",
+        "({I} if {B} else {I})",
+        "min({I}, {I})",
+        "({I} or {I})",
+        "({I} and {I})",
+    ],
     "B": ["(not {N})", "({B} and {B})", "bool({N})", "({N} < {N} <= {N})", "({I} in (0, 1))"],
 }
 TENSORS = {"F": ["x0", "x1"], "I": ["n0", "n1"], "B": ["mask"]}

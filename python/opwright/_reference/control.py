@@ -19,9 +19,11 @@ __all__ = [
     "Listed",
     "Rounds",
     "as_stored",
+    "both",
     "carried",
     "carry",
     "choose",
+    "either",
     "invert",
     "is_member",
     "is_probing",
@@ -40,6 +42,14 @@ def choose(condition: Any, then: Callable[[], Any], otherwise: Callable[[], Any]
     if isinstance(condition, Value) and may_widen(value):
         return join(value, probe(untaken))
     return value
+
+
+def both(first: Any, second: Callable[[], Any]) -> Any:
+    return choose(first, second, lambda: first)
+
+
+def either(first: Any, second: Callable[[], Any]) -> Any:
+    return choose(first, lambda: first, second)
 
 
 def named(value: Any, name: str) -> Any:

@@ -60,6 +60,15 @@ class _Expressions(ast.NodeTransformer):
         self.generic_visit(node)
         return at(call("choose", node.test, _delayed(node.body), _delayed(node.orelse)), node)
 
+    def visit_BoolOp(self, node: ast.BoolOp) -> ast.AST:
+        self.generic_visit(node)
+        *others, value = node.values
+        for first in reversed(others):
+            value = call(
+                "either" if isinstance(node.op, ast.Or) else "both", first, _delayed(value)
+            )
+        return at(value, node)
+
     def visit_UnaryOp(self, node: ast.UnaryOp) -> ast.AST:
         self.generic_visit(node)
         name = {ast.Not: "negate", ast.Invert: "invert"}.get(type(node.op))
