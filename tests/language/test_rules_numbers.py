@@ -263,3 +263,16 @@ def test_16_bit_results_round_to_nearest_even(run, rng, dtype):
 def test_a_choice_by_membership_has_the_type_of_both_sides(run):
     result = run(op_of("a", "return True if a[0] in (0, 1) else 2"), np.array([1]))
     assert_array_equal(result, int64(1), strict=True)
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "return x[0] if cast(0.0, float32) else 1",
+        "return x[0] if not abs(cast(2, int8)) + 1 > 0 else 1",
+        "return int(cast(0.5, float32)) and x[0] or 1",
+        "y = 1\nif cast(0.0, float32) > 0:\n    y = x[0]\nreturn y",
+    ],
+)
+def test_a_condition_on_a_converted_constant_gives_the_dtype_of_its_side(run, body):
+    assert_array_equal(run(op_of("x", body), np.ones(2)), np.int64(1), strict=True)

@@ -101,7 +101,7 @@ class _Trial:
         engines = self.engines if turn == 0 else ()
         if engines or self.case.name in ("small", "edge"):
             pushed = self._on_every_engine("jvp", forward_mode, engines)
-            self._check_duality("jvp against vjp", (pushed, cotangents), (gradients, tangents))
+            self._check_duality(results, (pushed, cotangents), (gradients, tangents))
         if (turn == 1 and self.case.name != "large") or self.case.values == "poisoned":
             self._check_second_order(cotangents, wrt, gradients, tangents)
         if turn == 2 and self.case.name != "small":
@@ -169,15 +169,16 @@ class _Trial:
                 return
         raise Disagreement(check, f"the derivative is {derived}, and they give {measured}")
 
-    def _check_duality(self, check, first, second):
+    def _check_duality(self, results, first, second):
         (a, a_size), (b, b_size) = _dot(*first), _dot(*second)
         narrow = any(x.itemsize == 2 for x in flat([first, second]) if is_float(x))
-        if narrow and not np.isfinite([a, b]).all():
-            return  # A derivative has overflowed its 16 bits.
+        is_infinite = any(np.isinf(result).any() for result in results if is_float(result))
+        if (narrow or is_infinite) and not np.isfinite([a, b]).all():
+            return  # A derivative has overflowed its 16 bits, or is that of an infinity.
         if a != b and not abs(a - b) <= (2e-2 if narrow else self.tolerance) * (
             a_size + b_size + 1
         ):
-            raise Disagreement(check, f"{a} is not {b}")
+            raise Disagreement("jvp against vjp", f"{a} is not {b}")
 
     def _on_every_engine(self, check, run, engines=None):
         """`run(engine, arguments)` gives the outcome."""

@@ -12,7 +12,7 @@ from opwright._reference.probe import is_probing, probe
 from opwright._reference.rehearsal import Rounds, carried, carry, join, may_widen, settled
 from opwright._reference.tensor import UNNAMED, Tensor
 from opwright._reference.types import BOOL
-from opwright._reference.values import Scalar, Value, type_of
+from opwright._reference.values import Scalar, is_run_time, type_of
 
 __all__ = [
     "Generated",
@@ -39,7 +39,7 @@ __all__ = [
 def choose(condition: Any, then: Callable[[], Any], otherwise: Callable[[], Any]) -> Any:
     taken, untaken = (then, otherwise) if condition else (otherwise, then)
     value = taken()
-    if isinstance(condition, Value) and may_widen(value):
+    if is_run_time(condition) and may_widen(value):
         return join(value, probe(untaken))
     return value
 
@@ -67,7 +67,7 @@ def as_stored(value: Any, array: Any) -> Any:
 
 
 def passes(condition: Any) -> bool:
-    return (isinstance(condition, Value) and is_probing()) or bool(condition)
+    return (is_run_time(condition) and is_probing()) or bool(condition)
 
 
 def of_equals(comparison: Any, operand: Any) -> Any:
@@ -80,11 +80,11 @@ def is_member(item: Any, container: Any) -> Any:
     """`item in container`, which is a run-time value if any part of it is."""
     parts = (item, *container) if isinstance(container, tuple | list) else (item,)
     found = item in container
-    return Scalar(found, BOOL) if any(isinstance(part, Value) for part in parts) else found
+    return Scalar(found, BOOL) if any(map(is_run_time, parts)) else found
 
 
 def negate(value: Any) -> Any:
-    return Scalar(not value, BOOL) if isinstance(value, Value) else not value
+    return Scalar(not value, BOOL) if is_run_time(value) else not value
 
 
 def invert(value: Any) -> Any:

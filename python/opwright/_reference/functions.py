@@ -15,9 +15,9 @@ from opwright._reference.operations import Operation
 from opwright._reference.tensor import Tensor, as_tensor, contract, filled
 from opwright._reference.types import BOOL, Type, converted, dtype_from, floating, promote
 from opwright._reference.values import (
-    Scalar,
     combine,
     common_type,
+    derived,
     elementwise,
     is_value,
     like_operands,
@@ -66,7 +66,7 @@ def cast(value: Any, dtype: Any) -> Any:
     target = dtype_from(dtype)
     if isinstance(value, Tensor):
         return value.astype(target)
-    return Scalar(converted(values_of(value), target).item(), Type(target))
+    return derived(converted(values_of(value), target).item(), Type(target), value)
 
 
 DType.cast = cast

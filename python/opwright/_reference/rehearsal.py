@@ -14,7 +14,7 @@ from opwright._reference.iteration import Generated, Range
 from opwright._reference.probe import is_probing, probe
 from opwright._reference.tensor import Tensor
 from opwright._reference.types import promote
-from opwright._reference.values import Value, is_scalar, promoted, type_of
+from opwright._reference.values import Value, is_run_time, is_scalar, promoted, type_of
 
 _MOST_UNROLLED = 32
 """A loop with a constant count of at most this is no scan, so its constants stay constants."""
@@ -63,8 +63,8 @@ class Rehearsal:
         self._depends_on_run_time = False
 
     def enters(self, condition: Any, side: bool) -> bool:
-        self._depends_on_run_time |= isinstance(condition, Value)
-        return isinstance(condition, Value) or bool(condition) is side
+        self._depends_on_run_time |= is_run_time(condition)
+        return is_run_time(condition) or bool(condition) is side
 
     def is_scan(self, *sources: Any) -> bool:
         """Of a loop that takes its count from these."""
@@ -135,6 +135,6 @@ class Rounds:
         self._count += 1
         if not is_probing():
             return bool(condition)
-        if isinstance(condition, Value):
+        if is_run_time(condition):
             return self._count == 1
         return self._count <= _MOST_PROBED_ROUNDS and bool(condition)

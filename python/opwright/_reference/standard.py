@@ -17,7 +17,15 @@ from opwright._reference import functions, iteration
 from opwright._reference.probe import is_probing
 from opwright._reference.tensor import Tensor
 from opwright._reference.types import BOOL, FLOAT, INT, Type, converted
-from opwright._reference.values import Scalar, Value, computed, elementwise, is_value, values_of
+from opwright._reference.values import (
+    Scalar,
+    Value,
+    computed,
+    derived,
+    elementwise,
+    is_value,
+    values_of,
+)
 
 
 def _convert(python_type: type, target: Type, value: Any) -> Any:
@@ -26,7 +34,7 @@ def _convert(python_type: type, target: Type, value: Any) -> Any:
     if isinstance(value, Tensor):
         value = Scalar(value.item(), value.type)
     number = converted(values_of(value), target.dtype).item()
-    return Scalar(number, target) if isinstance(value, Value) else number
+    return derived(number, target, value) if isinstance(value, Value) else number
 
 
 # These are classes, so that they still serve in annotations, in `isinstance` and as dtypes.

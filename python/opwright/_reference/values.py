@@ -128,10 +128,12 @@ class Value:
 
 
 class Scalar(Value):
-    __slots__ = ("is_negated", "number", "total")
+    __slots__ = ("is_known", "is_negated", "number", "total")
 
-    def __init__(self, number: Any, type: Type) -> None:
+    def __init__(self, number: Any, type: Type, *, is_known: bool = False) -> None:
         self.type = type
+        self.is_known = is_known
+        """Whether it comes of constants alone, so that a condition on it is decided beforehand."""
         self.total = number
         """`number` before rounding. `+=` adds to it, so error does not grow with a sum's length."""
         self.number = rounded(number, type)
@@ -154,7 +156,8 @@ class Scalar(Value):
         result = combine(operation, self, other)
         if isinstance(result, Scalar) and result.dtype is self.dtype and self.dtype.is_float:
             term = rounded(number_in(other), self.type)
-            return Scalar(self.total + (term if operation is ops.ADD else -term), result.type)
+            total = self.total + (term if operation is ops.ADD else -term)
+            return Scalar(total, result.type, is_known=result.is_known)
         return result
 
     def __getitem__(self, index: Any) -> Any:
@@ -191,6 +194,14 @@ def rounded(number: Any, type: Type) -> Any:
 def computed(integer: int) -> Any:
     """An integer that is known only at run time, and so wraps as an index only if negated."""
     return Scalar(integer, INT)
+
+
+def is_run_time(value: object) -> bool:
+    return not value.is_known if type(value) is Scalar else isinstance(value, Value)
+
+
+def derived(number: Any, type: Type, *operands: object) -> Scalar:
+    return Scalar(number, type, is_known=not any(map(is_run_time, operands)))
 
 
 def is_value(value: object) -> bool:
@@ -234,7 +245,8 @@ def like_operands(values: Any, type: Type, *operands: object) -> Any:
         return result
     number = np.asarray(values, type.wide).item()
     is_constant = not any(isinstance(operand, Value) for operand in operands)
-    return number if is_constant and type in (BOOL, INT, LONG, FLOAT) else Scalar(number, type)
+    is_plain = is_constant and type in (BOOL, INT, LONG, FLOAT)
+    return number if is_plain else derived(number, type, *operands)
 
 
 def elementwise(operation: Operation, *operands: Any) -> Any:
@@ -274,13 +286,13 @@ def _signed(result: Any, is_negated: bool) -> Any:
 
 
 def combine(operation: Operation, a: Any, b: Any) -> Any:
-    is_run_time = Scalar in (type(a), type(b))
-    if not (operation.on_numbers and is_run_time and is_scalar(a) and is_scalar(b)):
+    has_scalar = Scalar in (type(a), type(b))
+    if not (operation.on_numbers and has_scalar and is_scalar(a) and is_scalar(b)):
         return elementwise(operation, a, b)
     common = operation.operand_type(promote(type_of(a), type_of(b)))
     number = operation.on_numbers(rounded(number_in(a), common), rounded(number_in(b), common))
     result_type = operation.result_type or common
-    result = Scalar(_wrapped(number, operation, result_type), result_type)
+    result = derived(_wrapped(number, operation, result_type), result_type, a, b)
     if result_type.dtype.is_integer and number < 0:
         signs = _sign_as_written(a), _sign_as_written(b)
         return _signed(result, signs in _NEGATING_SIGNS.get(operation, ()))
