@@ -26,14 +26,14 @@ Exit merged_exits(Context& context, const Expr& condition, const Exit& a, const 
           merged_if_both(context, condition, a.returned, b.returned)};
 }
 
-/// Runs `rest`, which the jumps of `exit` skip. An array of this iteration that a store in it
-/// leaves unreadable is still whole for them.
-void run_past_jumps(Context& context, Exit& exit, const Variables& variables,
-                    const std::function<void()>& rest) {
+/// Runs `rest`, which the paths with the variables `skipping` do not. An array of this iteration
+/// that a store in it leaves unreadable is still whole for them. A null stands for no path.
+void run_apart(Context& context, std::initializer_list<Variables*> skipping,
+               const Variables& variables, const std::function<void()>& rest) {
   std::vector<Variables::value_type*> intact;
-  for (Jump* jump : {&exit.continues, &exit.breaks}) {
-    if (!jump->variables) continue;
-    for (auto& variable : *jump->variables) {
+  for (Variables* path : skipping) {
+    if (path == nullptr) continue;
+    for (auto& variable : *path) {
       const View* array = variable.second.array();
       if (array != nullptr && !array->buffer->is_unreadable &&
           array->buffer->loops.size() == context.loops.size())
@@ -123,9 +123,12 @@ Exit Evaluator::branch(const Expr& condition, const Step& then, const Step& othe
   Variables before = variables;
   Exit a;
   Exit b;
-  const bool has_a = under(condition, [&] { a = then(); });
+  bool has_a = false;
+  bool has_b = false;
+  run_apart(context, {&before}, variables, [&] { has_a = under(condition, [&] { a = then(); }); });
   Variables after_a = std::exchange(variables, std::move(before));
-  const bool has_b = under(~condition, [&] { b = otherwise(); });
+  run_apart(context, {&after_a}, variables,
+            [&] { has_b = under(~condition, [&] { b = otherwise(); }); });
   if (!has_a && !has_b) throw Unreachable();
 
   // A side that raises ends the op, so what follows needs no condition for it.
@@ -144,8 +147,9 @@ Exit Evaluator::after(Exit first, const Step& next) {
   Exit second;
   if (is_false(reached)) return first;
   bool ends = false;
-  run_past_jumps(context, first, frame_->variables,
-                 [&] { ends = under(reached, [&] { second = next(); }); });
+  const auto path_of = [](Jump& jump) { return jump.variables ? &*jump.variables : nullptr; };
+  run_apart(context, {path_of(first.continues), path_of(first.breaks)}, frame_->variables,
+            [&] { ends = under(reached, [&] { second = next(); }); });
   return ends ? merged_exits(context, reached, second, first) : first;
 }
 

@@ -274,3 +274,10 @@ def test_an_inner_function_does_not_see_what_follows_the_return_that_was_taken()
 @pytest.mark.parametrize("call", ["sum([], y)", "prod([], start=y)"])
 def test_a_sum_or_product_of_nothing_is_its_start_itself(run, call):
     assert run(op_of("x", f"y = x * 1\ntotal = {call}\ntotal[0] = 9\nreturn y[0]"), X) == 9
+
+
+@pytest.mark.parametrize("header", ["if v > 1:", "if v <= 1:\n    pass\n  else:"])
+def test_what_a_loop_under_a_condition_stores_to_and_rebinds_is_whole_on_the_other_side(header):
+    inner = "for i in range(len(x)):\n      h[i] += v\n      h = h[::-1] * 2"
+    op = op_of("x", f"h = x * 1\nfor v in x:\n  {header}\n    {inner}\nreturn h")
+    assert op(X).tolist() == op.reference(X).tolist()
