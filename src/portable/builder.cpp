@@ -390,7 +390,7 @@ Values Builder::loop(const Value& begin, const Values& states, const Test& proce
   regions[1] = region([&](const Value& counter, const Values& now) {
     Values next = body(counter, now);
     if (doubts_.size() == known) return next;
-    next.push_back(argument(DType::Bool, {}));
+    next.push_back(region_.arguments.emplace_back(define({.result = {-1, DType::Bool}})));
     for (; doubts_.size() > known; doubts_.pop_back())
       next.back() = map(Or, {next.back(), doubts_.back()});
     return next;

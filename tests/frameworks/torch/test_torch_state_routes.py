@@ -124,3 +124,24 @@ def test_the_work_is_linear_in_the_steps_and_the_host_waits_for_none(name, costs
     short, long = (costs_of(getattr(stateful_ops, name), length) for length in (10, 40))
     assert 0 < long.elements < 4.4 * short.elements
     assert long.reads == short.reads <= 2
+
+
+def test_a_step_that_assumes_ordinary_data_tells_of_other_data_after_the_loop(monkeypatch):
+    body = """
+        assert x[0, 0, 0] < 9
+        h = x[0] * 1
+        for t in range(len(x)):
+            y = zeros(h.shape, x.dtype)
+            for i, j, k in grid(len(h), len(h), len(h)):
+                if k <= i:
+                    y[i, j] += x[t, i, k] * h[k, j]
+            h = tanh(y) + x[t]
+        return h
+    """
+    op, target = op_of("x: Tensor", body), _decomposed.target_for(torch.device("cuda"))
+    monkeypatch.setattr(_decomposed, "target_for", lambda device: target)
+    monkeypatch.setenv("OPWRIGHT_ROUTE", "decomposed")
+    x = torch.linspace(-1, 1, 20 * 16).reshape(20, 4, 4)
+    for last in (0.5, torch.nan):
+        x[9, -1, -1] = last
+        assert_close(op(x), natively(op, x), equal_nan=True)
