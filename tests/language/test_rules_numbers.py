@@ -270,9 +270,11 @@ def test_a_choice_by_membership_has_the_type_of_both_sides(run):
     [
         "return x[0] if cast(0.0, float32) else 1",
         "return x[0] if not abs(cast(2, int8)) + 1 > 0 else 1",
+        "return x[0] if x[0] < 0 and False else 1",
+        "return 1 if x[0] > 0 or True else x[0]",
         "return int(cast(0.5, float32)) and x[0] or 1",
         "y = 1\nif cast(0.0, float32) > 0:\n    y = x[0]\nreturn y",
     ],
 )
-def test_a_condition_on_a_converted_constant_gives_the_dtype_of_its_side(run, body):
+def test_a_condition_that_constants_decide_gives_the_dtype_of_its_side(run, body):
     assert_array_equal(run(op_of("x", body), np.ones(2)), np.int64(1), strict=True)

@@ -45,11 +45,22 @@ def choose(condition: Any, then: Callable[[], Any], otherwise: Callable[[], Any]
 
 
 def both(first: Any, second: Callable[[], Any]) -> Any:
-    return choose(first, second, lambda: first)
+    return _short_circuit(first, second, decisive=False)
 
 
 def either(first: Any, second: Callable[[], Any]) -> Any:
-    return choose(first, lambda: first, second)
+    return _short_circuit(first, second, decisive=True)
+
+
+def _short_circuit(first: Any, second: Callable[[], Any], *, decisive: bool) -> Any:
+    is_decided = bool(first) is decisive
+    if not is_run_time(first):
+        return first if is_decided else second()
+    other = probe(second) if is_decided else second()
+    # `c and False` is a constant, whatever `c` is.
+    if other is decisive and first.type == BOOL:
+        return decisive
+    return join(first, other) if is_decided else join(other, first)
 
 
 def named(value: Any, name: str) -> Any:
