@@ -393,14 +393,11 @@ def test_a_thread_leaves_alone_the_elements_of_another_threads_band():
             y[ids[N - 1 - i], 0] += x[i, k]
         return y
     """
-    op, before = op_of("x, ids, M: int", body), ow.get_num_threads()
+    op = op_of("x, ids, M: int", body)
     # The result is too large for a copy per thread.
     x, ids = np.ones((20000, 16), np.float32), np.arange(20000) % 2 * 49999
     expected = np.zeros((50000, 16), np.float32)
     expected[[0, -1]] = 10000 + 160000 * (np.arange(16) == 0)
-    try:
-        ow.set_num_threads(7)
-        for _ in range(10):
-            assert_array_equal(op(x, ids, 50000), expected)
-    finally:
-        ow.set_num_threads(before)
+    ow.set_num_threads(7)
+    for _ in range(10):
+        assert_array_equal(op(x, ids, 50000), expected)
